@@ -1,0 +1,20 @@
+/* Times are unsigned nanoseconds. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define NS_PER_USEC UINT64_C(1000)
+#define NS_PER_MSEC UINT64_C(1000000)
+#define NS_PER_SEC UINT64_C(1000000000)
+
+static inline uint64_t clock_now_ns(clockid_t clock) {
+        struct timespec now = {};
+
+        clock_gettime(clock, &now);
+        return (uint64_t) now.tv_sec * NS_PER_SEC + (uint64_t) now.tv_nsec;
+}
+
+static inline double ns_to_seconds(uint64_t ns) {
+        return (double) ns / (double) NS_PER_SEC;
+}

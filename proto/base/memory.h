@@ -1,0 +1,15 @@
+/* Allocation that does not fail. Every input has a limit and Linux overcommits, so a failed malloc() means a bug or a
+ * hard ulimit; the program then says so and aborts, and no caller carries an error path that never runs. */
+#pragma once
+
+#include <stddef.h>
+
+#define memory_new(type, n) ((type *) memory_zeroed((n), sizeof(type)))
+
+__attribute__((returns_nonnull)) void *memory_zeroed(size_t n, size_t size);
+__attribute__((returns_nonnull)) void *memory_resize(void *memory, size_t n, size_t size);
+/* The copy is followed by a NUL. */
+__attribute__((returns_nonnull)) void *memory_copy(const void *memory, size_t size);
+__attribute__((returns_nonnull)) char *string_copy(const char *text);
+__attribute__((returns_nonnull, format(printf, 1, 2))) char *string_format(const char *format, ...);
+__attribute__((noreturn)) void memory_exhausted(void);

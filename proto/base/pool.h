@@ -1,0 +1,41 @@
+/* The string pool: equal byte strings get one small number. It holds text, stacks and padding-free structures alike.
+ * All zeroes is an empty pool. Items never move, are aligned to 8 and are followed by a NUL. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "proto/base/array.h"
+#include "proto/base/table.h"
+
+/* Id 0 is in every pool: the empty string, which reads as this many zeroes, and so as a blank structure too. */
+#define POOL_BLANK_SIZE 128
+
+typedef struct PoolItem PoolItem;
+
+typedef struct Pool {
+        ARRAY(PoolItem *) items; /* by id */
+        ARRAY(uint32_t) free_ids;
+        Table by_hash;
+        size_t size_bytes; /* held by the items, their overhead included */
+} Pool;
+
+void pool_deinit(Pool *pool);
+
+/* Returns the id and takes a reference. If nothing is ever released, ids count up from 1. */
+uint32_t pool_add(Pool *pool, const void *bytes, size_t size);
+/* The id, or 0. Takes no reference. */
+uint32_t pool_find(const Pool *pool, const void *bytes, size_t size);
+void pool_ref(Pool *pool, uint32_t id);
+/* The last reference frees the item, and its id is used again. */
+void pool_unref(Pool *pool, uint32_t id);
+/* 1 for an item that was just added or is about to go: the time to take or drop what it refers to. 0 for a free id. */
+uint32_t pool_refs(const Pool *pool, uint32_t id);
+
+__attribute__((returns_nonnull)) const void *pool_get(const Pool *pool, uint32_t id);
+size_t pool_size(const Pool *pool, uint32_t id);
+
+/* Every id is below this. */
+static inline uint32_t pool_end(const Pool *pool) {
+        return (uint32_t) pool->items.n ?: 1;
+}

@@ -1,0 +1,158 @@
+/* Linear probing. Removal shifts entries back, so there are no tombstones. */
+#include "proto/base/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "proto/base/memory.h"
+
+uint64_t hash_bytes(const void *bytes, size_t size) {
+        static _Thread_local uint64_t seed;
+
+        if (!seed)
+                seed = XXH64((const void *) getauxval(AT_RANDOM), 16, 0);
+        return XXH3_64bits_withSeed(bytes, size, seed);
+}
+
+static size_t align8(size_t size) {
+        return (size + 7) & ~(size_t) 7;
+}
+
+static size_t slot_size(const Table *table) {
+        return align8(table->key_size) + align8(table->value_size);
+}
+
+static char *slot_key(const Table *table, size_t i) {
+        return table->slots + i * slot_size(table);
+}
+
+static void *slot_value(const Table *table, size_t i) {
+        return slot_key(table, i) + align8(table->key_size);
+}
+
+static uint32_t key_hash(const Table *table, const void *key) {
+        return (uint32_t) hash_bytes(key, table->key_size) ?: 1;
+}
+
+/* The slot that holds the key, or the free one where it belongs. */
+static size_t slot_find(const Table *table, const void *key, uint32_t hash) {
+        size_t mask = table->n_slots - 1, i = hash & mask;
+
+        while (table->hashes[i] && (table->hashes[i] != hash || memcmp(slot_key(table, i), key, table->key_size) != 0))
+                i = (i + 1) & mask;
+        return i;
+}
+
+static void table_resize(Table *table, size_t n_slots) {
+        Table old = *table;
+
+        table->n_slots = n_slots;
+        table->hashes = memory_new(uint32_t, n_slots);
+        table->slots = memory_resize(NULL, n_slots, slot_size(table));
+        for (size_t i = 0; i < old.n_slots; i++) {
+                if (!old.hashes[i])
+                        continue;
+                size_t to = slot_find(table, slot_key(&old, i), old.hashes[i]);
+                table->hashes[to] = old.hashes[i];
+                memcpy(slot_key(table, to), slot_key(&old, i), slot_size(table));
+        }
+        table_deinit(&old);
+}
+
+static void table_shrink(Table *table) {
+        if (table->n_slots > 64 && table->n < table->n_slots / 8)
+                table_resize(table, table->n_slots / 2);
+}
+
+static void slot_clear(Table *table, size_t hole) {
+        size_t mask = table->n_slots - 1;
+
+        for (size_t i = (hole + 1) & mask; table->hashes[i]; i = (i + 1) & mask) {
+                size_t displacement = (i - table->hashes[i]) & mask;
+
+                if (displacement < ((i - hole) & mask))
+                        continue;
+                table->hashes[hole] = table->hashes[i];
+                memcpy(slot_key(table, hole), slot_key(table, i), slot_size(table));
+                hole = i;
+        }
+        table->hashes[hole] = 0;
+        table->n--;
+}
+
+void table_deinit(Table *table) {
+        free(table->hashes);
+        free(table->slots);
+        *table = (Table){ .key_size = table->key_size, .value_size = table->value_size };
+}
+
+void *table_get(const Table *table, const void *key) {
+        if (table->n == 0)
+                return NULL;
+
+        size_t i = slot_find(table, key, key_hash(table, key));
+        return table->hashes[i] ? slot_value(table, i) : NULL;
+}
+
+void *table_put(Table *table, const void *key) {
+        uint32_t hash = key_hash(table, key);
+
+        if (table->n >= table->n_slots / 4 * 3)
+                table_resize(table, table->n_slots * 2 ?: 8);
+
+        size_t i = slot_find(table, key, hash);
+        if (!table->hashes[i]) {
+                table->hashes[i] = hash;
+                table->n++;
+                memcpy(slot_key(table, i), key, table->key_size);
+                memset(slot_value(table, i), 0, table->value_size);
+        }
+        return slot_value(table, i);
+}
+
+bool table_remove(Table *table, const void *key) {
+        if (table->n == 0)
+                return false;
+
+        size_t i = slot_find(table, key, key_hash(table, key));
+        if (!table->hashes[i])
+                return false;
+        slot_clear(table, i);
+        table_shrink(table);
+        return true;
+}
+
+void table_prune(Table *table, bool (*drop)(const void *key, void *value, void *userdata), void *userdata) {
+        size_t first = 0;
+
+        if (table->n == 0)
+                return;
+
+        /* Nothing shifts across a free slot, so a round that starts at one meets each entry once. */
+        while (table->hashes[first])
+                first++;
+        for (size_t step = 1; step < table->n_slots; step++) {
+                size_t i = (first + step) & (table->n_slots - 1);
+
+                while (table->hashes[i] && drop(slot_key(table, i), slot_value(table, i), userdata))
+                        slot_clear(table, i);
+        }
+        table_shrink(table);
+}
+
+void *table_next(const Table *table, const void *value) {
+        size_t i = value ? (size_t) ((const char *) value - table->slots) / slot_size(table) + 1 : 0;
+
+        for (; i < table->n_slots; i++)
+                if (table->hashes[i])
+                        return slot_value(table, i);
+        return NULL;
+}
+
+const void *table_key(const Table *table, const void *value) {
+        return (const char *) value - align8(table->key_size);
+}

@@ -1,0 +1,37 @@
+/* The hash table: fixed-size keys and values, stored in place. Keys are compared as bytes, so a key structure has no
+ * padding. A pointer to a value holds until the next table_put() or table_remove(). */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct Table {
+        uint32_t key_size, value_size;
+        size_t n, n_slots;
+        uint32_t *hashes; /* 0 marks a free slot */
+        char *slots;
+} Table;
+
+#define TABLE_INIT(key_type, value_type) ((Table){ .key_size = sizeof(key_type), .value_size = sizeof(value_type) })
+
+/* Empties the table; it can be used again. */
+void table_deinit(Table *table);
+/* The key's value, or NULL. */
+void *table_get(const Table *table, const void *key);
+/* The key's value, which is all zeroes if the key is new. */
+__attribute__((returns_nonnull)) void *table_put(Table *table, const void *key);
+bool table_remove(Table *table, const void *key);
+/* Removes the entries for which `drop` returns true. */
+void table_prune(Table *table, bool (*drop)(const void *key, void *value, void *userdata), void *userdata);
+
+/* The value after `value`, the first one after NULL, and NULL after the last. */
+void *table_next(const Table *table, const void *value);
+const void *table_key(const Table *table, const void *value);
+
+/* Declares `value` as a pointer to each value, in no order. The body must not put or remove. */
+#define TABLE_FOREACH(type, value, table) \
+        for (type *value = table_next(table, NULL); value; value = table_next(table, value))
+
+/* Seeded anew in each run, as users choose much of what is hashed. */
+uint64_t hash_bytes(const void *bytes, size_t size);

@@ -1,0 +1,94 @@
+#include "proto/base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "proto/base/array.h"
+
+size_t text_decode(const char *text, size_t size, uint32_t *ret_character) {
+        static const uint32_t shortest[] = { 0, 1, 0x80, 0x800, 0x10000 };
+        uint32_t c = size > 0 ? (uint8_t) text[0] : 0;
+        size_t length = c < 0x80 ? 1 : c < 0xc0 ? 0 : c < 0xe0 ? 2 : c < 0xf0 ? 3 : c < 0xf8 ? 4 : 0;
+
+        *ret_character = 0;
+        if (length == 0 || length > size)
+                return 0;
+        if (length > 1)
+                c &= 0xffu >> (length + 1);
+        for (size_t i = 1; i < length; i++) {
+                if ((text[i] & 0xc0) != 0x80)
+                        return 0;
+                c = c << 6 | (text[i] & 0x3f);
+        }
+        if (c < shortest[length] || c > 0x10ffff || (c >= 0xd800 && c <= 0xdfff))
+                return 0;
+        *ret_character = c;
+        return length;
+}
+
+bool text_is_valid(const char *text, size_t size) {
+        uint32_t c;
+
+        for (size_t i = 0, length; i < size; i += length) {
+                length = text_decode(text + i, size - i, &c);
+                if (length == 0)
+                        return false;
+        }
+        return true;
+}
+
+char *text_repair(const char *text, size_t size) {
+        Bytes repaired = {};
+        uint32_t c;
+
+        for (size_t i = 0, length; i < size; i += length ?: 1) {
+                length = text_decode(text + i, size - i, &c);
+                array_append(&repaired, length ? text + i : "\xef\xbf\xbd", length ?: 3);
+        }
+        array_push(&repaired, '\0');
+        return repaired.items;
+}
+
+static bool character_steers(uint32_t c) {
+        return (c >= 0x80 && c < 0xa0) || c == 0x061c || c == 0x200e || c == 0x200f || (c >= 0x2028 && c <= 0x202e) ||
+               (c >= 0x2066 && c <= 0x2069);
+}
+
+const char *text_printable(const char *text, char *buffer, size_t size) {
+        size_t used = 0;
+
+        for (size_t left = strlen(text), length; left > 0; text += length, left -= length) {
+                const char *piece = text;
+                char escape[16];
+                uint32_t c;
+                size_t n;
+
+                n = length = text_decode(text, left, &c);
+                if (c < 0x20 || c == 0x7f) {
+                        n = (size_t) snprintf(escape, sizeof(escape), "\\x%02x", (uint8_t) text[0]);
+                        piece = escape;
+                        length = 1;
+                } else if (character_steers(c)) {
+                        n = (size_t) snprintf(escape, sizeof(escape), "\\u%04x", c);
+                        piece = escape;
+                }
+                if (used + n >= size)
+                        break;
+                memcpy(buffer + used, piece, n);
+                used += n;
+        }
+        buffer[used] = 0;
+        return buffer;
+}
+
+const char *text_after(const char *text, const char *prefix) {
+        size_t n = strlen(prefix);
+
+        return strncmp(text, prefix, n) == 0 ? text + n : NULL;
+}
+
+bool text_ends_with(const char *text, const char *suffix) {
+        size_t n = strlen(text), n_suffix = strlen(suffix);
+
+        return n >= n_suffix && strcmp(text + n - n_suffix, suffix) == 0;
+}

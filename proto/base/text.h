@@ -1,0 +1,20 @@
+/* Untrusted bytes as text. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Returns the length of the UTF-8 character at `text`, or 0 if it is malformed or NUL. */
+size_t text_decode(const char *text, size_t size, uint32_t *ret_character);
+bool text_is_valid(const char *text, size_t size);
+/* An allocated copy with U+FFFD for each byte that text_decode() refuses. */
+char *text_repair(const char *text, size_t size);
+
+/* Writes `text` so that a terminal only shows it: malformed bytes, control characters and the characters that reorder
+ * or break lines become \xNN or \uNNNN. Cuts at a whole character to fit `size`, and returns `buffer`. */
+const char *text_printable(const char *text, char *buffer, size_t size);
+
+/* What follows `prefix`, or NULL. */
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);

@@ -1,0 +1,231 @@
+#include "proto/profile-codec.h"
+
+#include "proto/profile-schema.h"
+#include "proto/query.h"
+
+#define COLUMNS_MAX 64
+
+/* Opens a table's map and its list of rows. */
+static void table_begin(Packer *packer, const Schema *schema, size_t n_rows) {
+        size_t n_columns = 0;
+
+        while (schema->columns[n_columns].name)
+                n_columns++;
+        pack_map_begin(pack_key(packer, schema->name));
+        pack_array(pack_key(packer, "columns"), n_columns);
+        for (size_t i = 0; i < n_columns; i++)
+                pack_string(packer, schema->columns[i].name);
+        pack_array(pack_key(packer, "rows"), n_rows);
+}
+
+static void encode_row(Packer *packer, const Schema *schema, const void *row) {
+        const Column *end = schema->columns;
+
+        while (end->name)
+                end++;
+        pack_array(packer, (size_t) (end - schema->columns));
+        for (const Column *column = schema->columns; column < end; column++)
+                pack_uint(packer, column_get(column, row));
+}
+
+static void encode_entries(Packer *packer, const Schema *schema, const void *entries, size_t n) {
+        table_begin(packer, schema, n);
+        for (size_t i = 0; i < n; i++)
+                encode_row(packer, schema, (const char *) entries + i * schema->size);
+        pack_map_end(packer);
+}
+
+static void encode_stack(Packer *packer, Stack stack) {
+        pack_array(packer, stack.n);
+        for (size_t i = 0; i < stack.n; i++)
+                pack_uint(packer, stack.frames[i]);
+}
+
+static void encode_pool(Packer *packer, const Profile *profile, RowKind kind) {
+        const Schema *schema = &row_schemas[kind];
+        uint32_t end = profile_end(profile, kind);
+
+        if (schema->columns)
+                table_begin(packer, schema, end);
+        else
+                pack_array(pack_key(packer, schema->name), end);
+
+        for (uint32_t id = 0; id < end; id++)
+                if (kind == ROW_STRING)
+                        pack_string(packer, profile_string(profile, id));
+                else if (kind == ROW_STACK)
+                        encode_stack(packer, profile_stack(profile, id));
+                else if (schema->columns)
+                        encode_row(packer, schema, pool_get(&profile->rows[kind], id));
+
+        if (schema->columns)
+                pack_map_end(packer);
+}
+
+void profile_encode(const Profile *profile, Packer *packer) {
+        pack_map_begin(packer);
+        pack_string(pack_key(packer, "host"), profile_string(profile, profile->host));
+        pack_uint(pack_key(packer, "start_ns"), profile->start_ns);
+        pack_uint(pack_key(packer, "end_ns"), profile->end_ns);
+        pack_uint(pack_key(packer, "resolution_ns"), profile->resolution_ns);
+        detail_encode(profile->detail, pack_key(packer, "detail"));
+        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
+                encode_pool(packer, profile, kind);
+        encode_entries(packer, &sample_schema, profile->samples.items, profile->samples.n);
+        encode_entries(packer, &cpu_schema, profile->cpus.items, profile->cpus.n);
+        encode_entries(packer, &span_schema, profile->spans.items, profile->spans.n);
+        pack_map_end(packer);
+}
+
+typedef struct Decoder {
+        Profile *profile;
+        /* Position in the message → id. They differ when the message repeats a row. As a row can only name positions
+         * that came before it, there are no cycles. */
+        ARRAY(uint32_t) ids[ROW_KINDS];
+} Decoder;
+
+static bool decode_id(const Decoder *decoder, RowKind kind, const msgpack_object *value, uint64_t *ret_id) {
+        uint64_t position = value_uint(value, UINT64_MAX);
+
+        if (position > 0 && position >= decoder->ids[kind].n)
+                return false;
+        *ret_id = position ? decoder->ids[kind].items[position] : 0;
+        return true;
+}
+
+static bool decode_strings(Decoder *decoder, const msgpack_object *strings) {
+        VALUE_FOREACH(value, strings) {
+                char *text = value_string(value);
+
+                if (!text)
+                        return false;
+                array_push(&decoder->ids[ROW_STRING], profile_add_string(decoder->profile, text));
+                free(text);
+        }
+        return true;
+}
+
+static bool decode_stacks(Decoder *decoder, const msgpack_object *stacks) {
+        FrameId frames[PROFILE_STACK_MAX_FRAMES];
+
+        VALUE_FOREACH(stack, stacks) {
+                size_t n = 0;
+
+                if (stack->type != MSGPACK_OBJECT_ARRAY || value_length(stack) > PROFILE_STACK_MAX_FRAMES)
+                        return false;
+                VALUE_FOREACH(frame, stack) {
+                        uint64_t id;
+
+                        if (!decode_id(decoder, ROW_FRAME, frame, &id))
+                                return false;
+                        frames[n++] = (FrameId) id;
+                }
+                array_push(&decoder->ids[ROW_STACK], profile_add_stack(decoder->profile, frames, n));
+        }
+        return true;
+}
+
+static bool decode_cell(const Decoder *decoder, const Column *column, const msgpack_object *cell, AnyRow *row) {
+        uint64_t value = value_uint(cell, 0);
+
+        if (cell->type != MSGPACK_OBJECT_POSITIVE_INTEGER || (column->size < sizeof(value) && value > UINT32_MAX))
+                return false;
+        if (column->refers != COLUMN_NUMBER && !decode_id(decoder, column->refers, cell, &value))
+                return false;
+        column_set(column, row, value);
+        return true;
+}
+
+static bool ancestry_is_bounded(const Profile *profile, ProcessId id) {
+        for (unsigned n = 0; id; id = profile_process(profile, id)->parent)
+                if (n++ > PROFILE_ANCESTORS_MAX)
+                        return false;
+        return true;
+}
+
+static bool store_row(Decoder *decoder, const Schema *schema, const AnyRow *row) {
+        if (schema == &sample_schema)
+                profile_add_sample(decoder->profile, &row->sample);
+        else if (schema == &cpu_schema)
+                profile_add_cpu(decoder->profile, &row->cpu);
+        else if (schema == &span_schema) {
+                profile_add_span(decoder->profile, &row->span);
+                return row->span.start_ns <= row->span.end_ns;
+        } else {
+                RowKind kind = (RowKind) (schema - row_schemas);
+                uint32_t id = profile_add_row(decoder->profile, kind, row);
+
+                array_push(&decoder->ids[kind], id);
+                return kind != ROW_PROCESS || ancestry_is_bounded(decoder->profile, id);
+        }
+        return true;
+}
+
+static bool decode_table(Decoder *decoder, const Schema *schema, const msgpack_object *table) {
+        const msgpack_object *names = value_get(table, "columns"), *rows = value_get(table, "rows");
+        const Column *columns[COLUMNS_MAX] = {};
+        size_t n_columns = value_length(names);
+
+        if (table && (!names || !rows || rows->type != MSGPACK_OBJECT_ARRAY || n_columns > COLUMNS_MAX))
+                return false;
+        for (size_t i = 0; names && i < n_columns; i++)
+                for (const Column *column = schema->columns; column->name; column++)
+                        if (value_is(&names->via.array.ptr[i], column->name))
+                                columns[i] = column;
+
+        VALUE_FOREACH(cells, rows) {
+                AnyRow row;
+
+                memset(&row, 0, sizeof(row));
+                if (value_length(cells) != n_columns)
+                        return false;
+                for (size_t i = 0; i < n_columns; i++)
+                        if (columns[i] && !decode_cell(decoder, columns[i], &cells->via.array.ptr[i], &row))
+                                return false;
+                if (!store_row(decoder, schema, &row))
+                        return false;
+        }
+        return true;
+}
+
+/* Returns the table that is damaged, or NULL. */
+static const Schema *decode_tables(Decoder *decoder, const msgpack_object *value) {
+        const Schema *const entries[] = { &sample_schema, &cpu_schema, &span_schema };
+
+        for (size_t i = 0; i < ROW_KINDS + ELEMENTSOF(entries); i++) {
+                const Schema *schema = i < ROW_KINDS ? &row_schemas[i] : entries[i - ROW_KINDS];
+                const msgpack_object *table = value_get(value, schema->name);
+                bool sound = i == ROW_STRING  ? decode_strings(decoder, table)
+                             : i == ROW_STACK ? decode_stacks(decoder, table)
+                                              : decode_table(decoder, schema, table);
+
+                if (!sound)
+                        return schema;
+        }
+        return NULL;
+}
+
+int profile_decode(const msgpack_object *value, Profile **ret_profile, Error *error) {
+        if (!value_get(value, "strings") || !value_get(value, "samples"))
+                return error_set(error, EBADMSG, "bad-profile", "the data is not a profile");
+
+        Profile *profile = profile_new(detail_decode(value_get(value, "detail"), NULL));
+        Decoder decoder = { .profile = profile };
+        const Schema *damaged = decode_tables(&decoder, value);
+
+        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
+                array_deinit(&decoder.ids[kind]);
+        if (damaged) {
+                profile_free(profile);
+                return error_set(error, EBADMSG, "bad-profile", "the profile's table of %s is damaged", damaged->name);
+        }
+
+        char *host = value_string(value_get(value, "host"));
+        profile->host = profile_add_string(profile, host);
+        free(host);
+        profile->start_ns = value_uint(value_get(value, "start_ns"), 0);
+        profile->end_ns = MAX(profile->start_ns, value_uint(value_get(value, "end_ns"), 0));
+        profile->resolution_ns = value_uint(value_get(value, "resolution_ns"), 0);
+        *ret_profile = profile;
+        return 0;
+}

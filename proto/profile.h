@@ -1,0 +1,236 @@
+/* The one profile model. The window, a reply, a saved file and a slice of history all become this, and every view and
+ * format reads only this.
+ *
+ * Samples refer to interned rows by id. Id 0 of every kind is a blank row: "", the empty stack, no parent. Rows have no
+ * padding, as they are compared as bytes. Strings are valid UTF-8, but may hold control characters. Times are Unix
+ * nanoseconds. profile-schema.c lists the same fields for the codec and for copying. */
+#pragma once
+
+#include "proto/base/macro.h"
+#include "proto/base/pool.h"
+
+#define PROFILE_CPU_ANY UINT32_MAX
+#define PROFILE_ANCESTORS_MAX 128
+#define PROFILE_DEFAULT_EVENT "cpu-clock"
+
+typedef uint32_t StringId, ModuleId, SymbolId, FrameId, StackId, ProcessId, ThreadId, WaitId, EventId;
+
+/* What a profile keeps apart, at the price of more rows. */
+typedef enum Detail {
+        DETAIL_CPU = 1 << 0,       /* Sample.cpu */
+        DETAIL_TIME = 1 << 1,      /* each sample's own time */
+        DETAIL_LINES = 1 << 2,     /* Frame.file and .line */
+        DETAIL_ADDRESSES = 1 << 3, /* Frame.offset; Symbol.offset, .address and .size; Module.size and .mtime_ns */
+        DETAIL_ALL = (1 << 4) - 1,
+} Detail;
+
+typedef enum ModuleKind {
+        MODULE_NATIVE,
+        MODULE_KERNEL,
+        MODULE_JIT,
+        MODULE_INTERPRETED,
+} ModuleKind;
+
+typedef struct Module {
+        StringId name;     /* "libc.so.6", "[kernel]", "[ext4]", "[vdso]", "[jit]" */
+        StringId path;     /* as the process saw it */
+        StringId build_id; /* hexadecimal */
+        uint32_t kind;     /* ModuleKind */
+        uint64_t size, mtime_ns;
+} Module;
+
+typedef struct Symbol {
+        StringId name; /* never empty: FILE+0xOFFSET if it has none */
+        ModuleId module;
+        StringId unnamed; /* why it has no name: a code from reason.h */
+        uint32_t size;
+        uint64_t offset;  /* of its start, in the file; 0 in the kernel and in JIT code */
+        uint64_t address; /* of its start, as linked; likewise 0, so no profile holds a kernel address */
+} Symbol;
+
+typedef struct Frame {
+        SymbolId symbol;
+        StringId file;
+        uint32_t line;
+        uint32_t inlined; /* 1 if it was inlined into the next frame outwards */
+        uint64_t offset;  /* counted like Symbol.offset; in a caller, inside the call instruction */
+} Frame;
+
+/* One program run by one process. A process that changes its owner or cgroup has a row for each. */
+typedef struct Process {
+        uint64_t start_ns; /* with the PID, its identity */
+        uint32_t pid, ppid;
+        ProcessId parent; /* the nearest ancestor in the profile, sampled or not; always a lower id */
+        uint32_t uid;
+        uint32_t owner; /* who may see it: `uid` if that user could ptrace it, else 0 */
+        uint32_t kernel_thread;
+        StringId name; /* the last part of `executable`; a kernel thread's own name; "[kernel]" for interrupts */
+        StringId executable, cmdline, cgroup, unit, container;
+} Process;
+
+typedef struct Thread {
+        ProcessId process;
+        uint32_t tid;
+        StringId comm;
+} Thread;
+
+/* What a sample of waiting adds. The peer is the holder of a lock, or the waker of a sleeper. */
+typedef struct Wait {
+        StringId kind;    /* "mutex", "sleep", "runqueue", ... */
+        StringId lock;    /* its name or address */
+        StringId outcome; /* "" if it was woken, "timeout" or "ongoing" */
+        ThreadId peer;
+        StackId peer_kernel_stack, peer_user_stack;
+} Wait;
+
+typedef struct Event {
+        StringId name;
+        StringId unit;      /* of Sample.value: "nanoseconds", "events" or "bytes" */
+        uint64_t frequency; /* samples a second on each CPU, or 0 */
+        uint64_t period;    /* units between samples, or 0 */
+} Event;
+
+typedef struct Warning {
+        StringId code, message, fix;
+} Warning;
+
+/* All the samples that agree in the fields before `count`. They were taken in the kernel if there is a kernel stack. */
+typedef struct Sample {
+        uint64_t time_ns; /* its own with DETAIL_TIME; else the start of its span */
+        EventId event;
+        ThreadId thread;
+        StackId kernel_stack, user_stack; /* FrameIds, innermost first */
+        StringId cut;                     /* why the user stack did not reach its root: a code from reason.h */
+        WaitId wait;
+        uint32_t cpu;
+        uint32_t unused;
+        uint64_t count;
+        uint64_t value;     /* in the event's unit; for cpu-clock, CPU time */
+        uint64_t max_value; /* the longest single wait */
+} Sample;
+
+/* Where one CPU's samples went in one span. `user` and `kernel` add up to the counts in the profile's samples. */
+typedef struct CpuTotal {
+        uint64_t time_ns; /* the start of the span */
+        EventId event;
+        uint32_t cpu; /* PROFILE_CPU_ANY for samples whose CPU is no longer known */
+        uint64_t user, kernel, idle, hidden;
+} CpuTotal;
+
+typedef enum Loss {
+        LOSS_BUFFER,   /* no room in the kernel's ring buffer */
+        LOSS_RESOLVER, /* the resolver crashed, stalled or fell behind */
+        LOSS_MEMORY,   /* the window was at its size limit */
+        LOSS_THROTTLE, /* the kernel throttled the event */
+        LOSS_MAX,
+} Loss;
+
+/* A stretch of the timeline. The figures are the whole machine's, whatever was selected, and all add up over spans:
+ * a level such as the load is stored as level times nanoseconds, to be divided by `covered_ns`. */
+typedef struct Span {
+        uint64_t start_ns, end_ns;
+        uint64_t covered_ns; /* the time really sampled */
+        uint64_t lost[LOSS_MAX];
+        uint64_t load_ns, runnable_ns, uninterruptible_ns;            /* levels; the load is the 1-minute average */
+        uint64_t iowait_ns, steal_ns;                                 /* summed over CPUs */
+        uint64_t pressure_cpu_ns, pressure_memory_ns, pressure_io_ns; /* PSI: time in which some task stalled */
+        uint64_t throttled_ns;                                        /* by cgroups' CPU limits, summed over cgroups */
+} Span;
+
+/* In the order of their references: a kind refers only to those before it, and a process to its parent. */
+typedef enum RowKind {
+        ROW_STRING,
+        ROW_MODULE,
+        ROW_SYMBOL,
+        ROW_FRAME,
+        ROW_STACK,
+        ROW_PROCESS,
+        ROW_THREAD,
+        ROW_WAIT,
+        ROW_EVENT,
+        ROW_WARNING,
+        ROW_KINDS,
+} RowKind;
+
+typedef struct Profile {
+        StringId host;
+        unsigned detail;
+        uint64_t start_ns, end_ns;
+        uint64_t resolution_ns; /* the longest span that a time range was rounded to; 0 if it is exact */
+        Pool rows[ROW_KINDS];
+        ARRAY(Sample) samples;
+        ARRAY(CpuTotal) cpus;
+        ARRAY(Span) spans;
+        Table sample_index, cpu_index, span_index; /* key → position + 1; so do not reorder the arrays, and then add */
+} Profile;
+
+typedef struct Stack {
+        const FrameId *frames;
+        size_t n;
+} Stack;
+
+typedef struct ProfileTotals {
+        uint64_t user, kernel, idle, hidden, incomplete, lost;
+        uint64_t value;
+        Span span; /* all spans as one */
+} ProfileTotals;
+
+Profile *profile_new(unsigned detail);
+void profile_free(Profile *profile);
+DEFINE_CLEANUP(Profile *, profile_free)
+
+StringId profile_add_string(Profile *profile, const char *text); /* NULL is "" */
+StackId profile_add_stack(Profile *profile, const FrameId *frames, size_t n);
+/* For the kinds that are structures. A row of zeroes is id 0. */
+uint32_t profile_add_row(Profile *profile, RowKind kind, const void *row);
+void profile_warn(Profile *profile, const char *code, const char *message, const char *fix);
+
+/* These add to the entry with the same key. The CPU totals are not kept up by profile_add_sample(). */
+void profile_add_sample(Profile *profile, const Sample *sample);
+void profile_add_cpu(Profile *profile, const CpuTotal *total);
+void profile_add_span(Profile *profile, const Span *span);
+
+/* The sum over one event, or over all for event 0. */
+ProfileTotals profile_totals(const Profile *profile, EventId event);
+/* The innermost frame, in the kernel or else in user code; 0 if the sample has no stack at all. */
+FrameId profile_leaf(const Profile *profile, const Sample *sample);
+const char *loss_name(Loss loss);
+
+/* Ids of this kind run from 1 to just below this. */
+static inline uint32_t profile_end(const Profile *profile, RowKind kind) {
+        return pool_end(&profile->rows[kind]);
+}
+
+static inline Stack profile_stack(const Profile *profile, StackId id) {
+        const Pool *stacks = &profile->rows[ROW_STACK];
+
+        return (Stack){ pool_get(stacks, id), pool_size(stacks, id) / sizeof(FrameId) };
+}
+
+#define DEFINE_ROW_GETTER(type, name, kind)                                                       \
+        static inline const type *name(const Profile *profile, uint32_t id) {                     \
+                _Static_assert(sizeof(type) <= POOL_BLANK_SIZE, "id 0 must read as a blank row"); \
+                return pool_get(&profile->rows[kind], id);                                        \
+        }
+
+DEFINE_ROW_GETTER(char, profile_string, ROW_STRING)
+DEFINE_ROW_GETTER(Module, profile_module, ROW_MODULE)
+DEFINE_ROW_GETTER(Symbol, profile_symbol, ROW_SYMBOL)
+DEFINE_ROW_GETTER(Frame, profile_frame, ROW_FRAME)
+DEFINE_ROW_GETTER(Process, profile_process, ROW_PROCESS)
+DEFINE_ROW_GETTER(Thread, profile_thread, ROW_THREAD)
+DEFINE_ROW_GETTER(Wait, profile_wait, ROW_WAIT)
+DEFINE_ROW_GETTER(Event, profile_event, ROW_EVENT)
+DEFINE_ROW_GETTER(Warning, profile_warning, ROW_WARNING)
+
+static inline const Symbol *profile_frame_symbol(const Profile *profile, FrameId id) {
+        return profile_symbol(profile, profile_frame(profile, id)->symbol);
+}
+
+static inline const char *profile_frame_name(const Profile *profile, FrameId id) {
+        return profile_string(profile, profile_frame_symbol(profile, id)->name);
+}
+
+static inline const Process *profile_thread_process(const Profile *profile, ThreadId id) {
+        return profile_process(profile, profile_thread(profile, id)->process);
+}

@@ -1,0 +1,9 @@
+# Each is test-NAME.c, with what it links.
+unit_tests = [
+]
+
+cmocka = dependency('cmocka', required: false, disabler: true)
+foreach unit : unit_tests
+  name = 'test-' + unit[0]
+  executable(name, name + '.c', dependencies: [cmocka, unit[1]])
+endforeach
