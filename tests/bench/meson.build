@@ -1,0 +1,7 @@
+# The parts of benchmarks that are written in C. Each is NAME.c, with what it links.
+benchmarks = [
+]
+
+foreach bench : benchmarks
+  executable('bench-' + bench[0], bench[0] + '.c', dependencies: bench[1], build_by_default: false)
+endforeach

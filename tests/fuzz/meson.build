@@ -1,0 +1,12 @@
+# Each is fuzz-NAME.c, with what it links; its seeds are in seeds/NAME.
+fuzzers = [
+]
+
+foreach fuzzer : fuzzers
+  name = 'fuzz-' + fuzzer[0]
+  if get_option('fuzz')
+    executable(name, name + '.c', dependencies: fuzzer[1], link_args: '-fsanitize=fuzzer')
+  else
+    static_library(name, name + '.c', dependencies: fuzzer[1], build_by_default: false)
+  endif
+endforeach
