@@ -1,0 +1,27 @@
+/* Times and ranges as people type them. Results are Unix nanoseconds, never 0; the zone is the local one unless the
+ * text names another.
+ *
+ * A failure's code is "bad-time", "ambiguous-time", "empty-range" or "reversed-range". Its message quotes the text and
+ * says what to type instead; the caller, who knows the source, adds what range is held. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/base/error.h"
+
+#define TIME_TEXT_MAX_BYTES 40
+
+typedef struct TimeRange {
+        uint64_t since_ns, until_ns; /* 0 is open */
+} TimeRange;
+
+/* "03:00" (the latest one), "yesterday 14:30", "2026-03-01 03:00", ISO 8601, "-2h", "10 min ago", "@1772334000". */
+int time_parse(const char *text, uint64_t now_ns, uint64_t *ret_ns, Error *error);
+
+/* Either end may be NULL. They are read together, as an end with no date takes its day from the other one. */
+int time_range_from_ends(const char *since, const char *until, uint64_t now_ns, TimeRange *ret, Error *error);
+/* "SINCE..UNTIL", where one end may be left out. */
+int time_range_parse(const char *text, uint64_t now_ns, TimeRange *ret, Error *error);
+
+/* "2026-03-01 03:00:00", in local time. Returns `buffer`. */
+const char *time_format(uint64_t time_ns, char buffer[static TIME_TEXT_MAX_BYTES]);
