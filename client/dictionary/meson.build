@@ -1,0 +1,11 @@
+descriptions = files('../../data/descriptions.json')
+install_data(descriptions)
+
+client_sources += files('category.c', 'dictionary-parse.c', 'dictionary.c')
+# Built in too, so that the program needs no file beside it.
+client_sources += custom_target(
+  input: descriptions,
+  output: 'descriptions.h',
+  command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
+  capture: true,
+)
