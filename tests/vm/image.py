@@ -22,6 +22,12 @@ DISK_SIZE = "4G"
 # tool to make one, and tiny-initramfs is the quickest.
 BASE_PACKAGES = ("systemd", "systemd-sysv", "dbus", "procps", "tiny-initramfs")
 
+# What the .deb depends on, as the guest has no network to fetch it from.
+LIBRARIES = (
+    "libbpf1", "libcap2", "libcapstone4", "libdebuginfod1", "libdw1", "libelf1", "libjson-c5", "liblzma5",
+    "libmsgpackc2", "libncursesw6", "libpfm4", "libprotobuf-c1", "libseccomp2", "libstdc++6", "libxxhash0", "libzstd1",
+)
+
 # Each would cost boot time, wait for the absent udev, or start work in the middle of a test.
 MASKED_UNITS = (
     "getty.target", "apt-daily.timer", "apt-daily-upgrade.timer", "dpkg-db-backup.timer", "e2scrub_all.timer",
@@ -58,7 +64,7 @@ class Image:
 
 def build(cache, packages=()):
     """Returns the image with these extra packages from the folder `cache`, building it there if need be."""
-    packages = sorted({*BASE_PACKAGES, *KERNELS.values(), *packages})
+    packages = sorted({*BASE_PACKAGES, *LIBRARIES, *KERNELS.values(), *packages})
     sources = _debian_sources()
     recipe = repr((packages, sources)).encode() + Path(__file__).read_bytes() + AGENT.read_bytes()
     cache = Path(cache).resolve()
