@@ -1,0 +1,1 @@
+client_sources += files('diff.c', 'match.c', 'noise.c')
