@@ -49,6 +49,10 @@ class Machine:
         self.cut_power()
         self._overlay.unlink()
 
+    @property
+    def running(self):
+        return self._qemu is not None
+
     def boot(self):
         """Returns once systemd has reached multi-user.target."""
         if self._qemu:

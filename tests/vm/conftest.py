@@ -1,0 +1,56 @@
+"""Fixtures for the tests that need systemd, or a machine that may be broken. `./dev vm` builds the package first.
+
+A test that takes `vm` runs once on each kernel, or on one with @pytest.mark.kernel("6.12"). A boot is slow, so all the
+tests of a kernel share one guest, and the two guests run side by side.
+"""
+
+import contextlib
+import os
+
+import pytest
+
+import image
+from guest import Guest
+from harness import ROOT
+
+CACHE = os.environ.get("CPUPROF_VM_CACHE", "/var/tmp/cpuprof-vm")
+
+
+def pytest_generate_tests(metafunc):
+    if "kernel" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("kernel")
+        versions = marker.args if marker else image.KERNELS
+        metafunc.parametrize("kernel", [pytest.param(v, marks=pytest.mark.xdist_group(v)) for v in versions])
+
+
+@pytest.fixture(scope="session")
+def package():
+    packages = list(ROOT.glob("build-deb/cpuprof_*.deb"))
+    assert len(packages) == 1, "build the package first: ./dev deb"
+    return packages[0]
+
+
+@pytest.fixture(scope="session")
+def guests(root, package, programs, tmp_path_factory):
+    """guests(kernel) is that kernel's guest, which boots when it is first asked for."""
+    booted = {}
+
+    with contextlib.ExitStack() as stack:
+        def guest(kernel):
+            if kernel not in booted:
+                new = stack.enter_context(Guest(image.build(CACHE), tmp_path_factory.mktemp(f"vm-{kernel}"), kernel))
+                new.install(package, programs("spin.c"))
+                booted[kernel] = new
+            return booted[kernel]
+
+        yield guest
+
+
+@pytest.fixture
+def vm(guests, kernel):
+    """A Guest with the package installed and the service running."""
+    guest = guests(kernel)
+    if not guest.running:
+        guest.boot()
+    yield guest
+    guest.tidy()

@@ -1,0 +1,59 @@
+"""A Machine with cpuprof installed, which many tests use in turn."""
+
+import json
+
+from machine import Machine
+
+CONFIG = "/etc/cpuprof/cpuprofd.conf"
+# Under emulation, on a busy host, everything takes many times longer.
+PATIENCE_SECONDS = 100
+
+
+class Guest(Machine):
+    """Its users are root, alice and bob. tests/programs/spin.c is on the PATH as `spin`."""
+
+    def __init__(self, *args, **options):
+        super().__init__(*args, **options)
+        self._undo = []
+
+    def install(self, package, spin):
+        self.put(spin, "/usr/local/bin/spin")
+        self.put(package, "/root/cpuprof.deb")
+        self.check("dpkg -i cpuprof.deb && sync")
+
+    def afterwards(self, command):
+        """Has root run this when the test ends, the last one first. A test leaves the guest as it found it."""
+        self._undo.append(command)
+
+    def tidy(self):
+        commands, self._undo = self._undo, []
+        if commands and not self.running:
+            self.boot()
+        for command in reversed(commands):
+            self.check(command)
+
+    def configure(self, text, apply="restart"):
+        """Replaces the daemon's configuration until the test ends. `apply` is a verb of systemctl."""
+        command = f"systemctl reset-failed cpuprofd && systemctl {apply} cpuprofd"
+        saved = f"/root/cpuprofd.conf.{len(self._undo)}"
+        self.afterwards(f"mv {saved} {CONFIG} && {command}")
+        self.check(f"cp {CONFIG} {saved} && cat >{CONFIG} && sync && {command}", input=text)
+
+    def wait_for(self, command, **options):
+        """Repeats a command until it succeeds, and returns what it then printed."""
+        return self.check(f"until output=$({command}); do sleep 0.2; done; echo \"$output\"", **options)
+
+    def json(self, arguments, **options):
+        """The client's output for these arguments."""
+        return json.loads(self.check(f"cpuprof --timeout {PATIENCE_SECONDS} {arguments}", **options))
+
+    def dump(self, selection="", **options):
+        return self.json(f"dump --json {selection}", **options)
+
+    def run_to_end(self, command, **options):
+        """Runs a workload, which must succeed, and returns the PID that it had."""
+        return int(self.check(f"{command} >/dev/null & echo $!; wait $!", **options))
+
+    def profile(self, command, selection="", **options):
+        """Runs a workload to its end, and returns the same user's dump of it and its descendants."""
+        return self.dump(f"--tree {self.run_to_end(command, **options)} {selection}", **options)
