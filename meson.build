@@ -35,4 +35,7 @@ subdir('proto')
 subdir('bpf')
 subdir('daemon')
 subdir('client')
-subdir('tests')
+subdir('systemd')
+if get_option('tests')
+  subdir('tests')
+endif
