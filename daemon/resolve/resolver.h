@@ -23,6 +23,8 @@ typedef struct MapEvent {
         uint64_t inode;   /* 0 for anonymous memory */
         const char *path; /* as the kernel gives it: "/usr/bin/xz (deleted)", "[vdso]", "//anon", "" */
         pid_t tid;        /* a thread that was alive then, as the main one may not be */
+        pid_t ppid;       /* whose root is searched if the process has gone */
+        uint64_t time_ns; /* CLOCK_BOOTTIME, or 0 for now: a file that changed later is not the one that ran */
 } MapEvent;
 
 typedef struct Unwound {
@@ -68,6 +70,9 @@ void space_free(Space *space);
  * far behind. `task` gives the thread and its user. */
 int resolver_submit(Resolver *resolver, Space *space, const struct record_task *task,
                     const struct record_user_stack *stack, size_t size_bytes);
+/* As resolver_submit(), for the address of a variable. Its stack has one place, named after the global variable, if the
+ * address lies in the data of a mapped file; else it has none. */
+int resolver_submit_variable(Resolver *resolver, Space *space, const struct record_task *task, uint64_t address);
 /* Ends a batch of the calls above. They need not wake the child before this. */
 void resolver_flush(Resolver *resolver);
 /* Calls `done` once every stack submitted so far has been reported, and every place that is held has the best names
