@@ -4,7 +4,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { EXIT_USAGE = 2, EXIT_REGRESSION = 3 };
+#include "proto/base/error.h"
+
+enum {
+        EXIT_USAGE = 2,
+        EXIT_REGRESSION = 3
+};
 
 /* Where the daemon is. These options are taken before the command's name and after it. */
 typedef struct Endpoint {
@@ -12,11 +17,19 @@ typedef struct Endpoint {
         bool socket_is_default; /* neither --socket nor $CPUPROF_SOCKET named it */
         const char *host;       /* [USER@]HOST to reach it through ssh, or NULL */
         uint64_t timeout_ns;
+        bool completing; /* options_parse() only lists what the last word could become */
 } Endpoint;
 
 typedef struct Command {
         const char *name;
-        const char *summary;
+        const char *summary; /* NULL hides it */
         /* argv[0] is the command's name. Returns the exit status. */
         int (*run)(Endpoint *endpoint, int argc, char **argv);
 } Command;
+
+/* Shows the error, and returns the exit status that fits it. */
+int command_fail(const Error *error);
+
+int command_bridge(Endpoint *endpoint, int argc, char **argv);
+int command_dump(Endpoint *endpoint, int argc, char **argv);
+int command_status(Endpoint *endpoint, int argc, char **argv);

@@ -1,0 +1,37 @@
+client_sources = files(
+  'child.c',
+  'command.c',
+  'commands/bridge.c',
+  'commands/dump.c',
+  'commands/status.c',
+  'completion.c',
+  'connection.c',
+  'cost.c',
+  'formats/events.c',
+  'formats/folded.c',
+  'formats/format.c',
+  'formats/json-parts.c',
+  'formats/json.c',
+  'formats/saved.c',
+  'json-writer.c',
+  'options.c',
+  'output.c',
+  'source-options.c',
+  'source.c',
+  'timeline.c',
+  'times.c',
+  'transport.c',
+  'warnings.c',
+)
+client_libraries = [proto, dependency('json-c'), cc.find_library('m')]
+
+# Each adds to the two lists above.
+subdir('dictionary')
+subdir('diff')
+
+# Everything but main(), so that tests and fuzzers can link it.
+client_core = declare_dependency(
+  link_with: static_library('client_core', client_sources, dependencies: client_libraries),
+  dependencies: client_libraries,
+)
+cpuprof = executable('cpuprof', 'main.c', dependencies: client_core, install: true)

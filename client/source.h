@@ -1,18 +1,24 @@
 /* Where a command's profile comes from, and which part of it: the selection options that every reader shares. */
 #pragma once
 
+#include "client/connection.h"
 #include "client/options.h"
 #include "proto/profile.h"
 #include "proto/query.h"
 
-/* All zeroes is the whole live window. Before loading, the command sets the query's detail and step. */
+/* All zeroes is the whole live window. Before loading, the command sets the query's step and adds to its detail. */
 typedef struct Source {
         const char *input; /* -i FILE, or NULL for the daemon */
         Query query;
         bool strict;
+        unsigned optional_detail;  /* taken too, where the source has it */
+        const char *since, *until; /* as typed */
 } Source;
 
 void source_deinit(Source *source);
 OptionGroup source_options(Source *source);
 
+/* Where the range asked for is not wholly held, the profile gets a "gap" warning that says what is. */
 int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error);
+/* The same from a daemon that is already connected, with no subscription. */
+int source_fetch(const Source *source, Connection *connection, Profile **ret_profile, Error *error);

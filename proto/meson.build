@@ -8,6 +8,7 @@ proto_sources = files(
   'base/pool.c',
   'base/table.c',
   'base/text.c',
+  'archive.c',
   'matcher.c',
   'message.c',
   'profile-codec.c',

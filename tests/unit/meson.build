@@ -1,5 +1,6 @@
 # Each is test-NAME.c, with what it links.
 unit_tests = [
+  ['times', client_core],
 ]
 
 cmocka = dependency('cmocka', required: false, disabler: true)

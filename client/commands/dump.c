@@ -1,0 +1,199 @@
+#include <signal.h>
+
+#include "client/formats/format.h"
+#include "client/output.h"
+#include "proto/base/clock.h"
+#include "proto/base/log.h"
+#include "proto/base/memory.h"
+
+#define DELAY_MIN_NS (10 * NS_PER_MSEC)
+
+enum {
+        OPTION_OUTPUT,
+        OPTION_WATCH,
+        OPTION_DELAY
+};
+
+static const Option options[] = {
+        { "output", 'o', "FILE", "Replace FILE; its extension picks the format", OPTION_OUTPUT },
+        { "watch", 'w', NULL, "Write again at every heartbeat, until interrupted", OPTION_WATCH },
+        { "delay", 'd', "SECONDS", "The heartbeat of --watch (1)", OPTION_DELAY },
+        {},
+};
+
+static const Usage usage = {
+        .synopsis = "dump [FORMAT] [OPTION]...",
+        .description = "Writes the selected samples for scripts and other tools.\n",
+        .examples = "cpuprof dump --json | jq '.processes[0]'\n"
+                    "cpuprof dump --events --last 5s | jq '[.[].comm] | unique'\n"
+                    "cpuprof dump --folded --unit postgresql | flamegraph.pl > postgres.svg\n"
+                    "cpuprof dump -o incident.cpuprof     save the window, to read with -i\n"
+                    "cpuprof dump --watch -o now.json     keep the last minute in a file\n",
+};
+
+typedef struct Settings {
+        Source source;
+        const Format *format;
+        const char *output;
+        bool watch;
+        uint64_t delay_ns;
+} Settings;
+
+typedef ARRAY(Option) Options;
+
+static Options format_options(void) {
+        Options list = {};
+
+        for (const Format *format = formats; format->name; format++)
+                array_push(&list,
+                           (Option){ .name = format->name, .help = format->help, .id = (int) (format - formats) });
+        array_push(&list, (Option){});
+        return list;
+}
+
+static int take_format(void *userdata, int id, const char *argument, Error *error) {
+        Settings *settings = userdata;
+
+        if (settings->format && settings->format != &formats[id])
+                return error_set(error, EINVAL, "usage", "give one format only; --%s came first",
+                                 settings->format->name);
+        settings->format = &formats[id];
+        return 0;
+}
+
+static int take_option(void *userdata, int id, const char *argument, Error *error) {
+        Settings *settings = userdata;
+
+        if (id == OPTION_DELAY)
+                return option_duration(argument, DELAY_MIN_NS, &settings->delay_ns, error);
+        if (id == OPTION_OUTPUT)
+                settings->output = argument;
+        else
+                settings->watch = true;
+        return 0;
+}
+
+static void settings_deinit(Settings *settings) {
+        source_deinit(&settings->source);
+}
+
+static EventId choose_event(const Format *format, Profile *profile) {
+        uint32_t n_events = profile_end(profile, ROW_EVENT) - 1;
+
+        if (n_events > 1 && !format->has_all_events) {
+                _cleanup_free_ char *message = string_format("of the %u events, only %s is shown", n_events,
+                                                             profile_string(profile, profile_event(profile, 1)->name));
+
+                profile_warn(profile, "more-events", message, "choose another with --event");
+        }
+        return n_events > 0 ? 1 : 0;
+}
+
+/* Returns the exit status. */
+static int write_profile(const Settings *settings, Profile *profile, bool warn, bool *ret_reader_gone) {
+        EventId event = choose_event(settings->format, profile);
+        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source.query);
+        int status = warnings_status(&warnings, settings->source.strict);
+        _cleanup_(output_deinit) Output output = {};
+        Error error;
+
+        if (output_open(&output, settings->output, &error) < 0 ||
+            settings->format->write(&(Dump){ profile, event, &settings->source, &warnings }, output.file, &error) < 0 ||
+            output_commit(&output, &error) < 0)
+                return command_fail(&error);
+
+        *ret_reader_gone = output.reader_gone;
+        if (status != EXIT_SUCCESS || (warn && !output.reader_gone))
+                warnings_print(&warnings,
+                               settings->format->write == format_write_json ? SEVERITY_MISSING : SEVERITY_NOTE);
+        return status;
+}
+
+static int dump_once(const Settings *settings, const Endpoint *endpoint) {
+        _cleanup_(profile_freep) Profile *profile = NULL;
+        bool reader_gone;
+        Error error;
+
+        if (source_load(&settings->source, endpoint, &profile, &error) < 0)
+                return command_fail(&error);
+        return write_profile(settings, profile, true, &reader_gone);
+}
+
+/* The connection is kept, as a daemon that samples on demand stops when its last client leaves. */
+static int fetch_again(const Source *source, const Endpoint *endpoint, Connection **connection, Profile **ret_profile,
+                       Error *error) {
+        int r = *connection ? 0 : connection_open(endpoint, 0, connection, error);
+
+        if (r == 0)
+                r = source_fetch(source, *connection, ret_profile, error);
+        if (r < 0)
+                connection_free(TAKE_PTR(*connection));
+        return r;
+}
+
+/* A file that is being replaced has no name, so ending at any moment leaves the last whole one. */
+static void end_watch(int number) {
+        _exit(EXIT_SUCCESS);
+}
+
+static void sleep_until(uint64_t time_ns) {
+        struct timespec time = { (time_t) (time_ns / NS_PER_SEC), (long) (time_ns % NS_PER_SEC) };
+
+        while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL) == EINTR)
+                continue;
+}
+
+static int dump_repeatedly(const Settings *settings, const Endpoint *endpoint) {
+        _cleanup_(connection_freep) Connection *connection = NULL;
+        bool reader_gone = false;
+
+        signal(SIGINT, end_watch);
+        signal(SIGTERM, end_watch);
+        for (bool first = true;; first = false) {
+                uint64_t next_ns = clock_now_ns(CLOCK_MONOTONIC) + (settings->delay_ns ?: NS_PER_SEC);
+                _cleanup_(profile_freep) Profile *profile = NULL;
+                bool was_connected = connection;
+                Error error;
+
+                if (fetch_again(&settings->source, endpoint, &connection, &profile, &error) == 0) {
+                        int status = write_profile(settings, profile, first, &reader_gone);
+
+                        if (status != EXIT_SUCCESS || reader_gone)
+                                return status;
+                } else if (first || settings->source.strict)
+                        return command_fail(&error);
+                else if (was_connected)
+                        log_warning("%s; trying again at every heartbeat", error.message);
+
+                profile_free(TAKE_PTR(profile));
+                sleep_until(next_ns);
+        }
+}
+
+int command_dump(Endpoint *endpoint, int argc, char **argv) {
+        _cleanup_(settings_deinit) Settings settings = {};
+        _cleanup_(array_cleanup) Options format_list = format_options();
+        const OptionGroup groups[] = {
+                { "Formats", format_list.items, take_format, &settings },
+                { "Output", options, take_option, &settings },
+                source_options(&settings.source),
+                {},
+        };
+        int status;
+
+        if (options_parse(&usage, groups, endpoint, argc, argv, &status) < 0)
+                return status;
+
+        const Format *format = settings.format = settings.format ?: format_for_path(settings.output ?: "") ?: formats;
+        if (format->is_binary && !settings.output && isatty(STDOUT_FILENO))
+                return usage_error("dump", "--%s is not text; name a file with -o", format->name);
+        if (settings.watch && settings.source.input)
+                return usage_error("dump", "--watch follows the daemon, and cannot be used with -i");
+        if (settings.delay_ns && !settings.watch)
+                return usage_error("dump", "--delay needs --watch");
+
+        settings.source.query.detail |= format->detail;
+        settings.source.query.step_ns = format->step_ns;
+        settings.source.optional_detail = format->optional_detail;
+        return settings.watch ? dump_repeatedly(&settings, endpoint) : dump_once(&settings, endpoint);
+}

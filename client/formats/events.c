@@ -1,0 +1,26 @@
+#include "client/formats/format.h"
+#include "client/formats/json-parts.h"
+#include "client/timeline.h"
+
+static void write_event(JsonWriter *json, const Profile *profile, const Sample *sample) {
+        json_begin_object(json);
+        json_seconds(json_key(json, "time"), sample->time_ns);
+        json_uint(json_key(json, "cpu"), sample->cpu);
+        json_thread_members(json, profile, sample->thread);
+        json_string(json_key(json, "event"), profile_string(profile, profile_event(profile, sample->event)->name));
+        json_boolean(json_key(json, "complete"), !sample->cut);
+        json_stack_members(json, profile, sample);
+        json_end_object(json);
+}
+
+int format_write_events(const Dump *dump, FILE *file, Error *error) {
+        _cleanup_(array_cleanup) Timeline timeline = timeline_of(dump->profile);
+        JsonWriter json = { file, .inline_depth = 2 };
+
+        json_begin_array(&json);
+        ARRAY_FOREACH(sample, &timeline)
+                for (uint64_t i = 0; i < (*sample)->count && !ferror(file); i++)
+                        write_event(&json, dump->profile, *sample);
+        json_end_array(&json);
+        return 0;
+}

@@ -1,0 +1,30 @@
+#include "client/formats/format.h"
+
+#include <strings.h>
+
+const Format formats[] = {
+        { "json", "Totals, processes, functions and stacks (the default)", ".json", format_write_json },
+        { "events", "A JSON array with every sample, oldest first", ".events .events.json", format_write_events,
+          .detail = DETAIL_TIME | DETAIL_CPU, .has_all_events = true },
+        { "folded", "A line for each stack, for flame graph tools", ".folded .collapsed", format_write_folded },
+        { "cpuprof", "A saved profile, which every command reads with -i", ".cpuprof", format_write_saved,
+          .optional_detail = DETAIL_ALL, .step_ns = 1, .is_binary = true, .has_all_events = true },
+        {},
+};
+
+const Format *format_for_path(const char *path) {
+        size_t n_path = strlen(path), n_best = 0;
+        const Format *best = NULL;
+
+        for (const Format *format = formats; format->name; format++)
+                for (const char *extension = format->extensions; *extension;) {
+                        size_t n = strcspn(extension, " ");
+
+                        if (n > n_best && n <= n_path && strncasecmp(path + n_path - n, extension, n) == 0) {
+                                best = format;
+                                n_best = n;
+                        }
+                        extension += n + (extension[n] == ' ');
+                }
+        return best;
+}

@@ -1,0 +1,54 @@
+#include "client/formats/json-parts.h"
+
+#include "proto/base/memory.h"
+
+void json_profile_header(JsonWriter *json, const Profile *profile) {
+        uint64_t covered_ns = 0;
+
+        ARRAY_FOREACH(span, &profile->spans)
+                covered_ns += span->covered_ns;
+
+        json_uint(json_key(json, "version"), JSON_VERSION);
+        json_string(json_key(json, "host"), profile_string(profile, profile->host));
+        json_begin_object(json_key(json, "window"));
+        json_seconds(json_key(json, "start"), profile->start_ns);
+        json_seconds(json_key(json, "end"), profile->end_ns);
+        json_seconds(json_key(json, "seconds"), profile->end_ns - profile->start_ns);
+        json_seconds(json_key(json, "covered_seconds"), covered_ns);
+        json_seconds(json_key(json, "resolution_seconds"), profile->resolution_ns);
+        json_end_object(json);
+}
+
+void json_thread_members(JsonWriter *json, const Profile *profile, ThreadId thread) {
+        json_uint(json_key(json, "pid"), profile_thread_process(profile, thread)->pid);
+        json_uint(json_key(json, "tid"), profile_thread(profile, thread)->tid);
+        json_string(json_key(json, "comm"), profile_string(profile, profile_thread(profile, thread)->comm));
+}
+
+void json_stack(JsonWriter *json, const Profile *profile, StackId id) {
+        Stack stack = profile_stack(profile, id);
+
+        json_begin_array(json);
+        for (size_t i = 0; i < stack.n; i++)
+                json_string(json, profile_frame_name(profile, stack.frames[i]));
+        json_end_array(json);
+}
+
+static void json_lines(JsonWriter *json, const Profile *profile, Stack stack) {
+        json_begin_array(json);
+        for (size_t i = 0; i < stack.n; i++) {
+                const Frame *frame = profile_frame(profile, stack.frames[i]);
+                _cleanup_free_ char *place =
+                        frame->file ? string_format("%s:%u", profile_string(profile, frame->file), frame->line) : NULL;
+
+                json_string(json, place);
+        }
+        json_end_array(json);
+}
+
+void json_stack_members(JsonWriter *json, const Profile *profile, const Sample *sample) {
+        json_stack(json_key(json, "kernel_syms"), profile, sample->kernel_stack);
+        json_stack(json_key(json, "user_syms"), profile, sample->user_stack);
+        if (profile->detail & DETAIL_LINES)
+                json_lines(json_key(json, "user_lines"), profile, profile_stack(profile, sample->user_stack));
+}

@@ -1,0 +1,248 @@
+/* `dump --json`. Scripts rely on these keys: add, but never rename. */
+#include "client/cost.h"
+#include "client/formats/format.h"
+#include "client/formats/json-parts.h"
+
+/* The samples that one row of a list stands for. */
+typedef struct Group {
+        const Sample *first;
+        Cost cost;
+        uint64_t kernel;
+} Group;
+
+typedef ARRAY(Group) Groups;
+
+typedef struct GroupKey {
+        uint64_t words[4];
+} GroupKey;
+
+typedef struct Writer {
+        JsonWriter json;
+        const Profile *profile;
+        EventId event;
+        Scale scale;
+} Writer;
+
+/* A process that changes its owner or cgroup stays one row; one that runs another program starts a new one. */
+static GroupKey process_key(const Profile *profile, const Sample *sample) {
+        const Process *process = profile_thread_process(profile, sample->thread);
+
+        return (GroupKey){ { process->pid, process->start_ns, process->name } };
+}
+
+static GroupKey thread_key(const Profile *profile, const Sample *sample) {
+        const Process *process = profile_thread_process(profile, sample->thread);
+        const Thread *thread = profile_thread(profile, sample->thread);
+
+        return (GroupKey){ { process->pid, process->start_ns, thread->tid, thread->comm } };
+}
+
+static GroupKey stack_key(const Profile *profile, const Sample *sample) {
+        return (GroupKey){ { sample->thread, sample->kernel_stack, sample->user_stack, sample->cut } };
+}
+
+static int compare_groups(const void *left, const void *right) {
+        const Group *a = left, *b = right;
+
+        return cost_compare(a->cost, b->cost) ?: COMPARE(a->first, b->first);
+}
+
+static void write_groups(Writer *writer, const char *name, GroupKey (*key_of)(const Profile *, const Sample *),
+                         void (*write_members)(Writer *, const Group *)) {
+        _cleanup_(table_deinit) Table positions = TABLE_INIT(GroupKey, size_t);
+        _cleanup_(array_cleanup) Groups groups = {};
+
+        ARRAY_FOREACH(sample, &writer->profile->samples) {
+                if (sample->event != writer->event)
+                        continue;
+
+                GroupKey key = key_of(writer->profile, sample);
+                size_t *position = table_put(&positions, &key);
+                if (!*position) {
+                        array_push(&groups, (Group){ sample });
+                        *position = groups.n;
+                }
+                cost_add(&groups.items[*position - 1].cost, sample);
+                groups.items[*position - 1].kernel += sample->kernel_stack ? sample->count : 0;
+        }
+        array_sort(&groups, compare_groups);
+
+        json_begin_array(json_key(&writer->json, name));
+        ARRAY_FOREACH(group, &groups) {
+                json_begin_object(&writer->json);
+                write_members(writer, group);
+                json_end_object(&writer->json);
+        }
+        json_end_array(&writer->json);
+}
+
+static void write_text(Writer *writer, const char *key, StringId text) {
+        json_string(json_key(&writer->json, key), profile_string(writer->profile, text));
+}
+
+/* CPU time is told by the counts and by "cores"; other events need their amounts. */
+static void write_value(Writer *writer, const char *key, Cost cost) {
+        if (!writer->scale.is_time)
+                json_uint(json_key(&writer->json, key), cost.value);
+}
+
+static void write_usage(Writer *writer, const Group *group) {
+        JsonWriter *json = &writer->json;
+
+        json_boolean(json_key(json, "kernel_thread"),
+                     profile_thread_process(writer->profile, group->first->thread)->kernel_thread);
+        json_uint(json_key(json, "user"), group->cost.samples - group->kernel);
+        json_uint(json_key(json, "kernel"), group->kernel);
+        json_double(json_key(json, "cores"), scale_cores(&writer->scale, group->cost));
+        write_value(writer, "value", group->cost);
+}
+
+static void write_process(Writer *writer, const Group *group) {
+        const Process *process = profile_thread_process(writer->profile, group->first->thread);
+        JsonWriter *json = &writer->json;
+
+        json_uint(json_key(json, "pid"), process->pid);
+        json_uint(json_key(json, "ppid"), process->ppid);
+        json_uint(json_key(json, "uid"), process->uid);
+        write_text(writer, "process", process->name);
+        write_text(writer, "executable", process->executable);
+        write_text(writer, "cmdline", process->cmdline);
+        write_text(writer, "unit", process->unit);
+        write_text(writer, "cgroup", process->cgroup);
+        write_text(writer, "container", process->container);
+        write_usage(writer, group);
+}
+
+static void write_thread(Writer *writer, const Group *group) {
+        json_thread_members(&writer->json, writer->profile, group->first->thread);
+        write_usage(writer, group);
+}
+
+static void write_stack(Writer *writer, const Group *group) {
+        JsonWriter *json = &writer->json;
+
+        json_thread_members(json, writer->profile, group->first->thread);
+        json_uint(json_key(json, "count"), group->cost.samples);
+        write_value(writer, "value", group->cost);
+        json_boolean(json_key(json, "complete"), !group->first->cut);
+        if (group->first->cut)
+                write_text(writer, "reason", group->first->cut);
+        json_stack_members(json, writer->profile, group->first);
+}
+
+static void write_symbols(Writer *writer) {
+        _cleanup_(array_cleanup) SymbolCosts costs = symbol_costs(writer->profile, writer->event);
+        JsonWriter *json = &writer->json;
+
+        json_begin_array(json_key(json, "symbols"));
+        ARRAY_FOREACH(cost, &costs) {
+                const Symbol *symbol = profile_symbol(writer->profile, cost->symbol);
+                const Module *module = profile_module(writer->profile, symbol->module);
+
+                json_begin_object(json);
+                write_text(writer, "symbol", symbol->name);
+                write_text(writer, "module", module->name);
+                json_boolean(json_key(json, "in_kernel"), module->kind == MODULE_KERNEL);
+                json_uint(json_key(json, "self"), cost->self.samples);
+                json_uint(json_key(json, "total"), cost->total.samples);
+                write_value(writer, "self_value", cost->self);
+                write_value(writer, "total_value", cost->total);
+                if (symbol->unnamed)
+                        write_text(writer, "reason", symbol->unnamed);
+                json_end_object(json);
+        }
+        json_end_array(json);
+}
+
+static int compare_cpus(const void *a, const void *b) {
+        return COMPARE(((const CpuTotal *) a)->cpu, ((const CpuTotal *) b)->cpu);
+}
+
+static void write_cpus(Writer *writer) {
+        _cleanup_(profile_freep) Profile *sums = profile_new(0);
+        JsonWriter *json = &writer->json;
+
+        ARRAY_FOREACH(total, &writer->profile->cpus) {
+                CpuTotal timeless = *total;
+
+                timeless.time_ns = 0;
+                if (total->event == writer->event)
+                        profile_add_cpu(sums, &timeless);
+        }
+        array_sort(&sums->cpus, compare_cpus);
+
+        json_begin_array(json_key(json, "cpus"));
+        ARRAY_FOREACH(total, &sums->cpus) {
+                json_begin_object(json);
+                if (total->cpu == PROFILE_CPU_ANY)
+                        json_null(json_key(json, "cpu"));
+                else
+                        json_uint(json_key(json, "cpu"), total->cpu);
+                json_uint(json_key(json, "user"), total->user);
+                json_uint(json_key(json, "kernel"), total->kernel);
+                json_uint(json_key(json, "idle"), total->idle);
+                json_uint(json_key(json, "hidden"), total->hidden);
+                json_end_object(json);
+        }
+        json_end_array(json);
+}
+
+static void write_totals(JsonWriter *json, const ProfileTotals *totals) {
+        json_begin_object(json_key(json, "samples"));
+        json_uint(json_key(json, "total"), totals->user + totals->kernel + totals->idle + totals->hidden);
+        json_uint(json_key(json, "user"), totals->user);
+        json_uint(json_key(json, "kernel"), totals->kernel);
+        json_uint(json_key(json, "idle"), totals->idle);
+        json_uint(json_key(json, "hidden"), totals->hidden);
+        json_uint(json_key(json, "lost"), totals->lost);
+        json_uint(json_key(json, "incomplete"), totals->incomplete);
+        json_end_object(json);
+
+        json_begin_object(json_key(json, "losses"));
+        for (Loss loss = 0; loss < LOSS_MAX; loss++)
+                json_uint(json_key(json, loss_name(loss)), totals->span.lost[loss]);
+        json_end_object(json);
+}
+
+/* Means over the time sampled; null if there was none. */
+static void write_machine(JsonWriter *json, const Span *span) {
+        double covered_ns = (double) span->covered_ns;
+
+        json_begin_object(json_key(json, "system"));
+        json_double(json_key(json, "load"), (double) span->load_ns / covered_ns);
+        json_double(json_key(json, "runnable"), (double) span->runnable_ns / covered_ns);
+        json_double(json_key(json, "uninterruptible"), (double) span->uninterruptible_ns / covered_ns);
+        json_double(json_key(json, "iowait_cores"), (double) span->iowait_ns / covered_ns);
+        json_double(json_key(json, "steal_cores"), (double) span->steal_ns / covered_ns);
+        json_begin_object(json_key(json, "pressure_percent"));
+        json_double(json_key(json, "cpu"), 100 * (double) span->pressure_cpu_ns / covered_ns);
+        json_double(json_key(json, "memory"), 100 * (double) span->pressure_memory_ns / covered_ns);
+        json_double(json_key(json, "io"), 100 * (double) span->pressure_io_ns / covered_ns);
+        json_end_object(json);
+        json_seconds(json_key(json, "throttled_seconds"), span->throttled_ns);
+        json_end_object(json);
+}
+
+int format_write_json(const Dump *dump, FILE *file, Error *error) {
+        const Profile *profile = dump->profile;
+        Writer writer = { { file }, profile, dump->event, scale_of(profile, dump->event) };
+        ProfileTotals totals = profile_totals(profile, dump->event);
+        JsonWriter *json = &writer.json;
+
+        json_begin_object(json);
+        json_profile_header(json, profile);
+        json_string(json_key(json, "event"), writer.scale.event);
+        json_uint(json_key(json, "frequency"), profile_event(profile, dump->event)->frequency);
+        json_uint(json_key(json, "period"), profile_event(profile, dump->event)->period);
+        json_string(json_key(json, "value_unit"), writer.scale.unit);
+        write_totals(json, &totals);
+        write_machine(json, &totals.span);
+        write_cpus(&writer);
+        write_groups(&writer, "processes", process_key, write_process);
+        write_groups(&writer, "threads", thread_key, write_thread);
+        write_symbols(&writer);
+        write_groups(&writer, "stacks", stack_key, write_stack);
+        warnings_write_json(dump->warnings, json_key(json, "warnings"));
+        json_end_object(json);
+        return 0;
+}

@@ -1,0 +1,12 @@
+#include "client/formats/format.h"
+#include "proto/archive.h"
+
+int format_write_saved(const Dump *dump, FILE *file, Error *error) {
+        _cleanup_(array_cleanup) Bytes bytes = {};
+
+        archive_begin(&bytes, NULL);
+        archive_add(&bytes, dump->profile);
+        archive_end(&bytes);
+        fwrite(bytes.items, 1, bytes.n, file);
+        return 0;
+}
