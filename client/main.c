@@ -12,6 +12,8 @@
 /* In the order of the help: top, dump, report, locks, offcpu, record, stat, script, annotate, list, diff, dict. */
 static const Command commands[] = {
         { "dump", "Write a profile as JSON, folded stacks or another format", command_dump },
+        { "report", "List the hottest functions, their callers, or a time series", command_report },
+        { "script", "Print every sample, as perf script does", command_script },
         { "status", "Show what the daemon is doing and what it holds", command_status },
         { "bridge", NULL, command_bridge },
         {},

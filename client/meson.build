@@ -1,8 +1,11 @@
 client_sources = files(
+  'call-tree.c',
   'child.c',
   'command.c',
   'commands/bridge.c',
   'commands/dump.c',
+  'commands/report.c',
+  'commands/script.c',
   'commands/status.c',
   'completion.c',
   'connection.c',
@@ -28,6 +31,7 @@ client_libraries = [proto, dependency('json-c'), cc.find_library('m')]
 # Each adds to the two lists above.
 subdir('dictionary')
 subdir('diff')
+subdir('report')
 
 # Everything but main(), so that tests and fuzzers can link it.
 client_core = declare_dependency(

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proto/base/array.h"
+#include "proto/base/memory.h"
 
 size_t text_decode(const char *text, size_t size, uint32_t *ret_character) {
         static const uint32_t shortest[] = { 0, 1, 0x80, 0x800, 0x10000 };
@@ -79,6 +80,19 @@ const char *text_printable(const char *text, char *buffer, size_t size) {
         }
         buffer[used] = 0;
         return buffer;
+}
+
+size_t text_print(const char *text, FILE *file) {
+        size_t size = 4 * strlen(text) + 1, n = 0; /* an escape is at most four times as long as its bytes */
+        char *printable = memory_resize(NULL, size, 1);
+
+        text_printable(text, printable, size);
+        if (file)
+                fputs(printable, file);
+        for (const char *c = printable; *c; c++)
+                n += (*c & 0xc0) != 0x80;
+        free(printable);
+        return n;
 }
 
 const char *text_after(const char *text, const char *prefix) {

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 /* Returns the length of the UTF-8 character at `text`, or 0 if it is malformed or NUL. */
 size_t text_decode(const char *text, size_t size, uint32_t *ret_character);
@@ -14,6 +15,8 @@ char *text_repair(const char *text, size_t size);
 /* Writes `text` so that a terminal only shows it: malformed bytes, control characters and the characters that reorder
  * or break lines become \xNN or \uNNNN. Cuts at a whole character to fit `size`, and returns `buffer`. */
 const char *text_printable(const char *text, char *buffer, size_t size);
+/* Writes the whole of that to `file`, unless it is NULL, and returns the number of characters. */
+size_t text_print(const char *text, FILE *file);
 
 /* What follows `prefix`, or NULL. */
 const char *text_after(const char *text, const char *prefix);

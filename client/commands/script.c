@@ -1,0 +1,148 @@
+/* The layout is that of `perf script` for samples with call graphs, which many tools parse:
+ *
+ *     xz    4242 [001] 1772359200.010101:   10101010 cpu-clock:
+ *                         7a43 lzma_code+0x12 (/usr/lib/liblzma.so.5)
+ */
+#include <inttypes.h>
+
+#include "client/output.h"
+#include "client/timeline.h"
+#include "client/warnings.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
+
+enum {
+        OPTION_FIELDS,
+        OPTION_NANOSECONDS,
+        OPTION_OUTPUT
+};
+
+static const Option options[] = {
+        { "fields", 'F', "+pid", "Print PID/TID, not the TID alone", OPTION_FIELDS, "+pid" },
+        { "ns", 0, NULL, "Print times to the nanosecond", OPTION_NANOSECONDS },
+        { "output", 'o', "FILE", "Write to FILE", OPTION_OUTPUT },
+        {},
+};
+
+static const Usage usage = {
+        .synopsis = "script [OPTION]...",
+        .description = "Prints every sample with its stack, oldest first, as 'perf script' does.\n",
+        .examples = "cpuprof script --last 10s | stackcollapse-perf.pl | flamegraph.pl > cpu.svg\n"
+                    "cpuprof script -i profile.cpuprof -F +pid > for-firefox-profiler.txt\n",
+};
+
+typedef struct Settings {
+        Source source;
+        const char *output;
+        bool with_pid, nanoseconds;
+} Settings;
+
+static int take_option(void *userdata, int id, const char *argument, Error *error) {
+        Settings *settings = userdata;
+
+        if (id == OPTION_FIELDS && strcmp(argument, "+pid") != 0)
+                return error_set(error, EINVAL, "usage",
+                                 "only +pid is known; for other fields, use jq on 'cpuprof dump --events'");
+        if (id == OPTION_OUTPUT)
+                settings->output = argument;
+        settings->with_pid |= id == OPTION_FIELDS;
+        settings->nanoseconds |= id == OPTION_NANOSECONDS;
+        return 0;
+}
+
+static void settings_deinit(Settings *settings) {
+        source_deinit(&settings->source);
+}
+
+static const char *frame_module(const Profile *profile, const Frame *frame) {
+        const Module *module = profile_module(profile, profile_symbol(profile, frame->symbol)->module);
+
+        if (frame->inlined)
+                return "inlined";
+        /* By this name, tools tell the kernel's frames, those of its modules too. */
+        if (module->kind == MODULE_KERNEL)
+                return "[kernel.kallsyms]";
+        return module->name ? profile_string(profile, module->path ?: module->name) : "[unknown]";
+}
+
+static void print_stack(const Profile *profile, StackId id, FILE *file) {
+        Stack stack = profile_stack(profile, id);
+
+        for (size_t i = 0; i < stack.n; i++) {
+                const Frame *frame = profile_frame(profile, stack.frames[i]);
+                const Symbol *symbol = profile_symbol(profile, frame->symbol);
+                uint64_t distance = frame->offset - MIN(symbol->offset, frame->offset);
+
+                fprintf(file, "\t%16" PRIx64 " ", symbol->address + distance);
+                text_print(symbol->name ? profile_string(profile, symbol->name) : "[unknown]", file);
+                fprintf(file, "+0x%" PRIx64 " (", distance);
+                text_print(frame_module(profile, frame), file);
+                fputs(")\n", file);
+                if (frame->file) {
+                        fputs("  ", file);
+                        text_print(profile_string(profile, frame->file), file);
+                        fprintf(file, ":%u\n", frame->line);
+                }
+        }
+}
+
+static void print_sample(const Settings *settings, const Profile *profile, const Sample *sample, FILE *file) {
+        const Thread *thread = profile_thread(profile, sample->thread);
+        const char *comm = profile_string(profile, thread->comm);
+        uint64_t fraction_ns = sample->time_ns % NS_PER_SEC;
+
+        /* A line that starts with a space would be read as a frame, and one with # as a comment. */
+        if (strchr(" #", *comm))
+                fputc('_', file);
+        text_print(comm, file);
+        if (settings->with_pid)
+                fprintf(file, " %7u/%-7u", profile_process(profile, thread->process)->pid, thread->tid);
+        else
+                fprintf(file, " %7u", thread->tid);
+        fprintf(file, " [%03u] %" PRIu64 ".%0*" PRIu64 ": %10" PRIu64 " ", sample->cpu, sample->time_ns / NS_PER_SEC,
+                settings->nanoseconds ? 9 : 6, settings->nanoseconds ? fraction_ns : fraction_ns / NS_PER_USEC,
+                sample->value / sample->count);
+        text_print(profile_string(profile, profile_event(profile, sample->event)->name), file);
+        fputs(": \n", file);
+
+        print_stack(profile, sample->kernel_stack, file);
+        print_stack(profile, sample->user_stack, file);
+        fputc('\n', file);
+}
+
+static int print_samples(const Settings *settings, const Profile *profile) {
+        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source.query);
+        _cleanup_(array_cleanup) Timeline timeline = timeline_of(profile);
+        _cleanup_(output_deinit) Output output = {};
+        int status = warnings_status(&warnings, settings->source.strict);
+        Error error;
+
+        if (output_open(&output, settings->output, &error) < 0)
+                return command_fail(&error);
+        ARRAY_FOREACH(sample, &timeline)
+                for (uint64_t i = 0; i < (*sample)->count && !ferror(output.file); i++)
+                        print_sample(settings, profile, *sample, output.file);
+        if (output_commit(&output, &error) < 0)
+                return command_fail(&error);
+
+        if (status != EXIT_SUCCESS || !output.reader_gone)
+                warnings_print(&warnings, SEVERITY_NOTE);
+        return status;
+}
+
+int command_script(Endpoint *endpoint, int argc, char **argv) {
+        _cleanup_(settings_deinit)
+                Settings settings = { .source.query.detail = DETAIL_TIME | DETAIL_CPU | DETAIL_ADDRESSES };
+        const OptionGroup groups[] = { { "Output", options, take_option, &settings },
+                                       source_options(&settings.source),
+                                       {} };
+        _cleanup_(profile_freep) Profile *profile = NULL;
+        Error error;
+        int status;
+
+        if (options_parse(&usage, groups, endpoint, argc, argv, &status) < 0)
+                return status;
+        if (source_load(&settings.source, endpoint, &profile, &error) < 0)
+                return command_fail(&error);
+        return print_samples(&settings, profile);
+}

@@ -1,0 +1,252 @@
+#include <inttypes.h>
+
+#include "client/report/print.h"
+#include "client/times.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
+
+#define KEY_WIDTH_MAX 40 /* a longer value pushes the rest of its line along */
+#define BAR_WIDTH 20
+#define GRAPH_MARGIN 10
+
+typedef struct Printer {
+        const Report *report;
+        const Layout *layout;
+        const Profile *profile;
+        FILE *file;
+        int widths[SORT_KEYS_MAX];
+        bool has_children;
+        double peak_rate; /* of a series */
+} Printer;
+
+static bool has_filters(const Query *query) {
+        for (Filter filter = 0; filter < FILTER_MAX; filter++)
+                if (query->terms[filter].n > 0)
+                        return true;
+        return query->kernel_only || query->user_only;
+}
+
+static void print_selection(const Query *query, FILE *file) {
+        if (!has_filters(query))
+                return;
+        fputs("# Only:  ", file);
+        for (Filter filter = 0; filter < FILTER_MAX; filter++)
+                ARRAY_FOREACH(term, &query->terms[filter]) {
+                        if (term == query->terms[filter].items)
+                                fprintf(file, " %s=", filter_name(filter));
+                        else
+                                fputc(',', file);
+                        if (term->text)
+                                text_print(term->text, file);
+                        else
+                                fprintf(file, "%u", term->number);
+                }
+        fprintf(file, "%s%s\n", query->kernel_only ? " kernel code" : "", query->user_only ? " user code" : "");
+}
+
+static void print_heading(const Profile *profile, const Source *source, FILE *file) {
+        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
+        ProfileTotals totals = profile_totals(profile, 0);
+
+        fputs("# Source: ", file);
+        text_print(source->input ?: "the live daemon", file);
+        fputs(source->input ? ", saved on " : " on ", file);
+        text_print(profile_string(profile, profile->host), file);
+        fprintf(file, "\n# Range:  %s to %s, %.1f s sampled", time_format(profile->start_ns, start),
+                time_format(profile->end_ns, end), ns_to_seconds(totals.span.covered_ns));
+        if (profile->resolution_ns)
+                fprintf(file, ", at a resolution of %.3g s", ns_to_seconds(profile->resolution_ns));
+        fputc('\n', file);
+        print_selection(&source->query, file);
+        if (totals.hidden || totals.lost || totals.incomplete)
+                fprintf(file,
+                        "# Lacks:  %" PRIu64 " samples of other users, %" PRIu64 " lost, %" PRIu64
+                        " with a cut stack\n",
+                        totals.hidden, totals.lost, totals.incomplete);
+}
+
+static void print_event(const Printer *printer, const Section *section) {
+        const Scale *scale = &section->scale;
+        char amount[AMOUNT_TEXT_MAX_BYTES];
+
+        fputs("#\n# Event:  ", printer->file);
+        text_print(scale->event, printer->file);
+        if (!printer->layout->every_ns) {
+                fprintf(printer->file, ", %" PRIu64 " samples, %s", scale->busy.samples,
+                        amount_format(scale->busy.value, scale->unit, amount));
+                if (scale->is_time)
+                        fprintf(printer->file, " of CPU time, %.2f cores", scale_cores(scale, scale->busy));
+        }
+        fputs("\n\n", printer->file);
+}
+
+static const char *amount_heading(const Scale *scale) {
+        return scale->is_time ? "CPU%" : strcmp(scale->unit, "bytes") == 0 ? "Bytes" : "Events";
+}
+
+static void print_amount(const Printer *printer, const Scale *scale, Cost cost) {
+        char amount[AMOUNT_TEXT_MAX_BYTES];
+
+        if (scale->is_time)
+                fprintf(printer->file, " %7.1f", 100 * scale_cores(scale, cost));
+        else
+                fprintf(printer->file, " %12s", amount_format(cost.value, scale->unit, amount));
+}
+
+static int amount_width(const Scale *scale) {
+        return scale->is_time ? 7 : 12;
+}
+
+static const char *cell_text(const Printer *printer, const Row *row, size_t column, char buffer[static 16]) {
+        if (!printer->layout->keys.items[column]->is_number)
+                return row->values[column] ? profile_string(printer->profile, row->values[column]) : "-";
+        snprintf(buffer, 16, "%u", row->values[column]);
+        return buffer;
+}
+
+static void measure(Printer *printer) {
+        const SortKeys *keys = &printer->layout->keys;
+        char buffer[16];
+
+        for (size_t i = 0; i < keys->n; i++)
+                printer->widths[i] = (int) strlen(keys->items[i]->heading);
+        ARRAY_FOREACH(section, &printer->report->sections)
+                ARRAY_FOREACH(row, &section->rows)
+                        for (size_t i = 0; i < keys->n; i++)
+                                printer->widths[i] = CLAMP((int) text_print(cell_text(printer, row, i, buffer), NULL),
+                                                           printer->widths[i], KEY_WIDTH_MAX);
+}
+
+/* The headings if `row` is NULL. */
+static void print_keys(const Printer *printer, const Row *row) {
+        const SortKeys *keys = &printer->layout->keys;
+        int padding = 0;
+        char buffer[16];
+
+        for (size_t i = 0; i < keys->n; i++) {
+                const char *text = row ? cell_text(printer, row, i, buffer) : keys->items[i]->heading;
+
+                fprintf(printer->file, "  %*s", MAX(padding, 0), "");
+                padding = printer->widths[i] - (int) text_print(text, printer->file);
+        }
+        fputc('\n', printer->file);
+}
+
+static void print_columns(const Printer *printer, const Section *section) {
+        const char *ranked = printer->layout->children == CHILDREN_FIRST ? "Children" : "Self";
+        int margin = printer->layout->every_ns ? 20 : 0, width = amount_width(&section->scale);
+
+        if (printer->has_children)
+                fprintf(printer->file, "%*s%8s %9s %*s %8s\n", margin, "", "Self", "Children", width + 1, ranked,
+                        ranked);
+        fprintf(printer->file, "%-*s%8s", margin, margin ? "Time" : "", "Share");
+        if (printer->has_children)
+                fprintf(printer->file, " %9s ", "Share");
+        fprintf(printer->file, " %*s %8s", width, amount_heading(&section->scale), "Samples");
+        print_keys(printer, NULL);
+}
+
+static void print_time(const Printer *printer, const Section *section) {
+        char time[TIME_TEXT_MAX_BYTES];
+
+        if (printer->layout->every_ns)
+                fprintf(printer->file, "%-20s", time_format(section->span.start_ns, time));
+}
+
+static void print_rows(const Printer *printer, const Section *section) {
+        const Scale *scale = &section->scale;
+
+        ARRAY_FOREACH(row, &section->rows) {
+                print_time(printer, section);
+                fprintf(printer->file, "%7.2f%%", scale_percent(scale, printer->has_children ? row->self : row->rank));
+                if (printer->has_children)
+                        fprintf(printer->file, " %8.2f%% ", scale_percent(scale, row->total));
+                print_amount(printer, scale, row->rank);
+                fprintf(printer->file, " %8" PRIu64, row->rank.samples);
+                print_keys(printer, row);
+                if (row->graph) {
+                        report_print_graph(printer->report, scale, row->graph, GRAPH_MARGIN, printer->file);
+                        fputc('\n', printer->file);
+                }
+        }
+        if (section->n_left_out > 0 && !printer->layout->every_ns)
+                fprintf(printer->file, "# %zu more rows; see --limit and --percent-limit\n", section->n_left_out);
+}
+
+static void print_relation(const Printer *printer, const Section *section) {
+        Cost cost = printer->report->graphs.nodes.items[section->graph].cost;
+        bool callers = section->relation == RELATION_CALLERS;
+
+        fprintf(printer->file, "# %s of ", callers ? "Callers" : "Callees");
+        text_print(callers ? printer->layout->callers : printer->layout->callees, printer->file);
+        fprintf(printer->file, ", which is in %" PRIu64 " samples, a share of %.2f%%\n", cost.samples,
+                scale_percent(&section->scale, cost));
+        print_columns(printer, section);
+        print_rows(printer, section);
+
+        fputs("\n# All the way:\n", printer->file);
+        report_print_graph(printer->report, &section->scale, section->graph, 2, printer->file);
+        fputc('\n', printer->file);
+}
+
+static double rate_of(const Section *section) {
+        return (double) section->scale.busy.value / (double) (section->span.covered_ns ?: UINT64_MAX);
+}
+
+static void print_interval_columns(Printer *printer, const Section *first) {
+        printer->peak_rate = 0;
+        ARRAY_FOREACH(section, &printer->report->sections)
+                if (section->scale.event == first->scale.event)
+                        printer->peak_rate = MAX(printer->peak_rate, rate_of(section));
+        fprintf(printer->file, "%-20s %*s %8s %7s  %*s  %s\n", "Time", amount_width(&first->scale),
+                amount_heading(&first->scale), "Samples", "Kernel", BAR_WIDTH, "", "Hottest program");
+}
+
+static void print_interval(const Printer *printer, const Section *section) {
+        int bar = printer->peak_rate > 0 ? (int) (BAR_WIDTH * rate_of(section) / printer->peak_rate + 0.5) : 0;
+        uint64_t samples = section->scale.busy.samples;
+
+        print_time(printer, section);
+        print_amount(printer, &section->scale, section->scale.busy);
+        fprintf(printer->file, " %8" PRIu64 " %6.0f%%", samples,
+                100 * (double) section->kernel_samples / (double) (samples ?: 1));
+        if (section->rows.n > 0) {
+                fprintf(printer->file, "  %-*.*s  ", BAR_WIDTH, bar, "********************");
+                text_print(profile_string(printer->profile, section->rows.items[0].values[0]), printer->file);
+        }
+        fputc('\n', printer->file);
+}
+
+static void print_section(const Printer *printer, const Section *section) {
+        if (printer->layout->every_ns && section->span.covered_ns == 0) {
+                print_time(printer, section);
+                fprintf(printer->file, "    gap: nothing was sampled for %.0f s\n",
+                        ns_to_seconds(section->span.end_ns - section->span.start_ns));
+        } else if (printer->layout->totals_only)
+                print_interval(printer, section);
+        else if (section->relation != RELATION_NONE)
+                print_relation(printer, section);
+        else
+                print_rows(printer, section);
+}
+
+void report_print_text(const Report *report, const Source *source, FILE *file) {
+        const Layout *layout = report->layout;
+        Printer printer = { report, layout, report->profile, file };
+        const char *event = NULL;
+
+        printer.has_children = layout->children != CHILDREN_HIDDEN && sort_keys_have_frames(&layout->keys) &&
+                               !layout->callers && !layout->callees;
+        measure(&printer);
+        print_heading(report->profile, source, file);
+        ARRAY_FOREACH(section, &report->sections) {
+                if (TAKE(event, section->scale.event) != section->scale.event) {
+                        print_event(&printer, section);
+                        if (layout->totals_only)
+                                print_interval_columns(&printer, section);
+                        else if (section->relation == RELATION_NONE)
+                                print_columns(&printer, section);
+                }
+                print_section(&printer, section);
+        }
+}
