@@ -9,6 +9,7 @@ proto_sources = files(
   'base/table.c',
   'base/text.c',
   'archive.c',
+  'kernel.c',
   'matcher.c',
   'message.c',
   'profile-codec.c',
