@@ -36,6 +36,7 @@ subdir('bpf')
 subdir('daemon')
 subdir('client')
 subdir('systemd')
+subdir('data/completions')
 if get_option('tests')
   subdir('tests')
 endif

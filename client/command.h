@@ -31,6 +31,7 @@ typedef struct Command {
 int command_fail(const Error *error);
 
 int command_bridge(Endpoint *endpoint, int argc, char **argv);
+int command_doctor(Endpoint *endpoint, int argc, char **argv);
 int command_dump(Endpoint *endpoint, int argc, char **argv);
 int command_report(Endpoint *endpoint, int argc, char **argv);
 int command_script(Endpoint *endpoint, int argc, char **argv);

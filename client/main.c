@@ -15,6 +15,7 @@ static const Command commands[] = {
         { "report", "List the hottest functions, their callers, or a time series", command_report },
         { "script", "Print every sample, as perf script does", command_script },
         { "status", "Show what the daemon is doing and what it holds", command_status },
+        { "doctor", "Check the kernel and the daemon, and say how to fix what is wrong", command_doctor },
         { "bridge", NULL, command_bridge },
         {},
 };

@@ -19,6 +19,7 @@ client_sources = files(
   'json-writer.c',
   'options.c',
   'output.c',
+  'shell.c',
   'source-options.c',
   'source.c',
   'timeline.c',
@@ -31,6 +32,7 @@ client_libraries = [proto, dependency('json-c'), cc.find_library('m')]
 # Each adds to the two lists above.
 subdir('dictionary')
 subdir('diff')
+subdir('doctor')
 subdir('report')
 
 # Everything but main(), so that tests and fuzzers can link it.

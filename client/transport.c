@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "client/shell.h"
 #include "proto/base/array.h"
 #include "proto/base/clock.h"
 #include "proto/base/macro.h"
@@ -96,20 +97,6 @@ int transport_open_local(const Endpoint *endpoint, bool may_start_daemon, Child 
                          "no daemon is running at %s; start it with 'sudo systemctl enable --now cpuprofd' or "
                          "'sudo cpuprofd', or run 'sudo cpuprof top', which needs none",
                          endpoint->socket);
-}
-
-/* ssh hands its command to a shell. */
-static char *shell_quote(const char *text) {
-        Bytes quoted = {};
-
-        array_push(&quoted, '\'');
-        for (; *text; text++)
-                if (*text == '\'')
-                        array_append(&quoted, "'\\''", 4);
-                else
-                        array_push(&quoted, *text);
-        array_append(&quoted, "'", 2);
-        return quoted.items;
 }
 
 /* Cuts ":PORT" off `host` and returns the port, or NULL. An IPv6 address has more colons, and no port. */

@@ -1,0 +1,1 @@
+client_sources += files('checks.c', 'daemon.c', 'doctor.c', 'machine.c')
