@@ -2,7 +2,7 @@
 
 _cpuprof_files() {
     compopt -o filenames 2>/dev/null
-    compgen -f -- "$1"
+    mapfile -t COMPREPLY < <(compgen -f -- "$1")
 }
 
 # Bash splits --sort=comm into three words. Fills the caller's `words` as if it had been --sort comm.
@@ -24,7 +24,7 @@ _cpuprof() {
 
     mapfile -t lines < <("${COMP_WORDS[0]/#\~/$HOME}" complete "${words[@]}" 2>/dev/null)
     case ${lines[0]-} in
-    :files) mapfile -t COMPREPLY < <(_cpuprof_files "$partial") ;;
+    :files) _cpuprof_files "$partial" ;;
     :users) mapfile -t COMPREPLY < <(compgen -u -- "$partial") ;;
     :hosts) mapfile -t COMPREPLY < <(compgen -A hostname -- "$partial") ;;
     :pids) mapfile -t COMPREPLY < <(cd /proc && compgen -d -X '*[!0-9]*' -- "$partial") ;;
@@ -37,7 +37,7 @@ _cpuprof() {
         if declare -F _command_offset >/dev/null; then
             _command_offset $((COMP_CWORD + 1 - ${lines[0]#* }))
         else
-            mapfile -t COMPREPLY < <(_cpuprof_files "$partial")
+            _cpuprof_files "$partial"
         fi
         ;;
     *) COMPREPLY=("${lines[@]%%$'\t'*}") ;;
@@ -50,9 +50,9 @@ _cpuprofd() {
     local partial=${words[-1]}
 
     if [[ $partial == -* ]]; then
-        mapfile -t COMPREPLY < <(compgen -W "$("${COMP_WORDS[0]/#\~/$HOME}" --help | grep -o -e '--[a-z-]*')" -- "$partial")
+        mapfile -t COMPREPLY < <("${COMP_WORDS[0]/#\~/$HOME}" --help | grep -o -e '--[a-z-]*' | grep -e "^$partial")
     else
-        mapfile -t COMPREPLY < <(_cpuprof_files "$partial")
+        _cpuprof_files "$partial"
     fi
 }
 

@@ -23,6 +23,10 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("kernel", [pytest.param(v, marks=pytest.mark.xdist_group(v)) for v in versions])
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.get_closest_marker("changes_boot") is not None)
+
+
 @pytest.fixture(scope="session")
 def package():
     packages = list(ROOT.glob("build-deb/cpuprof_*.deb"))
@@ -50,6 +54,9 @@ def guests(root, package, programs, tmp_path_factory):
 def vm(guests, kernel):
     """A Guest with the package installed and the service running."""
     guest = guests(kernel)
+    if guest.arguments:
+        guest.arguments = ""
+        guest.cut_power()
     if not guest.running:
         guest.boot()
     yield guest

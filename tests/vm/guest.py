@@ -9,6 +9,10 @@ CONFIG = "/etc/cpuprof/cpuprofd.conf"
 PATIENCE_SECONDS = 100
 
 
+def samples_in(dump, symbol):
+    return sum(row["total"] for row in dump["symbols"] if row["symbol"] == symbol)
+
+
 class Guest(Machine):
     """Its users are root, alice and bob. tests/programs/spin.c is on the PATH as `spin`."""
 
@@ -19,7 +23,7 @@ class Guest(Machine):
     def install(self, package, spin):
         self.put(spin, "/usr/local/bin/spin")
         self.put(package, "/root/cpuprof.deb")
-        self.check("dpkg -i cpuprof.deb && sync")
+        self.check("dpkg -i cpuprof.deb && { systemctl is-active cpuprofd || ! journalctl -u cpuprofd; } && sync")
 
     def afterwards(self, command):
         """Has root run this when the test ends, the last one first. A test leaves the guest as it found it."""
@@ -38,6 +42,10 @@ class Guest(Machine):
         saved = f"/root/cpuprofd.conf.{len(self._undo)}"
         self.afterwards(f"mv {saved} {CONFIG} && {command}")
         self.check(f"cp {CONFIG} {saved} && cat >{CONFIG} && sync && {command}", input=text)
+
+    def service(self, name):
+        """One of the properties that `systemctl show` has for the service."""
+        return self.check(f"systemctl show --value --property {name} cpuprofd").strip()
 
     def wait_for(self, command, **options):
         """Repeats a command until it succeeds, and returns what it then printed."""
