@@ -1,0 +1,146 @@
+cpuprof(1)
+
+# NAME
+
+cpuprof - show where the machine's CPU time goes
+
+# SYNOPSIS
+
+*cpuprof* [_OPTION_]... _COMMAND_ [_ARGUMENT_]...
+
+# DESCRIPTION
+
+*cpuprof* reads the samples that *cpuprofd*(8) takes all the time, or a saved
+profile. It needs no privileges. Root and the group *cpuprof* see every process;
+anyone else sees their own, and one *hidden* total for the rest.
+
+*CPU%* is 100 for each core, as in *htop*(1). *Share* is of the selection's busy
+samples, as in *perf*(1). Data goes to standard output, and all else to standard
+error.
+
+# COMMANDS
+
+*cpuprof* _COMMAND_ *--help* gives every option of a command, with examples.
+
+*top* [*--view* _NAME_] [*--delay* _SECONDS_] [*--once*]
+	The live viewer. Digits change the view, *?* lists the keys and *q* quits.
+	With no terminal, it prints one view once.
+
+*dump* [_FORMAT_] [*-o* _FILE_] [*--watch*]
+	Write a profile as *--json*, *--events*, *--folded*, *--pprof*, *--html* or
+	*--speedscope*, or as the extension of _FILE_ says.
+
+*report* [*--sort* _KEYS_] [*--callers* _SYM_] [*--callees* _SYM_] [*--every* _DURATION_] [*--json*]
+	Print a table of costs, a call graph or a time series.
+
+*locks* [*--json*] [*--duration* _DURATION_ | _COMMAND_...]
+	Show who waits for which lock, and who holds it.
+
+*offcpu* [*--json* | *--folded*] [*--duration* _DURATION_ | _COMMAND_...]
+	Show where threads wait.
+
+*record* [*-F* _HZ_] [*-e* _EVENTS_] [*-a* | *-p* _PID_] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
+	Record at a rate and with events of its own, into _profile.cpuprof_.
+
+*stat* [*-e* _EVENTS_] [*-r* _N_] [*-a* | *-p* _PID_] [*--json*] [*--duration* _DURATION_ | _COMMAND_...]
+	Count events.
+
+*script*
+	Print each sample, in the layout of *perf-script*(1).
+
+*annotate* _SYM_ [*--json*]
+	Show a function's instructions and source lines, each with its share.
+
+*list* [_KIND_]
+	List events, and mark those that work here.
+
+*diff* [*--json*] [*--fail-above* _PERCENT_] _A_ _B_
+	Compare two saved profiles, or two ranges such as 03:00..03:10.
+
+*dict* *show* _SYM_ | *search* _WORD_ | *collect*
+	Look up what a kernel function does, or list those that lack a description.
+
+*status* [*--json*]
+	Show what the daemon is doing and what it holds.
+
+*doctor* [*--json*] [*--symbols*]
+	Check the kernel and the daemon, and print the command that would fix each
+	problem. With *--symbols*, explain missing names and incomplete stacks.
+
+# GENERAL OPTIONS
+
+*--socket* _PATH_
+	The daemon's socket, instead of *$CPUPROF_SOCKET* or
+	/run/cpuprof/cpuprofd.sock.
+
+*--host* [_USER_@]_HOST_[:_PORT_]
+	Reach another machine's daemon through *ssh*(1). *cpuprof* must be installed
+	there.
+
+*--timeout* _DURATION_
+	How long to wait for the daemon; by default 10s.
+
+*-h*, *--help*, *--version*
+	Print the help or the version.
+
+# SELECTION
+
+Every command that reads a profile takes these. A repeated option means "or",
+and different ones "and".
+
+*-i*, *--input* _FILE_
+	A saved profile, instead of the daemon.
+
+*--last* _DURATION_, *--since* _TIME_, *--until* _TIME_
+	A range; by default the last minute. A _TIME_ is such as 03:00, "yesterday
+	14:30", "2026-03-01 03:00", -2h, "10 min ago" or @1772334000.
+
+*-p*, *--pid* _PID_, *--tid* _TID_, *--tree* _PID_
+	A process, a thread, or a process and its descendants, exited ones too.
+
+*--process* _NAME_, *--comm* _NAME_
+	A program by its file's whole name, or threads by theirs.
+
+*--user* _USER_, *--unit* _GLOB_, *--cgroup* _PATH_
+	A user, systemd units (.service is implied), or a cgroup and its children.
+
+*--cpu* _LIST_, *--dso* _NAME_, *--sym* _GLOB_, *--event* _NAME_
+	Samples on CPUs such as 0-3,8, in a module, with a function in their stack,
+	or of an event.
+
+*--kernel-only*, *--user-only*
+	Samples taken in the kernel, or in user code.
+
+*--strict*
+	Fail if nothing matches, or if there is a gap or a loss.
+
+# ENVIRONMENT
+
+*CPUPROF_SOCKET*
+	The daemon's socket.
+
+*NO_COLOR*
+	If set, no colour is used.
+
+# EXIT STATUS
+
+0 when done, 1 after a failure, 2 for wrong usage, and 3 when *diff* finds a
+regression. With a command to run, the command's own.
+
+# EXAMPLES
+
+What a service has just been doing:
+
+	cpuprof report --unit postgresql --last 10s
+
+A flame graph of last night's spike:
+
+	cpuprof dump --since 03:00 --until 03:10 -o night.html
+
+A command, from its first instruction:
+
+	cpuprof record make && cpuprof report -i profile.cpuprof
+
+# SEE ALSO
+
+*cpuprofd*(8), *perf*(1), and the manual in /usr/share/doc/cpuprof.
