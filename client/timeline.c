@@ -1,5 +1,16 @@
 #include "client/timeline.h"
 
+#define SAME_INSTANT_MAX 100
+
+int timeline_check(const Profile *profile, Error *error) {
+        ARRAY_FOREACH(sample, &profile->samples)
+                if (sample->count > SAME_INSTANT_MAX)
+                        return error_set(error, EBADMSG, "bad-profile",
+                                         "the profile is damaged: over %d samples claim the same nanosecond",
+                                         SAME_INSTANT_MAX);
+        return 0;
+}
+
 static int compare_times(const void *left, const void *right) {
         const Sample *a = *(const Sample *const *) left, *b = *(const Sample *const *) right;
 

@@ -88,7 +88,7 @@ void archive_begin(Bytes *bytes, const char *command) {
 }
 
 /* The samples from `first` to just before `end`. The piece that has the first sample also has the timeline. */
-static void add_piece(Bytes *bytes, const Profile *profile, size_t first, size_t end) {
+static void add_piece(Bytes *bytes, const Profile *profile, size_t first, size_t end, size_t part_max_bytes) {
         _cleanup_(profile_freep) Profile *piece = profile_new(profile->detail);
         Profile view = *profile;
 
@@ -97,21 +97,25 @@ static void add_piece(Bytes *bytes, const Profile *profile, size_t first, size_t
         if (first > 0)
                 view.cpus.n = view.spans.n = 0;
         profile_add(piece, &view, &(Query){ .step_ns = 1 });
-        archive_add(bytes, piece);
+        archive_add_split(bytes, piece, part_max_bytes);
 }
 
-void archive_add(Bytes *bytes, const Profile *profile) {
+void archive_add_split(Bytes *bytes, const Profile *profile, size_t part_max_bytes) {
         _cleanup_(packer_deinit) Packer packer = {};
         size_t n = profile->samples.n;
 
         profile_encode(profile, &packer);
-        if (packer.bytes.n <= ARCHIVE_PART_MAX_BYTES || n < 2) {
+        if (packer.bytes.n <= part_max_bytes || n < 2) {
                 append_part(bytes, PART_PROFILE, &packer.bytes);
                 return;
         }
         array_deinit(&packer.bytes);
-        add_piece(bytes, profile, 0, n / 2);
-        add_piece(bytes, profile, n / 2, n);
+        add_piece(bytes, profile, 0, n / 2, part_max_bytes);
+        add_piece(bytes, profile, n / 2, n, part_max_bytes);
+}
+
+void archive_add(Bytes *bytes, const Profile *profile) {
+        archive_add_split(bytes, profile, ARCHIVE_PART_MAX_BYTES);
 }
 
 void archive_end(Bytes *bytes) {

@@ -20,6 +20,8 @@ typedef struct ArchiveInfo {
 /* `command` may be NULL. */
 void archive_begin(Bytes *bytes, const char *command);
 void archive_add(Bytes *bytes, const Profile *profile);
+/* As archive_add(), with a lower limit on a part's unpacked size. */
+void archive_add_split(Bytes *bytes, const Profile *profile, size_t part_max_bytes);
 void archive_end(Bytes *bytes);
 
 /* A partial file also gets a "partial" warning. Failures are "not-a-profile", "later-version", "truncated", "corrupt"

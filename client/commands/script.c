@@ -117,7 +117,7 @@ static int print_samples(const Settings *settings, const Profile *profile) {
         int status = warnings_status(&warnings, settings->source.strict);
         Error error;
 
-        if (output_open(&output, settings->output, &error) < 0)
+        if (timeline_check(profile, &error) < 0 || output_open(&output, settings->output, &error) < 0)
                 return command_fail(&error);
         ARRAY_FOREACH(sample, &timeline)
                 for (uint64_t i = 0; i < (*sample)->count && !ferror(output.file); i++)

@@ -17,6 +17,8 @@ int format_write_events(const Dump *dump, FILE *file, Error *error) {
         _cleanup_(array_cleanup) Timeline timeline = timeline_of(dump->profile);
         JsonWriter json = { file, .inline_depth = 2 };
 
+        if (timeline_check(dump->profile, error) < 0)
+                return -EBADMSG;
         json_begin_array(&json);
         ARRAY_FOREACH(sample, &timeline)
                 for (uint64_t i = 0; i < (*sample)->count && !ferror(file); i++)

@@ -58,11 +58,12 @@ static void print_heading(const Profile *profile, const Source *source, FILE *fi
                 fprintf(file, ", at a resolution of %.3g s", ns_to_seconds(profile->resolution_ns));
         fputc('\n', file);
         print_selection(&source->query, file);
-        if (totals.hidden || totals.lost || totals.incomplete)
-                fprintf(file,
-                        "# Lacks:  %" PRIu64 " samples of other users, %" PRIu64 " lost, %" PRIu64
-                        " with a cut stack\n",
-                        totals.hidden, totals.lost, totals.incomplete);
+        if (totals.hidden)
+                fprintf(file, "# Hidden: %" PRIu64 " samples of other users' work\n", totals.hidden);
+        if (totals.lost)
+                fprintf(file, "# Lost:   %" PRIu64 " samples\n", totals.lost);
+        if (totals.incomplete)
+                fprintf(file, "# Cut:    %" PRIu64 " samples have a stack that stops short\n", totals.incomplete);
 }
 
 static void print_event(const Printer *printer, const Section *section) {

@@ -1,5 +1,8 @@
 # Each is fuzz-NAME.c, with what it links; its seeds are in seeds/NAME.
 fuzzers = [
+  ['reply', client_core],
+  ['saved', client_core],
+  ['times', client_core],
 ]
 
 foreach fuzzer : fuzzers

@@ -1,5 +1,6 @@
 # Each is test-NAME.c, with what it links.
 unit_tests = [
+  ['archive', proto],
   ['kernel', proto],
   ['times', client_core],
 ]

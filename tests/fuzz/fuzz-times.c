@@ -1,0 +1,28 @@
+/* Times, ranges and the other values that people type after an option. */
+#include "client/times.h"
+#include "proto/base/clock.h"
+#include "proto/base/macro.h"
+#include "proto/base/memory.h"
+#include "proto/base/parse.h"
+
+#define NOW_NS (UINT64_C(1772438400) * NS_PER_SEC)
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+        _cleanup_free_ char *text = memory_copy(bytes, size);
+        _cleanup_(array_cleanup) CpuList cpus = {};
+        char formatted[TIME_TEXT_MAX_BYTES];
+        TimeRange range;
+        uint64_t value;
+        Error error;
+
+        if (time_parse(text, NOW_NS, &value, &error) == 0 && (value == 0 || !*time_format(value, formatted)))
+                abort();
+        if (time_range_parse(text, NOW_NS, &range, &error) == 0 && range.until_ns && range.since_ns >= range.until_ns)
+                abort();
+        parse_duration(text, &value);
+        parse_size(text, &value);
+        parse_cpu_list(text, &cpus);
+        return 0;
+}
