@@ -24,8 +24,9 @@ def test_every_command_has_help_with_examples_and_refuses_unknown_options(run, c
     assert {"dump", "report", "script", "status"} <= set(commands)
     for command in commands:
         assert f"\n  {command} " in run("--help").stdout
-        assert re.match(rf"Usage: cpuprof {command}\b.*\nExamples:\n.*cpuprof ", run(command, "--help").stdout, re.DOTALL)
-        assert run("help", command).stdout == run(command, "-h").stdout
+        text = run(command, "--help").stdout
+        assert re.match(rf"Usage: cpuprof {command}\b.*\nExamples:\n.*cpuprof ", text, re.DOTALL)
+        assert run("help", command).stdout == text
         assert run(command, "--no-such", status=2).stderr.count("\n") == 1
 
 

@@ -49,7 +49,8 @@ def test_the_option_wins_over_the_environment(daemon, binaries):
 
 def test_with_no_daemon_the_error_says_how_to_start_one(root, binaries, scratch):
     assert f"cpuprofd --socket {scratch}/none" in binaries.run("--socket", scratch / "none", "dump", status=1).stderr
-    result = subprocess.run([*OWN_RUN, binaries.client, "dump"], capture_output=True, text=True, env={"PATH": os.defpath})
+    result = subprocess.run([*OWN_RUN, binaries.client, "dump"], capture_output=True, text=True,
+                            env={"PATH": os.defpath})
     assert result.returncode == 1 and "systemctl enable --now cpuprofd" in result.stderr
 
 
@@ -81,10 +82,10 @@ def remote(root, binaries, scratch):
     """remote(*args) runs the client with --host, against an sshd on loopback that knows only this test's key."""
     key = scratch / "key"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-    (scratch / "sshd_config").write_text(f"HostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPermitUserRC no\n"
-                                         f"SetEnv PATH={binaries.client.parent} HOME={scratch}\n")
-    (scratch / "ssh").write_text(f'#!/bin/sh\nexec /usr/bin/ssh -F none -i {key} -o IdentityAgent=none -o BatchMode=yes '
-                                 f'-o UserKnownHostsFile={scratch}/hosts -o StrictHostKeyChecking=no "$@"\n')
+    (scratch / "sshd_config").write_text(f"HostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\n"
+                                         f"PermitUserRC no\nSetEnv PATH={binaries.client.parent} HOME={scratch}\n")
+    (scratch / "ssh").write_text(f'#!/bin/sh\nexec /usr/bin/ssh -F none -i {key} -oIdentityAgent=none -oBatchMode=yes '
+                                 f'-oUserKnownHostsFile={scratch}/hosts -oStrictHostKeyChecking=no "$@"\n')
     (scratch / "ssh").chmod(0o755)
     listener = socket.create_server(("127.0.0.1", 0))
     port = listener.getsockname()[1]

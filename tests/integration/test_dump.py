@@ -48,7 +48,8 @@ def test_json(dump):
     assert [(t["tid"], t["comm"], t["user"], t["kernel"], t["cores"]) for t in found["threads"]] == [
         (100, "app", 550, 50, 0.6), (200, "postgres", 300, 0, 0.3), (101, "loader", 100, 0, 0.1)]
     assert found["symbols"][2] == {"symbol": "walk", "module": "app", "in_kernel": False, "self": 150, "total": 150}
-    assert found["symbols"][4] == {"symbol": "vfs_read", "module": "[kernel]", "in_kernel": True, "self": 50, "total": 50}
+    assert found["symbols"][4] == {"symbol": "vfs_read", "module": "[kernel]", "in_kernel": True,
+                                   "self": 50, "total": 50}
     assert found["stacks"][-1] == {"pid": 100, "tid": 100, "comm": "app", "count": 50, "complete": True,
                                    "kernel_syms": ["vfs_read", "do_syscall_64"], "user_syms": ["read", "serve", "main"]}
     assert [stack["reason"] for stack in found["stacks"] if not stack["complete"]] == ["stack-too-large"]
@@ -102,7 +103,8 @@ def test_losses_by_cause(dump, tmp_path):
 def test_unnamed_frames_and_cut_stacks_are_listed_by_share(dump, tmp_path):
     profile = shop().add(250, ["main", "libz.so!libz.so+0x10", "libz.so!libz.so+0x20"])
     warnings = dump("--strict", file=profile.save(tmp_path / "f"))["warnings"]
-    assert [(w["code"], w["percent"]) for w in warnings] == [("no-symbols", 20), ("stack-too-large", 8), ("no-symbols", 8)]
+    assert [(w["code"], w["percent"]) for w in warnings] == [
+        ("no-symbols", 20), ("stack-too-large", 8), ("no-symbols", 8)]
     assert "/bin/libz.so" in warnings[0]["message"] and warnings[0]["fix"]
 
 
@@ -122,7 +124,8 @@ def test_the_jq_recipes(binaries, saved):
     assert jq(".[0]", events).items() >= {"time": START + 1, "cpu": 0, "pid": 100, "tid": 100, "comm": "app",
                                           "kernel_syms": [], "user_syms": ["parse", "serve", "main"]}.items()
     assert jq("[.[].comm] | unique", events) == ["app", "loader", "postgres"]
-    hottest = jq("[.[].kernel_syms[]] | group_by(.) | map({sym: .[0], count: length}) | sort_by(-.count) | .[0:10]", events)
+    hottest = jq("[.[].kernel_syms[]] | group_by(.) | map({sym: .[0], count: length}) | sort_by(-.count) | .[0:10]",
+                 events)
     assert hottest == [{"sym": "do_syscall_64", "count": 50}, {"sym": "vfs_read", "count": 50}]
 
 

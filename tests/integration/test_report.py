@@ -80,7 +80,8 @@ def test_callers_and_callees(rows, text):
     assert pairs(rows("--callers", "walk"), "sym") == [("main", 150)]
     assert pairs(rows("--callers", "do_syscall_*"), "sym") == [("read", 50)]
     assert pairs(rows("--callees", "serve"), "sym", "percent") == [("parse", 40), ("read", 5)]
-    assert "  |- 40.00% parse\n  `- 5.00% read\n     do_syscall_64 [k]\n     vfs_read [k]\n" in text("--callees", "serve")
+    graph = text("--callees", "serve")
+    assert "  |- 40.00% parse\n  `- 5.00% read\n     do_syscall_64 [k]\n     vfs_read [k]\n" in graph
 
 
 def test_callers_of_an_unknown_function(binaries, saved):
@@ -102,7 +103,8 @@ def test_every_finds_the_spike(rows, text):
     series = rows("--every", "2s")
     assert [(row["time"] - START, row["cores"], row["hottest"]) for row in series] == [
         (0, 2, "app"), (2, 1.25, "app"), (4, 0, None), (6, 0.25, "app"), (8, 1.5, "postgres")]
-    assert pairs(rows("--every", "5s", "--sort", "process"), "process") == [("app", 650), ("postgres", 300), ("app", 50)]
+    assert pairs(rows("--every", "5s", "--sort", "process"), "process") == [
+        ("app", 650), ("postgres", 300), ("app", 50)]
     assert re.search(r"10:00:00 +200\.0 +400 +0% +\*{20} +app\n", text("--every", "2s"))
 
 

@@ -85,7 +85,8 @@ def test_a_bad_file_gets_one_line_with_the_cause(binaries, tmp_path, name):
     assert cause in result.stderr
 
 
-@pytest.mark.parametrize("path, cause", [("none", "No such file"), (".", "Is a directory"), ("/dev/zero", "not a cpuprof")])
+@pytest.mark.parametrize("path, cause", [("none", "No such file"), (".", "Is a directory"),
+                                         ("/dev/zero", "not a cpuprof")])
 def test_what_is_no_file(binaries, tmp_path, path, cause):
     assert cause in binaries.run("dump", "-i", path, cwd=tmp_path, status=1).stderr
 
