@@ -1,0 +1,45 @@
+# Each NAME.bpf.c becomes bpf/NAME.skel.h, which holds the compiled programs.
+bpf_objects = [
+  'sampler',
+]
+
+libbpf = dependency('libbpf', version: '>= 1.0')
+clang = find_program('clang', native: true)
+bpftool = find_program('bpftool', '/usr/sbin/bpftool', native: true)
+
+bpf_flags = [
+  '-target', 'bpf',
+  '-std=gnu11', '-O2', '-g', '-fno-stack-protector',
+  '-Wall', '-Wextra', '-Wno-unused-parameter',
+  '-D__TARGET_ARCH_' + {'x86_64': 'x86', 'aarch64': 'arm64'}[host_machine.cpu_family()],
+  '-I' + meson.project_source_root(),
+  '-ffile-prefix-map=@0@=.'.format(meson.project_source_root()),
+  '-fdebug-compilation-dir=.',
+  '-idirafter', libbpf.get_variable('includedir'),
+  '-idirafter', '/usr/include' / run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip(),
+]
+if get_option('werror')
+  bpf_flags += '-Werror'
+endif
+
+bpf_skeletons = []
+foreach name : bpf_objects
+  compiled = custom_target(
+    input: name + '.bpf.c',
+    output: name + '.debug.o',
+    depfile: name + '.d',
+    command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  # Linking drops the DWARF, and keeps the BTF.
+  linked = custom_target(
+    input: compiled,
+    output: name + '.bpf.o',
+    command: [bpftool, 'gen', 'object', '@OUTPUT@', '@INPUT@'],
+  )
+  bpf_skeletons += custom_target(
+    input: linked,
+    output: name + '.skel.h',
+    command: [bpftool, 'gen', 'skeleton', '@INPUT@', 'name', name + '_bpf'],
+    capture: true,
+  )
+endforeach

@@ -39,6 +39,7 @@
 enum record_type {
         RECORD_SAMPLE,
         RECORD_EXEC,
+        RECORD_EXIT,
         RECORD_CGROUP,
 };
 
@@ -110,6 +111,13 @@ struct record_exec {
         char cmdline[RECORD_CMDLINE_MAX_BYTES]; /* arguments, each ending in NUL */
 };
 
+/* The last thread of a process is leaving. */
+struct record_exit {
+        struct record_header header;
+        __u32 pid;
+        __u32 unused;
+};
+
 /* Sent without the unused end of `names`. */
 struct record_cgroup {
         struct record_header header;
@@ -124,3 +132,21 @@ struct process_hint {
         __u32 unbounded_stack_bytes; /* instead of RECORD_UNBOUNDED_STACK_BYTES, if not 0 */
         __u32 unused;
 };
+
+/* Fixed when the programs are loaded. */
+struct settings {
+        __u64 ring_bytes;
+        __u32 n_stages;
+        __u32 pid_namespace;    /* its inode; 0 for the initial one */
+        __u32 cgroup_hierarchy; /* the number of a version 1 hierarchy, or 0 for version 2 */
+        __u32 unused;
+};
+
+/* The map `counters` is an array of 64-bit numbers that only grow. The daemon reads it through memory. */
+#define COUNTER_PROCESS_RECORDS_LOST 0
+#define COUNTER_STREAM_LOST(stream) (stream)
+#define COUNTER_WINDOW_LOST(cpu) (STREAMS_MAX + 2 * (cpu))
+#define COUNTER_HOTPLUG_STEPS(cpu) (STREAMS_MAX + 2 * (cpu) + 1)
+#define COUNTERS_SIZE(n_cpus) (STREAMS_MAX + 2 * (n_cpus))
+
+#define KERNEL_NAME_MAX_BYTES 640

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/* All that the programs know about a processor architecture. */
+#pragma once
+
+#include "bpf/kernel.h"
+#include "bpf/record.h"
+
+#if defined(__TARGET_ARCH_x86)
+
+/* Below the stack pointer: an epilogue's rules still point at what it has popped. */
+#define RED_ZONE_BYTES 128
+
+/* The kernel's ucontext on a signal stack: its alignment, and where it holds that stack's base and the old pointer. */
+#define UCONTEXT_ALIGNMENT 16
+#define UCONTEXT_STACK_BASE 16
+#define UCONTEXT_SP 160
+
+#define REGS_PC(regs) ((regs)->rip)
+#define REGS_SP(regs) ((regs)->rsp)
+#define REGS_IN_KERNEL(regs) (((regs)->cs & 3) == 0)
+#define REGS_ARE_32_BIT(regs) (((regs)->cs & 0xffff) == 0x23)
+
+static __always_inline void registers_by_dwarf_number(__u64 *to, const bpf_user_pt_regs_t *regs) {
+        to[0] = regs->rax, to[1] = regs->rdx, to[2] = regs->rcx, to[3] = regs->rbx;
+        to[4] = regs->rsi, to[5] = regs->rdi, to[6] = regs->rbp, to[7] = regs->rsp;
+        to[8] = regs->r8, to[9] = regs->r9, to[10] = regs->r10, to[11] = regs->r11;
+        to[12] = regs->r12, to[13] = regs->r13, to[14] = regs->r14, to[15] = regs->r15;
+        to[REGISTER_PC] = regs->rip;
+}
+
+/* The C library's thread pointer, or 0. Such a one points at itself; Go's own does not. */
+static __always_inline __u64 thread_pointer(struct task_struct *task) {
+        __u64 pointer = BPF_CORE_READ(task, thread.fsbase), self = 0;
+
+        if (pointer)
+                bpf_probe_read_user(&self, sizeof(self), (void *) pointer);
+        return self == pointer ? pointer : 0;
+}
+
+#elif defined(__TARGET_ARCH_arm64)
+
+#define RED_ZONE_BYTES 0
+
+#define UCONTEXT_ALIGNMENT 16
+#define UCONTEXT_STACK_BASE 16
+#define UCONTEXT_SP 432
+
+#define REGS_PC(regs) ((regs)->pc)
+#define REGS_SP(regs) ((regs)->sp)
+#define REGS_IN_KERNEL(regs) (((regs)->pstate & 0xf) != 0)
+#define REGS_ARE_32_BIT(regs) (((regs)->pstate & 0x10) != 0)
+
+static __always_inline void registers_by_dwarf_number(__u64 *to, const bpf_user_pt_regs_t *regs) {
+        __builtin_memcpy(to, regs, REGISTER_COUNT * sizeof(*to));
+}
+
+static __always_inline __u64 thread_pointer(struct task_struct *task) {
+        return BPF_CORE_READ(task, thread.uw.tp_value);
+}
+
+#endif

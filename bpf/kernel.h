@@ -1,0 +1,158 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/* The few kernel structures that the programs read. Only the names matter: libbpf finds each field in the running
+ * kernel's BTF. A name with ___ is another shape that the same structure has had. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/bpf_perf_event.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_NOLOAD 0x400
+#define DUMPABLE_MASK 3
+#define DUMPABLE_BY_USER 1
+
+/* Keeps the compiler from moving a bounds check to a copy of the value, where the verifier would not follow it. */
+#define OPAQUE(value) asm volatile("" : "+r"(value))
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct list_head {
+        struct list_head *next;
+};
+
+typedef struct {
+        int counter;
+} atomic_t;
+
+struct signal_struct {
+        atomic_t live;
+};
+
+typedef struct {
+        __u32 val;
+} kuid_t;
+
+typedef struct {
+        __u32 val;
+} kgid_t;
+
+struct cred {
+        kuid_t uid, suid, euid;
+        kgid_t gid, sgid, egid;
+        struct {
+        } cap_permitted; /* 64 bits, in a type that has changed */
+};
+
+struct inode {
+        unsigned long i_ino;
+        long long i_size;
+        __u32 i_generation;
+};
+
+struct file {
+        struct inode *f_inode;
+};
+
+struct mm_struct {
+        unsigned long start_code, start_stack, arg_start, arg_end;
+        struct file *exe_file;
+        unsigned long flags;
+};
+
+struct mm_struct___bitmap {
+        struct {
+        } flags;
+};
+
+enum task_dumpable {
+        TASK_DUMPABLE_OWNER = DUMPABLE_BY_USER,
+};
+
+struct task_exec_state {
+        enum task_dumpable dumpable;
+};
+
+struct ns_common {
+        unsigned inum;
+};
+
+struct pid_namespace {
+        struct ns_common ns;
+};
+
+struct upid {
+        int nr;
+        struct pid_namespace *ns;
+};
+
+struct pid {
+        unsigned level;
+        struct upid numbers[1];
+};
+
+struct kernfs_node {
+        struct kernfs_node *parent;
+        const char *name;
+        __u64 id;
+};
+
+struct kernfs_node___rcu {
+        struct kernfs_node *__parent;
+};
+
+struct cgroup_root {
+        int hierarchy_id;
+};
+
+struct cgroup {
+        struct kernfs_node *kn;
+        struct cgroup_root *root;
+};
+
+struct cgrp_cset_link {
+        struct cgroup *cgrp;
+        struct list_head cgrp_link;
+};
+
+struct css_set {
+        struct cgroup *dfl_cgrp;
+        struct list_head cgrp_links;
+};
+
+struct thread_struct {
+        unsigned long fsbase; /* x86-64 */
+        struct {
+                unsigned long tp_value;
+        } uw; /* arm64 */
+};
+
+struct task_struct {
+        unsigned __state;
+        void *stack;
+        unsigned flags;
+        struct mm_struct *mm;
+        struct task_exec_state *exec_state;
+        int pid, tgid;
+        struct task_struct *group_leader;
+        struct pid *thread_pid;
+        __u64 start_boottime;
+        const struct cred *real_cred;
+        char comm[16];
+        struct signal_struct *signal;
+        unsigned long sas_ss_sp, sas_ss_size;
+        __u64 self_exec_id;
+        struct css_set *cgroups;
+        struct thread_struct thread;
+};
+
+struct bpf_iter__task {
+        struct task_struct *task;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0 */
+/* One sample of the current thread, from any program that has a context to take a kernel stack from. */
+#pragma once
+
+#include "bpf/cgroup.h"
+#include "bpf/stack.h"
+#include "bpf/task.h"
+
+#define SIGHTINGS 4096
+#define SIGHTING_NS (30 * 1000000000ULL)
+#define NEW_PROGRAM_WAKE_NS 50000000ULL
+#define NEW_PROGRAM_WAKE_BURST 40
+#define NEW_PROCESS_WAKE_NS 250000000ULL
+
+/* Indexed by a few bits of what they hold. A collision costs at most a wake-up. */
+struct sightings {
+        __u64 processes[SIGHTINGS];
+        struct {
+                __u64 identity, time_ns;
+        } programs[SIGHTINGS];
+        __u64 program_wakes_paid_ns, process_wake_ns;
+};
+
+struct {
+        __uint(type, BPF_MAP_TYPE_ARRAY);
+        __uint(max_entries, 1);
+        __uint(key_size, sizeof(__u32));
+        __uint(value_size, sizeof(struct sightings));
+} sightings SEC(".maps");
+
+/* Whether to wake the daemon, so that it opens a new process's files while they exist. A program that it has not seen
+ * lately is urgent; the thousandth compiler of a build is not. */
+__noinline int process_is_news(__u32 pid, __u64 start_ns, __u64 now_ns) {
+        struct task_struct *task = (void *) bpf_get_current_task();
+        __u64 process = start_ns + BPF_CORE_READ(task, self_exec_id);
+        struct sightings *seen = bpf_map_lookup_elem(&sightings, &(__u32){ 0 });
+
+        if (!seen || seen->processes[pid % SIGHTINGS] == process)
+                return false;
+
+        struct inode *inode = BPF_CORE_READ(task, mm, exe_file, f_inode);
+        __u64 program = BPF_CORE_READ(inode, i_ino) + BPF_CORE_READ(inode, i_generation) + BPF_CORE_READ(inode, i_size);
+        __u64 slot = program % SIGHTINGS, paid_ns = seen->program_wakes_paid_ns;
+        if (seen->programs[slot].identity != program || now_ns > seen->programs[slot].time_ns + SIGHTING_NS) {
+                if (paid_ns > now_ns + NEW_PROGRAM_WAKE_BURST * NEW_PROGRAM_WAKE_NS)
+                        return false;
+                seen->program_wakes_paid_ns = (paid_ns > now_ns ? paid_ns : now_ns) + NEW_PROGRAM_WAKE_NS;
+        } else if (now_ns < seen->process_wake_ns + NEW_PROCESS_WAKE_NS)
+                return false;
+
+        seen->process_wake_ns = now_ns;
+        seen->programs[slot].identity = program;
+        seen->programs[slot].time_ns = now_ns;
+        seen->processes[pid % SIGHTINGS] = process;
+        return true;
+}
+
+/* How far a stream may fill the ring. The rest is kept for the window, and then for the records of processes. */
+static __always_inline __u64 stream_room_bytes(__u32 stream) {
+        return settings.ring_bytes / 16 * (stream == STREAM_WINDOW ? 15 : 10);
+}
+
+/* Fills the stage with all but the kernel stack. The last eighth of the ring that the stream may use takes registers
+ * without stacks, so that under overload every thread's share stays true. */
+__noinline int sample_describe(__u32 stage_index, __u32 stream, __u64 value) {
+        struct task_struct *task = (void *) bpf_get_current_task();
+        __u64 cgroup = cgroup_announce(stage_index, (__u64) task);
+        __u64 used = ring_used_bytes() + settings.ring_bytes / 8, room = stream_room_bytes(stream);
+        struct stage *stage = stage_at(stage_index);
+
+        if (!stage)
+                return 0;
+        stage->sample = (struct record_sample){ header_now(RECORD_SAMPLE), .value = value, .stream = stream };
+        task_describe(&stage->sample.task, task, cgroup);
+        if (!stage->sample.task.pid || !task_has_program(task) || BPF_CORE_READ(task, flags) & PF_IO_WORKER)
+                return 0;
+
+        stack_copy_registers(stage_index);
+        if (used < room)
+                stack_copy(stage_index);
+        if (used + stack_size_bytes(&stage->user) > room) {
+                stack_clear(&stage->user);
+                stage->user.flags |= USER_STACK_SKIPPED;
+        }
+        stage->sample.user_bytes = stack_size_bytes(&stage->user);
+        return 0;
+}
+
+/* `pc` stands in if the kernel cannot walk its stack. */
+static __always_inline void sample_add_kernel_stack(struct stage *stage, void *context, __u64 pc) {
+        const __u64 max_bytes = RECORD_KERNEL_FRAMES_MAX * sizeof(__u64);
+        __u64 offset = stage->sample.user_bytes;
+
+        OPAQUE(offset);
+        if (offset > sizeof(stage->user) + STAGE_TAIL_BYTES - max_bytes)
+                return;
+
+        __u64 *frames = (void *) &stage->user + (offset & ~7ULL);
+        long n = bpf_get_stack(context, frames, max_bytes, 0);
+        if (n <= 0)
+                frames[0] = pc;
+        stage->sample.n_kernel = n > 0 ? (__u64) n / sizeof(__u64) : 1;
+        stage->sample.in_kernel = true;
+}
+
+static __always_inline void sample_count_lost(__u32 stream) {
+        count(stream == STREAM_WINDOW ? COUNTER_WINDOW_LOST(bpf_get_smp_processor_id()) : COUNTER_STREAM_LOST(stream));
+}
+
+/* Sends the stage's sample, and releases the stage. */
+__noinline int sample_send(__u32 stage_index) {
+        struct stage *stage = stage_at(stage_index);
+
+        if (!stage)
+                return 0;
+
+        struct record_sample *sample = &stage->sample;
+        __u64 size = sizeof(*sample) + sample->user_bytes + sample->n_kernel * sizeof(__u64);
+        bool wake =
+                sample->user_bytes && process_is_news(sample->task.pid, sample->task.start_ns, sample->header.time_ns);
+        OPAQUE(size);
+        if (size > sizeof(*sample) + sizeof(stage->user) + STAGE_TAIL_BYTES || !ring_send(sample, size, wake))
+                sample_count_lost(sample->stream);
+        stage_release(stage);
+        return 0;
+}
+
+/* `value` is the period that the sample stands for. `kernel_pc` is 0 if it was taken in user code. */
+static __always_inline void sample_take(void *context, __u32 stream, __u64 value, __u64 kernel_pc) {
+        __u32 stage_index = ring_used_bytes() < stream_room_bytes(stream) ? stage_claim() : NO_STAGE;
+        struct stage *stage = stage_at(stage_index);
+
+        if (!stage) {
+                sample_count_lost(stream);
+                return;
+        }
+        sample_describe(stage_index, stream, value);
+        if (kernel_pc)
+                sample_add_kernel_stack(stage, context, kernel_pc);
+        sample_send(stage_index);
+}

@@ -1,0 +1,31 @@
+/* Processes as /proc shows them: for those that were there first, and after side-band records were lost. */
+#pragma once
+
+#include "daemon/resolve/resolver.h"
+
+typedef struct ProcfsProcess {
+        uint32_t ppid;
+        uint64_t start_ns; /* CLOCK_BOOTTIME, rounded down to a tick */
+        bool kernel_thread;
+        uint32_t uid, owner;
+        pid_t tid; /* a thread that is alive, as the main one may not be */
+        char *comm, *executable, *cmdline, *cgroup, *maps;
+} ProcfsProcess;
+
+typedef ARRAY(uint32_t) PidList;
+
+/* Fails if /proc is missing, or is that of another PID namespace. */
+int procfs_check(Error *error);
+void procfs_list(PidList *pids);
+
+/* The version 1 cgroup hierarchy that tells units apart, or 0 where version 2 is in use. */
+uint32_t procfs_cgroup_hierarchy(void);
+
+/* No text of the result is NULL. It needs procfs_process_deinit() whether this fails or not. */
+int procfs_read(uint32_t pid, uint32_t cgroup_hierarchy, ProcfsProcess *ret);
+void procfs_process_deinit(ProcfsProcess *process);
+/* Takes the next executable mapping from the text at `*cursor`, which it changes. */
+bool procfs_next_mapping(char **cursor, MapEvent *ret);
+
+/* Arguments that each end in NUL, as one allocated line. */
+char *cmdline_join(const char *arguments, size_t size, bool truncated);

@@ -1,0 +1,223 @@
+#include "daemon/collect/sampler.h"
+
+#include <bpf/bpf.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "bpf/sampler.skel.h"
+#include "proto/base/macro.h"
+#include "proto/base/memory.h"
+#include "proto/base/parse.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+#define TYPICAL_SAMPLE_BYTES (16 * KIB)
+#define RING_MIN_BYTES (4 * MIB)
+#define RING_MAX_BYTES (64 * MIB)
+#define STAGES_MAX 64L
+
+struct Sampler {
+        struct sampler_bpf *bpf;
+        struct ring_buffer *ring;
+        uint32_t n_cpus;
+        const volatile uint64_t *counters;
+        size_t counters_bytes;
+};
+
+DEFINE_CLEANUP(Sampler *, sampler_free)
+
+/* libbpf's messages are for developers, who set CPUPROF_BPF_LOG to see them. */
+__attribute__((format(printf, 2, 0))) static int print_bpf_log(enum libbpf_print_level level, const char *format,
+                                                               va_list arguments) {
+        return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+/* About a second of samples. */
+static uint64_t ring_size_bytes(uint64_t samples_per_second) {
+        uint64_t size = RING_MIN_BYTES;
+
+        while (size < RING_MAX_BYTES && size < samples_per_second * TYPICAL_SAMPLE_BYTES)
+                size *= 2;
+        return size;
+}
+
+static uint32_t pid_namespace(void) {
+        struct stat status;
+
+        if (stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == INITIAL_PID_NAMESPACE)
+                return 0;
+        return (uint32_t) status.st_ino;
+}
+
+static int explain_load_failure(int r, Error *error) {
+        if (r == -EPERM || (r == -EACCES && geteuid() != 0))
+                return error_set(
+                        error, r, "denied",
+                        "the kernel does not let this process load BPF programs: run cpuprofd as root, outside "
+                        "any unprivileged container, or use the service (systemctl enable --now cpuprofd)");
+        if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
+                return error_set(error, r, "unsupported",
+                                 "/sys/kernel/btf/vmlinux is missing: mount /sys, or boot a kernel built with "
+                                 "CONFIG_DEBUG_INFO_BTF");
+        return error_set(error, r, "unsupported",
+                         "the kernel refused the BPF programs (%m): run cpuprofd with CPUPROF_BPF_LOG=1 to see why");
+}
+
+static int sampler_load(Sampler *sampler, uint64_t frequency, uint32_t cgroup_hierarchy) {
+        long n_online = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1L);
+        struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open();
+        struct settings settings = {
+                .ring_bytes = ring_size_bytes((uint64_t) n_online * frequency),
+                .n_stages = (uint32_t) MIN(MIN((long) sampler->n_cpus, 2 * n_online) + 2, STAGES_MAX),
+                .pid_namespace = pid_namespace(),
+                .cgroup_hierarchy = cgroup_hierarchy,
+        };
+
+        if (!bpf)
+                return -errno ?: -EIO;
+        bpf->rodata->settings = settings;
+        bpf_map__set_max_entries(bpf->maps.ring, (uint32_t) settings.ring_bytes);
+        bpf_map__set_max_entries(bpf->maps.stages, settings.n_stages);
+        bpf_map__set_max_entries(bpf->maps.counters, COUNTERS_SIZE(sampler->n_cpus));
+        return sampler_bpf__load(bpf);
+}
+
+int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, SamplerReader *reader, void *userdata,
+                Sampler **ret_sampler, Error *error) {
+        _cleanup_(sampler_freep) Sampler *sampler = memory_new(Sampler, 1);
+        int r;
+
+        libbpf_set_print(getenv("CPUPROF_BPF_LOG") ? print_bpf_log : NULL);
+        r = libbpf_num_possible_cpus();
+        if (r < 0)
+                return error_set(error, r, "unsupported", "cannot count the CPUs (%m): mount /sys");
+        sampler->n_cpus = (uint32_t) MIN(r, CPUS_MAX);
+
+        r = sampler_load(sampler, frequency, cgroup_hierarchy);
+        if (r < 0)
+                return explain_load_failure(r, error);
+
+        sampler->counters_bytes = COUNTERS_SIZE(sampler->n_cpus) * sizeof(uint64_t);
+        void *counters =
+                mmap(NULL, sampler->counters_bytes, PROT_READ, MAP_SHARED, bpf_map__fd(sampler->bpf->maps.counters), 0);
+        if (counters == MAP_FAILED)
+                return error_set(error, errno, "unsupported", "cannot map the BPF counters: %m");
+        sampler->counters = counters;
+
+        sampler->ring = ring_buffer__new(sampler_fd(sampler), reader, userdata, NULL);
+        if (!sampler->ring)
+                return error_set(error, errno, "unsupported", "cannot map the BPF ring buffer: %m");
+
+        sampler->bpf->links.count_uninterruptible = bpf_program__attach(sampler->bpf->progs.count_uninterruptible);
+        if (!sampler->bpf->links.count_uninterruptible)
+                return error_set(error, errno, "unsupported", "cannot attach a BPF iterator: %m");
+
+        *ret_sampler = TAKE_PTR(sampler);
+        return 0;
+}
+
+void sampler_free(Sampler *sampler) {
+        if (!sampler)
+                return;
+        if (sampler->counters)
+                munmap((void *) sampler->counters, sampler->counters_bytes);
+        ring_buffer__free(sampler->ring);
+        sampler_bpf__destroy(sampler->bpf);
+        free(sampler);
+}
+
+uint32_t sampler_n_cpus(const Sampler *sampler) {
+        return sampler->n_cpus;
+}
+
+int sampler_fd(const Sampler *sampler) {
+        return bpf_map__fd(sampler->bpf->maps.ring);
+}
+
+void sampler_read(Sampler *sampler) {
+        ring_buffer__consume(sampler->ring);
+}
+
+uint64_t sampler_counter(const Sampler *sampler, uint32_t index) {
+        return sampler->counters[index];
+}
+
+int sampler_follow_processes(Sampler *sampler, bool follow, Error *error) {
+        struct sampler_bpf *bpf = sampler->bpf;
+        const struct {
+                struct bpf_program *program;
+                struct bpf_link **link;
+        } probes[] = {
+                { bpf->progs.on_exec, &bpf->links.on_exec },
+                { bpf->progs.on_exit, &bpf->links.on_exit },
+                { bpf->progs.on_hotplug, &bpf->links.on_hotplug },
+        };
+        uint32_t pid;
+
+        for (size_t i = 0; i < ELEMENTSOF(probes); i++) {
+                bpf_link__destroy(TAKE_PTR(*probes[i].link));
+                if (follow && !(*probes[i].link = bpf_program__attach(probes[i].program)))
+                        return error_set(error, errno, "unsupported", "cannot attach to the tracepoint %s: %m",
+                                         bpf_program__section_name(probes[i].program));
+        }
+
+        /* Nothing takes a hint away now when its process ends. */
+        while (!follow && bpf_map__get_next_key(bpf->maps.hints, NULL, &pid, sizeof(pid)) == 0)
+                if (bpf_map__delete_elem(bpf->maps.hints, &pid, sizeof(pid), 0) < 0)
+                        break;
+        return 0;
+}
+
+int sampler_open_event(struct perf_event_attr *attr, pid_t pid, uint32_t cpu) {
+        attr->size = sizeof(*attr);
+        attr->disabled = true;
+        attr->use_clockid = true;
+        attr->clockid = CLOCK_BOOTTIME;
+
+        long fd = syscall(SYS_perf_event_open, attr, pid, (int) cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        return fd < 0 ? -errno : (int) fd;
+}
+
+int sampler_attach(Sampler *sampler, int event_fd, uint32_t stream) {
+        LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = stream);
+
+        return bpf_link_create(bpf_program__fd(sampler->bpf->progs.on_sample), event_fd, BPF_PERF_EVENT, &options);
+}
+
+int sampler_share_maps(const Sampler *sampler, struct bpf_object *object, volatile struct settings *ret_settings) {
+        struct bpf_map *map;
+
+        *ret_settings = sampler->bpf->rodata->settings;
+        bpf_object__for_each_map(map, object) {
+                const struct bpf_map *ours = bpf_object__find_map_by_name(sampler->bpf->obj, bpf_map__name(map));
+                int r = ours && !bpf_map__is_internal(map) ? bpf_map__reuse_fd(map, bpf_map__fd(ours)) : 0;
+
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+void sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint) {
+        bpf_map__update_elem(sampler->bpf->maps.hints, &pid, sizeof(pid), hint, sizeof(*hint), BPF_ANY);
+}
+
+const char *sampler_kernel_name(void *userdata, uint64_t address) {
+        Sampler *sampler = userdata;
+        LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &address, .ctx_size_in = sizeof(address));
+
+        if (bpf_prog_test_run_opts(bpf_program__fd(sampler->bpf->progs.name_address), &run) < 0 || run.retval != 0)
+                return "";
+        return sampler->bpf->bss->kernel_name;
+}
+
+uint64_t sampler_count_uninterruptible(Sampler *sampler) {
+        _cleanup_close_ int fd = bpf_iter_create(bpf_link__fd(sampler->bpf->links.count_uninterruptible));
+        char nothing;
+
+        sampler->bpf->bss->n_uninterruptible = 0;
+        while (fd >= 0 && read(fd, &nothing, 1) < 0 && errno == EAGAIN)
+                continue;
+        return sampler->bpf->bss->n_uninterruptible;
+}

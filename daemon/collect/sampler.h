@@ -1,0 +1,41 @@
+/* The BPF side, as the daemon sees it: loading, attaching, the ring buffer and the counters. */
+#pragma once
+
+#include <bpf/libbpf.h>
+#include <linux/perf_event.h>
+
+#include "bpf/record.h"
+#include "proto/base/error.h"
+
+typedef struct Sampler Sampler;
+
+/* Returns 0 to go on, or -EAGAIN to stop reading after this record. */
+typedef int SamplerReader(void *userdata, void *record, size_t size_bytes);
+
+/* A failure's message gives the cause and the fix. */
+int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, SamplerReader *reader, void *userdata,
+                Sampler **ret_sampler, Error *error);
+void sampler_free(Sampler *sampler);
+
+/* CPU numbers are below this. */
+uint32_t sampler_n_cpus(const Sampler *sampler);
+/* To be polled edge-triggered: it is readable whenever it holds a record, but only signals when it is worth reading. */
+int sampler_fd(const Sampler *sampler);
+void sampler_read(Sampler *sampler);
+/* `index` is one of COUNTER_*. */
+uint64_t sampler_counter(const Sampler *sampler, uint32_t index);
+
+/* Starts or stops the records of exec and exit, and the counting of hotplug steps. */
+int sampler_follow_processes(Sampler *sampler, bool follow, Error *error);
+/* Opens a disabled perf event on the daemon's clock. Returns its descriptor; -ENODEV if the CPU is offline. */
+int sampler_open_event(struct perf_event_attr *attr, pid_t pid, uint32_t cpu);
+/* Makes the event's overflows samples of `stream`, until the returned descriptor and the event are closed. */
+int sampler_attach(Sampler *sampler, int event_fd, uint32_t stream);
+/* Makes another object, which is open but not loaded, use the maps that it has in common with the sampler's. */
+int sampler_share_maps(const Sampler *sampler, struct bpf_object *object, volatile struct settings *ret_settings);
+
+void sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint);
+/* A KernelLookup. The text holds until the next call. */
+const char *sampler_kernel_name(void *sampler, uint64_t address);
+/* Walks every thread of the machine. */
+uint64_t sampler_count_uninterruptible(Sampler *sampler);

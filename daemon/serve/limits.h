@@ -1,0 +1,30 @@
+/* What clients may cost. docs/security.md repeats these, and proto/wire.h has the limits of one request. */
+#pragma once
+
+#include "proto/base/clock.h"
+#include "proto/base/macro.h"
+
+#define CONNECTIONS_PER_USER 512
+/* Past this many in all, a user gets only a few; past the most, only root gets any. */
+#define CONNECTIONS_CROWDED 2048
+#define CONNECTIONS_PER_USER_CROWDED 8
+#define CONNECTIONS_MAX 4096
+
+#define SUBSCRIPTIONS_PER_CONNECTION 16
+#define SUBSCRIPTIONS_PER_USER 1024
+#define SUBSCRIPTIONS_CROWDED 4096
+#define SUBSCRIPTIONS_PER_USER_CROWDED 16
+
+/* A connection gets no new reply or update while this much is unread. */
+#define OUTPUT_PER_CONNECTION_BYTES (64 * KIB)
+/* Nor does any of a user's connections while they have this much unread; or anything, when all users have the total. */
+#define OUTPUT_PER_USER_BYTES (32 * MIB)
+#define OUTPUT_TOTAL_BYTES (128 * MIB)
+/* A connection that holds its user up like that, and has read nothing for this long, is closed. */
+#define OUTPUT_STALL_NS (5 * NS_PER_SEC)
+
+/* Work for one user takes at most one part in this many of the daemon's time, after a burst. Then it waits. */
+#define QUERY_TIME_PARTS 2
+#define QUERY_BURST_NS (10 * NS_PER_SEC)
+
+#define REQUEST_ID_MAX_BYTES 64

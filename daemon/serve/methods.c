@@ -1,0 +1,53 @@
+#include "daemon/serve/methods.h"
+
+#include "daemon/serve/server.h"
+
+static int method_unsubscribe(Call *call, const msgpack_object *params, Error *error) {
+        _cleanup_(packer_deinit) Packer id = {};
+
+        if (!value_get(params, "subscription"))
+                return error_set(error, EINVAL, "bad-request", "\"subscription\" must be the id of a request");
+        pack_value(&id, value_get(params, "subscription"));
+        ARRAY_FOREACH(other, &call->peer->calls) {
+                Call *subscription = *other;
+
+                if (subscription->stop && subscription->id.bytes.n == id.bytes.n &&
+                    memcmp(subscription->id.bytes.items, id.bytes.items, id.bytes.n) == 0) {
+                        subscription->unsubscriber = call;
+                        subscription->stop(subscription);
+                        return 0;
+                }
+        }
+        return error_set(error, ENOENT, "not-found", "this connection has no such subscription");
+}
+
+static int method_reload(Call *call, const msgpack_object *params, Error *error) {
+        if (call->peer->credentials.uid != 0)
+                return error_set(error, EPERM, "denied", "only root can reload the configuration");
+
+        int r = call->server->reload(call->server->userdata, error);
+        if (r >= 0)
+                call_reply(call, NULL);
+        return r;
+}
+
+static const Method methods[] = {
+        { "status", method_status },
+        { "profile", method_profile, .reads_samples = true },
+        { "subscribe", method_subscribe, .reads_samples = true },
+        { "unsubscribe", method_unsubscribe },
+        { "reload", method_reload },
+};
+
+const Method *method_find(const msgpack_object *name) {
+        for (size_t i = 0; i < ELEMENTSOF(methods); i++)
+                if (value_is(name, methods[i].name))
+                        return &methods[i];
+        return NULL;
+}
+
+void methods_pack_names(Packer *packer) {
+        pack_array(packer, ELEMENTSOF(methods));
+        for (size_t i = 0; i < ELEMENTSOF(methods); i++)
+                pack_string(packer, methods[i].name);
+}
