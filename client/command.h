@@ -31,8 +31,10 @@ typedef struct Command {
 int command_fail(const Error *error);
 
 int command_bridge(Endpoint *endpoint, int argc, char **argv);
+int command_dict(Endpoint *endpoint, int argc, char **argv);
 int command_doctor(Endpoint *endpoint, int argc, char **argv);
 int command_dump(Endpoint *endpoint, int argc, char **argv);
 int command_report(Endpoint *endpoint, int argc, char **argv);
 int command_script(Endpoint *endpoint, int argc, char **argv);
 int command_status(Endpoint *endpoint, int argc, char **argv);
+int command_top(Endpoint *endpoint, int argc, char **argv);

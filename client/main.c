@@ -11,9 +11,11 @@
 
 /* In the order of the help: top, dump, report, locks, offcpu, record, stat, script, annotate, list, diff, dict. */
 static const Command commands[] = {
+        { "top", "Watch the machine live: threads, functions, the kernel, stacks", command_top },
         { "dump", "Write a profile as JSON, folded stacks or another format", command_dump },
         { "report", "List the hottest functions, their callers, or a time series", command_report },
         { "script", "Print every sample, as perf script does", command_script },
+        { "dict", "Look up what a kernel function does", command_dict },
         { "status", "Show what the daemon is doing and what it holds", command_status },
         { "doctor", "Check the kernel and the daemon, and say how to fix what is wrong", command_doctor },
         { "bridge", NULL, command_bridge },

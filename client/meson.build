@@ -34,6 +34,7 @@ subdir('dictionary')
 subdir('diff')
 subdir('doctor')
 subdir('report')
+subdir('top')
 
 # Everything but main(), so that tests and fuzzers can link it.
 client_core = declare_dependency(

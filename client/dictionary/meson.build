@@ -1,7 +1,7 @@
 descriptions = files('../../data/descriptions.json')
 install_data(descriptions)
 
-client_sources += files('category.c', 'dictionary-parse.c', 'dictionary.c')
+client_sources += files('../commands/dict.c', 'category.c', 'collect.c', 'dictionary-parse.c', 'dictionary.c')
 # Built in too, so that the program needs no file beside it.
 client_sources += custom_target(
   input: descriptions,

@@ -1,0 +1,7 @@
+/* A bar for each CPU. They shrink as CPUs grow in number, down to one character each. */
+#pragma once
+
+#include "client/top/line.h"
+#include "client/top/scene.h"
+
+void cpu_bars_draw(const Scene *scene, int width, int max_lines, Lines *lines);

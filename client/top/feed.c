@@ -1,0 +1,219 @@
+#include "client/top/feed.h"
+
+#include "proto/base/clock.h"
+#include "proto/profile-codec.h"
+
+#define RETRY_NS (500 * NS_PER_MSEC)
+#define STILL_SLICES_MAX 600
+
+static bool stream_subscribes(const Stream *stream) {
+        return strcmp(stream->method, "profile") != 0;
+}
+
+static void feed_lose(Feed *feed, const Error *error) {
+        connection_free(TAKE_PTR(feed->connection));
+        for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
+                feed->streams[kind].id = 0;
+        feed->loss = *error;
+        feed->retry_ns = clock_now_ns(CLOCK_MONOTONIC) + RETRY_NS;
+}
+
+static int feed_send(Feed *feed, const char *method, const Packer *params) {
+        Error error;
+        int id = feed->connection ? connection_send(feed->connection, method, params, &error) : 0;
+
+        if (id < 0)
+                feed_lose(feed, &error);
+        return id;
+}
+
+static int feed_connect(Feed *feed, Error *error) {
+        _cleanup_(connection_freep) Connection *connection = NULL;
+        const msgpack_object *status;
+        int r;
+
+        r = connection_open(feed->endpoint, CONNECT_MAY_START_DAEMON, &connection, error);
+        if (r >= 0)
+                r = connection_call(connection, "status", NULL, &status, error);
+        if (r < 0)
+                return r;
+        feed->window_ns = value_uint(value_get(status, "window_ns"), 0) ?: 60 * NS_PER_SEC;
+        feed->keeps_history =
+                value_bool(value_get(value_get(status, "history"), "enabled"), value_get(status, "history"));
+        feed->oldest_ns = value_uint(value_get(value_get(status, "history"), "start_ns"), 0);
+        feed->connection = TAKE_PTR(connection);
+        feed->retry_ns = 0;
+        return 0;
+}
+
+static void feed_reconnect(Feed *feed) {
+        Error error;
+
+        if (feed_connect(feed, &error) < 0) {
+                feed_lose(feed, &error);
+                return;
+        }
+        for (Stream *stream = feed->streams; stream < feed->streams + STREAM_KINDS; stream++)
+                if (stream->method && (stream_subscribes(stream) || stream->reel.n_messages == 0))
+                        stream->id = feed_send(feed, stream->method, &stream->params);
+}
+
+/* A step that leaves a range a few hundred slices at most. */
+static uint64_t still_step(const Source *source) {
+        uint64_t now_ns = clock_now_ns(CLOCK_REALTIME), length_ns = source->query.last_ns;
+        TimeRange range;
+        Error ignored;
+
+        if (source->since && time_range_from_ends(source->since, source->until, now_ns, &range, &ignored) >= 0)
+                length_ns = MIN(range.until_ns ?: now_ns, now_ns) - MIN(range.since_ns, now_ns);
+        return source->input ? 1 : length_ns / STILL_SLICES_MAX / (10 * NS_PER_SEC) * 10 * NS_PER_SEC ?: 1;
+}
+
+static int feed_load(Feed *feed, Error *error) {
+        _cleanup_(profile_freep) Profile *profile = NULL;
+        Source source = *feed->source;
+        int r;
+
+        source.query.step_ns = still_step(&source);
+        source.optional_detail = DETAIL_CPU;
+        r = feed->connection ? source_fetch(&source, feed->connection, &profile, error)
+                             : source_load(&source, feed->endpoint, &profile, error);
+        if (r < 0)
+                return r;
+        reel_begin(&feed->streams[STREAM_MAIN].reel, feed->catalog, profile, 0);
+        return 0;
+}
+
+int feed_open(Feed *feed, Error *error) {
+        const Source *source = feed->source;
+        int r = source->input ? 0 : feed_connect(feed, error);
+
+        if (r < 0)
+                return r;
+        feed->is_live = !source->input && !source->since && !source->until && source->query.last_ns <= feed->window_ns;
+        if (!feed->is_live)
+                return feed_load(feed, error);
+        feed_restart(feed);
+        return 0;
+}
+
+void feed_deinit(Feed *feed) {
+        connection_free(TAKE_PTR(feed->connection));
+        for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
+                feed_stop(feed, kind);
+}
+
+void feed_begin_params(const Feed *feed, Packer *params) {
+        Query query = feed->source->query;
+
+        query.step_ns = 1;
+        query.detail = DETAIL_CPU;
+        pack_map_begin(params);
+        query_encode(&query, params);
+        pack_uint(pack_key(params, "interval_ns"), feed->interval_ns);
+}
+
+void feed_start(Feed *feed, StreamKind kind, const char *method, Packer *params) {
+        Stream *stream = &feed->streams[kind];
+
+        feed_stop(feed, kind);
+        pack_map_end(params);
+        stream->method = method;
+        stream->params = TAKE(*params, (Packer){});
+        stream->reel.window_ns = stream_subscribes(stream) ? feed->source->query.last_ns ?: feed->window_ns : 0;
+        stream->id = feed_send(feed, method, &stream->params);
+}
+
+void feed_stop(Feed *feed, StreamKind kind) {
+        Stream *stream = &feed->streams[kind];
+        unsigned generation = stream->reel.generation;
+
+        if (stream->method && stream_subscribes(stream) && stream->id > 0) {
+                _cleanup_(packer_deinit) Packer params = {};
+
+                pack_map_begin(&params);
+                pack_uint(pack_key(&params, "subscription"), (uint64_t) stream->id);
+                pack_map_end(&params);
+                feed_send(feed, "unsubscribe", &params);
+        }
+        packer_deinit(&stream->params);
+        reel_deinit(&stream->reel);
+        *stream = (Stream){ .reel.generation = generation + 1 };
+}
+
+void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns) {
+        Query query = feed->source->query;
+        Packer params = {};
+
+        query.since_ns = range.since_ns;
+        query.until_ns = range.until_ns;
+        query.step_ns = step_ns;
+        query.last_ns = query.detail = 0;
+        pack_map_begin(&params);
+        query_encode(&query, &params);
+        feed_start(feed, STREAM_PAST, "profile", &params);
+}
+
+void feed_restart(Feed *feed) {
+        Packer params = {};
+
+        feed_stop(feed, STREAM_PAST);
+        feed_stop(feed, STREAM_VIEW);
+        feed_begin_params(feed, &params);
+        feed_start(feed, STREAM_MAIN, "subscribe", &params);
+}
+
+int feed_fd(const Feed *feed) {
+        return feed->connection ? connection_fd(feed->connection) : -1;
+}
+
+int feed_timeout_msec(const Feed *feed) {
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+
+        if (!feed->retry_ns)
+                return -1;
+        return feed->retry_ns > now_ns ? (int) ((feed->retry_ns - now_ns) / NS_PER_MSEC) + 1 : 0;
+}
+
+static void stream_take(Stream *stream, Feed *feed, const Incoming *incoming) {
+        _cleanup_(profile_freep) Profile *profile = NULL;
+
+        stream->refusal = (Error){};
+        if (stream->receive) {
+                stream->receive(stream->userdata, incoming->body);
+                stream->reel.n_messages++;
+        } else if (profile_decode(incoming->body, &profile, &stream->refusal) < 0)
+                return;
+        else if (incoming->is_update)
+                reel_update(&stream->reel, feed->catalog, profile);
+        else
+                reel_begin(&stream->reel, feed->catalog, profile, feed->interval_ns);
+}
+
+bool feed_dispatch(Feed *feed) {
+        bool changed = false;
+
+        if (feed_timeout_msec(feed) == 0) {
+                feed_reconnect(feed);
+                changed = true;
+        }
+        for (; feed->connection; changed = true) {
+                Incoming incoming = {};
+                Error error;
+                int r = connection_receive(feed->connection, false, &incoming, &error);
+
+                if (r == 0)
+                        break;
+                if (r < 0 && (r != -EREMOTEIO || incoming.id == 0)) {
+                        feed_lose(feed, &error);
+                        continue;
+                }
+                /* What belongs to no stream is the tail of one that was stopped. */
+                for (Stream *stream = feed->streams; stream < feed->streams + STREAM_KINDS; stream++)
+                        if (stream->method && stream->id == incoming.id && r < 0)
+                                stream->refusal = error;
+                        else if (stream->method && stream->id == incoming.id)
+                                stream_take(stream, feed, &incoming);
+        }
+        return changed;
+}

@@ -1,0 +1,60 @@
+/* Where the viewer's samples come from. One connection carries the live subscription, the one of the view on show, and
+ * requests for history. Nothing here waits for a reply, and a lost connection is made again. */
+#pragma once
+
+#include "client/source.h"
+#include "client/top/reel.h"
+
+typedef enum StreamKind {
+        STREAM_MAIN, /* the CPU samples: live, or all of a file or of a range */
+        STREAM_PAST,
+        STREAM_VIEW,
+        STREAM_KINDS,
+} StreamKind;
+
+typedef struct Stream {
+        const char *method; /* NULL while it is off */
+        Packer params;
+        int id;
+        Reel reel;
+        Error refusal; /* its message is "" unless the daemon refused */
+
+        /* Optional: takes the replies and updates in place of the reel. */
+        void (*receive)(void *userdata, const msgpack_object *body);
+        void *userdata;
+} Stream;
+
+typedef struct Feed {
+        const Endpoint *endpoint;
+        const Source *source;
+        Catalog *catalog;
+        uint64_t interval_ns;
+
+        bool is_live;
+        uint64_t window_ns;
+        bool keeps_history;
+        uint64_t oldest_ns; /* of the history, when the connection was made; 0 if it was empty */
+        Connection *connection;
+        uint64_t retry_ns; /* on the monotonic clock: when to connect again; 0 unless the connection is lost */
+        Error loss;
+        Stream streams[STREAM_KINDS];
+} Feed;
+
+/* The caller sets the first four fields. A file or a range of the past is loaded at once. */
+int feed_open(Feed *feed, Error *error);
+void feed_deinit(Feed *feed);
+
+/* Opens a map of parameters, with the command line's selection, for a subscription. */
+void feed_begin_params(const Feed *feed, Packer *params);
+/* Takes over `params`, whose map is still open. */
+void feed_start(Feed *feed, StreamKind kind, const char *method, Packer *params);
+void feed_stop(Feed *feed, StreamKind kind);
+void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns);
+/* Drops all samples, and asks for the live ones again. */
+void feed_restart(Feed *feed);
+
+/* To poll: the descriptor, or -1; and the time to wait, or -1. */
+int feed_fd(const Feed *feed);
+int feed_timeout_msec(const Feed *feed);
+/* Takes what has come, or tries to connect again. Returns whether anything changed. */
+bool feed_dispatch(Feed *feed);

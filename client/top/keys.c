@@ -1,0 +1,342 @@
+#include "client/top/keys.h"
+
+#include <limits.h>
+#include <wchar.h>
+
+#include "client/top/travel.h"
+
+#define F(n) (CODE_F0 + (n))
+#define CONTROL(letter) ((letter) - '@')
+
+static void quit(Viewer *viewer, int unused) {
+        viewer->is_done = true;
+}
+
+static void toggle_help(Viewer *viewer, int unused) {
+        viewer_show(viewer, viewer->pane->view == &help_view ? viewer->behind->view : &help_view);
+}
+
+static void show_next(Viewer *viewer, int step) {
+        int n = (int) view_count_numbered();
+
+        viewer_show(viewer, view_at((size_t) (((int) view_index(viewer->behind->view) + n + step) % n)));
+}
+
+static void move(Viewer *viewer, int where) {
+        pane_move(viewer->pane, &viewer->scene, where);
+}
+
+static void move_sideways(Viewer *viewer, int direction) {
+        if (viewer->pane->page.shape == PAGE_GRAPH)
+                move(viewer, direction < 0 ? MOVE_LEFT : MOVE_RIGHT);
+        else if (!viewer_gesture(viewer, direction < 0 ? GESTURE_LEFT : GESTURE_RIGHT))
+                travel_step(viewer, direction);
+}
+
+static void toggle_branch(Viewer *viewer, int unused) {
+        viewer_gesture(viewer, GESTURE_TOGGLE);
+}
+
+static void narrow(Viewer *viewer, int unused) {
+        Pane *pane = viewer->pane;
+        Subject subject;
+
+        if (viewer_gesture(viewer, GESTURE_ENTER) || !pane_row(pane) || !pane->view->subject ||
+            !pane->view->subject(pane->state, &viewer->scene, pane_row(pane), &subject))
+                return;
+        pane_point(pane, pane->cursor);
+        viewer_narrow(viewer, &subject.target);
+}
+
+static void narrow_to(Viewer *viewer, int filter) {
+        const Profile *rows = viewer->catalog.rows;
+        Subject subject;
+
+        if (!viewer_subject(viewer, &subject))
+                return;
+
+        const Thread *thread = profile_thread(rows, subject.thread);
+        viewer_narrow(viewer,
+                      filter == FILTER_TID
+                              ? &(Target){ FILTER_TID, thread->tid, profile_string(rows, thread->comm) }
+                              : &(Target){ FILTER_DSO, 0, catalog_module_name(&viewer->catalog, subject.symbol) });
+}
+
+static void go_back(Viewer *viewer, int unused) {
+        Settings *settings = &viewer->settings;
+
+        pattern_set(&viewer->search, "");
+        if (viewer->pane != viewer->behind)
+                viewer_show(viewer, viewer->behind->view);
+        else if (!pattern_is_empty(&settings->filter))
+                viewer_set_filter(viewer, "");
+        else if (viewer_gesture(viewer, GESTURE_BACK))
+                return;
+        else if (settings->focus.n > 0)
+                focus_widen(&settings->focus);
+        else if (!travel_home(viewer))
+                settings->space = SPACE_BOTH;
+        viewer->is_stale = true;
+}
+
+static void search_next(Viewer *viewer, int skip) {
+        pattern_prepare(&viewer->search, &viewer->catalog);
+        if (!pattern_is_empty(&viewer->search) &&
+            !pane_search(viewer->pane, &viewer->scene, &viewer->search, (size_t) skip))
+                viewer_say(viewer, "not found");
+}
+
+static void open_prompt(Viewer *viewer, int prompt) {
+        viewer->prompt = prompt;
+        if (prompt == PROMPT_SEARCH)
+                pattern_set(&viewer->search, "");
+}
+
+static void sort_next(Viewer *viewer, int step) {
+        pane_sort_next(viewer->pane, step);
+}
+
+static void sort_reverse(Viewer *viewer, int unused) {
+        pane_sort(viewer->pane, viewer->pane->sort);
+}
+
+static void toggle_pause(Viewer *viewer, int unused) {
+        viewer->paused = !(travel_home(viewer) | viewer->paused) && viewer->feed.is_live;
+}
+
+static void next_period(Viewer *viewer, int unused) {
+        if (!viewer->moment.until_ns && !viewer->past.until_ns)
+                viewer->settings.period = (viewer->settings.period + 1) % PERIOD_MAX;
+        travel_home(viewer);
+}
+
+static void reset_total(Viewer *viewer, int unused) {
+        for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
+                viewer->feed.streams[kind].reel.origin_ns = viewer->feed.streams[kind].reel.latest.until_ns;
+        travel_home(viewer);
+        viewer->paused = false;
+        viewer->settings.period = PERIOD_TOTAL;
+}
+
+static void compare(Viewer *viewer, int anew) {
+        const Scene *scene = viewer_overview(viewer);
+
+        if (anew || viewer->settings.baseline.slices.n == 0) {
+                reel_extract(&viewer->settings.baseline, scene->reel, scene->range);
+                viewer->is_stale = true;
+        }
+        viewer_show(viewer, viewer->pane->view == &changes_view && !anew ? viewer->behind->view : &changes_view);
+}
+
+/* After a change that gives the view other rows. */
+static void start_over(Viewer *viewer) {
+        pane_rewind(viewer->pane);
+        viewer->is_stale = true;
+}
+
+static void toggle_space(Viewer *viewer, int space) {
+        viewer->settings.space = viewer->settings.space == (Space) space ? SPACE_BOTH : (Space) space;
+        start_over(viewer);
+}
+
+static void next_grouping(Viewer *viewer, int unused) {
+        viewer->settings.grouping = (viewer->settings.grouping + 1) % GROUP_MAX;
+        start_over(viewer);
+}
+
+static void toggle_process_tree(Viewer *viewer, int unused) {
+        viewer->settings.grouping = viewer->settings.grouping == GROUP_TREE ? GROUP_THREAD : GROUP_TREE;
+        start_over(viewer);
+}
+
+static void toggle_per_cpu(Viewer *viewer, int unused) {
+        viewer->settings.per_cpu ^= true;
+        viewer->pane->sort = 0;
+        viewer->is_stale = true;
+}
+
+static void toggle_fold_user(Viewer *viewer, int unused) {
+        viewer->settings.fold_user ^= true;
+        start_over(viewer);
+}
+
+static void next_calls(Viewer *viewer, int unused) {
+        viewer->settings.calls = (viewer->settings.calls + 1) % CALLS_MAX;
+        start_over(viewer);
+}
+
+static void show_call_tree(Viewer *viewer, int unused) {
+        viewer_show(viewer, &flame_view);
+        viewer->settings.calls = CALLS_CALLEES;
+        start_over(viewer);
+}
+
+/* F7 to F9 and k stay free: in htop they renice and kill. */
+const Key keys[] = {
+        { { '?', 'h', F(1) }, "F1 h ?", "This help", toggle_help, .hint = "? help" },
+        { { 'q', F(10), CONTROL('C') }, "F10 q", "Quit", quit, .hint = "q quit" },
+
+        { { 'g' }, "g", "Group by thread, process, program, user or unit", next_grouping, 0, &threads_view, "g group" },
+        { { F(5), 'T' },
+          "F5 T",
+          "Process tree, with each one's descendants counted in",
+          toggle_process_tree,
+          0,
+          &threads_view,
+          "F5 tree" },
+        { { 'c' }, "c", "A column for each CPU", toggle_per_cpu, 0, &symbols_view, "c CPUs" },
+        { { 'f' }, "f", "Fold user code into one row for each process", toggle_fold_user, 0, &symbols_view, "f fold" },
+        { { F(5), 'T' },
+          "F5 T",
+          "Flame graph, tree of callees, or tree of callers",
+          next_calls,
+          0,
+          &flame_view,
+          "F5 tree" },
+        { { ' ' }, "Space", "Open or close a branch of the tree; so do Right and Left", toggle_branch, 0, &flame_view },
+
+        { { CODE_ENTER },
+          "Enter",
+          "Narrow all views to this row; in the flame graph, zoom in too",
+          narrow,
+          .hint = "Enter narrow" },
+        { { CODE_ESCAPE, CODE_BACKSPACE },
+          "Esc",
+          "Go back: undo the filter, the last narrowing, or the move in time",
+          go_back,
+          .hint = "Esc back" },
+        { { 'd' }, "d", "Narrow to this row's module", narrow_to, FILTER_DSO },
+        { { 't' }, "t", "Narrow to this row's hottest thread", narrow_to, FILTER_TID },
+        { { 'w' }, "w", "Span: the last interval, the rolling window, or the total", next_period, .hint = "w span" },
+        { { '/', F(3) }, "F3 /", "Search", open_prompt, PROMPT_SEARCH, .hint = "/ search" },
+        { { 'n' }, "n", "The next match; while typing, F3", search_next, 1 },
+        { { '\\', F(4) },
+          "F4 \\",
+          "Filter: show only the rows that match",
+          open_prompt,
+          PROMPT_FILTER,
+          .hint = "\\ filter" },
+        { { 'K' },
+          "K U",
+          "Only samples in the kernel, or only in user code",
+          toggle_space,
+          SPACE_KERNEL,
+          .hint = "K kernel" },
+        { { 'U' }, .run = toggle_space, SPACE_USER },
+        { { F(6), '>' }, "F6 > <", "Sort by the next or the previous column", sort_next, 1, .hint = "F6 sort" },
+        { { '<' }, .run = sort_next, -1 },
+        { { 'I' }, "I", "Reverse the order", sort_reverse },
+        { { 'Z', 'p' }, "Z p", "Pause, or go on", toggle_pause, .hint = "Z pause" },
+        { { 'r' }, "r", "Reset the total, and show it", reset_total },
+        { { '[' },
+          "[ ]",
+          "Earlier or later on the time strip; in a table, Left and Right too",
+          travel_step,
+          -1,
+          .hint = "[ earlier" },
+        { { ']' }, .run = travel_step, 1 },
+        { { '{' }, "{ }", "A whole strip earlier or later, through history", travel_leap, -1 },
+        { { '}' }, .run = travel_leap, 1 },
+        { { '-' }, "- +", "More or less time on the strip, up to a week", travel_zoom, -1 },
+        { { '+', '=' }, .run = travel_zoom, 1 },
+        { { 'b' },
+          "b",
+          "Show what has changed since the baseline; the first time, take it",
+          compare,
+          false,
+          .hint = "b baseline" },
+        { { 'B' }, "B", "Take the span on show as the new baseline", compare, true },
+        { { F(5), 'T' }, .run = show_call_tree },
+        { { CODE_TAB }, "Tab 1 2 …", "The next view, or a view by its number", show_next, 1 },
+        { { CODE_BACK_TAB }, .run = show_next, -1 },
+        { { CODE_UP }, "Arrows", "Move; also PgUp, PgDn, Home, End, the wheel and a click", move, MOVE_UP },
+        { { CODE_DOWN }, .run = move, MOVE_DOWN },
+        { { CODE_LEFT }, .run = move_sideways, -1 },
+        { { CODE_RIGHT }, .run = move_sideways, 1 },
+        { { CODE_PAGE_UP }, .run = move, MOVE_PAGE_UP },
+        { { CODE_PAGE_DOWN }, .run = move, MOVE_PAGE_DOWN },
+        { { CODE_HOME }, .run = move, MOVE_HOME },
+        { { CODE_END }, .run = move, MOVE_END },
+        {},
+};
+
+/* Returns false for a key that does not edit text. */
+static bool text_edit(char text[static PATTERN_MAX_BYTES], int code) {
+        size_t n = strlen(text);
+
+        if (code == CODE_ESCAPE || code == CONTROL('U'))
+                n = 0;
+        else if (code == CODE_BACKSPACE)
+                while (n > 0 && (text[--n] & 0xc0) == 0x80)
+                        ;
+        else if (code < ' ' || code >= CODE_UP)
+                return false;
+        else if (n + MB_LEN_MAX < PATTERN_MAX_BYTES)
+                n += (size_t) MAX((ssize_t) wcrtomb(text + n, code, &(mbstate_t){}), 0);
+        text[n] = 0;
+        return true;
+}
+
+static bool prompt_press(Viewer *viewer, int code) {
+        bool searches = viewer->prompt == PROMPT_SEARCH;
+        Pattern edited = searches ? viewer->search : viewer->settings.filter;
+
+        if (code == F(3) && searches) {
+                search_next(viewer, 1);
+                return true;
+        }
+        if (code == CODE_ENTER || code == CODE_ESCAPE)
+                viewer->prompt = PROMPT_NONE;
+        if (!text_edit(edited.text, code))
+                return code == CODE_ENTER;
+
+        if (searches) {
+                pattern_set(&viewer->search, edited.text);
+                search_next(viewer, 0);
+        } else
+                viewer_set_filter(viewer, edited.text);
+        return true;
+}
+
+void keys_press(Viewer *viewer, int code) {
+        viewer->message[0] = 0;
+        if (viewer->prompt && prompt_press(viewer, code))
+                return;
+        if (code >= '1' && code < '1' + (int) view_count_numbered()) {
+                viewer_show(viewer, view_at((size_t) (code - '1')));
+                return;
+        }
+        for (const Key *key = keys; key->run; key++)
+                for (size_t i = 0; i < ELEMENTSOF(key->codes) && key->codes[i]; i++)
+                        if (key->codes[i] == code && (!key->view || key->view == viewer->pane->view)) {
+                                key->run(viewer, key->argument);
+                                return;
+                        }
+}
+
+static void spot_click(Viewer *viewer, const Spot *spot) {
+        Pane *pane = viewer->pane;
+
+        viewer->prompt = PROMPT_NONE;
+        switch (spot->kind) {
+        case SPOT_KEY:
+                return keys_press(viewer, (int) spot->value);
+        case SPOT_COLUMN:
+                return pane_sort(pane, (int) spot->value);
+        case SPOT_MOMENT:
+                return travel_to(viewer, spot->value);
+        case SPOT_ROW:
+                /* The second click on a row is Enter. */
+                if (pane->follows && pane->cursor == spot->value)
+                        return keys_press(viewer, CODE_ENTER);
+                return pane_point(pane, spot->value);
+        }
+}
+
+void keys_click(Viewer *viewer, const Canvas *canvas, int x, int y) {
+        ARRAY_FOREACH(spot, &canvas->spots)
+                if (spot->y == y && x >= spot->x && x < spot->x + spot->width) {
+                        spot_click(viewer, spot);
+                        return;
+                }
+}

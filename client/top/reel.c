@@ -1,0 +1,232 @@
+#include "client/top/reel.h"
+
+#include "proto/profile-copy.h"
+#include "proto/profile-schema.h"
+
+#define WARNINGS_MAX 16
+
+const char *period_name(Period period) {
+        static const char *const names[PERIOD_MAX] = { "interval", "window", "total" };
+
+        return names[period];
+}
+
+void span_add(Span *sum, const Span *span, int sign) {
+        for (const Column *column = span_schema.columns; column->name; column++)
+                if (column->offset >= offsetof(Span, covered_ns))
+                        column_set(column, sum, column_get(column, sum) + (uint64_t) sign * column_get(column, span));
+}
+
+static void reel_drop_slices(Reel *reel) {
+        ARRAY_FOREACH(slice, &reel->slices)
+                profile_free(slice->counts);
+        array_deinit(&reel->slices);
+}
+
+void reel_deinit(Reel *reel) {
+        reel_drop_slices(reel);
+        array_deinit(&reel->events);
+        array_deinit(&reel->warnings);
+        *reel = (Reel){};
+}
+
+static int compare_slices(const void *a, const void *b) {
+        return COMPARE(((const Slice *) a)->span.start_ns, ((const Slice *) b)->span.start_ns);
+}
+
+/* The last slice from `first` on that starts no later than `time_ns`, or NULL. */
+static Slice *reel_find(Reel *reel, size_t first, uint64_t time_ns) {
+        size_t low = first, high = reel->slices.n;
+
+        while (low < high) {
+                size_t middle = low + (high - low) / 2;
+
+                if (reel->slices.items[middle].span.start_ns <= time_ns)
+                        low = middle + 1;
+                else
+                        high = middle;
+        }
+        return low > first ? &reel->slices.items[low - 1] : NULL;
+}
+
+static void reel_add_slices(Reel *reel, const Profile *profile, uint64_t since_ns) {
+        _cleanup_(array_cleanup) ARRAY(Slice) added = {};
+        Span whole = { .start_ns = profile->start_ns, .end_ns = profile->end_ns };
+
+        ARRAY_FOREACH(span, &profile->spans)
+                if (span->start_ns >= since_ns)
+                        array_push(&added, (Slice){ *span, profile_new(DETAIL_CPU) });
+        if (profile->spans.n == 0 && profile->samples.n > 0 && whole.start_ns >= since_ns)
+                array_push(&added, (Slice){ whole, profile_new(DETAIL_CPU) });
+        array_sort(&added, compare_slices);
+        array_append(&reel->slices, added.items, added.n);
+}
+
+static void reel_copy_header(Reel *reel, ProfileCopy *copy) {
+        copy->to->host = profile_copy_row(copy, ROW_STRING, copy->from->host);
+        reel->events.n = 0;
+        for (EventId id = 1; id < profile_end(copy->from, ROW_EVENT); id++)
+                array_push(&reel->events, profile_copy_row(copy, ROW_EVENT, id));
+        for (uint32_t id = 1; id < profile_end(copy->from, ROW_WARNING); id++) {
+                DatedWarning dated = { *profile_warning(copy->to, profile_copy_row(copy, ROW_WARNING, id)),
+                                       copy->from->end_ns };
+                size_t at = 0;
+
+                while (at < reel->warnings.n && reel->warnings.items[at].warning.code != dated.warning.code)
+                        at++;
+                if (at < reel->warnings.n)
+                        reel->warnings.items[at] = dated;
+                else if (at < WARNINGS_MAX)
+                        array_push(&reel->warnings, dated);
+        }
+}
+
+static void reel_add(Reel *reel, Catalog *catalog, const Profile *profile) {
+        _cleanup_(profile_copy_deinit) ProfileCopy copy;
+        uint64_t since_ns = reel->latest.until_ns, until_ns = MAX(profile->end_ns, since_ns);
+        size_t first = reel->slices.n;
+        Slice *slice;
+
+        profile_copy_init(&copy, catalog->rows, profile);
+        reel_copy_header(reel, &copy);
+        reel_add_slices(reel, profile, since_ns);
+        ARRAY_FOREACH(sample, &profile->samples)
+                if ((slice = reel_find(reel, first, sample->time_ns)))
+                        array_push(&slice->counts->samples, profile_copy_sample(&copy, sample));
+        ARRAY_FOREACH(total, &profile->cpus)
+                if ((slice = reel_find(reel, first, total->time_ns))) {
+                        CpuTotal copied = *total;
+
+                        copied.event = profile_copy_row(&copy, ROW_EVENT, total->event);
+                        array_push(&slice->counts->cpus, copied);
+                }
+        catalog_index(catalog);
+
+        if (reel->slices.n > first)
+                until_ns = MAX(until_ns, reel->slices.items[reel->slices.n - 1].span.start_ns + 1);
+        reel->latest = (TimeRange){ MAX(profile->start_ns, since_ns), until_ns };
+        reel->n_messages++;
+}
+
+static void reel_follow_clock(Reel *reel, uint64_t time_ns) {
+        if (time_ns >= reel->latest.until_ns)
+                return;
+        reel_drop_slices(reel);
+        reel->latest = reel->shown = (TimeRange){};
+        reel->origin_ns = time_ns;
+        reel->paused = false;
+        reel->generation++;
+}
+
+void reel_begin(Reel *reel, Catalog *catalog, const Profile *profile, uint64_t interval_ns) {
+        reel_follow_clock(reel, profile->end_ns);
+        reel_add(reel, catalog, profile);
+        reel->generation++;
+        if (reel->window_ns) {
+                const Slice *slice = reel_find(reel, 0, profile->end_ns - MIN(interval_ns, profile->end_ns));
+
+                reel->latest.since_ns = slice ? slice->span.start_ns : reel->latest.since_ns;
+                reel->origin_ns = reel->origin_ns ?: reel->latest.until_ns;
+                reel->began_ns = reel->began_ns ?: reel->latest.until_ns;
+        }
+        reel_pause(reel, reel->paused);
+}
+
+void reel_update(Reel *reel, Catalog *catalog, const Profile *profile) {
+        if (profile->spans.n > 0)
+                reel_follow_clock(reel, profile->start_ns);
+        reel_add(reel, catalog, profile);
+        reel_pause(reel, reel->paused);
+}
+
+void reel_pause(Reel *reel, bool paused) {
+        reel->paused = paused;
+        if (!paused)
+                reel->shown = reel->latest;
+}
+
+static uint64_t window_start(const Reel *reel, TimeRange interval) {
+        return interval.until_ns - MIN(reel->window_ns, interval.until_ns);
+}
+
+TimeRange reel_range(const Reel *reel, Period period) {
+        TimeRange range = reel->shown;
+
+        if (reel->window_ns && period == PERIOD_WINDOW)
+                range.since_ns = window_start(reel, range);
+        else if (reel->window_ns && period == PERIOD_TOTAL)
+                range.since_ns = reel->origin_ns;
+        return range;
+}
+
+/* Whether a slice is in the interval or the window that end with `interval`. */
+static bool reel_needs(const Reel *reel, TimeRange interval, const Slice *slice) {
+        return range_holds((TimeRange){ MIN(interval.since_ns, window_start(reel, interval)), interval.until_ns },
+                           slice);
+}
+
+static Slice slice_new_merged(uint64_t start_ns) {
+        return (Slice){ .span.start_ns = start_ns, .counts = profile_new(DETAIL_CPU), .merged = true };
+}
+
+static void slice_merge(Slice *sum, const Slice *slice) {
+        sum->span.end_ns = slice->span.end_ns;
+        span_add(&sum->span, &slice->span, 1);
+        ARRAY_FOREACH(sample, &slice->counts->samples) {
+                Sample timeless = *sample;
+
+                timeless.time_ns = 0;
+                profile_add_sample(sum->counts, &timeless);
+        }
+        ARRAY_FOREACH(total, &slice->counts->cpus) {
+                CpuTotal timeless = *total;
+
+                timeless.time_ns = 0;
+                profile_add_cpu(sum->counts, &timeless);
+        }
+}
+
+void reel_expire(Reel *reel) {
+        Slice *slices = reel->slices.items;
+        size_t n = 0;
+
+        if (!reel->window_ns)
+                return;
+        for (size_t i = 0; i < reel->slices.n; i++) {
+                Slice slice = slices[i];
+                bool in_total = slice.span.start_ns >= reel->origin_ns;
+
+                if (reel_needs(reel, reel->latest, &slice) || reel_needs(reel, reel->shown, &slice) ||
+                    (slice.merged && in_total && (n == 0 || !slices[n - 1].merged))) {
+                        slices[n++] = slice;
+                        continue;
+                }
+                if (in_total && (n == 0 || !slices[n - 1].merged))
+                        slices[n++] = slice_new_merged(slice.span.start_ns);
+                if (in_total)
+                        slice_merge(&slices[n - 1], &slice);
+                profile_free(slice.counts);
+        }
+        reel->slices.n = n;
+}
+
+void reel_extract(Reel *to, const Reel *from, TimeRange range) {
+        Slice sum = slice_new_merged(range.since_ns);
+
+        ARRAY_FOREACH(slice, &from->slices)
+                if (range_holds(range, slice))
+                        slice_merge(&sum, slice);
+        reel_deinit(to);
+        to->latest = to->shown = range;
+        array_push(&to->slices, sum);
+        array_append(&to->events, from->events.items, from->events.n);
+}
+
+size_t reel_size_bytes(const Reel *reel) {
+        size_t size = 0;
+
+        /* The index of a merged slice is about as large as its samples. */
+        ARRAY_FOREACH(slice, &reel->slices)
+                size += slice->counts->samples.n * sizeof(Sample) * (slice->merged ? 2 : 1);
+        return size;
+}

@@ -1,0 +1,63 @@
+/* Samples in slices of time, oldest first. A slice never changes while it is in the window, so whoever keeps sums over
+ * a range only has to add the slices that enter it and take away those that leave. */
+#pragma once
+
+#include "client/times.h"
+#include "client/top/catalog.h"
+
+typedef enum Period {
+        PERIOD_INTERVAL, /* the last heartbeat */
+        PERIOD_WINDOW,
+        PERIOD_TOTAL, /* since the viewer started, or was reset */
+        PERIOD_MAX,
+} Period;
+
+typedef struct Slice {
+        Span span;
+        Profile *counts; /* only samples and CPU totals, with the catalog's ids */
+        bool merged;     /* it has left the window, and holds its neighbours too */
+} Slice;
+
+typedef struct DatedWarning {
+        Warning warning;
+        uint64_t until_ns;
+} DatedWarning;
+
+/* All zeroes is an empty reel that keeps everything. */
+typedef struct Reel {
+        ARRAY(Slice) slices;
+        uint64_t window_ns; /* 0 for a file or a piece of history, which do not move */
+        uint64_t origin_ns; /* where PERIOD_TOTAL starts */
+        uint64_t began_ns;  /* when the first reply came */
+        TimeRange latest;   /* the newest update; for a reel that does not move, all of it */
+        TimeRange shown;    /* the same, but it stands still in a pause */
+        bool paused;
+        unsigned n_messages;
+        unsigned generation; /* it changes when sums over the slices must be made anew */
+
+        ARRAY(EventId) events;
+        ARRAY(DatedWarning) warnings; /* the newest of each code */
+} Reel;
+
+void reel_deinit(Reel *reel);
+
+/* Takes the first reply of a subscription, less what is here already. Its last `interval_ns` count as an interval. */
+void reel_begin(Reel *reel, Catalog *catalog, const Profile *profile, uint64_t interval_ns);
+void reel_update(Reel *reel, Catalog *catalog, const Profile *profile);
+/* Drops or merges the slices that no period tells apart any more. Sums over a period must be up to date. */
+void reel_expire(Reel *reel);
+void reel_pause(Reel *reel, bool paused);
+
+TimeRange reel_range(const Reel *reel, Period period);
+/* Makes `to` a reel of one slice, with all that `from` has in `range`. */
+void reel_extract(Reel *to, const Reel *from, TimeRange range);
+size_t reel_size_bytes(const Reel *reel);
+
+const char *period_name(Period period);
+/* Adds the figures of `span` to `sum`, or with a `sign` of -1 takes them away. */
+void span_add(Span *sum, const Span *span, int sign);
+
+/* A slice lies wholly where it starts. */
+static inline bool range_holds(TimeRange range, const Slice *slice) {
+        return slice->span.start_ns >= range.since_ns && slice->span.start_ns < range.until_ns;
+}

@@ -1,0 +1,69 @@
+#include "client/top/view.h"
+
+#include <strings.h>
+
+#include "proto/reason.h"
+
+static const View *const numbered[] = { &threads_view, &symbols_view, &kernel_view, &stacks_view, &flame_view };
+static const View *const others[] = { &changes_view, &help_view };
+
+size_t view_count(void) {
+        return ELEMENTSOF(numbered) + ELEMENTSOF(others);
+}
+
+size_t view_count_numbered(void) {
+        return ELEMENTSOF(numbered);
+}
+
+const View *view_at(size_t index) {
+        return index < ELEMENTSOF(numbered) ? numbered[index] : others[index - ELEMENTSOF(numbered)];
+}
+
+size_t view_index(const View *view) {
+        size_t index = 0;
+
+        while (view_at(index) != view)
+                index++;
+        return index;
+}
+
+const View *view_find(const char *name) {
+        for (size_t i = 0; i < ELEMENTSOF(numbered); i++)
+                if (strcasecmp(name, numbered[i]->name) == 0 || (name[0] == (char) ('1' + i) && !name[1]))
+                        return numbered[i];
+        return NULL;
+}
+
+int view_find_column(const View *view, const char *title) {
+        size_t n = strcspn(title, "%");
+
+        for (const PageColumn *column = view->columns; column && column->width; column++)
+                if (column->sortable && strcspn(column->title, "%") == n && strncasecmp(column->title, title, n) == 0)
+                        return column->id;
+        return -1;
+}
+
+bool subject_of_symbol(const Scene *scene, SymbolId symbol, Subject *ret) {
+        *ret = (Subject){ .target = { FILTER_SYM, .name = catalog_name(scene->catalog, symbol) }, .symbol = symbol };
+        return symbol;
+}
+
+void detail_of_symbol(const Scene *scene, SymbolId symbol, Line *line) {
+        const Catalog *catalog = scene->catalog;
+        const Profile *rows = catalog->rows;
+        const Symbol *row = profile_symbol(rows, symbol);
+        const ReasonInfo *unnamed = reason_find(profile_string(rows, row->unnamed));
+        const char *name = catalog_name(catalog, symbol);
+        const char *path = profile_string(rows, profile_module(rows, row->module)->path);
+        Category category = catalog_category(catalog, symbol);
+
+        line_add(line, ROLE_STRONG, name);
+        if (category != CATEGORY_USER) {
+                line_format(line, category_style(category), " [%s] ", category ? category_name(category) : "kernel");
+                line_add(line, ROLE_PLAIN, dictionary_describe(catalog->dictionary, name) ?: "");
+        } else if (unnamed)
+                line_format(line, ROLE_PLAIN, " has no name: %s%s%s", unnamed->message, *unnamed->fix ? "; " : "",
+                            unnamed->fix);
+        else if (symbol)
+                line_format(line, ROLE_PLAIN, " in %s", *path ? path : catalog_module_name(catalog, symbol));
+}

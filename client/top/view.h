@@ -1,0 +1,71 @@
+/* A view turns a scene into a page. It knows nothing of terminals. Adding one is a file in views/ and a row in view.c;
+ * its keys are rows in keys.c. Only `name`, `title`, `list` and `cell` are required. */
+#pragma once
+
+#include "client/top/page.h"
+#include "client/top/scene.h"
+
+/* What the user can do to a row, beyond moving the cursor. */
+typedef enum Gesture {
+        GESTURE_ENTER,
+        GESTURE_BACK,
+        GESTURE_LEFT,
+        GESTURE_RIGHT,
+        GESTURE_TOGGLE,
+} Gesture;
+
+/* What a row stands for. The viewer takes the hottest thread and module of the target's samples if these are 0. */
+typedef struct Subject {
+        Target target;
+        SymbolId symbol;
+        ThreadId thread;
+} Subject;
+
+/* `state` is the view's own `state_size` bytes. They start as zeroes, and stay while other views are shown. */
+typedef struct View {
+        const char *name, *title, *summary;
+        const PageColumn *columns; /* by id, up to one with no width; --sort takes their titles */
+        size_t state_size;
+
+        /* A view with data of its own asks the daemon while it is shown. `request` adds its keys to the open map of
+         * parameters, which has the command line's query and the interval, and returns the method. Replies and updates
+         * are profiles, and make the view's scene; or they go to `receive`, if there is one. */
+        const char *(*request)(void *state, const Scene *scene, Packer *params);
+        void (*receive)(void *state, const msgpack_object *body);
+        const char *event; /* the one that it shows; NULL for the first */
+
+        /* Sums are kept in `state`: `clear` frees them and makes them ready, and `add` is a SampleVisitor. A view may
+         * instead look at the whole scene in `list`. */
+        void (*clear)(void *state);
+        SampleVisitor add;
+        bool adds_all_events;
+        void (*deinit)(void *state); /* after a last `clear` */
+
+        void (*list)(void *state, const Scene *scene, Page *page);
+        /* The text of one cell. What is wider than the column is wrapped or cut. */
+        void (*cell)(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line);
+        void (*detail)(void *state, const Scene *scene, const Row *row, Line *line);
+
+        /* Whether a search finds the row, if its name is not enough. */
+        bool (*matches)(void *state, const Scene *scene, const Row *row, const Pattern *pattern);
+        bool (*subject)(void *state, const Scene *scene, const Row *row, Subject *ret);
+        /* Returns true if that was all, and false to let the viewer do the usual too. `row` is NULL on an empty page.
+         */
+        bool (*gesture)(void *state, const Scene *scene, const Row *row, Gesture gesture);
+} View;
+
+extern const View threads_view, symbols_view, kernel_view, stacks_view, flame_view, changes_view, help_view;
+
+/* The numbered views come first. The others are opened by a key, and Esc leaves them. */
+size_t view_count(void);
+size_t view_count_numbered(void);
+const View *view_at(size_t index);
+size_t view_index(const View *view);
+/* A numbered view, by name or number; or NULL. */
+const View *view_find(const char *name);
+/* The id of the sortable column with this title, in any case and with or without "%"; or -1. */
+int view_find_column(const View *view, const char *title);
+
+/* For views whose rows are functions. */
+bool subject_of_symbol(const Scene *scene, SymbolId symbol, Subject *ret);
+void detail_of_symbol(const Scene *scene, SymbolId symbol, Line *line);

@@ -1,0 +1,67 @@
+/* The state of `cpuprof top`, and all that can be done to it. Keys call these functions, and screen.c draws the result.
+ * Only terminal.c knows of curses. */
+#pragma once
+
+#include "client/top/feed.h"
+#include "client/top/pane.h"
+
+/* Beyond this the viewer drops all that it has, and starts again from the daemon's window. */
+#define VIEWER_MAX_BYTES (256 * MIB)
+
+typedef enum Prompt {
+        PROMPT_NONE,
+        PROMPT_SEARCH,
+        PROMPT_FILTER,
+} Prompt;
+
+typedef struct Viewer {
+        Settings settings;
+        Dictionary *dictionary;
+        Error dictionary_problem;
+        Catalog catalog;
+        Feed feed;
+
+        ARRAY(Pane) panes; /* in the order of the views */
+        Pane *pane;
+        Pane *behind; /* the numbered view that Esc returns to */
+
+        Scene scene;         /* the view's */
+        Scene cpu_scene;     /* the header's, while the view shows something else than CPU samples */
+        unsigned generation; /* of the reels, when the scenes were made */
+        bool is_stale;       /* the selection or a setting has changed, so the sums must be made anew */
+
+        TimeRange past;   /* what the strip spans while it is in history; else all zeroes */
+        TimeRange moment; /* the place on the strip; all zeroes for none */
+        bool paused;      /* by the user; a moment holds the strip still too */
+
+        Prompt prompt;
+        Pattern search;
+        char message[512]; /* shown until the next key */
+        bool is_done;
+} Viewer;
+
+/* `viewer` starts as zeroes, but for its settings. It needs viewer_deinit() whether this fails or not. */
+int viewer_open(Viewer *viewer, const Endpoint *endpoint, const Source *source, uint64_t interval_ns, Error *error);
+void viewer_deinit(Viewer *viewer);
+/* Brings the scenes and the view's sums up to date with the feed and the settings. */
+void viewer_sync(Viewer *viewer);
+
+/* The scene of the CPU samples. */
+const Scene *viewer_overview(const Viewer *viewer);
+/* The stream that the view on show waits for. */
+const Stream *viewer_stream(const Viewer *viewer);
+/* Whether that stream has yet to bring a whole interval. */
+bool viewer_is_collecting(const Viewer *viewer);
+/* What the strip spans. */
+TimeRange viewer_extent(const Viewer *viewer);
+
+__attribute__((format(printf, 2, 3))) void viewer_say(Viewer *viewer, const char *format, ...);
+void viewer_show(Viewer *viewer, const View *view);
+/* Asks the daemon again for the data of the view on show, whose state has changed. */
+void viewer_request(Viewer *viewer);
+/* Whether the view has taken it. */
+bool viewer_gesture(Viewer *viewer, Gesture gesture);
+/* What the cursor is on, with its hottest thread and function filled in. */
+bool viewer_subject(Viewer *viewer, Subject *ret);
+void viewer_narrow(Viewer *viewer, const Target *target);
+void viewer_set_filter(Viewer *viewer, const char *text);

@@ -1,0 +1,302 @@
+/* The call tree: as a flame graph with its root on top, or as a list of callees or of callers. */
+#include "client/top/lazy-tree.h"
+#include "client/top/view.h"
+
+/* A branch of the list starts open if it has this share. */
+#define OPEN_PERCENT 5.0
+#define INDENT_MAX 40
+
+enum {
+        TOTAL,
+        SELF,
+        BAR,
+        MODULE,
+        NAME,
+};
+
+static const PageColumn columns[] = {
+        { TOTAL, "Total%", 6, .numeric = true },
+        { SELF, "Self%", 6, .optional = 1, .numeric = true },
+        { BAR, "", 8, .grow = 1, .max_width = 20, .optional = 2, .is_picture = true },
+        { MODULE, "Module", 12, .grow = 1, .max_width = 20, .optional = 3 },
+        { NAME, "", 30, .grow = 8 },
+        {},
+};
+
+/* How things were before a zoom. */
+typedef struct Earlier {
+        size_t n_zoom, n_focus;
+} Earlier;
+
+typedef struct Flame {
+        LazyTree tree;
+        ARRAY(NodeLabel) zoom; /* the way to the node that fills the width */
+        ARRAY(Earlier) earlier;
+        Table opened; /* a node's key → whether the user opened or closed it */
+        bool is_list;
+} Flame;
+
+static void flame_clear(void *state) {
+        lazy_tree_deinit(&((Flame *) state)->tree);
+}
+
+static void flame_deinit(void *state) {
+        Flame *flame = state;
+
+        array_deinit(&flame->zoom);
+        array_deinit(&flame->earlier);
+        table_deinit(&flame->opened);
+}
+
+static LazyTree *flame_tree(Flame *flame, const Scene *scene) {
+        if (flame->tree.nodes.n == 0)
+                lazy_tree_init(&flame->tree, scene->catalog, scene->settings->calls == CALLS_CALLERS);
+        return &flame->tree;
+}
+
+static void flame_add(void *state, const Scene *scene, const Sample *sample) {
+        const Catalog *catalog = scene->catalog;
+        const Pattern *filter = &scene->settings->filter;
+
+        if (pattern_matches_stack(filter, catalog, sample->kernel_stack) ||
+            pattern_matches_stack(filter, catalog, sample->user_stack) ||
+            pattern_matches(filter,
+                            profile_string(catalog->rows, profile_thread_process(catalog->rows, sample->thread)->name)))
+                lazy_tree_add(flame_tree(state, scene), sample, scene->settings->space == SPACE_KERNEL);
+}
+
+static const LazyNode *flame_node(const Flame *flame, uint32_t node) {
+        return &flame->tree.nodes.items[node];
+}
+
+static Row node_row(const Flame *flame, uint32_t id) {
+        const Catalog *catalog = flame->tree.catalog;
+        const LazyNode *node = flame_node(flame, id);
+        const char *name = label_is_symbol(node->label) ? catalog_name(catalog, node->label)
+                           : node->label == LABEL_ROOT  ? "all"
+                           : node->label == LABEL_INCOMPLETE
+                                   ? "[incomplete]"
+                                   : profile_string(catalog->rows, node->label - LABEL_PROGRAM);
+
+        return (Row){ .key = node->key, .name = name, .item = id };
+}
+
+static Style node_style(const Flame *flame, uint32_t id) {
+        const Catalog *catalog = flame->tree.catalog;
+        const LazyNode *node = flame_node(flame, id);
+
+        if (!label_is_symbol(node->label))
+                return node->label == LABEL_INCOMPLETE ? ROLE_WARNING : ROLE_OTHERS;
+        while (!flame->tree.inverted && catalog_category(catalog, node->label) == CATEGORY_OTHER) {
+                const LazyNode *caller = flame_node(flame, node->parent);
+
+                if (!label_is_symbol(caller->label) || !catalog_in_kernel(catalog, caller->label))
+                        break;
+                node = caller;
+        }
+        return category_style(catalog_category(catalog, node->label));
+}
+
+/* `left` and `width` are in columns, and not yet rounded. */
+static void graph_add(Flame *flame, uint32_t id, int depth, double left, double width, Page *page) {
+        Row row = node_row(flame, id);
+
+        row.depth = depth;
+        row.x = (int) (left + 0.5);
+        row.width = (int) (left + width + 0.5) - row.x;
+        page_add_row(page, &row);
+        if ((size_t) depth >= page->wanted) {
+                page->is_cut = true;
+                return;
+        }
+
+        size_t n = lazy_tree_expand(&flame->tree, id);
+        double per_sample = width / (double) flame_node(flame, id)->samples, end = left + width;
+        for (size_t i = 0; i < n; i++) {
+                uint32_t child = flame_node(flame, id)->children.items[i];
+                double part = MIN(per_sample * (double) flame_node(flame, child)->samples, end - left);
+
+                if (part < 1)
+                        break;
+                graph_add(flame, child, depth + 1, left, part, page);
+                left += part;
+        }
+}
+
+static void graph_list(Flame *flame, Page *page) {
+        uint32_t top = 0;
+
+        ARRAY_FOREACH(label, &flame->zoom) {
+                uint32_t child = lazy_tree_child(&flame->tree, top, *label);
+
+                if (!child || !flame_node(flame, child)->samples)
+                        break;
+                top = child;
+        }
+        page->shape = PAGE_GRAPH;
+        if (flame_node(flame, top)->samples)
+                graph_add(flame, top, 0, 0, page->width, page);
+        if (top)
+                line_add(&page->note, ROLE_PLAIN, "zoomed in");
+}
+
+static bool node_is_open(const Flame *flame, const Scene *scene, uint32_t id, bool heads_branch) {
+        const LazyNode *node = flame_node(flame, id);
+        const bool *chosen = flame->opened.n > 0 ? table_get(&flame->opened, &node->key) : NULL;
+
+        return chosen ? *chosen : !heads_branch || scene_share(scene, node->samples) >= OPEN_PERCENT;
+}
+
+/* As in perf, an only child continues its parent's branch without an indent. A row's `x` is whether it heads a branch,
+ * and its `width` whether it is open. */
+static void list_add_children(Flame *flame, const Scene *scene, uint32_t parent, int depth, Page *page) {
+        size_t n = lazy_tree_expand(&flame->tree, parent);
+        bool forks = n > 1 || parent == 0;
+
+        for (size_t i = 0; i < n; i++) {
+                Row row = node_row(flame, flame_node(flame, parent)->children.items[i]);
+
+                if (page->rows.n >= page->wanted) {
+                        page->is_cut = true;
+                        return;
+                }
+                row.depth = depth + forks;
+                row.x = forks;
+                row.width = page->is_text || node_is_open(flame, scene, row.item, forks);
+                page_add_row(page, &row);
+                if (row.width)
+                        list_add_children(flame, scene, row.item, row.depth, page);
+        }
+}
+
+static void flame_list(void *state, const Scene *scene, Page *page) {
+        Flame *flame = state;
+        bool inverted = flame_tree(flame, scene)->inverted;
+
+        page->detail_lines = page->width < 120 ? 2 : 1;
+        /* Text has no boxes to tell frames apart, and must not cut names. */
+        flame->is_list = scene->settings->calls != CALLS_GRAPH || page->is_text;
+        if (!flame->is_list) {
+                graph_list(flame, page);
+                return;
+        }
+
+        for (int id = TOTAL; id < NAME; id++)
+                if (id != SELF || !inverted)
+                        page_add_column(page, &columns[id]);
+        strcpy(page_add_column(page, &columns[NAME])->title,
+               inverted ? "Function, then callers" : "Program, then callees");
+        page->shape = PAGE_AS_ADDED;
+        list_add_children(flame, scene, 0, -1, page);
+}
+
+static void add_box(const Flame *flame, const Row *row, Line *line) {
+        line_add(line, ROLE_PLAIN, "▏");
+        if (row->width > 3)
+                line_add(line, ROLE_PLAIN, row->name);
+        line_cut(line, row->width);
+        line_pad(line, row->width);
+        line_restyle(line, node_style(flame, row->item) | STYLE_FILLED);
+}
+
+static void add_branch(Flame *flame, const Row *row, Line *line) {
+        bool has_children = lazy_tree_expand(&flame->tree, row->item) > 0;
+        Style style = node_style(flame, row->item);
+
+        line_repeat(line, ROLE_PLAIN, "  ", MIN(row->depth, INDENT_MAX));
+        line_add(line, ROLE_LABEL, has_children && !row->width ? "▸ " : !row->x ? "  " : has_children ? "▾ " : "· ");
+        line_add(line, style == ROLE_OTHERS ? ROLE_STRONG : style, row->name);
+}
+
+static void flame_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+        Flame *flame = state;
+        LazyNode node = *flame_node(flame, row->item);
+        bool in_kernel = label_is_symbol(node.label) && catalog_in_kernel(scene->catalog, node.label);
+        BarPart part = { in_kernel ? ROLE_KERNEL : ROLE_USER, in_kernel ? BAR_KERNEL : BAR_USER,
+                         scene_share(scene, node.samples) / 100 };
+
+        if (!flame->is_list)
+                return add_box(flame, row, line);
+        switch (column->id) {
+        case TOTAL:
+                return line_add_percent(line, ROLE_STRONG, scene_share(scene, node.samples));
+        case SELF:
+                return line_add_percent(line, ROLE_PLAIN, scene_share(scene, lazy_tree_self(&flame->tree, row->item)));
+        case BAR:
+                return line_add_bar(line, column->width, &part, 1, BAR_REST);
+        case MODULE:
+                return line_add(line, ROLE_PLAIN,
+                                label_is_symbol(node.label) ? catalog_module_name(scene->catalog, node.label) : "");
+        default:
+                return add_branch(flame, row, line);
+        }
+}
+
+static void flame_detail(void *state, const Scene *scene, const Row *row, Line *line) {
+        const LazyNode *node = flame_node(state, row->item);
+
+        line_format(line, ROLE_LABEL, "Share %.1f%%, CPU%% %.1f  ", scene_share(scene, node->samples),
+                    scene_cpu_percent(scene, node->samples));
+        if (label_is_symbol(node->label))
+                detail_of_symbol(scene, node->label, line);
+        else
+                line_add(line, ROLE_STRONG, row->name);
+}
+
+static bool flame_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
+        NodeLabel label = flame_node(state, row->item)->label;
+
+        if (label_is_symbol(label))
+                return subject_of_symbol(scene, label, ret);
+        *ret = (Subject){ .target = { FILTER_PROCESS, .name = row->name } };
+        return label >= LABEL_PROGRAM;
+}
+
+static void flame_zoom(Flame *flame, const Scene *scene, uint32_t id) {
+        size_t depth = flame_node(flame, id)->depth;
+
+        array_push(&flame->earlier, (Earlier){ MIN(flame->zoom.n, depth - 1), scene->settings->focus.n });
+        flame->zoom.n = 0;
+        array_reserve(&flame->zoom, depth);
+        for (flame->zoom.n = depth; id; id = flame_node(flame, id)->parent)
+                flame->zoom.items[--depth] = flame_node(flame, id)->label;
+}
+
+static bool flame_gesture(void *state, const Scene *scene, const Row *row, Gesture gesture) {
+        Flame *flame = state;
+        const Earlier *earlier = array_last(&flame->earlier);
+        size_t n_focus = scene->settings->focus.n;
+
+        if (gesture == GESTURE_BACK && earlier && n_focus <= earlier->n_focus + 1) {
+                flame->zoom.n = MIN(flame->zoom.n, earlier->n_zoom);
+                flame->earlier.n--;
+                /* The selection goes back too, unless this zoom added nothing to it, as in a recursion. */
+                return n_focus <= earlier->n_focus;
+        }
+        if (gesture == GESTURE_ENTER && row && row->depth > 0 && !flame->is_list)
+                flame_zoom(flame, scene, row->item);
+        if (!row || !flame->is_list || gesture == GESTURE_ENTER || gesture == GESTURE_BACK)
+                return false;
+
+        if (flame->opened.n == 0)
+                flame->opened = TABLE_INIT(uint64_t, bool);
+        *(bool *) table_put(&flame->opened, &row->key) =
+                gesture == GESTURE_TOGGLE ? !row->width : gesture == GESTURE_RIGHT;
+        return true;
+}
+
+const View flame_view = {
+        .name = "flame",
+        .title = "Flame",
+        .summary = "a flame graph: each function lies below its caller, and is as wide as its share",
+        .columns = columns,
+        .state_size = sizeof(Flame),
+        .clear = flame_clear,
+        .add = flame_add,
+        .deinit = flame_deinit,
+        .list = flame_list,
+        .cell = flame_cell,
+        .detail = flame_detail,
+        .subject = flame_subject,
+        .gesture = flame_gesture,
+};

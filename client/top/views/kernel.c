@@ -1,0 +1,189 @@
+/* What the kernel is doing, in the dictionary's words. */
+#include "client/top/view.h"
+
+#define ROWS_WISHED 20
+
+enum {
+        CPU,
+        SHARE,
+        CATEGORY,
+        NAME,
+        DESCRIPTION,
+};
+
+static const PageColumn columns[] = {
+        { CPU, "CPU%", 5, .numeric = true, .sortable = true },
+        { SHARE, "Share", 5, .optional = 3, .numeric = true },
+        { CATEGORY, "Category", 10, .optional = 2, .sortable = true },
+        { NAME, "Function", 22, .grow = 1, .max_width = 34, .sortable = true },
+        { DESCRIPTION, "What it does", 36, .grow = 5, .optional = 1 },
+        {},
+};
+
+typedef struct Function {
+        uint64_t samples;
+        Category category;
+        SymbolId described; /* itself, or the nearest caller that the dictionary knows; 0 if there is none */
+        bool known;         /* whether those two are set */
+} Function;
+
+typedef struct Kernel {
+        Table functions; /* SymbolId → Function */
+} Kernel;
+
+static void kernel_clear(void *state) {
+        Kernel *kernel = state;
+
+        table_deinit(&kernel->functions);
+        kernel->functions = TABLE_INIT(SymbolId, Function);
+}
+
+static const char *describe(const Scene *scene, SymbolId symbol) {
+        return dictionary_describe(scene->catalog->dictionary, catalog_name(scene->catalog, symbol));
+}
+
+static void kernel_add(void *state, const Scene *scene, const Sample *sample) {
+        const Catalog *catalog = scene->catalog;
+
+        if (!sample->kernel_stack)
+                return;
+
+        Function *function = table_put(&((Kernel *) state)->functions, &(SymbolId){ catalog_leaf(catalog, sample) });
+        function->samples += sample->count;
+        if (TAKE(function->known, true))
+                return;
+
+        Stack stack = profile_stack(catalog->rows, sample->kernel_stack);
+        function->category = catalog_frame_category(catalog, stack, 0);
+        for (size_t i = 0; i < stack.n && !function->described; i++)
+                if (describe(scene, catalog_symbol(catalog, stack.frames[i])))
+                        function->described = catalog_symbol(catalog, stack.frames[i]);
+}
+
+static const Function *row_function(void *state, const Row *row) {
+        return table_get(&((Kernel *) state)->functions, &(SymbolId){ (SymbolId) row->key });
+}
+
+static bool kernel_matches(void *state, const Scene *scene, const Row *row, const Pattern *pattern) {
+        return pattern_matches(pattern, row->name) ||
+               pattern_matches(pattern, category_name(row_function(state, row)->category)) ||
+               pattern_matches(pattern, describe(scene, (SymbolId) row->key));
+}
+
+/* A bar of the kernel's time by category, and the legend with each one's CPU%. */
+static void add_legend(const Scene *scene, const uint64_t *samples, Page *page) {
+        _cleanup_(page_deinit) Page categories = { .wanted = PAGE_ALL_ROWS };
+        _cleanup_(array_cleanup) ARRAY(BarPart) parts = {};
+        size_t max_lines = page->is_text ? SIZE_MAX : (size_t) MAX(page->height / 6, 1);
+        Line *line;
+
+        for (Category category = 0; category < CATEGORY_MAX; category++)
+                if (samples[category])
+                        page_add_row(&categories, &(Row){ category, category_name(category), samples[category] });
+        page_finish(&categories);
+        if (categories.rows.n == 0)
+                return;
+
+        ARRAY_FOREACH(row, &categories.rows)
+                array_push(&parts, (BarPart){ category_style(row->key), parts.n % 2 ? BAR_KERNEL : BAR_USER,
+                                              (double) row->samples / (double) scene->kernel });
+        if (max_lines > 1) {
+                line = lines_add(&page->panel);
+                line_add(line, ROLE_LABEL, "Kernel CPU% ");
+                line_format(line, ROLE_STRONG, "%.1f ", scene_cpu_percent(scene, scene->kernel));
+                line_add_bar(line, page->width - line->width, parts.items, parts.n, " ");
+        }
+        line = lines_add(&page->panel);
+        ARRAY_FOREACH(row, &categories.rows) {
+                _cleanup_(line_deinit) Line entry = {};
+
+                line_format(&entry, category_style(row->key), "■ %s ", row->name);
+                line_format(&entry, ROLE_PLAIN, "%.1f", scene_cpu_percent(scene, row->samples));
+                if (line->width + 2 + entry.width > page->width && page->panel.n < max_lines)
+                        line = lines_add(&page->panel);
+                line_add(line, ROLE_PLAIN, line->width ? "  " : "");
+                line_append(line, &entry);
+        }
+}
+
+static void kernel_list(void *state, const Scene *scene, Page *page) {
+        Kernel *kernel = state;
+        uint64_t samples[CATEGORY_MAX] = {};
+
+        TABLE_FOREACH(Function, function, &kernel->functions) {
+                SymbolId symbol = *(const SymbolId *) table_key(&kernel->functions, function);
+                Row row = { symbol, catalog_name(scene->catalog, symbol), function->samples };
+
+                row.sort_value = (double) function->samples;
+                row.sort_text = page->sort == NAME       ? row.name
+                                : page->sort == CATEGORY ? category_name(function->category)
+                                                         : NULL;
+                samples[function->category] += function->samples;
+                if (function->samples && kernel_matches(state, scene, &row, &scene->settings->filter))
+                        page_add_row(page, &row);
+        }
+        for (int id = CPU; id <= DESCRIPTION; id++)
+                page_add_column(page, &columns[id]);
+        add_legend(scene, samples, page);
+
+        /* Sentences get a second line only where that still leaves room for enough functions. */
+        page->row_lines = page->height - (int) page->panel.n > 2 * MIN(ROWS_WISHED, (int) page->n_added) + 3 ? 2 : 1;
+        page->detail_lines = page->width < 150 ? 2 : 1;
+        page->noun = "kernel functions";
+        page->empty = scene_busy(scene) ? "None of these samples was taken in the kernel." : NULL;
+}
+
+static void add_description(const Scene *scene, SymbolId symbol, const Function *function, Line *line) {
+        if (function->described == symbol)
+                line_add(line, ROLE_PLAIN, describe(scene, symbol) ?: "");
+        else if (function->described)
+                line_format(line, ROLE_FAINT, "Called under %s: %s", catalog_name(scene->catalog, function->described),
+                            describe(scene, function->described));
+        else
+                line_add(line, ROLE_FAINT, "Not in the dictionary yet; see cpuprof dict --help.");
+}
+
+static void kernel_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+        const Function *function = row_function(state, row);
+
+        switch (column->id) {
+        case CPU:
+                return line_add_percent(line, ROLE_STRONG, scene_cpu_percent(scene, row->samples));
+        case SHARE:
+                return line_add_percent(line, ROLE_PLAIN, scene_share(scene, row->samples));
+        case CATEGORY:
+                return line_add(line, category_style(function->category), category_name(function->category));
+        case NAME:
+                line_add(line, category_style(function->category), row->name);
+                return line_cut(line, column->width);
+        default:
+                return add_description(scene, (SymbolId) row->key, function, line);
+        }
+}
+
+static void kernel_detail(void *state, const Scene *scene, const Row *row, Line *line) {
+        const Function *function = row_function(state, row);
+
+        line_add(line, ROLE_STRONG, row->name);
+        line_format(line, category_style(function->category), " [%s] ", category_name(function->category));
+        add_description(scene, (SymbolId) row->key, function, line);
+}
+
+static bool kernel_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
+        return subject_of_symbol(scene, (SymbolId) row->key, ret);
+}
+
+const View kernel_view = {
+        .name = "kernel",
+        .title = "Kernel",
+        .summary = "what the kernel is doing, in plain words, with the CPU% of each of its parts",
+        .columns = columns,
+        .state_size = sizeof(Kernel),
+        .clear = kernel_clear,
+        .add = kernel_add,
+        .list = kernel_list,
+        .cell = kernel_cell,
+        .detail = kernel_detail,
+        .matches = kernel_matches,
+        .subject = kernel_subject,
+};

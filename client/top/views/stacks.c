@@ -1,0 +1,174 @@
+/* The most frequent call chains, innermost function first. */
+#include "client/top/view.h"
+
+enum {
+        SHARE,
+        CPU,
+        BAR,
+        PROGRAM,
+        FRAMES,
+};
+
+static const PageColumn columns[] = {
+        { SHARE, "Share", 6, .numeric = true, .sortable = true },
+        { CPU, "CPU%", 5, .optional = 3, .numeric = true },
+        { BAR, "", 6, .grow = 1, .max_width = 20, .is_picture = true },
+        { PROGRAM, "Program", 8, .grow = 1, .max_width = 15, .optional = 2, .sortable = true },
+        { FRAMES, "Function ← its callers", 24, .grow = 12, .sortable = true },
+        {},
+};
+
+/* With only the kernel on show, the chains of all programs are one, and the fields after the first are 0. */
+typedef struct ChainKey {
+        StackId kernel, user;
+        StringId program, cut;
+} ChainKey;
+
+typedef struct Chain {
+        ChainKey key;
+        ThreadId thread; /* one that ran it */
+        uint64_t samples;
+} Chain;
+
+typedef struct Stacks {
+        ARRAY(Chain) chains;
+        Table positions; /* ChainKey → position + 1 */
+        uint64_t most;
+} Stacks;
+
+static void stacks_clear(void *state) {
+        Stacks *stacks = state;
+
+        array_deinit(&stacks->chains);
+        table_deinit(&stacks->positions);
+        stacks->positions = TABLE_INIT(ChainKey, uint32_t);
+}
+
+static bool chain_matches(const ChainKey *key, const Catalog *catalog, const Pattern *pattern) {
+        return pattern_matches_stack(pattern, catalog, key->kernel) ||
+               pattern_matches_stack(pattern, catalog, key->user) ||
+               pattern_matches(pattern, profile_string(catalog->rows, key->program));
+}
+
+static void stacks_add(void *state, const Scene *scene, const Sample *sample) {
+        Stacks *stacks = state;
+        ChainKey key = { .kernel = sample->kernel_stack };
+
+        if (scene->settings->space != SPACE_KERNEL)
+                key = (ChainKey){ sample->kernel_stack, sample->user_stack,
+                                  profile_thread_process(scene->catalog->rows, sample->thread)->name, sample->cut };
+        if (!chain_matches(&key, scene->catalog, &scene->settings->filter))
+                return;
+
+        uint32_t *position = table_put(&stacks->positions, &key);
+        if (!*position) {
+                array_push(&stacks->chains, (Chain){ key, sample->thread });
+                *position = (uint32_t) stacks->chains.n;
+        }
+        stacks->chains.items[*position - 1].samples += sample->count;
+}
+
+static SymbolId chain_leaf(const Chain *chain, const Catalog *catalog) {
+        return catalog_symbol(catalog, profile_stack(catalog->rows, chain->key.kernel ?: chain->key.user).frames[0]);
+}
+
+static void stacks_list(void *state, const Scene *scene, Page *page) {
+        Stacks *stacks = state;
+        const Catalog *catalog = scene->catalog;
+
+        stacks->most = 1;
+        ARRAY_FOREACH(chain, &stacks->chains) {
+                if (!chain->samples)
+                        continue;
+
+                /* Equal rows are ordered by key. With the stack's id on top, a later one seldom displaces another. */
+                const ChainKey *key = &chain->key;
+                uint32_t rest = (key->kernel * 0x9e3779b1u + key->program) * 0x85ebca6bu + key->cut;
+                Row row = { (uint64_t) key->user << 32 | rest, .samples = chain->samples };
+
+                row.item = (uint32_t) (chain - stacks->chains.items);
+                row.sort_value = (double) chain->samples;
+                row.sort_text = page->sort == PROGRAM  ? profile_string(catalog->rows, key->program)
+                                : page->sort == FRAMES ? catalog_name(catalog, chain_leaf(chain, catalog))
+                                                       : NULL;
+                stacks->most = MAX(stacks->most, chain->samples);
+                page_add_row(page, &row);
+        }
+        for (int id = SHARE; id <= FRAMES; id++)
+                if (id != PROGRAM || scene->settings->space != SPACE_KERNEL)
+                        page_add_column(page, &columns[id]);
+        page->row_lines = CLAMP(page->height / CLAMP((int) page->n_added, 1, 8), 1, 12);
+        page->detail_lines = page->width < 120 ? 2 : 1;
+        page->noun = "stacks";
+}
+
+static const Chain *row_chain(void *state, const Row *row) {
+        return &((Stacks *) state)->chains.items[row->item];
+}
+
+static void add_frames(const Catalog *catalog, StackId id, const char *first_arrow, Line *line) {
+        Stack stack = profile_stack(catalog->rows, id);
+
+        for (size_t i = 0; i < stack.n; i++) {
+                if (line->width > 0)
+                        line_add(line, i == 0 ? ROLE_STRONG : ROLE_FAINT, i == 0 ? first_arrow : " ← ");
+                line_add(line, category_style(catalog_frame_category(catalog, stack, i)),
+                         catalog_name(catalog, catalog_symbol(catalog, stack.frames[i])));
+        }
+}
+
+static void stacks_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+        const Catalog *catalog = scene->catalog;
+        const ChainKey *key = &row_chain(state, row)->key;
+        BarPart part = { key->kernel ? ROLE_KERNEL : ROLE_USER, key->kernel ? BAR_KERNEL : BAR_USER,
+                         (double) row->samples / (double) ((Stacks *) state)->most };
+
+        switch (column->id) {
+        case SHARE:
+                return line_add_percent(line, ROLE_STRONG, scene_share(scene, row->samples));
+        case CPU:
+                return line_add_percent(line, ROLE_PLAIN, scene_cpu_percent(scene, row->samples));
+        case BAR:
+                return line_add_bar(line, column->width, &part, 1, BAR_REST);
+        case PROGRAM:
+                line_add(line, ROLE_STRONG, profile_string(catalog->rows, key->program));
+                return line_cut(line, column->width);
+        default:
+                add_frames(catalog, key->kernel, "", line);
+                add_frames(catalog, key->user, " ⇐ ", line);
+                if (key->cut)
+                        line_format(line, ROLE_WARNING, "%s[incomplete: %s]", line->width ? " ← " : "",
+                                    profile_string(catalog->rows, key->cut));
+        }
+}
+
+static void stacks_detail(void *state, const Scene *scene, const Row *row, Line *line) {
+        detail_of_symbol(scene, chain_leaf(row_chain(state, row), scene->catalog), line);
+}
+
+static bool stacks_matches(void *state, const Scene *scene, const Row *row, const Pattern *pattern) {
+        return chain_matches(&row_chain(state, row)->key, scene->catalog, pattern);
+}
+
+static bool stacks_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
+        const Chain *chain = row_chain(state, row);
+        bool found = subject_of_symbol(scene, chain_leaf(chain, scene->catalog), ret);
+
+        ret->thread = chain->thread;
+        return found;
+}
+
+const View stacks_view = {
+        .name = "stacks",
+        .title = "Stacks",
+        .summary = "the most frequent call chains, innermost first; ⇐ is where user code entered the kernel",
+        .columns = columns,
+        .state_size = sizeof(Stacks),
+        .clear = stacks_clear,
+        .add = stacks_add,
+        .list = stacks_list,
+        .cell = stacks_cell,
+        .detail = stacks_detail,
+        .matches = stacks_matches,
+        .subject = stacks_subject,
+};

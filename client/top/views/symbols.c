@@ -1,0 +1,290 @@
+/* The hottest functions, by the time in themselves and with all that they call. */
+#include <inttypes.h>
+
+#include "client/top/view.h"
+#include "proto/base/parse.h"
+
+enum {
+        SELF,
+        TOTAL,
+        CPU,
+        SAMPLES,
+        SPACE,
+        MODULE,
+        NAME,
+        FIRST_CPU,                          /* plus a CPU's number */
+        FIRST_EVENT = FIRST_CPU + CPUS_MAX, /* plus an EventId */
+};
+
+static const PageColumn columns[] = {
+        { SELF, "Self%", 6, .numeric = true, .sortable = true },
+        { TOTAL, "Total%", 7, .optional = 1, .numeric = true, .sortable = true },
+        { CPU, "CPU%", 6, .optional = 4, .numeric = true },
+        { SAMPLES, "Samples", 7, .optional = 3, .numeric = true },
+        { SPACE, "", 3 },
+        { MODULE, "Module", 12, .grow = 1, .max_width = 24, .optional = 2, .sortable = true },
+        { NAME, "Symbol", 20, .grow = 4, .sortable = true },
+        {},
+};
+
+/* A row's key is a SymbolId, or one of these. */
+#define KEY_PROCESS (UINT64_C(1) << 32) /* plus a ProcessId: all its user code */
+#define KEY_KERNEL_TOTAL (UINT64_C(2) << 32)
+#define KEY_USER_TOTAL (UINT64_C(3) << 32)
+
+#define CPU_COLUMN_WIDTH 6
+
+typedef struct Cost {
+        uint64_t self, total;
+        uint64_t visit; /* the last sample that counted in `total`, as recursion must count once */
+} Cost;
+
+typedef struct CellKey {
+        uint64_t row, column;
+} CellKey;
+
+typedef struct Symbols {
+        ARRAY(Cost) costs; /* by SymbolId */
+        Table folded;      /* a row's key → Cost */
+        Table cells;       /* CellKey → samples, for the columns of CPUs and of further events */
+        uint64_t n_visits;
+} Symbols;
+
+static void symbols_clear(void *state) {
+        Symbols *symbols = state;
+
+        array_deinit(&symbols->costs);
+        table_deinit(&symbols->folded);
+        table_deinit(&symbols->cells);
+        *symbols = (Symbols){ .folded = TABLE_INIT(uint64_t, Cost), .cells = TABLE_INIT(CellKey, uint64_t) };
+}
+
+static void add_to_totals(Symbols *symbols, const Catalog *catalog, StackId id, uint64_t count) {
+        Stack stack = profile_stack(catalog->rows, id);
+
+        for (size_t i = 0; i < stack.n; i++) {
+                Cost *cost = &symbols->costs.items[catalog_symbol(catalog, stack.frames[i])];
+
+                cost->total += cost->visit == symbols->n_visits ? 0 : count;
+                cost->visit = symbols->n_visits;
+        }
+}
+
+static void add_to_cell(Symbols *symbols, uint64_t row, uint64_t column, uint64_t count) {
+        *(uint64_t *) table_put(&symbols->cells, &(CellKey){ row, column }) += count;
+}
+
+static void symbols_add(void *state, const Scene *scene, const Sample *sample) {
+        Symbols *symbols = state;
+        const Catalog *catalog = scene->catalog;
+        const Settings *settings = scene->settings;
+        uint64_t process = KEY_PROCESS + profile_thread(catalog->rows, sample->thread)->process;
+        uint64_t key = settings->fold_user && !sample->kernel_stack ? process : catalog_leaf(catalog, sample);
+
+        while (symbols->costs.n < catalog->categories.n)
+                array_push(&symbols->costs, (Cost){});
+        Cost *cost = key == process ? table_put(&symbols->folded, &key) : &symbols->costs.items[key];
+
+        if (sample->event != scene->event) {
+                add_to_cell(symbols, key, FIRST_EVENT + sample->event, sample->count);
+                add_to_cell(symbols, KEY_KERNEL_TOTAL, FIRST_EVENT + sample->event,
+                            sample->kernel_stack ? sample->count : 0);
+                add_to_cell(symbols, KEY_USER_TOTAL, FIRST_EVENT + sample->event,
+                            sample->kernel_stack ? 0 : sample->count);
+                return;
+        }
+        if (settings->per_cpu && sample->cpu < CPUS_MAX)
+                add_to_cell(symbols, key, FIRST_CPU + sample->cpu, sample->count);
+
+        cost->self += sample->count;
+        symbols->n_visits++;
+        add_to_totals(symbols, catalog, sample->kernel_stack, sample->count);
+        if (settings->space == SPACE_KERNEL)
+                return;
+        if (!settings->fold_user)
+                add_to_totals(symbols, catalog, sample->user_stack, sample->count);
+        else if (sample->user_stack || !sample->kernel_stack)
+                ((Cost *) table_put(&symbols->folded, &process))->total += sample->count;
+}
+
+static bool key_is_symbol(uint64_t key) {
+        return key < KEY_PROCESS;
+}
+
+static const Process *key_process(const Scene *scene, uint64_t key) {
+        return profile_process(scene->catalog->rows, (ProcessId) key);
+}
+
+static Cost key_cost(const Symbols *symbols, const Scene *scene, uint64_t key) {
+        if (key >= KEY_KERNEL_TOTAL)
+                return (Cost){ .self = key == KEY_KERNEL_TOTAL ? scene->kernel : scene->user };
+        return key_is_symbol(key) ? symbols->costs.items[key] : *(Cost *) table_get(&symbols->folded, &key);
+}
+
+static uint64_t key_cell(const Symbols *symbols, const Scene *scene, uint64_t key, int column) {
+        const uint64_t *count = table_get(&symbols->cells, &(CellKey){ key, (uint64_t) column });
+
+        if (key >= KEY_KERNEL_TOTAL && column < FIRST_EVENT) {
+                const CpuUse *cpu = &scene->cpus.items[column - FIRST_CPU];
+
+                return key == KEY_KERNEL_TOTAL ? cpu->kernel : cpu->user;
+        }
+        return count ? *count : 0;
+}
+
+static const char *key_module(const Scene *scene, uint64_t key) {
+        if (key >= KEY_KERNEL_TOTAL)
+                return "";
+        return key_is_symbol(key) ? catalog_module_name(scene->catalog, (SymbolId) key) : "[user code]";
+}
+
+static bool symbols_matches(void *state, const Scene *scene, const Row *row, const Pattern *pattern) {
+        return pattern_matches(pattern, row->name) || pattern_matches(pattern, key_module(scene, row->key));
+}
+
+static bool has_other_events(const Symbols *symbols, const Scene *scene, uint64_t key) {
+        ARRAY_FOREACH(event, &scene->reel->events)
+                if (*event != scene->event && key_cell(symbols, scene, key, FIRST_EVENT + (int) *event))
+                        return true;
+        return false;
+}
+
+static void add_row(Symbols *symbols, const Scene *scene, uint64_t key, Page *page) {
+        Cost cost = key_cost(symbols, scene, key);
+        Row row = { .key = key, .samples = cost.self };
+
+        if (cost.self + cost.total == 0 && !has_other_events(symbols, scene, key))
+                return;
+        row.name = key_is_symbol(key) ? catalog_name(scene->catalog, (SymbolId) key)
+                                      : profile_string(scene->catalog->rows, key_process(scene, key)->name);
+        row.sort_text = page->sort == NAME ? row.name : page->sort == MODULE ? key_module(scene, key) : NULL;
+        /* Among the functions that only call others, the widest come first. */
+        row.sort_value = page->sort >= FIRST_CPU ? (double) key_cell(symbols, scene, key, page->sort)
+                         : page->sort == TOTAL   ? (double) cost.total
+                                                 : (double) cost.self + scene_share(scene, cost.total) / 101;
+        if (symbols_matches(symbols, scene, &row, &scene->settings->filter))
+                page_add_row(page, &row);
+}
+
+static uint64_t cpu_samples(const CpuUse *cpu) {
+        return cpu->user + cpu->kernel;
+}
+
+/* As many of the busiest as fit, in their own order. */
+static void add_cpu_columns(const Scene *scene, Page *page) {
+        size_t room = page->is_text ? SIZE_MAX : (size_t) MAX((page->width - 32) / (CPU_COLUMN_WIDTH + 1), 1);
+        _cleanup_(page_deinit) Page busiest = { .wanted = room };
+
+        ARRAY_FOREACH(cpu, &scene->cpus)
+                page_add_row(&busiest, &(Row){ (uint64_t) (cpu - scene->cpus.items), .samples = cpu_samples(cpu) });
+        page_finish(&busiest);
+        for (size_t cpu = 0; cpu < scene->cpus.n; cpu++) {
+                PageColumn column = { FIRST_CPU + (int) cpu, "", CPU_COLUMN_WIDTH, .numeric = true, .sortable = true };
+
+                snprintf(column.title, sizeof(column.title), cpu < 100 ? "CPU%zu" : "C%zu", cpu);
+                if (page_find(&busiest, cpu) >= 0)
+                        page_add_column(page, &column);
+        }
+        if (cpu_samples(&scene->any_cpu))
+                line_add(&page->note, ROLE_WARNING, "some of these samples no longer have a CPU");
+        else if (busiest.is_cut)
+                line_format(&page->note, ROLE_PLAIN, "the busiest %zu of %zu CPUs", room, scene->cpus.n);
+}
+
+static void add_event_columns(const Scene *scene, Page *page) {
+        const Profile *rows = scene->catalog->rows;
+
+        ARRAY_FOREACH(event, &scene->reel->events) {
+                PageColumn column = { FIRST_EVENT + (int) *event, .numeric = true, .sortable = true };
+
+                snprintf(column.title, sizeof(column.title), "%.20s",
+                         profile_string(rows, profile_event(rows, *event)->name));
+                column.width = MAX((int) strlen(column.title) + 1, 7);
+                if (*event != scene->event)
+                        page_add_column(page, &column);
+        }
+}
+
+static void symbols_list(void *state, const Scene *scene, Page *page) {
+        Symbols *symbols = state;
+        bool per_cpu = scene->settings->per_cpu;
+
+        for (int id = SELF; id <= NAME; id++) {
+                if (id == SPACE && per_cpu)
+                        add_cpu_columns(scene, page);
+                if (id == SPACE)
+                        add_event_columns(scene, page);
+                page_add_column(page, &columns[id]);
+        }
+        for (uint64_t key = 0; key < symbols->costs.n; key++)
+                add_row(symbols, scene, key, page);
+        TABLE_FOREACH(Cost, cost, &symbols->folded)
+                add_row(symbols, scene, *(const uint64_t *) table_key(&symbols->folded, cost), page);
+        if (per_cpu || scene->reel->events.n > 1) {
+                array_push(&page->totals, (Row){ KEY_KERNEL_TOTAL, "Kernel total" });
+                array_push(&page->totals, (Row){ KEY_USER_TOTAL, "User total" });
+        }
+        page->noun = "symbols";
+        page->detail_lines = page->width < 120 ? 2 : 1;
+}
+
+static void symbols_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+        Cost cost = key_cost(state, scene, row->key);
+        bool in_kernel = key_is_symbol(row->key) ? catalog_in_kernel(scene->catalog, (SymbolId) row->key)
+                                                 : row->key == KEY_KERNEL_TOTAL;
+        Role role = in_kernel ? ROLE_KERNEL : ROLE_USER;
+
+        switch (column->id) {
+        case SELF:
+                return line_add_percent(line, ROLE_STRONG, scene_share(scene, cost.self));
+        case TOTAL:
+                if (row->key < KEY_KERNEL_TOTAL)
+                        line_add_percent(line, ROLE_PLAIN, scene_share(scene, MAX(cost.total, cost.self)));
+                return;
+        case CPU:
+                return line_add_percent(line, ROLE_PLAIN, scene_cpu_percent(scene, cost.self));
+        case SAMPLES:
+                return line_add_count(line, ROLE_PLAIN, cost.self);
+        case SPACE:
+                return line_add(line, role, in_kernel ? "[k]" : "[u]");
+        case MODULE:
+                return line_add(line, ROLE_PLAIN, key_module(scene, row->key));
+        case NAME:
+                line_add(line, role, row->name);
+                if (!key_is_symbol(row->key) && row->key < KEY_KERNEL_TOTAL)
+                        line_format(line, ROLE_PLAIN, " (%" PRIu32 ")", key_process(scene, row->key)->pid);
+                return;
+        default:
+                return line_add_count(line, ROLE_PLAIN, key_cell(state, scene, row->key, column->id));
+        }
+}
+
+static void symbols_detail(void *state, const Scene *scene, const Row *row, Line *line) {
+        if (key_is_symbol(row->key))
+                detail_of_symbol(scene, (SymbolId) row->key, line);
+        else
+                line_add(line, ROLE_PLAIN, profile_string(scene->catalog->rows, key_process(scene, row->key)->cmdline));
+}
+
+static bool symbols_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
+        if (key_is_symbol(row->key))
+                return subject_of_symbol(scene, (SymbolId) row->key, ret);
+        *ret = (Subject){ .target = { FILTER_PID, key_process(scene, row->key)->pid, row->name } };
+        return true;
+}
+
+const View symbols_view = {
+        .name = "symbols",
+        .title = "Symbols",
+        .summary = "the hottest functions: Self% is the share of samples in one, and Total% adds all that it calls",
+        .columns = columns,
+        .state_size = sizeof(Symbols),
+        .clear = symbols_clear,
+        .add = symbols_add,
+        .adds_all_events = true,
+        .list = symbols_list,
+        .cell = symbols_cell,
+        .detail = symbols_detail,
+        .matches = symbols_matches,
+        .subject = symbols_subject,
+};

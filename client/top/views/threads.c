@@ -1,0 +1,392 @@
+/* Who uses the CPUs: threads, or groups of them, below a bar for each CPU. */
+#include <inttypes.h>
+#include <pwd.h>
+
+#include "client/top/cpu-bars.h"
+#include "client/top/view.h"
+
+enum {
+        CPU,
+        KERNEL,
+        USER,
+        OFF,
+        BAR,
+        PID,
+        TID,
+        PROCESSES,
+        OWNER,
+        NAME,
+        COMMAND,
+};
+
+static const PageColumn columns[] = {
+        { CPU, "CPU%", 6, .numeric = true, .sortable = true },
+        { KERNEL, "Kern%", 6, .optional = 2, .numeric = true, .sortable = true },
+        { USER, "User%", 6, .optional = 2, .numeric = true, .sortable = true },
+        { OFF, "Off%", 5, .optional = 5, .numeric = true },
+        { BAR, "", 10, .grow = 2, .max_width = 40, .is_picture = true },
+        { PID, "PID", 7, .optional = 1, .numeric = true, .sortable = true },
+        { TID, "TID", 7, .optional = 1, .numeric = true, .sortable = true },
+        { PROCESSES, "Procs", 6, .optional = 1, .numeric = true, .sortable = true },
+        { OWNER, "Owner", 8, .optional = 3, .sortable = true },
+        { NAME, "Name", 15, .grow = 1, .sortable = true },
+        { COMMAND, "Command", 24, .grow = 4, .optional = 6 },
+        {},
+};
+
+typedef struct Use {
+        uint64_t user, kernel;
+} Use;
+
+typedef struct Group {
+        uint64_t key;
+        Use use;
+        ProcessId process; /* one of its members */
+        ThreadId thread;
+        uint32_t n_processes;
+
+        /* In the tree. Groups are counted from 1, and 0 is the root. */
+        uint32_t parent;
+        bool matches;
+        uint64_t open_levels; /* those at which a sibling of it or of an ancestor is still to come */
+} Group;
+
+typedef struct Threads {
+        Table uses; /* ThreadId → Use */
+        ARRAY(Group) groups;
+        Table by_key; /* → position in `groups` */
+        double full_percent;
+        Pool user_names;
+        Table by_uid; /* → id in `user_names` */
+} Threads;
+
+static void threads_clear(void *state) {
+        Threads *threads = state;
+
+        table_deinit(&threads->uses);
+        table_deinit(&threads->by_key);
+        array_deinit(&threads->groups);
+        threads->uses = TABLE_INIT(ThreadId, Use);
+        threads->by_key = TABLE_INIT(uint64_t, uint32_t);
+        if (threads->by_uid.n == 0)
+                threads->by_uid = TABLE_INIT(uint32_t, uint32_t);
+}
+
+static void threads_deinit(void *state) {
+        Threads *threads = state;
+
+        pool_deinit(&threads->user_names);
+        table_deinit(&threads->by_uid);
+}
+
+static void threads_add(void *state, const Scene *scene, const Sample *sample) {
+        Use *use = table_put(&((Threads *) state)->uses, &sample->thread);
+
+        *(sample->kernel_stack ? &use->kernel : &use->user) += sample->count;
+}
+
+static const char *user_name(Threads *threads, const Scene *scene, uint32_t uid) {
+        uint32_t *id = table_put(&threads->by_uid, &uid);
+
+        if (!*id) {
+                const struct passwd *account = scene->settings->is_local ? getpwuid(uid) : NULL;
+                char number[16];
+                const char *name = account ? account->pw_name : uid == 0 ? "root" : number;
+
+                snprintf(number, sizeof(number), "%" PRIu32, uid);
+                *id = pool_add(&threads->user_names, name, strlen(name));
+        }
+        return pool_get(&threads->user_names, *id);
+}
+
+static uint64_t group_key(Grouping grouping, const Process *process, const Thread *thread) {
+        uint64_t identity[] = { process->start_ns, process->pid, process->name, thread->tid, thread->comm };
+
+        switch (grouping) {
+        case GROUP_PROGRAM:
+                return process->name;
+        case GROUP_USER:
+                return process->uid;
+        case GROUP_UNIT:
+                return process->unit;
+        default:
+                return hash_bytes(identity, (grouping == GROUP_THREAD ? 5 : 3) * sizeof(uint64_t));
+        }
+}
+
+/* In a tree the ancestors are made first, so a parent always has the lower position. */
+static uint32_t group_find(Threads *threads, const Scene *scene, ProcessId id, ThreadId thread, unsigned depth) {
+        const Profile *rows = scene->catalog->rows;
+        const Process *process = profile_process(rows, id);
+        Grouping grouping = scene->settings->grouping;
+        uint64_t key = group_key(grouping, process, profile_thread(rows, thread));
+        uint32_t parent = 0;
+
+        if (!table_get(&threads->by_key, &key) && grouping == GROUP_TREE && process->parent &&
+            depth < PROFILE_ANCESTORS_MAX)
+                parent = group_find(threads, scene, process->parent, 0, depth + 1);
+
+        uint32_t *position = table_put(&threads->by_key, &key);
+        if (!*position) {
+                *position = (uint32_t) threads->groups.n;
+                array_push(&threads->groups, (Group){ .key = key, .process = id, .thread = thread, .parent = parent });
+        }
+        return *position;
+}
+
+static void groups_collect(Threads *threads, const Scene *scene) {
+        _cleanup_(table_deinit) Table members = TABLE_INIT(uint64_t[3], bool);
+        const Profile *rows = scene->catalog->rows;
+
+        table_deinit(&threads->by_key);
+        threads->groups.n = 0;
+        array_push(&threads->groups, (Group){});
+        TABLE_FOREACH(Use, use, &threads->uses) {
+                if (use->user + use->kernel == 0)
+                        continue;
+
+                ThreadId thread = *(const ThreadId *) table_key(&threads->uses, use);
+                const Process *process = profile_thread_process(rows, thread);
+                uint32_t position = group_find(threads, scene, profile_thread(rows, thread)->process, thread, 0);
+                bool *counted = table_put(&members, (uint64_t[]){ position, process->pid, process->start_ns });
+                Group *group = &threads->groups.items[position];
+
+                group->use = (Use){ group->use.user + use->user, group->use.kernel + use->kernel };
+                group->n_processes += !TAKE(*counted, true);
+        }
+}
+
+static const char *group_name(Threads *threads, const Scene *scene, const Group *group) {
+        const Profile *rows = scene->catalog->rows;
+        const Process *process = profile_process(rows, group->process);
+
+        switch (scene->settings->grouping) {
+        case GROUP_THREAD:
+                return profile_string(rows, profile_thread(rows, group->thread)->comm ?: process->name);
+        case GROUP_USER:
+                return user_name(threads, scene, process->uid);
+        case GROUP_UNIT:
+                return process->unit ? profile_string(rows, process->unit) : "[no unit]";
+        default:
+                return profile_string(rows, process->name);
+        }
+}
+
+static bool shows_processes(const Scene *scene) {
+        Grouping grouping = scene->settings->grouping;
+
+        return grouping == GROUP_THREAD || grouping == GROUP_PROCESS || grouping == GROUP_TREE;
+}
+
+static bool threads_matches(void *state, const Scene *scene, const Row *row, const Pattern *pattern) {
+        const Profile *rows = scene->catalog->rows;
+        const Process *process = profile_process(rows, ((Threads *) state)->groups.items[row->item].process);
+
+        return pattern_matches(pattern, row->name) ||
+               (shows_processes(scene) && (pattern_matches(pattern, profile_string(rows, process->name)) ||
+                                           pattern_matches(pattern, profile_string(rows, process->cmdline))));
+}
+
+static Row group_row(Threads *threads, const Scene *scene, uint32_t position, int sort) {
+        const Group *group = &threads->groups.items[position];
+        const Process *process = profile_process(scene->catalog->rows, group->process);
+        Row row = { group->key, group_name(threads, scene, group), group->use.user + group->use.kernel };
+
+        row.item = position;
+        row.sort_text = sort == NAME ? row.name : sort == OWNER ? user_name(threads, scene, process->uid) : NULL;
+        row.sort_value = sort == KERNEL      ? (double) group->use.kernel
+                         : sort == USER      ? (double) group->use.user
+                         : sort == PID       ? -(double) process->pid
+                         : sort == TID       ? -(double) profile_thread(scene->catalog->rows, group->thread)->tid
+                         : sort == PROCESSES ? group->n_processes
+                                             : (double) row.samples;
+        return row;
+}
+
+typedef ARRAY(Row) Rows;
+
+static void tree_add_children(Threads *threads, const Rows *children, uint32_t parent, int depth, Page *page) {
+        ARRAY_FOREACH(row, &children[parent]) {
+                uint64_t sibling = row != array_last(&children[parent]) && depth < 64 ? UINT64_C(1) << depth : 0;
+
+                threads->groups.items[row->item].open_levels = threads->groups.items[parent].open_levels | sibling;
+                row->depth = depth;
+                row->samples = 0;
+                page_add_row(page, row);
+                if (depth < PROFILE_ANCESTORS_MAX)
+                        tree_add_children(threads, children, row->item, depth + 1, page);
+        }
+}
+
+/* A process shows the time of all its descendants too, and stays if the filter takes one of them. */
+static void tree_list(Threads *threads, const Scene *scene, Page *page) {
+        _cleanup_(page_deinit) Page sorted = { .reversed = page->reversed, .wanted = PAGE_ALL_ROWS };
+        _cleanup_(array_cleanup) ARRAY(Rows) children = {};
+
+        for (uint32_t i = (uint32_t) threads->groups.n - 1; i > 0; i--) {
+                Group *group = &threads->groups.items[i], *parent = &threads->groups.items[group->parent];
+                Row row = group_row(threads, scene, i, page->sort);
+
+                parent->use = (Use){ parent->use.user + group->use.user, parent->use.kernel + group->use.kernel };
+                if (group->matches || threads_matches(threads, scene, &row, &scene->settings->filter)) {
+                        parent->matches = true;
+                        page_add_row(&sorted, &row);
+                }
+        }
+        page_finish(&sorted);
+
+        while (children.n < threads->groups.n)
+                array_push(&children, (Rows){});
+        ARRAY_FOREACH(row, &sorted.rows)
+                array_push(&children.items[threads->groups.items[row->item].parent], *row);
+        page->shape = PAGE_AS_ADDED;
+        if (children.n > 0)
+                tree_add_children(threads, children.items, 0, 0, page);
+        ARRAY_FOREACH(rows, &children)
+                array_deinit(rows);
+}
+
+static void add_columns(const Threads *threads, const Scene *scene, Page *page) {
+        static const char *const titles[GROUP_MAX] = { "Thread", "Process", "Program", "User", "Unit", "Process tree" };
+        Grouping grouping = scene->settings->grouping;
+
+        for (int id = CPU; id <= COMMAND; id++) {
+                if (((id == OFF || id == TID) && grouping != GROUP_THREAD) ||
+                    ((id == PID || id == OWNER || id == COMMAND) && !shows_processes(scene)) ||
+                    (id == PROCESSES && shows_processes(scene)))
+                        continue;
+
+                PageColumn *column = page_add_column(page, &columns[id]);
+                if (id == BAR)
+                        snprintf(column->title, sizeof(column->title), "of %.0f%%", threads->full_percent);
+                if (id == PID && grouping == GROUP_THREAD)
+                        column->optional = 4;
+                if (id == NAME) {
+                        snprintf(column->title, sizeof(column->title), "%s", titles[grouping]);
+                        column->max_width = grouping == GROUP_THREAD ? 16 : grouping == GROUP_PROCESS ? 24 : 0;
+                        column->grow = shows_processes(scene) && grouping != GROUP_TREE ? 1 : 3;
+                }
+        }
+}
+
+static void threads_list(void *state, const Scene *scene, Page *page) {
+        static const char *const nouns[GROUP_MAX] = {
+                "threads", "processes", "programs", "users", "units", "processes"
+        };
+        Threads *threads = state;
+        Grouping grouping = scene->settings->grouping;
+        uint64_t most = 0;
+
+        groups_collect(threads, scene);
+        if (grouping == GROUP_TREE)
+                tree_list(threads, scene, page);
+        for (uint32_t i = 1; i < threads->groups.n; i++) {
+                Row row = group_row(threads, scene, i, page->sort);
+
+                most = MAX(most, row.samples);
+                if (grouping != GROUP_TREE && threads_matches(threads, scene, &row, &scene->settings->filter))
+                        page_add_row(page, &row);
+        }
+
+        /* A bar is as many whole cores as the largest row needs. Sampling may put a full core a little over. */
+        threads->full_percent = 100 * (double) (1 + (int) CLAMP(scene_cpu_percent(scene, most) / 100 - 0.05, 0, 1e6));
+        add_columns(threads, scene, page);
+        cpu_bars_draw(scene, page->width, page->is_text ? INT16_MAX : MAX(page->height / 3, 1), &page->panel);
+        page->noun = nouns[grouping];
+        page->detail_lines = shows_processes(scene);
+}
+
+static void add_branches(Line *line, const Group *group, int depth) {
+        for (int level = 1; level <= depth; level++) {
+                bool open = level < 64 && group->open_levels >> level & 1;
+
+                line_add(line, ROLE_FAINT, level < depth ? (open ? "│ " : "  ") : open ? "├ " : "└ ");
+        }
+}
+
+static void add_bar(Line *line, int width, double kernel, double user) {
+        BarPart parts[] = { { ROLE_KERNEL, BAR_KERNEL, kernel }, { ROLE_USER, BAR_USER, user } };
+
+        line_add_bar(line, width, parts, ELEMENTSOF(parts), BAR_REST);
+}
+
+static void threads_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+        Threads *threads = state;
+        const Profile *rows = scene->catalog->rows;
+        const Group *group = &threads->groups.items[row->item];
+        const Process *process = profile_process(rows, group->process);
+        double kernel = scene_cpu_percent(scene, group->use.kernel), user = scene_cpu_percent(scene, group->use.user);
+
+        switch (column->id) {
+        case CPU:
+                return line_add_percent(line, ROLE_STRONG, kernel + user);
+        case KERNEL:
+                return line_add_percent(line, ROLE_KERNEL, kernel);
+        case USER:
+                return line_add_percent(line, ROLE_USER, user);
+        case OFF:
+                return line_add_percent(line, ROLE_FAINT, MAX(100 - kernel - user, 0.0));
+        case BAR:
+                return add_bar(line, column->width, kernel / threads->full_percent, user / threads->full_percent);
+        case PID:
+                return line_format(line, ROLE_PLAIN, "%" PRIu32, process->pid);
+        case TID:
+                return line_format(line, ROLE_PLAIN, "%" PRIu32, profile_thread(rows, group->thread)->tid);
+        case PROCESSES:
+                return line_add_count(line, ROLE_PLAIN, group->n_processes);
+        case OWNER:
+                return line_add(line, ROLE_PLAIN, user_name(threads, scene, process->uid));
+        case NAME:
+                add_branches(line, group, row->depth);
+                return line_add(line, process->kernel_thread && shows_processes(scene) ? ROLE_KERNEL : ROLE_STRONG,
+                                row->name);
+        default:
+                return line_add(line, ROLE_PLAIN,
+                                process->kernel_thread ? "[kernel thread]"
+                                                       : profile_string(rows, process->cmdline ?: process->name));
+        }
+}
+
+static void threads_detail(void *state, const Scene *scene, const Row *row, Line *line) {
+        const Profile *rows = scene->catalog->rows;
+        const Process *process = profile_process(rows, ((Threads *) state)->groups.items[row->item].process);
+
+        line_format(line, ROLE_LABEL, "PID %" PRIu32 " ", process->pid);
+        if (process->unit)
+                line_format(line, ROLE_LABEL, "in %s ", profile_string(rows, process->unit));
+        threads_cell(state, scene, row, &columns[COMMAND], line);
+}
+
+static bool threads_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
+        const Profile *rows = scene->catalog->rows;
+        const Group *group = &((Threads *) state)->groups.items[row->item];
+        const Process *process = profile_process(rows, group->process);
+        Target targets[GROUP_MAX] = {
+                [GROUP_THREAD] = { FILTER_TID, profile_thread(rows, group->thread)->tid, row->name },
+                [GROUP_PROCESS] = { FILTER_PID, process->pid, row->name },
+                [GROUP_PROGRAM] = { FILTER_PROCESS, 0, row->name },
+                [GROUP_USER] = { FILTER_UID, process->uid, row->name },
+                [GROUP_UNIT] = { FILTER_UNIT, 0, profile_string(rows, process->unit) },
+                [GROUP_TREE] = { FILTER_TREE, process->pid, row->name },
+        };
+
+        *ret = (Subject){ .target = targets[scene->settings->grouping] };
+        return true;
+}
+
+const View threads_view = {
+        .name = "threads",
+        .title = "Threads",
+        .summary = "who uses the CPUs: kernel time " BAR_KERNEL ", user time " BAR_USER
+                   ", hidden or unselected work " BAR_OTHERS ", not running " BAR_REST,
+        .columns = columns,
+        .state_size = sizeof(Threads),
+        .clear = threads_clear,
+        .add = threads_add,
+        .deinit = threads_deinit,
+        .list = threads_list,
+        .cell = threads_cell,
+        .detail = threads_detail,
+        .matches = threads_matches,
+        .subject = threads_subject,
+};
