@@ -63,6 +63,7 @@ static const Setting settings[] = {
           .help = "write command lines to history" },
         { "allow-unsafe-kernel", SETTING_BOOLEAN, FIELD(allow_unsafe_kernel), NULL, "no",
           .help = "start even on a kernel that sampling can freeze" },
+        { "check", SETTING_ACTION, FIELD(check), .help = "check the settings, and exit" },
         { "exit-with-parent", SETTING_ACTION, FIELD(exit_with_parent), .help = "end when the parent process does" },
         { "help", SETTING_ACTION, FIELD(help), .help = "print this help" },
         { "version", SETTING_ACTION, FIELD(version), .help = "print the version" },

@@ -22,7 +22,7 @@ typedef struct Config {
         bool history, history_cmdlines;
         uint64_t history_age_ns, history_bytes;
         bool exit_with_parent;
-        bool help, version;
+        bool check, help, version;
 } Config;
 
 /* Defaults, then the file, then the options. The error's code is "usage" or "config". `config` needs config_deinit()

@@ -134,7 +134,7 @@ int main(int argc, char **argv) {
                 config_print_help(stdout);
         else if (daemon.config.version)
                 puts("cpuprofd " CPUPROF_VERSION);
-        if (daemon.config.help || daemon.config.version)
+        if (daemon.config.check || daemon.config.help || daemon.config.version)
                 return EXIT_SUCCESS;
 
         if (daemon_start(&daemon, &error) < 0) {
