@@ -15,7 +15,7 @@ from harness import Binaries, Daemon  # noqa: E402
 from synthetic import Synthetic  # noqa: E402
 
 COMMANDS = ["dump --json", "dump --folded", "dump --events", "report", "report -g", "script"]
-RUNS = 7
+RUNS = 5
 
 # Ten times the default rate for a tenth of the time gives as many samples as the default window holds.
 FREQUENCY_HZ, WINDOW_SECONDS = 990, 6
@@ -64,7 +64,7 @@ def main():
 
     print(f"{f'Milliseconds, median of {RUNS}':48}", *(f"{command:>14}" for command in COMMANDS))
     with tempfile.TemporaryDirectory() as folder:
-        for n_stacks in (10_000, 100_000):
+        for n_stacks in (5_000, 50_000):
             measure_saved(binaries, Path(folder), n_stacks)
         measure_live(binaries, folder, "xz", "xz < /dev/urandom > /dev/null")
         measure_live(binaries, folder, "g++", COMPILE)
