@@ -49,6 +49,7 @@ void folded_write(const Profile *profile, EventId event, uint64_t value_per_weig
         _cleanup_(array_cleanup) Bytes text = {};
         _cleanup_(pool_deinit) Pool texts = {};
 
+        array_reserve(&lines, profile->samples.n);
         ARRAY_FOREACH(sample, &profile->samples) {
                 const char *comm = profile_string(profile, profile_thread(profile, sample->thread)->comm);
 

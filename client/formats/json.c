@@ -52,6 +52,7 @@ static void write_groups(Writer *writer, const char *name, GroupKey (*key_of)(co
         _cleanup_(table_deinit) Table positions = TABLE_INIT(GroupKey, size_t);
         _cleanup_(array_cleanup) Groups groups = {};
 
+        array_reserve(&groups, writer->profile->samples.n);
         ARRAY_FOREACH(sample, &writer->profile->samples) {
                 if (sample->event != writer->event)
                         continue;
