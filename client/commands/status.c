@@ -69,6 +69,7 @@ static void print_samples(const msgpack_object *window) {
 static void print_status(const msgpack_object *status, const Endpoint *endpoint) {
         _cleanup_free_ char *version = value_string(value_get(status, "version"));
         _cleanup_free_ char *host = value_string(value_get(status, "host"));
+        _cleanup_free_ char *group = value_string(value_get(status, "group"));
         const msgpack_object *cpus = value_get(status, "cpus"), *history = value_get(status, "history");
         _cleanup_free_ char *problem = value_string(value_get(history, "problem"));
         char started[TIME_TEXT_MAX_BYTES];
@@ -76,20 +77,20 @@ static void print_status(const msgpack_object *status, const Endpoint *endpoint)
         print_row("Daemon", "cpuprofd %s on %s, PID %" PRIu64 ", since %s", version ?: "?", host ?: "?",
                   number(status, "pid"), time_format(number(status, "started_ns"), started));
         print_row("Socket", "%s, %" PRIu64 " connected", endpoint->socket, number(status, "connections"));
-        print_row("Sampling", "%s%s, %" PRIu64 " Hz on %" PRIu64 " CPUs, keeping the last %g s",
+        print_row("Sampling", "%s%s, %" PRIu64 " Hz on %zu CPUs, keeping the last %g s",
                   value_bool(value_get(status, "sampling"), true) ? "on" : "paused",
                   value_bool(value_get(status, "on_demand"), false) ? " (on demand)" : "", number(status, "frequency"),
-                  value_uint(cpus, value_length(cpus)), ns_to_seconds(number(status, "window_ns")));
+                  value_length(cpus), ns_to_seconds(number(status, "window_ns")));
         print_store("Window", value_get(status, "window"));
         print_samples(value_get(status, "window"));
         print_store("History", history);
         if (problem && *problem)
                 print_row("", "%s", problem);
         print_row("Resolver", "%" PRIu64 " restarts", number(value_get(status, "resolver"), "restarts"));
-        print_row("You see", "%s",
-                  value_bool(value_get(status, "sees_all"), false)
-                          ? "every process"
-                          : "your own processes; root and the group cpuprof see all");
+        if (value_bool(value_get(status, "sees_all"), false))
+                print_row("You see", "every process");
+        else
+                print_row("You see", "your own processes; root and the group %s see all", group ?: "cpuprof");
 }
 
 int command_status(Endpoint *endpoint, int argc, char **argv) {
