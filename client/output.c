@@ -71,12 +71,9 @@ int output_open(Output *output, const char *path, Error *error) {
         return 0;
 }
 
-static int replace_file(Output *output) {
-        int fd = fileno(output->file);
-        _cleanup_free_ char *handle = string_format("/proc/self/fd/%d", fd);
+static int link_and_rename(Output *output) {
+        _cleanup_free_ char *handle = string_format("/proc/self/fd/%d", fileno(output->file));
 
-        if (fdatasync(fd) < 0 && errno != EINVAL)
-                return -errno;
         if (!output->is_linked && linkat(AT_FDCWD, handle, AT_FDCWD, output->temporary, AT_SYMLINK_FOLLOW) < 0)
                 return -errno;
         output->is_linked = true;
@@ -85,6 +82,20 @@ static int replace_file(Output *output) {
         output->is_linked = false;
         free(TAKE_PTR(output->temporary));
         return 0;
+}
+
+/* Signals wait, so that Ctrl-C cannot leave the file under its temporary name. */
+static int replace_file(Output *output) {
+        sigset_t all, before;
+        int r;
+
+        if (fdatasync(fileno(output->file)) < 0 && errno != EINVAL)
+                return -errno;
+        sigfillset(&all);
+        sigprocmask(SIG_BLOCK, &all, &before);
+        r = link_and_rename(output);
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        return r;
 }
 
 int output_commit(Output *output, Error *error) {

@@ -3,6 +3,7 @@
 #include "client/times.h"
 #include "proto/archive.h"
 #include "proto/base/clock.h"
+#include "proto/base/log.h"
 #include "proto/base/memory.h"
 #include "proto/profile-codec.h"
 #include "proto/profile-select.h"
@@ -20,6 +21,11 @@ typedef struct Request {
 
 void source_deinit(Source *source) {
         query_deinit(&source->query);
+}
+
+void source_mention_recording(const Source *source) {
+        if (!source->input && access(DEFAULT_RECORDING, F_OK) == 0)
+                log_info("reading the live daemon; for the recording here, add '-i " DEFAULT_RECORDING "'");
 }
 
 static int request_init(Request *request, const Source *source, Error *error) {

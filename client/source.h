@@ -6,6 +6,8 @@
 #include "proto/profile.h"
 #include "proto/query.h"
 
+#define DEFAULT_RECORDING "profile.cpuprof"
+
 /* All zeroes is the whole live window. Before loading, the command sets the query's step and adds to its detail. */
 typedef struct Source {
         const char *input; /* -i FILE, or NULL for the daemon */
@@ -17,6 +19,9 @@ typedef struct Source {
 
 void source_deinit(Source *source);
 OptionGroup source_options(Source *source);
+
+/* perf would read the recording in this folder. So if there is one, and no -i, this says how to. */
+void source_mention_recording(const Source *source);
 
 /* Where the range asked for is not wholly held, the profile gets a "gap" warning that says what is. */
 int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error);

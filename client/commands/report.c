@@ -1,11 +1,9 @@
 #include "client/output.h"
 #include "client/report/print.h"
 #include "proto/base/clock.h"
-#include "proto/base/log.h"
 
 #define TERMINAL_MAX_ROWS 40
 #define INTERVAL_MAX_ROWS 5
-#define DEFAULT_RECORDING "profile.cpuprof"
 
 enum {
         OPTION_JSON,
@@ -184,8 +182,7 @@ int command_report(Endpoint *endpoint, int argc, char **argv) {
                 settings.graph_mode = argv[first];
         settings_complete(&settings);
 
-        if (!settings.source.input && access(DEFAULT_RECORDING, F_OK) == 0)
-                log_info("reading the live daemon; for the recording here, add '-i " DEFAULT_RECORDING "'");
+        source_mention_recording(&settings.source);
         if (source_load(&settings.source, endpoint, &profile, &error) < 0)
                 return command_fail(&error);
         return print_report(&settings, profile);

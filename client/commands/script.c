@@ -142,6 +142,7 @@ int command_script(Endpoint *endpoint, int argc, char **argv) {
 
         if (options_parse(&usage, groups, endpoint, argc, argv, &status) < 0)
                 return status;
+        source_mention_recording(&settings.source);
         if (source_load(&settings.source, endpoint, &profile, &error) < 0)
                 return command_fail(&error);
         return print_samples(&settings, profile);

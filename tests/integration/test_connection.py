@@ -83,7 +83,8 @@ def remote(root, binaries, scratch):
     key = scratch / "key"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
     (scratch / "sshd_config").write_text(f"HostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\n"
-                                         f"PermitUserRC no\nSetEnv PATH={binaries.client.parent} HOME={scratch}\n")
+                                         "AuthenticationMethods publickey\nPermitUserRC no\n"
+                                         f"SetEnv PATH={binaries.client.parent} HOME={scratch}\n")
     (scratch / "ssh").write_text(f'#!/bin/sh\nexec /usr/bin/ssh -F none -i {key} -oIdentityAgent=none -oBatchMode=yes '
                                  f'-oUserKnownHostsFile={scratch}/hosts -oStrictHostKeyChecking=no "$@"\n')
     (scratch / "ssh").chmod(0o755)
