@@ -189,7 +189,8 @@ static int top_run(Endpoint *endpoint, int argc, char **argv) {
         source.query.kernel_only = source.query.user_only = false;
 
         setlocale(LC_CTYPE, "");
-        if (viewer_open(&viewer, endpoint, &source, arguments.delay_ns, &error) < 0)
+        viewer_init(&viewer, endpoint, &source, arguments.delay_ns);
+        if (feed_open(&viewer.feed, &error) < 0)
                 return command_fail(&error);
         viewer_show(&viewer, arguments.view);
         viewer.pane->sort = sort;

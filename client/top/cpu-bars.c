@@ -8,6 +8,7 @@
 typedef struct CpuShare {
         int number; /* -1 for all together */
         double user, kernel, others;
+        bool rest_is_idle; /* or it holds what the command line did not select too */
 } CpuShare;
 
 typedef ARRAY(CpuShare) CpuShares;
@@ -28,7 +29,7 @@ static CpuShare share_of(const Scene *scene, int number, const CpuUse *use, size
         if (all > 0 && (scene->idle || per_sample <= 0 || per_sample * all > 1))
                 per_sample = 1 / all;
         return (CpuShare){ number, per_sample * (double) use->user, per_sample * (double) use->kernel,
-                           per_sample * MAX((double) use_busy(use) - selected, 0.0) };
+                           per_sample * MAX((double) use_busy(use) - selected, 0.0), !scene->settings->is_partial };
 }
 
 /* Samples from history or a file may not know their CPU. The totals still do, but they cannot be narrowed. */
@@ -69,7 +70,7 @@ static void add_bar(Line *line, const CpuShare *share, int digits, int width) {
         if (width >= WIDTH_WITH_WORDS) {
                 line_format(&figures, ROLE_KERNEL, " %3.0f%% kernel", 100 * share->kernel);
                 line_format(&figures, ROLE_USER, " %3.0f%% user", 100 * share->user);
-                line_format(&figures, ROLE_PLAIN, " %3.0f%% idle", rest);
+                line_format(&figures, ROLE_PLAIN, " %3.0f%% %s", rest, share->rest_is_idle ? "idle" : "rest");
         } else if (width >= WIDTH_WITH_SPLIT) {
                 line_format(&figures, ROLE_KERNEL, " %3.0f%%k", 100 * share->kernel);
                 line_format(&figures, ROLE_USER, " %3.0f%%u", 100 * share->user);

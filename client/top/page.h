@@ -8,7 +8,7 @@
 
 typedef struct PageColumn {
         int id;
-        char title[24];
+        char title[32];
         int width;     /* at least */
         int grow;      /* its share of the room that is left over */
         int max_width; /* to which it grows; 0 for no limit */

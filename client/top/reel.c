@@ -113,7 +113,7 @@ static void reel_follow_clock(Reel *reel, uint64_t time_ns) {
                 return;
         reel_drop_slices(reel);
         reel->latest = reel->shown = (TimeRange){};
-        reel->origin_ns = time_ns;
+        reel->origin_ns = reel->start_ns = time_ns;
         reel->paused = false;
         reel->generation++;
 }
@@ -127,6 +127,7 @@ void reel_begin(Reel *reel, Catalog *catalog, const Profile *profile, uint64_t i
 
                 reel->latest.since_ns = slice ? slice->span.start_ns : reel->latest.since_ns;
                 reel->origin_ns = reel->origin_ns ?: reel->latest.until_ns;
+                reel->start_ns = reel->start_ns ?: profile->start_ns;
                 reel->began_ns = reel->began_ns ?: reel->latest.until_ns;
         }
         reel_pause(reel, reel->paused);
@@ -153,7 +154,7 @@ TimeRange reel_range(const Reel *reel, Period period) {
         TimeRange range = reel->shown;
 
         if (reel->window_ns && period == PERIOD_WINDOW)
-                range.since_ns = window_start(reel, range);
+                range.since_ns = MAX(window_start(reel, range), MIN(reel->start_ns, range.until_ns));
         else if (reel->window_ns && period == PERIOD_TOTAL)
                 range.since_ns = reel->origin_ns;
         return range;

@@ -28,6 +28,7 @@ typedef struct Reel {
         ARRAY(Slice) slices;
         uint64_t window_ns; /* 0 for a file or a piece of history, which do not move */
         uint64_t origin_ns; /* where PERIOD_TOTAL starts */
+        uint64_t start_ns;  /* of the first reply */
         uint64_t began_ns;  /* when the first reply came */
         TimeRange latest;   /* the newest update; for a reel that does not move, all of it */
         TimeRange shown;    /* the same, but it stands still in a pause */

@@ -100,7 +100,7 @@ static const char *why_empty(const Viewer *viewer) {
                 return "";
         if (!pattern_is_empty(&settings->filter))
                 return "No row matches the filter.";
-        if (settings->focus.n > 0 || settings->space != SPACE_BOTH || query_narrows(&viewer->feed.source->query))
+        if (settings->focus.n > 0 || settings->space != SPACE_BOTH || settings->is_partial)
                 return "No sample in this span matches the selection.";
         if (viewer->scene.hidden)
                 return "None of your own processes ran in this span.";

@@ -34,7 +34,8 @@ typedef struct Settings {
         Grouping grouping;
         Calls calls;
         bool per_cpu, fold_user;
-        bool is_local; /* the samples are from this machine, so its user names apply */
+        bool is_partial; /* the command line selects processes, so idle and hidden time are not known */
+        bool is_local;   /* the samples are from this machine, so its user names apply */
         Focus focus;
         Pattern filter;
         Reel baseline; /* no slices if there is none */

@@ -20,13 +20,13 @@ static void viewer_drop_panes(Viewer *viewer) {
         array_deinit(&viewer->panes);
 }
 
-int viewer_open(Viewer *viewer, const Endpoint *endpoint, const Source *source, uint64_t interval_ns, Error *error) {
+void viewer_init(Viewer *viewer, const Endpoint *endpoint, const Source *source, uint64_t interval_ns) {
         viewer->dictionary = dictionary_load(&viewer->dictionary_problem);
+        viewer->settings.is_partial = query_narrows(&source->query);
         viewer->settings.is_local = !source->input && !endpoint->host;
         viewer->feed = (Feed){ endpoint, source, &viewer->catalog, interval_ns };
         catalog_init(&viewer->catalog, viewer->dictionary);
         viewer_make_panes(viewer);
-        return feed_open(&viewer->feed, error);
 }
 
 void viewer_deinit(Viewer *viewer) {
@@ -59,7 +59,13 @@ const Scene *viewer_overview(const Viewer *viewer) {
 }
 
 TimeRange viewer_extent(const Viewer *viewer) {
-        return viewer->past.until_ns ? viewer->past : reel_range(&cpu_stream(viewer)->reel, PERIOD_WINDOW);
+        const Reel *reel = &cpu_stream(viewer)->reel;
+        TimeRange window = reel->shown;
+
+        /* A window that is not yet full takes the same room, so that the strip has one scale. */
+        if (reel->window_ns)
+                window.since_ns = window.until_ns - MIN(reel->window_ns, window.until_ns);
+        return viewer->past.until_ns ? viewer->past : window;
 }
 
 static TimeRange viewer_range(const Viewer *viewer, const Reel *reel) {

@@ -40,8 +40,8 @@ typedef struct Viewer {
         bool is_done;
 } Viewer;
 
-/* `viewer` starts as zeroes, but for its settings. It needs viewer_deinit() whether this fails or not. */
-int viewer_open(Viewer *viewer, const Endpoint *endpoint, const Source *source, uint64_t interval_ns, Error *error);
+/* `viewer` starts as zeroes, but for its settings. Its feed is then ready for feed_open(). */
+void viewer_init(Viewer *viewer, const Endpoint *endpoint, const Source *source, uint64_t interval_ns);
 void viewer_deinit(Viewer *viewer);
 /* Brings the scenes and the view's sums up to date with the feed and the settings. */
 void viewer_sync(Viewer *viewer);
