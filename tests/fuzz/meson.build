@@ -1,5 +1,6 @@
 # Each is fuzz-NAME.c, with what it links; its seeds are in seeds/NAME.
 fuzzers = [
+  ['dictionary', client_core],
   ['reply', client_core],
   ['saved', client_core],
   ['times', client_core],

@@ -3,6 +3,7 @@ unit_tests = [
   ['archive', proto],
   ['kernel', proto],
   ['times', client_core],
+  ['viewer', client_core],
 ]
 
 cmocka = dependency('cmocka', required: false, disabler: true)
