@@ -1,0 +1,35 @@
+/* The command that is measured. It runs as the caller, with their terminal and environment, but is held before its exec
+ * until the daemon is ready, so that its first instruction is seen. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include "proto/base/error.h"
+
+/* All zeroes is none. */
+typedef struct Workload {
+        pid_t pid;
+        const char *name;
+        int gate_fd;
+        bool released, ended;
+        int status; /* as a shell gives it: 127 if it was not found, 128 and the number after a signal */
+        struct rusage usage;
+} Workload;
+
+/* `argv` ends in NULL, and must outlive the workload. */
+int workload_prepare(Workload *workload, char **argv, Error *error);
+/* One that was never released does not run; one that still runs is told to end. */
+void workload_deinit(Workload *workload);
+
+/* Returns once the exec has succeeded or failed. */
+int workload_release(Workload *workload, Error *error);
+bool workload_has_ended(Workload *workload);
+/* Gives it a moment to act on `signal`, if that is not 0, and then terminates it. That is not its failure. */
+void workload_end(Workload *workload, int signal);
+
+/* The exit status for a command of ours that has measured this workload, and `failed` or not. */
+int workload_status(const Workload *workload, bool failed);
+/* The words as an allocated line that a shell would take. */
+char *workload_describe(char **argv);
