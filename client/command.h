@@ -32,6 +32,7 @@ int command_fail(const Error *error);
 
 int command_bridge(Endpoint *endpoint, int argc, char **argv);
 int command_dict(Endpoint *endpoint, int argc, char **argv);
+int command_diff(Endpoint *endpoint, int argc, char **argv);
 int command_doctor(Endpoint *endpoint, int argc, char **argv);
 int command_dump(Endpoint *endpoint, int argc, char **argv);
 int command_report(Endpoint *endpoint, int argc, char **argv);

@@ -15,6 +15,7 @@ static const Command commands[] = {
         { "dump", "Write a profile as JSON, folded stacks or another format", command_dump },
         { "report", "List the hottest functions, their callers, or a time series", command_report },
         { "script", "Print every sample, as perf script does", command_script },
+        { "diff", "Compare two saved profiles, or two ranges of time", command_diff },
         { "dict", "Look up what a kernel function does", command_dict },
         { "status", "Show what the daemon is doing and what it holds", command_status },
         { "doctor", "Check the kernel and the daemon, and say how to fix what is wrong", command_doctor },

@@ -10,12 +10,6 @@ client_sources = files(
   'completion.c',
   'connection.c',
   'cost.c',
-  'formats/events.c',
-  'formats/folded.c',
-  'formats/format.c',
-  'formats/json-parts.c',
-  'formats/json.c',
-  'formats/saved.c',
   'json-writer.c',
   'options.c',
   'output.c',
@@ -29,10 +23,14 @@ client_sources = files(
 )
 client_libraries = [proto, dependency('json-c'), cc.find_library('m')]
 
+# Turns a file into the initializer of an array, to build it into the program.
+list_bytes = ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@']
+
 # Each adds to the two lists above.
 subdir('dictionary')
 subdir('diff')
 subdir('doctor')
+subdir('formats')
 subdir('report')
 subdir('top')
 

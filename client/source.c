@@ -1,7 +1,8 @@
 #include "client/source.h"
 
+#include <inttypes.h>
+
 #include "client/times.h"
-#include "proto/archive.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -122,13 +123,13 @@ int source_fetch(const Source *source, Connection *connection, Profile **ret_pro
         return r;
 }
 
-static int source_read(const Source *source, Profile **ret_profile, Error *error) {
+int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_info, Error *error) {
         unsigned needed = source->query.detail | (source->query.terms[FILTER_CPU].n > 0 ? DETAIL_CPU : 0);
         _cleanup_(profile_freep) Profile *whole = NULL;
         Request request;
         int r;
 
-        r = archive_read(source->input, &whole, NULL, error);
+        r = archive_read(source->input, &whole, ret_info, error);
         if (r < 0)
                 return r;
         if (needed & ~whole->detail & (DETAIL_TIME | DETAIL_CPU))
@@ -153,7 +154,20 @@ int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_pr
         int r;
 
         if (source->input)
-                return source_read(source, ret_profile, error);
+                return source_read(source, ret_profile, NULL, error);
         r = connection_open(endpoint, 0, &connection, error);
         return r < 0 ? r : source_fetch(source, connection, ret_profile, error);
+}
+
+char *source_describe(const Source *source, const Profile *profile, EventId event) {
+        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES], resolution[64] = "";
+        ProfileTotals totals = profile_totals(profile, event);
+
+        if (profile->resolution_ns)
+                snprintf(resolution, sizeof(resolution), ", at a resolution of %g s",
+                         ns_to_seconds(profile->resolution_ns));
+        return string_format("%s%s%s to %s%s: %" PRIu64 " samples in %.1f s", source->input ?: "",
+                             source->input ? ", " : "", time_format(profile->start_ns, start),
+                             time_format(profile->end_ns, end), resolution, totals.user + totals.kernel,
+                             ns_to_seconds(totals.span.covered_ns));
 }

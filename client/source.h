@@ -3,6 +3,7 @@
 
 #include "client/connection.h"
 #include "client/options.h"
+#include "proto/archive.h"
 #include "proto/profile.h"
 #include "proto/query.h"
 
@@ -27,3 +28,8 @@ void source_mention_recording(const Source *source);
 int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error);
 /* The same from a daemon that is already connected, with no subscription. */
 int source_fetch(const Source *source, Connection *connection, Profile **ret_profile, Error *error);
+/* The same from `input`, with what the file says of itself. `ret_info` may be NULL. */
+int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_info, Error *error);
+
+/* One allocated line: the file if any, the range really used, and the number of samples. */
+char *source_describe(const Source *source, const Profile *profile, EventId event);

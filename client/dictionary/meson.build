@@ -6,6 +6,6 @@ client_sources += files('../commands/dict.c', 'category.c', 'collect.c', 'dictio
 client_sources += custom_target(
   input: descriptions,
   output: 'descriptions.h',
-  command: ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@'],
+  command: list_bytes,
   capture: true,
 )

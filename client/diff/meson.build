@@ -1,1 +1,1 @@
-client_sources += files('diff.c', 'match.c', 'noise.c')
+client_sources += files('../commands/diff.c', 'diff.c', 'match.c', 'noise.c', 'print.c')

@@ -32,4 +32,7 @@ const Format *format_for_path(const char *path);
 int format_write_json(const Dump *dump, FILE *file, Error *error);
 int format_write_events(const Dump *dump, FILE *file, Error *error);
 int format_write_folded(const Dump *dump, FILE *file, Error *error);
+int format_write_html(const Dump *dump, FILE *file, Error *error);
+int format_write_pprof(const Dump *dump, FILE *file, Error *error);
+int format_write_speedscope(const Dump *dump, FILE *file, Error *error);
 int format_write_saved(const Dump *dump, FILE *file, Error *error);

@@ -55,7 +55,7 @@ static void print_heading(const Profile *profile, const Source *source, FILE *fi
         fprintf(file, "\n# Range:  %s to %s, %.1f s sampled", time_format(profile->start_ns, start),
                 time_format(profile->end_ns, end), ns_to_seconds(totals.span.covered_ns));
         if (profile->resolution_ns)
-                fprintf(file, ", at a resolution of %.3g s", ns_to_seconds(profile->resolution_ns));
+                fprintf(file, ", at a resolution of %g s", ns_to_seconds(profile->resolution_ns));
         fputc('\n', file);
         print_selection(&source->query, file);
         if (totals.hidden)

@@ -1,0 +1,26 @@
+/* The flame graph page: the files of data/flame/ and one JSON object, which has these keys.
+ *
+ *   title, about, warnings   text for the top of the page
+ *   unit, divisors           a stack's two values, over the two divisors, are in this unit
+ *   compares, significant    whether it is a diff, and whether its total has changed
+ *   functions                name, module, kind, description; in a diff, self_significant and total_significant
+ *   stacks                   [before, after, how many functions it shares with the stack above it, the others...] */
+#pragma once
+
+#include "client/formats/outline.h"
+#include "client/warnings.h"
+
+typedef struct FlameSide {
+        const char *about; /* NULL if there is no such side */
+        const Warnings *warnings;
+        double scale;
+} FlameSide;
+
+typedef struct Flame {
+        const char *title, *unit;
+        const Outline *outline;
+        FlameSide sides[SIDES];
+        bool significant;
+} Flame;
+
+void flame_write(const Flame *flame, FILE *file);

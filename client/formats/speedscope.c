@@ -1,0 +1,67 @@
+/* `dump --speedscope`: one sampled profile, in which each stack starts with its program. */
+#include "client/cost.h"
+#include "client/formats/format.h"
+#include "client/formats/outline.h"
+#include "client/times.h"
+#include "proto/base/memory.h"
+
+static void write_frames(JsonWriter *json, const Outline *outline) {
+        json_begin_array(json_key(json, "frames"));
+        ARRAY_FOREACH(function, &outline->functions) {
+                json_begin_object(json);
+                json_string(json_key(json, "name"), function->name);
+                /* speedscope takes frames for one function by name and file. */
+                if (*function->module)
+                        json_string(json_key(json, "file"), function->module);
+                json_end_object(json);
+        }
+        json_end_array(json);
+}
+
+static void write_profile(JsonWriter *json, const Outline *outline, const Scale *scale, const char *name) {
+        json_begin_object(json);
+        json_string(json_key(json, "type"), "sampled");
+        json_string(json_key(json, "name"), name);
+        json_string(json_key(json, "unit"), scale->is_time || strcmp(scale->unit, "bytes") == 0 ? scale->unit : "none");
+        json_uint(json_key(json, "startValue"), 0);
+        json_uint(json_key(json, "endValue"), scale->busy.value);
+
+        json_begin_array(json_key(json, "samples"));
+        ARRAY_FOREACH(stack, &outline->stacks) {
+                json_begin_array(json);
+                for (size_t i = 0; i < stack->n; i++)
+                        json_uint(json, stack->functions[i]);
+                json_end_array(json);
+        }
+        json_end_array(json);
+
+        json_begin_array(json_key(json, "weights"));
+        ARRAY_FOREACH(stack, &outline->stacks)
+                json_uint(json, stack->values[AFTER]);
+        json_end_array(json);
+        json_end_object(json);
+}
+
+int format_write_speedscope(const Dump *dump, FILE *file, Error *error) {
+        const Profile *profile = dump->profile;
+        _cleanup_(outline_deinit) Outline outline = outline_of_profile(profile, dump->event);
+        Scale scale = scale_of(profile, dump->event);
+        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
+        _cleanup_free_ char *name =
+                string_format("%s on %s, %s to %s", scale.event, profile_string(profile, profile->host),
+                              time_format(profile->start_ns, start), time_format(profile->end_ns, end));
+        JsonWriter *json = &(JsonWriter){ file };
+
+        json_begin_object(json);
+        json_string(json_key(json, "$schema"), "https://www.speedscope.app/file-format-schema.json");
+        json_string(json_key(json, "exporter"), "cpuprof@" CPUPROF_VERSION);
+        json_string(json_key(json, "name"), name);
+        json_begin_object(json_key(json, "shared"));
+        write_frames(json, &outline);
+        json_end_object(json);
+        json_begin_array(json_key(json, "profiles"));
+        write_profile(json, &outline, &scale, name);
+        json_end_array(json);
+        json_end_object(json);
+        return 0;
+}
