@@ -13,6 +13,7 @@ client_sources = files(
   'json-writer.c',
   'options.c',
   'output.c',
+  'session.c',
   'shell.c',
   'source-options.c',
   'source.c',
@@ -20,6 +21,7 @@ client_sources = files(
   'times.c',
   'transport.c',
   'warnings.c',
+  'workload.c',
 )
 client_libraries = [proto, dependency('json-c'), cc.find_library('m')]
 
