@@ -35,3 +35,7 @@ void alarm_set_after(Alarm *alarm, uint64_t delay_ns) {
 void alarm_clear(Alarm *alarm) {
         sd_event_source_set_enabled(alarm->source, SD_EVENT_OFF);
 }
+
+bool alarm_is_set(const Alarm *alarm) {
+        return sd_event_source_get_enabled(alarm->source, NULL) > 0;
+}

@@ -2,6 +2,7 @@
  * not do for the latter: one that stays enabled runs ahead of all input of its priority. */
 #pragma once
 
+#include <stdbool.h>
 #include <systemd/sd-event.h>
 
 #define ALARM_NOW 0
@@ -21,3 +22,4 @@ void alarm_deinit(Alarm *alarm);
 void alarm_set(Alarm *alarm, uint64_t time_ns, uint64_t slack_ns);
 void alarm_set_after(Alarm *alarm, uint64_t delay_ns);
 void alarm_clear(Alarm *alarm);
+bool alarm_is_set(const Alarm *alarm);

@@ -39,6 +39,4 @@ daemon_core = declare_dependency(
   link_with: static_library('daemon', daemon_sources, resolve_sources, bpf_skeletons, dependencies: daemon_libraries),
   dependencies: daemon_libraries,
 )
-if resolve_sources.length() > 0
-  executable('cpuprofd', 'main.c', dependencies: daemon_core, install: true)
-endif
+executable('cpuprofd', 'main.c', dependencies: daemon_core, install: true)

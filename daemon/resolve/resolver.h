@@ -81,13 +81,13 @@ void resolver_flush(Resolver *resolver);
 void resolver_sync(Resolver *resolver, unsigned detail, void (*done)(void *userdata), void *userdata);
 
 void place_ref(Resolver *resolver, PlaceId place);
-void place_unref(Resolver *resolver, PlaceId place);
+void place_unref(Resolver *resolver, PlaceId id);
 
 #define PLACE_FRAMES_MAX 32
 
 /* Adds the place's frames to `profile`, with its detail: inlined functions first, then the one that holds them. Returns
  * how many, at least 1. */
-size_t place_export(Resolver *resolver, PlaceId place, Profile *profile, FrameId ret_frames[PLACE_FRAMES_MAX]);
+size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, FrameId ret_frames[PLACE_FRAMES_MAX]);
 
 typedef struct ResolverStatus {
         pid_t pid;

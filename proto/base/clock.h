@@ -8,11 +8,15 @@
 #define NS_PER_MSEC UINT64_C(1000000)
 #define NS_PER_SEC UINT64_C(1000000000)
 
+static inline uint64_t timespec_ns(struct timespec time) {
+        return (uint64_t) time.tv_sec * NS_PER_SEC + (uint64_t) time.tv_nsec;
+}
+
 static inline uint64_t clock_now_ns(clockid_t clock) {
         struct timespec now = {};
 
         clock_gettime(clock, &now);
-        return (uint64_t) now.tv_sec * NS_PER_SEC + (uint64_t) now.tv_nsec;
+        return timespec_ns(now);
 }
 
 static inline double ns_to_seconds(uint64_t ns) {

@@ -1,0 +1,157 @@
+/* What the daemon and its child say to each other. The child handles commands in order, and answers those that have an
+ * answer with a packet of the same type. The daemon believes none of it without a check. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "bpf/record.h"
+
+#define CHILD_OPTION "--resolver-child"
+
+/* The descriptors that the child starts with. */
+enum {
+        CHILD_FD_COMMANDS = 3,
+        CHILD_FD_FILES,  /* descriptors, straight from the opener */
+        CHILD_FD_SHARED, /* a ChildStatus, and at SHARED_RING_OFFSET the ring of stacks */
+        CHILD_FD_END,
+};
+
+#define SHARED_RING_OFFSET ((size_t) 64 * 1024)
+#define SHARED_RING_BYTES ((size_t) 32 * 1024 * 1024)
+
+#define STACK_FRAMES_MAX 4096
+#define NAME_MAX_BYTES 1024
+#define NAME_FRAMES_MAX 32
+#define BUILD_ID_MAX_BYTES 64
+
+typedef uint32_t FileId;
+
+/* If the child dies or stalls, this tells over what. */
+typedef struct ChildStatus {
+        _Atomic uint64_t n_handled;
+        _Atomic FileId file;
+        _Atomic uint32_t in_dwarf;
+} ChildStatus;
+
+typedef enum CommandType {
+        COMMAND_ATTACH,        /* AttachCommand → AttachAnswer, unless it is ROLE_BINARY */
+        COMMAND_DISCARD,       /* AttachCommand, for descriptors up to its token that are not wanted */
+        COMMAND_DESCRIBE,      /* FileCommand → Description */
+        COMMAND_FORGET_FILE,   /* FileCommand */
+        COMMAND_LAYOUT,        /* LayoutCommand, Region[] */
+        COMMAND_FORGET_LAYOUT, /* LayoutCommand */
+        COMMAND_UNWIND,        /* StackCommand → StackAnswer, StackFrame[] */
+        COMMAND_LOCATE,        /* StackCommand → StackAnswer, StackFrame[] */
+        COMMAND_NAME,          /* NameCommand → NameAnswer, and for each frame a uint32_t line, a name and a file */
+        COMMAND_MAX,
+} CommandType;
+
+typedef enum Role {
+        ROLE_BINARY,
+        ROLE_DEBUG,      /* its separate debug file */
+        ROLE_SUPPLEMENT, /* the DWARF that dwz moved to a file of its own */
+        ROLE_PERF_MAP,
+        ROLE_MAX,
+} Role;
+
+typedef struct FileCommand {
+        FileId file;
+} FileCommand;
+
+typedef struct AttachCommand {
+        uint64_t token; /* of the descriptor; 0 to read more of the same perf map */
+        uint64_t size, mtime_ns;
+        FileId file;
+        uint32_t role;
+        uint32_t copy; /* it may well be rewritten soon */
+        uint32_t is_vdso;
+} AttachCommand;
+
+typedef struct BuildId {
+        uint32_t size;
+        uint8_t bytes[BUILD_ID_MAX_BYTES];
+} BuildId;
+
+/* Where a file says that another is to be found. */
+typedef struct Link {
+        BuildId build_id;
+        char name[512];
+} Link;
+
+typedef struct Description {
+        FileId file;
+        uint32_t failure; /* Reason */
+        uint32_t has_dwarf, has_lines;
+        Link debug, supplement;
+} Description;
+
+typedef struct AttachAnswer {
+        Description description; /* as it is now */
+        uint32_t role;
+        uint32_t accepted; /* it is the file that was linked to; or a perf map has changed */
+} AttachAnswer;
+
+typedef struct LayoutCommand {
+        uint64_t layout;
+} LayoutCommand;
+
+/* Regions come in order, and do not overlap. */
+typedef struct Region {
+        uint64_t start, end, offset;
+        FileId file;      /* 0 if it is anonymous, or cannot be read */
+        uint32_t failure; /* the Reason in the latter case */
+} Region;
+
+typedef struct StackCommand {
+        uint64_t layout;
+        uint64_t position; /* in the ring; or a variable's address */
+        uint64_t size;
+} StackCommand;
+
+typedef enum FrameKind {
+        FRAME_NATIVE,    /* the value is an address in a region */
+        FRAME_GENERATED, /* likewise, in code that no ELF file holds */
+        FRAME_VARIABLE,  /* an address as linked, in the region's file */
+        FRAME_UNMAPPED,
+        FRAME_KINDS,
+} FrameKind;
+
+typedef struct StackFrame {
+        uint64_t value;
+        uint32_t region; /* an index */
+        uint32_t kind;
+} StackFrame;
+
+typedef struct StackAnswer {
+        struct process_hint hint; /* all zeroes if there is nothing to tell */
+        uint64_t cut;             /* Reason */
+} StackAnswer;
+
+/* Each level costs more than the one before, and includes it. */
+typedef enum NameLevel {
+        LEVEL_NONE,
+        LEVEL_SYMBOL,
+        LEVEL_INLINES,
+        LEVEL_LINES,
+        LEVEL_MAX,
+} NameLevel;
+
+typedef struct NameCommand {
+        uint64_t value; /* FRAME_NATIVE: an offset in the file; else an address */
+        FileId file;
+        uint8_t kind, level;
+        uint8_t use_debug, use_dwarf;
+} NameCommand;
+
+/* The function that holds a place. */
+typedef struct Extent {
+        uint64_t offset, address, size;
+} Extent;
+
+typedef struct NameAnswer {
+        Extent extent;
+        uint32_t unnamed;  /* Reason */
+        uint16_t n_frames; /* innermost first */
+        uint16_t again;    /* an index is half built, and other work goes first */
+} NameAnswer;

@@ -1,0 +1,9 @@
+/* The process that makes one download from debuginfod, without capabilities. */
+#pragma once
+
+#include <stdint.h>
+
+/* Returns an exit status. */
+int fetch_main(const char *urls, const char *cache_dir, const char *build_id);
+/* Removes the oldest downloads until the rest fit. */
+void fetch_prune_cache(const char *cache_dir, uint64_t max_bytes);

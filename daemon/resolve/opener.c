@@ -1,0 +1,161 @@
+#include "daemon/resolve/opener.h"
+
+#include "daemon/resolve/opener/thread.h"
+#include "daemon/resolve/state.h"
+#include "proto/base/log.h"
+
+#define PATIENCE_NS (1500 * NS_PER_MSEC)
+#define ABANDONED_MAX 256
+
+static void opener_send(Opener *opener, Errand *errand) {
+        errand->request.token = ++opener->last_token;
+        channel_put(&opener->worker.channel, errand->type, &errand->request, sizeof(errand->request),
+                    errand->text.items, errand->text.n);
+}
+
+static void opener_finish(Resolver *resolver, const Result *result, const char *candidate) {
+        Opener *opener = &resolver->opener;
+        Errand errand = opener->errands.items[opener->n_done++];
+
+        if (opener->n_done > opener->errands.n / 2)
+                array_remove(&opener->errands, 0, TAKE(opener->n_done, 0));
+        array_deinit(&errand.text);
+
+        opener->last_token_done = MAX(opener->last_token_done, result->token);
+        if (!errand.handler(errand.subject, result, candidate) && result->sent)
+                supervisor_discard_descriptors(resolver);
+}
+
+static void opener_fail(Resolver *resolver, Reason reason) {
+        opener_finish(resolver, &(Result){ .failure = reason }, "");
+}
+
+static int opener_on_packet(void *userdata, const Packet *packet) {
+        Resolver *resolver = userdata;
+        const Result *result = packet->body;
+
+        resolver->opener.heard_ns = clock_now_ns(CLOCK_MONOTONIC);
+        if (packet->type == RESULT_ALIVE)
+                resolver->opener.tid = *(const pid_t *) packet->body;
+        else
+                opener_finish(resolver, result, (const char *) (result + 1));
+        return 0;
+}
+
+static void opener_abandon(void *userdata) {
+        Opener *opener = &((Resolver *) userdata)->opener;
+
+        if (opener->worker.io)
+                array_push(&opener->abandoned, opener->thread);
+        worker_disconnect(&opener->worker);
+}
+
+static int opener_start(Resolver *resolver) {
+        Opener *opener = &resolver->opener;
+        int r;
+
+        for (size_t i = opener->abandoned.n; i-- > 0;)
+                if (pthread_tryjoin_np(opener->abandoned.items[i], NULL) == 0)
+                        array_remove(&opener->abandoned, i, 1);
+        if (opener->abandoned.n >= ABANDONED_MAX)
+                return -EAGAIN;
+
+        r = opener_thread_start(resolver->supervisor.files_send_fd, &opener->thread);
+        if (r < 0)
+                return r;
+        r = worker_connect(&opener->worker, r);
+        if (r < 0) {
+                array_push(&opener->abandoned, opener->thread);
+                return r;
+        }
+
+        opener->tid = 0;
+        opener->heard_ns = clock_now_ns(CLOCK_MONOTONIC);
+        for (size_t i = opener->n_done; i < opener->errands.n; i++)
+                opener_send(opener, &opener->errands.items[i]);
+        return 0;
+}
+
+/* Requests that would hang in the same way are failed too, so far as they come next. */
+static void opener_give_up(Resolver *resolver) {
+        Opener *opener = &resolver->opener;
+        const Errand *errand = &opener->errands.items[opener->n_done];
+
+        log_warning("a file of process %d has not opened in time, and is set aside", errand->request.origin.pid);
+        stalls_note(resolver, &errand->request.origin);
+        opener_abandon(resolver);
+        do
+                opener_fail(resolver, REASON_FILE_STALLED);
+        while (!opener_is_idle(opener) &&
+               stalls_cover(resolver, &opener->errands.items[opener->n_done].request.origin));
+}
+
+static void opener_on_alarm(void *userdata) {
+        Resolver *resolver = userdata;
+        Opener *opener = &resolver->opener;
+
+        if (opener_is_idle(opener))
+                return;
+
+        if (!opener->worker.io) {
+                int r = opener_start(resolver);
+
+                if (r < 0)
+                        log_errno(r, "cannot start a thread to open files: %m");
+                for (size_t n = opener->errands.n - opener->n_done; r < 0 && n > 0; n--)
+                        opener_fail(resolver, REASON_FILE_UNREADABLE);
+        } else if (clock_now_ns(CLOCK_MONOTONIC) - opener->heard_ns >= PATIENCE_NS && opener->tid != 0 &&
+                   !thread_is_runnable(opener->tid) && !worker_has_spoken(&opener->worker))
+                opener_give_up(resolver);
+}
+
+void opener_init(Resolver *resolver) {
+        static const WorkerHooks hooks = { opener_on_packet, resolver_on_progress, opener_abandon, opener_on_alarm };
+
+        worker_init(&resolver->opener.worker, resolver->event, &hooks, resolver);
+}
+
+void opener_deinit(Resolver *resolver) {
+        Opener *opener = &resolver->opener;
+        struct timespec deadline;
+
+        opener_abandon(resolver);
+        while (!opener_is_idle(opener))
+                opener_fail(resolver, REASON_FILE_STALLED);
+
+        clock_gettime(CLOCK_REALTIME, &deadline);
+        deadline.tv_sec++;
+        ARRAY_FOREACH(thread, &opener->abandoned)
+                if (pthread_timedjoin_np(*thread, NULL, &deadline) != 0)
+                        pthread_detach(*thread);
+
+        worker_deinit(&opener->worker);
+        array_deinit(&opener->abandoned);
+        array_deinit(&opener->errands);
+}
+
+void opener_request(Resolver *resolver, RequestType type, const Request *request, const void *text, size_t text_size,
+                    OpenedHandler handler, void *subject) {
+        Opener *opener = &resolver->opener;
+        Errand errand = { .type = type, .request = *request, .handler = handler, .subject = subject };
+
+        if (opener_is_idle(opener))
+                opener->heard_ns = clock_now_ns(CLOCK_MONOTONIC);
+        array_append(&errand.text, text, text_size);
+        if (opener->worker.io)
+                opener_send(opener, &errand);
+        array_push(&opener->errands, errand);
+}
+
+/* The thread is started late, so that it has only the privileges that the daemon keeps. */
+void opener_flush(Resolver *resolver) {
+        Opener *opener = &resolver->opener;
+
+        if (opener_is_idle(opener))
+                return;
+        if (!opener->worker.io)
+                opener_start(resolver);
+        worker_flush(&opener->worker);
+        if (!alarm_is_set(&opener->worker.alarm))
+                alarm_set_after(&opener->worker.alarm, PATIENCE_NS / 3);
+}
