@@ -65,7 +65,7 @@ static void add_missing(Warnings *warnings, const Profile *profile, const Query 
 
         if (totals->user + totals->kernel + totals->idle + totals->hidden == 0)
                 warnings_add(warnings, SEVERITY_MISSING, "no-match", string_copy("no sample matches the selection"),
-                             no_match_fix(query));
+                             profile->spans.n > 0 ? no_match_fix(query) : "");
         if (covered_ns < length_ns && length_ns - covered_ns >= GAP_MIN_NS)
                 warnings_add(warnings, SEVERITY_MISSING, "gap",
                              string_format("%.1f s of these %.1f s were not sampled: the daemon was down or paused, "

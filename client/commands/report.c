@@ -122,12 +122,13 @@ static void settings_complete(Settings *settings) {
         Error unused;
 
         layout->totals_only = layout->every_ns && layout->keys.n == 0 && !has_relation;
-        if (layout->keys.n == 0)
-                sort_keys_parse(&layout->keys,
-                                layout->totals_only ? "process"
-                                : has_relation      ? "dso,sym"
-                                                    : "comm,dso,sym",
-                                &unused);
+        if (layout->keys.n == 0) {
+                const char *keys = layout->totals_only ? "process" : has_relation ? "dso,sym" : "comm,dso,sym";
+
+                sort_keys_parse(&layout->keys, keys, &unused);
+        }
+        if (settings->source.query.detail & DETAIL_LINES && !layout->totals_only)
+                sort_keys_parse(&layout->keys, "srcline", &unused);
         if (!sort_keys_have_frames(&layout->keys))
                 layout->children = CHILDREN_HIDDEN;
         layout->graph = settings->wants_graph && !settings->json && !strstr(settings->graph_mode ?: "", "none");
@@ -140,6 +141,13 @@ static void settings_complete(Settings *settings) {
 
         settings->source.query.detail |= sort_keys_detail(&layout->keys);
         settings->source.query.step_ns = layout->every_ns;
+}
+
+/* JSON holds the warnings itself, and names matter only where they are shown. */
+static Severity least_severity(const Settings *settings) {
+        if (settings->json)
+                return SEVERITY_MISSING;
+        return settings->layout.graph || sort_keys_have_frames(&settings->layout.keys) ? SEVERITY_NAMES : SEVERITY_NOTE;
 }
 
 static int print_report(const Settings *settings, Profile *profile) {
@@ -160,7 +168,7 @@ static int print_report(const Settings *settings, Profile *profile) {
                 return command_fail(&error);
 
         if (status != EXIT_SUCCESS || !output.reader_gone)
-                warnings_print(&warnings, settings->json ? SEVERITY_MISSING : SEVERITY_NAMES);
+                warnings_print(&warnings, least_severity(settings));
         return status;
 }
 

@@ -10,7 +10,7 @@ import threading
 import msgpack
 import pytest
 
-from harness import run_to_end
+from harness import PATIENCE_SECONDS, run_to_end
 
 # sshd wants a folder in /run, and the default socket is there. The machine's own /run stays out of reach.
 OWN_RUN = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /run && mkdir /run/sshd && exec "$@"', "sh"]
@@ -35,6 +35,12 @@ def serving(listener, handle):
         listener.close()
 
 
+def run_alone(*argv):
+    """With no daemon at the default socket."""
+    return subprocess.run([*OWN_RUN, *argv], capture_output=True, text=True, env={"PATH": os.defpath},
+                          timeout=PATIENCE_SECONDS)
+
+
 def test_status(daemon):
     status = daemon.json("status", "--json")
     assert (status["pid"], status["frequency"]) == (daemon.process.pid, 499)
@@ -49,9 +55,19 @@ def test_the_option_wins_over_the_environment(daemon, binaries):
 
 def test_with_no_daemon_the_error_says_how_to_start_one(root, binaries, scratch):
     assert f"cpuprofd --socket {scratch}/none" in binaries.run("--socket", scratch / "none", "dump", status=1).stderr
-    result = subprocess.run([*OWN_RUN, binaries.client, "dump"], capture_output=True, text=True,
-                            env={"PATH": os.defpath})
+    result = run_alone(binaries.client, "dump")
     assert result.returncode == 1 and "systemctl enable --now cpuprofd" in result.stderr
+
+
+def test_root_gets_a_private_daemon_that_ends_with_the_client(root, binaries):
+    result = run_alone("sh", "-c", '"$0" --timeout 60 top --once --delay 0.1 >&2 && ls /run', binaries.client)
+    assert result.returncode == 0 and "99 Hz" in result.stderr and result.stdout == "sshd\n", result
+
+
+def test_a_private_daemon_that_cannot_start_says_why_in_a_line(root, binaries):
+    result = run_alone("setpriv", "--bounding-set=-bpf,-sys_admin,-perfmon", binaries.client, "top", "--once")
+    assert result.returncode == 1 and result.stderr.count("\n") == 1, result
+    assert "cannot start a daemon" in result.stderr and "load BPF programs" in result.stderr
 
 
 @pytest.mark.parametrize("reply, cause", [

@@ -69,6 +69,11 @@ def test_text_names_its_source_range_and_columns(text, saved):
     assert "Children" not in text("--no-children") and "main" not in text("--no-children")
 
 
+def test_lines_split_a_function(rows):
+    assert [row["srcline"] for row in rows("--sym", "walk", "--children", "--lines") if row["sym"] == "walk"] == [
+        "app.c:10", "app.c:11", "app.c:12"]
+
+
 def test_limits(rows, text):
     assert len(rows("--sort", "sym", "--limit", "2")) == 2
     assert [row["sym"] for row in rows("--sort", "sym", "--percent-limit", "15")] == ["parse", "sort", "walk"]
