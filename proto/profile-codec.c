@@ -1,5 +1,6 @@
 #include "proto/profile-codec.h"
 
+#include "proto/base/text.h"
 #include "proto/profile-schema.h"
 #include "proto/query.h"
 
@@ -79,6 +80,7 @@ void profile_encode(const Profile *profile, Packer *packer) {
 
 typedef struct Decoder {
         Profile *profile;
+        Profile *rows; /* where the rows go: the same profile, or a store that outlives it */
         /* Position in the message → id. They differ when the message repeats a row. As a row can only name positions
          * that came before it, there are no cycles. */
         ARRAY(uint32_t) ids[ROW_KINDS];
@@ -95,11 +97,18 @@ static bool decode_id(const Decoder *decoder, RowKind kind, const msgpack_object
 
 static bool decode_strings(Decoder *decoder, const msgpack_object *strings) {
         VALUE_FOREACH(value, strings) {
-                char *text = value_string(value);
+                const msgpack_object_str *bytes = &value->via.str;
 
+                if (value->type == MSGPACK_OBJECT_STR && text_is_valid(bytes->ptr, bytes->size)) {
+                        array_push(&decoder->ids[ROW_STRING],
+                                   pool_add(&decoder->rows->rows[ROW_STRING], bytes->ptr, bytes->size));
+                        continue;
+                }
+
+                char *text = value_string(value);
                 if (!text)
                         return false;
-                array_push(&decoder->ids[ROW_STRING], profile_add_string(decoder->profile, text));
+                array_push(&decoder->ids[ROW_STRING], profile_add_string(decoder->rows, text));
                 free(text);
         }
         return true;
@@ -120,7 +129,7 @@ static bool decode_stacks(Decoder *decoder, const msgpack_object *stacks) {
                                 return false;
                         frames[n++] = (FrameId) id;
                 }
-                array_push(&decoder->ids[ROW_STACK], profile_add_stack(decoder->profile, frames, n));
+                array_push(&decoder->ids[ROW_STACK], profile_add_stack(decoder->rows, frames, n));
         }
         return true;
 }
@@ -153,10 +162,10 @@ static bool store_row(Decoder *decoder, const Schema *schema, const AnyRow *row)
                 return row->span.start_ns <= row->span.end_ns;
         } else {
                 RowKind kind = (RowKind) (schema - row_schemas);
-                uint32_t id = profile_add_row(decoder->profile, kind, row);
+                uint32_t id = profile_add_row(decoder->rows, kind, row);
 
                 array_push(&decoder->ids[kind], id);
-                return kind != ROW_PROCESS || ancestry_is_bounded(decoder->profile, id);
+                return kind != ROW_PROCESS || ancestry_is_bounded(decoder->rows, id);
         }
         return true;
 }
@@ -205,27 +214,59 @@ static const Schema *decode_tables(Decoder *decoder, const msgpack_object *value
         return NULL;
 }
 
-int profile_decode(const msgpack_object *value, Profile **ret_profile, Error *error) {
+static void decoder_deinit(Decoder *decoder) {
+        profile_free(decoder->profile);
+        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
+                array_deinit(&decoder->ids[kind]);
+}
+
+static int decoder_run(Decoder *decoder, const msgpack_object *value, Error *error) {
         if (!value_get(value, "strings") || !value_get(value, "samples"))
                 return error_set(error, EBADMSG, "bad-profile", "the data is not a profile");
 
-        Profile *profile = profile_new(detail_decode(value_get(value, "detail"), NULL));
-        Decoder decoder = { .profile = profile };
-        const Schema *damaged = decode_tables(&decoder, value);
+        Profile *profile = decoder->profile = profile_new(detail_decode(value_get(value, "detail"), NULL));
+        decoder->rows = decoder->rows ?: profile;
 
-        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
-                array_deinit(&decoder.ids[kind]);
-        if (damaged) {
-                profile_free(profile);
+        const Schema *damaged = decode_tables(decoder, value);
+        if (damaged)
                 return error_set(error, EBADMSG, "bad-profile", "the profile's table of %s is damaged", damaged->name);
-        }
 
         char *host = value_string(value_get(value, "host"));
-        profile->host = profile_add_string(profile, host);
+        profile->host = profile_add_string(decoder->rows, host);
         free(host);
         profile->start_ns = value_uint(value_get(value, "start_ns"), 0);
         profile->end_ns = MAX(profile->start_ns, value_uint(value_get(value, "end_ns"), 0));
         profile->resolution_ns = value_uint(value_get(value, "resolution_ns"), 0);
-        *ret_profile = profile;
+        return 0;
+}
+
+int profile_decode(const msgpack_object *value, Profile **ret_profile, Error *error) {
+        _cleanup_(decoder_deinit) Decoder decoder = {};
+        int r = decoder_run(&decoder, value, error);
+
+        if (r >= 0)
+                *ret_profile = TAKE_PTR(decoder.profile);
+        return r;
+}
+
+void instalment_deinit(Instalment *instalment) {
+        profile_free(TAKE_PTR(instalment->entries));
+        array_deinit(&instalment->events);
+        array_deinit(&instalment->warnings);
+}
+
+int profile_decode_onto(const msgpack_object *value, Profile *store, Instalment *ret, Error *error) {
+        _cleanup_(decoder_deinit) Decoder decoder = { .rows = store };
+        int r = decoder_run(&decoder, value, error);
+
+        if (r < 0)
+                return r;
+        *ret = (Instalment){ TAKE_PTR(decoder.profile) };
+        ARRAY_FOREACH(id, &decoder.ids[ROW_EVENT])
+                if (*id)
+                        array_push(&ret->events, *id);
+        ARRAY_FOREACH(id, &decoder.ids[ROW_WARNING])
+                if (*id)
+                        array_push(&ret->warnings, *id);
         return 0;
 }

@@ -10,3 +10,13 @@
 void profile_encode(const Profile *profile, Packer *packer);
 /* Checks every id, so what comes out is safe to follow. Fails with "bad-profile". */
 int profile_decode(const msgpack_object *value, Profile **ret_profile, Error *error);
+
+/* One of a series of profiles whose rows are kept together in a store. All its ids are those of the store. */
+typedef struct Instalment {
+        Profile *entries; /* the header, samples, CPU totals and spans; no rows */
+        ARRAY(uint32_t) events, warnings;
+} Instalment;
+
+void instalment_deinit(Instalment *instalment);
+/* The updates of a subscription mostly repeat each other's rows. This looks each up once, and copies only new ones. */
+int profile_decode_onto(const msgpack_object *value, Profile *store, Instalment *ret, Error *error);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/dictionary/dictionary.h"
-#include "proto/profile.h"
+#include "proto/profile-codec.h"
 
 typedef struct Catalog {
         const Dictionary *dictionary;
@@ -16,8 +16,9 @@ typedef struct Catalog {
 
 void catalog_init(Catalog *catalog, const Dictionary *dictionary);
 void catalog_deinit(Catalog *catalog);
-/* To be called after rows were added. */
-void catalog_index(Catalog *catalog);
+/* Each takes in a profile's rows, and gives the rest of it with the catalog's ids. */
+int catalog_decode(Catalog *catalog, const msgpack_object *value, Instalment *ret, Error *error);
+Instalment catalog_copy(Catalog *catalog, const Profile *profile);
 size_t catalog_size_bytes(const Catalog *catalog);
 
 /* The category of frame `index`: its own, or else that of the nearest caller that has one. */

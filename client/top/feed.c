@@ -1,7 +1,8 @@
 #include "client/top/feed.h"
 
+#include <malloc.h>
+
 #include "proto/base/clock.h"
-#include "proto/profile-codec.h"
 
 #define RETRY_NS (500 * NS_PER_MSEC)
 #define STILL_SLICES_MAX 600
@@ -80,7 +81,9 @@ static int feed_load(Feed *feed, Error *error) {
                              : source_load(&source, feed->endpoint, &profile, error);
         if (r < 0)
                 return r;
-        reel_begin(&feed->streams[STREAM_MAIN].reel, feed->catalog, profile, 0);
+
+        _cleanup_(instalment_deinit) Instalment whole = catalog_copy(feed->catalog, profile);
+        reel_begin(&feed->streams[STREAM_MAIN].reel, feed->catalog, &whole, 0);
         return 0;
 }
 
@@ -176,22 +179,22 @@ int feed_timeout_msec(const Feed *feed) {
 }
 
 static void stream_take(Stream *stream, Feed *feed, const Incoming *incoming) {
-        _cleanup_(profile_freep) Profile *profile = NULL;
+        _cleanup_(instalment_deinit) Instalment instalment = {};
 
         stream->refusal = (Error){};
         if (stream->receive) {
                 stream->receive(stream->userdata, incoming->body);
                 stream->reel.n_messages++;
-        } else if (profile_decode(incoming->body, &profile, &stream->refusal) < 0)
+        } else if (catalog_decode(feed->catalog, incoming->body, &instalment, &stream->refusal) < 0)
                 return;
         else if (incoming->is_update)
-                reel_update(&stream->reel, feed->catalog, profile);
+                reel_update(&stream->reel, feed->catalog, &instalment);
         else
-                reel_begin(&stream->reel, feed->catalog, profile, feed->interval_ns);
+                reel_begin(&stream->reel, feed->catalog, &instalment, feed->interval_ns);
 }
 
 bool feed_dispatch(Feed *feed) {
-        bool changed = false;
+        bool changed = false, had_reply = false;
 
         if (feed_timeout_msec(feed) == 0) {
                 feed_reconnect(feed);
@@ -208,6 +211,7 @@ bool feed_dispatch(Feed *feed) {
                         feed_lose(feed, &error);
                         continue;
                 }
+                had_reply |= !incoming.is_update;
                 /* What belongs to no stream is the tail of one that was stopped. */
                 for (Stream *stream = feed->streams; stream < feed->streams + STREAM_KINDS; stream++)
                         if (stream->method && stream->id == incoming.id && r < 0)
@@ -215,5 +219,8 @@ bool feed_dispatch(Feed *feed) {
                         else if (stream->method && stream->id == incoming.id)
                                 stream_take(stream, feed, &incoming);
         }
+        /* A whole window takes many times its size to decode, and that would stay resident. */
+        if (had_reply)
+                malloc_trim(0);
         return changed;
 }

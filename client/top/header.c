@@ -80,8 +80,8 @@ static void add_title(const Viewer *viewer, const Scene *scene, Fields *fields) 
                 line_add(lines_add(fields), ROLE_STRONG, name);
         if (input)
                 line_add(field_add(fields, "file "), ROLE_PLAIN, input);
-        if (rows->host)
-                line_add(field_add(fields, "on "), ROLE_PLAIN, profile_string(rows, rows->host));
+        if (scene->reel->host)
+                line_add(field_add(fields, "on "), ROLE_PLAIN, profile_string(rows, scene->reel->host));
 }
 
 static uint64_t scene_lost(const Scene *scene) {

@@ -69,6 +69,18 @@ void page_deinit(Page *page);
 PageColumn *page_add_column(Page *page, const PageColumn *column);
 /* A sorted page keeps only the best `wanted` rows, so most of a long list is never sorted. */
 void page_add_row(Page *page, const Row *row);
+/* A short cut for a long list that is ordered by samples: if the row could not be kept, it is counted, and need not be
+ * made.  */
+static inline bool page_passes_over(Page *page, uint64_t key, uint64_t samples) {
+        const Row *last = page->is_cut && !page->reversed ? &page->rows.items[page->wanted - 1] : NULL;
+
+        if (!last || samples > last->samples || (samples == last->samples && key < last->key))
+                return false;
+        page->n_added++;
+        page->samples_added += samples;
+        return true;
+}
+
 void page_finish(Page *page);
 /* The position of the row with this key, or -1. */
 long page_find(const Page *page, uint64_t key);

@@ -1,6 +1,5 @@
 #include "client/top/reel.h"
 
-#include "proto/profile-copy.h"
 #include "proto/profile-schema.h"
 
 #define WARNINGS_MAX 16
@@ -62,45 +61,35 @@ static void reel_add_slices(Reel *reel, const Profile *profile, uint64_t since_n
         array_append(&reel->slices, added.items, added.n);
 }
 
-static void reel_copy_header(Reel *reel, ProfileCopy *copy) {
-        copy->to->host = profile_copy_row(copy, ROW_STRING, copy->from->host);
-        reel->events.n = 0;
-        for (EventId id = 1; id < profile_end(copy->from, ROW_EVENT); id++)
-                array_push(&reel->events, profile_copy_row(copy, ROW_EVENT, id));
-        for (uint32_t id = 1; id < profile_end(copy->from, ROW_WARNING); id++) {
-                DatedWarning dated = { *profile_warning(copy->to, profile_copy_row(copy, ROW_WARNING, id)),
-                                       copy->from->end_ns };
-                size_t at = 0;
-
-                while (at < reel->warnings.n && reel->warnings.items[at].warning.code != dated.warning.code)
-                        at++;
-                if (at < reel->warnings.n)
-                        reel->warnings.items[at] = dated;
-                else if (at < WARNINGS_MAX)
-                        array_push(&reel->warnings, dated);
-        }
+static void reel_add_warning(Reel *reel, DatedWarning dated) {
+        ARRAY_FOREACH(earlier, &reel->warnings)
+                if (earlier->warning.code == dated.warning.code) {
+                        *earlier = dated;
+                        return;
+                }
+        if (reel->warnings.n < WARNINGS_MAX)
+                array_push(&reel->warnings, dated);
 }
 
-static void reel_add(Reel *reel, Catalog *catalog, const Profile *profile) {
-        _cleanup_(profile_copy_deinit) ProfileCopy copy;
+static void reel_add(Reel *reel, const Catalog *catalog, const Instalment *instalment) {
+        const Profile *profile = instalment->entries;
         uint64_t since_ns = reel->latest.until_ns, until_ns = MAX(profile->end_ns, since_ns);
         size_t first = reel->slices.n;
         Slice *slice;
 
-        profile_copy_init(&copy, catalog->rows, profile);
-        reel_copy_header(reel, &copy);
+        reel->host = profile->host;
+        reel->events.n = 0;
+        array_append(&reel->events, instalment->events.items, instalment->events.n);
+        ARRAY_FOREACH(id, &instalment->warnings)
+                reel_add_warning(reel, (DatedWarning){ *profile_warning(catalog->rows, *id), profile->end_ns });
+
         reel_add_slices(reel, profile, since_ns);
         ARRAY_FOREACH(sample, &profile->samples)
                 if ((slice = reel_find(reel, first, sample->time_ns)))
-                        array_push(&slice->counts->samples, profile_copy_sample(&copy, sample));
+                        array_push(&slice->counts->samples, *sample);
         ARRAY_FOREACH(total, &profile->cpus)
-                if ((slice = reel_find(reel, first, total->time_ns))) {
-                        CpuTotal copied = *total;
-
-                        copied.event = profile_copy_row(&copy, ROW_EVENT, total->event);
-                        array_push(&slice->counts->cpus, copied);
-                }
-        catalog_index(catalog);
+                if ((slice = reel_find(reel, first, total->time_ns)))
+                        array_push(&slice->counts->cpus, *total);
 
         if (reel->slices.n > first)
                 until_ns = MAX(until_ns, reel->slices.items[reel->slices.n - 1].span.start_ns + 1);
@@ -118,9 +107,11 @@ static void reel_follow_clock(Reel *reel, uint64_t time_ns) {
         reel->generation++;
 }
 
-void reel_begin(Reel *reel, Catalog *catalog, const Profile *profile, uint64_t interval_ns) {
+void reel_begin(Reel *reel, const Catalog *catalog, const Instalment *instalment, uint64_t interval_ns) {
+        const Profile *profile = instalment->entries;
+
         reel_follow_clock(reel, profile->end_ns);
-        reel_add(reel, catalog, profile);
+        reel_add(reel, catalog, instalment);
         reel->generation++;
         if (reel->window_ns) {
                 const Slice *slice = reel_find(reel, 0, profile->end_ns - MIN(interval_ns, profile->end_ns));
@@ -133,10 +124,12 @@ void reel_begin(Reel *reel, Catalog *catalog, const Profile *profile, uint64_t i
         reel_pause(reel, reel->paused);
 }
 
-void reel_update(Reel *reel, Catalog *catalog, const Profile *profile) {
+void reel_update(Reel *reel, const Catalog *catalog, const Instalment *instalment) {
+        const Profile *profile = instalment->entries;
+
         if (profile->spans.n > 0)
                 reel_follow_clock(reel, profile->start_ns);
-        reel_add(reel, catalog, profile);
+        reel_add(reel, catalog, instalment);
         reel_pause(reel, reel->paused);
 }
 

@@ -36,6 +36,7 @@ typedef struct Reel {
         unsigned n_messages;
         unsigned generation; /* it changes when sums over the slices must be made anew */
 
+        StringId host;
         ARRAY(EventId) events;
         ARRAY(DatedWarning) warnings; /* the newest of each code */
 } Reel;
@@ -43,8 +44,8 @@ typedef struct Reel {
 void reel_deinit(Reel *reel);
 
 /* Takes the first reply of a subscription, less what is here already. Its last `interval_ns` count as an interval. */
-void reel_begin(Reel *reel, Catalog *catalog, const Profile *profile, uint64_t interval_ns);
-void reel_update(Reel *reel, Catalog *catalog, const Profile *profile);
+void reel_begin(Reel *reel, const Catalog *catalog, const Instalment *instalment, uint64_t interval_ns);
+void reel_update(Reel *reel, const Catalog *catalog, const Instalment *instalment);
 /* Drops or merges the slices that no period tells apart any more. Sums over a period must be up to date. */
 void reel_expire(Reel *reel);
 void reel_pause(Reel *reel, bool paused);

@@ -49,7 +49,7 @@ def busy_seconds(seconds, chance):
             user, function = ["_start", "__libc_start_main", "main"], 0
             while len(user) < 20:
                 function = (function * 31 + 1 + int(chance.expovariate(0.5))) % 5000
-                user.append(f"function_{function}")
+                user.append(f"libapp.so!function_{function}")
             kernel = [f"kernel_{depth}_{chance.randrange(3 ** depth)}" for depth in range(6)] * (chance.random() < 0.33)
             thread = chance.randrange(200)
             profile.add(1, user, kernel, second=second, cpu=thread % 16, process=f"app{thread % 4}",

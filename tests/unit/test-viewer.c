@@ -119,10 +119,11 @@ static void tick(Rig *rig, const Work *works) {
         ARRAY_FOREACH(total, &profile->cpus)
                 total->idle = HZ - MIN(total->user + total->kernel, (uint64_t) HZ);
 
+        _cleanup_(instalment_deinit) Instalment instalment = catalog_copy(&rig->viewer.catalog, profile);
         if (reel->n_messages == 0)
-                reel_begin(reel, &rig->viewer.catalog, profile, NS_PER_SEC);
+                reel_begin(reel, &rig->viewer.catalog, &instalment, NS_PER_SEC);
         else
-                reel_update(reel, &rig->viewer.catalog, profile);
+                reel_update(reel, &rig->viewer.catalog, &instalment);
         draw(rig);
 }
 

@@ -72,26 +72,29 @@ static SymbolId chain_leaf(const Chain *chain, const Catalog *catalog) {
         return catalog_symbol(catalog, profile_stack(catalog->rows, chain->key.kernel ?: chain->key.user).frames[0]);
 }
 
+/* Equal rows are ordered by this. With the stack's id on top, a later chain seldom displaces an earlier one. */
+static uint64_t chain_hash(const ChainKey *key) {
+        return (uint64_t) key->user << 32 | ((key->kernel * 0x9e3779b1u + key->program) * 0x85ebca6bu + key->cut);
+}
+
 static void stacks_list(void *state, const Scene *scene, Page *page) {
         Stacks *stacks = state;
         const Catalog *catalog = scene->catalog;
 
         stacks->most = 1;
         ARRAY_FOREACH(chain, &stacks->chains) {
-                if (!chain->samples)
+                const ChainKey *key = &chain->key;
+
+                stacks->most = MAX(stacks->most, chain->samples);
+                if (!chain->samples || (page->sort == SHARE && page_passes_over(page, chain_hash(key), chain->samples)))
                         continue;
 
-                /* Equal rows are ordered by key. With the stack's id on top, a later one seldom displaces another. */
-                const ChainKey *key = &chain->key;
-                uint32_t rest = (key->kernel * 0x9e3779b1u + key->program) * 0x85ebca6bu + key->cut;
-                Row row = { (uint64_t) key->user << 32 | rest, .samples = chain->samples };
-
+                Row row = { chain_hash(key), .samples = chain->samples };
                 row.item = (uint32_t) (chain - stacks->chains.items);
                 row.sort_value = (double) chain->samples;
                 row.sort_text = page->sort == PROGRAM  ? profile_string(catalog->rows, key->program)
                                 : page->sort == FRAMES ? catalog_name(catalog, chain_leaf(chain, catalog))
                                                        : NULL;
-                stacks->most = MAX(stacks->most, chain->samples);
                 page_add_row(page, &row);
         }
         for (int id = SHARE; id <= FRAMES; id++)
