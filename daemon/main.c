@@ -15,12 +15,14 @@ typedef struct Daemon {
         Config config;
         sd_event *event;
         Collector *collector;
+        History *history;
         Server server;
         Sync last_sync;
 } Daemon;
 
 static void daemon_deinit(Daemon *daemon) {
         server_deinit(&daemon->server);
+        history_free(daemon->history);
         collector_free(daemon->collector);
         sd_event_unref(daemon->event);
         config_deinit(&daemon->config);
@@ -43,7 +45,11 @@ static int daemon_reload(void *userdata, Error *error) {
                 return r;
         keep_setting("socket", &next.socket, &daemon->config.socket);
         keep_setting("state-dir", &next.state_dir, &daemon->config.state_dir);
+        /* A new frequency empties the window. */
+        if (next.frequency != daemon->config.frequency)
+                history_flush(daemon->history, daemon->collector->window.end_ns);
         next = TAKE(daemon->config, next);
+        history_configure(daemon->history);
 
         r = collector_configure(daemon->collector, &daemon->config, error);
         return r < 0 ? r : server_configure(&daemon->server, error);
@@ -62,6 +68,7 @@ static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *sig
 static void on_last_sync(void *userdata) {
         const Daemon *daemon = userdata;
 
+        history_flush(daemon->history, daemon->last_sync.time_ns);
         sd_event_exit(daemon->event, EXIT_SUCCESS);
 }
 
@@ -117,7 +124,11 @@ static int daemon_start(Daemon *daemon, Error *error) {
         r = collector_new(daemon->event, &daemon->config, &daemon->collector, error);
         if (r < 0)
                 return r;
-        daemon->server = (Server){ daemon->event, &daemon->config, daemon->collector, daemon_reload, daemon };
+        r = history_new(daemon->event, &daemon->config, daemon->collector, &daemon->history, error);
+        if (r < 0)
+                return r;
+        daemon->server =
+                (Server){ daemon->event, &daemon->config, daemon->collector, daemon->history, daemon_reload, daemon };
         return server_init(&daemon->server, error);
 }
 

@@ -1,3 +1,4 @@
+subdir('history')
 subdir('resolve')
 
 daemon_sources = files(
@@ -10,6 +11,8 @@ daemon_sources = files(
   'collect/sampler.c',
   'collect/timers.c',
   'config.c',
+  'history/history.c',
+  'history/worker.c',
   'keep/cgroup-path.c',
   'keep/export.c',
   'keep/kernel-names.c',
@@ -24,11 +27,13 @@ daemon_sources = files(
   'serve/method-profile.c',
   'serve/method-status.c',
   'serve/methods.c',
+  'serve/past.c',
   'serve/peer.c',
   'serve/server.c',
 )
 daemon_libraries = [
   proto,
+  history_core,
   libbpf,
   dependency('libsystemd'),
   dependency('threads'),

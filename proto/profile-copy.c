@@ -68,3 +68,21 @@ void profile_copy_header(ProfileCopy *copy) {
                 for (uint32_t id = 1; id < profile_end(copy->from, kind); id++)
                         profile_copy_row(copy, kind, id);
 }
+
+void profile_copy_outline(ProfileCopy *copy) {
+        const Profile *from = copy->from;
+        Profile *to = copy->to;
+
+        profile_copy_header(copy);
+        to->start_ns = from->start_ns;
+        to->end_ns = from->end_ns;
+        to->resolution_ns = from->resolution_ns;
+        ARRAY_FOREACH(span, &from->spans)
+                profile_add_span(to, span);
+        ARRAY_FOREACH(total, &from->cpus) {
+                CpuTotal copied = *total;
+
+                copied.event = profile_copy_row(copy, ROW_EVENT, total->event);
+                profile_add_cpu(to, &copied);
+        }
+}

@@ -22,3 +22,5 @@ uint32_t profile_copy_row(ProfileCopy *copy, RowKind kind, uint32_t id);
 Sample profile_copy_sample(ProfileCopy *copy, const Sample *sample);
 /* Copies the host, the events and the warnings. */
 void profile_copy_header(ProfileCopy *copy);
+/* Copies all but the samples: the header, the range, the spans and the totals of the CPUs. */
+void profile_copy_outline(ProfileCopy *copy);

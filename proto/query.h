@@ -34,6 +34,7 @@ typedef struct Query {
         uint64_t step_ns;            /* spans start at multiples of this; 0 is one span, 1 keeps them as they are */
         unsigned detail;
         bool kernel_only, user_only;
+        bool innermost_suffices;       /* history may leave out callers, where that saves much time */
         ARRAY(Term) terms[FILTER_MAX]; /* a sample must match one term of each filter that has any */
 } Query;
 

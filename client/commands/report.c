@@ -141,6 +141,8 @@ static void settings_complete(Settings *settings) {
 
         settings->source.query.detail |= sort_keys_detail(&layout->keys);
         settings->source.query.step_ns = layout->every_ns;
+        settings->source.query.innermost_suffices =
+                layout->children == CHILDREN_HIDDEN && !layout->graph && !has_relation;
 }
 
 /* JSON holds the warnings itself, and names matter only where they are shown. */

@@ -85,7 +85,9 @@ static void print_status(const msgpack_object *status, const Endpoint *endpoint)
         print_samples(value_get(status, "window"));
         print_store("History", history);
         if (problem && *problem)
-                print_row("", "%s", problem);
+                print_row("", "paused: %s", problem);
+        if (number(history, "damaged") > 0)
+                print_row("", "damaged slices, which are skipped: %" PRIu64, number(history, "damaged"));
         print_row("Resolver", "%" PRIu64 " restarts", number(value_get(status, "resolver"), "restarts"));
         if (value_bool(value_get(status, "sees_all"), false))
                 print_row("You see", "every process");

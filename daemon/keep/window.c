@@ -5,6 +5,10 @@
 /* An answer is built a little after its request came, and must still find the start of its range. */
 #define GRACE_NS (3 * NS_PER_SEC)
 
+static uint64_t window_keep_ns(const Window *window) {
+        return MAX(window->length_ns + GRACE_NS, window->min_keep_ns);
+}
+
 static void slice_drop_entries(Window *window, Slice *slice) {
         ARRAY_FOREACH(entry, &slice->entries)
                 store_unref(window->store, &(Observation){ .actor = entry->actor,
@@ -44,7 +48,7 @@ static uint64_t next_second(const Window *window, uint64_t time_ns) {
 
 void window_advance(Window *window, uint64_t end_ns, const CpuList *cpus) {
         uint32_t list = cpus ? pool_add(&window->cpu_lists, cpus->items, cpus->n * array_item_size(cpus)) : 0;
-        uint64_t oldest_ns = end_ns - MIN(end_ns, window->length_ns + GRACE_NS);
+        uint64_t oldest_ns = end_ns - MIN(end_ns, window_keep_ns(window));
 
         window->end_ns = MAX(window->end_ns, oldest_ns);
         while (list && window->end_ns < end_ns) {
@@ -150,7 +154,7 @@ size_t window_size_bytes(const Window *window) {
 }
 
 uint64_t window_oldest_ns(const Window *window) {
-        return MAX(window->start_ns, window->end_ns - MIN(window->end_ns, window->length_ns + GRACE_NS));
+        return MAX(window->start_ns, window->end_ns - MIN(window->end_ns, window_keep_ns(window)));
 }
 
 uint64_t window_start_ns(const Window *window, uint64_t end_ns) {

@@ -37,6 +37,7 @@ typedef struct Slice {
 typedef struct Window {
         Store *store;
         uint64_t frequency, length_ns, max_bytes;
+        uint64_t min_keep_ns;    /* a shorter window still holds this much, for history to write */
         uint64_t unix_offset_ns; /* added to a boot time; slices end at whole Unix seconds */
         uint64_t start_ns, end_ns;
         ARRAY(Slice) slices; /* oldest first; nothing was sampled in a gap between two */

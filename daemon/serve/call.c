@@ -17,6 +17,7 @@ void call_free(Call *call) {
         if (peer->unanswered == call)
                 peer->unanswered = NULL;
         collector_cancel_sync(call->server->collector, &call->sync);
+        past_forget_call(call->server->past, call);
         account_unqueue(peer->account, &call->job);
         if (call->release)
                 call->release(call->state);

@@ -38,9 +38,9 @@ void call_sync(Call *call, CallStep *next);
  * NULL is an empty one. */
 void call_reply(Call *call, Packer *result);
 void call_fail(Call *call, const Error *error);
-/* The one way for samples to leave the daemon, as the answer or else as an update. Takes a profile that has
- * call_detail(), and sends what the caller may see and the query's filters select. Returns false if that was too large,
- * and the call has failed. */
+/* Beside past.h, the one way for samples to leave the daemon, as the answer or else as an update. Takes a profile that
+ * has call_detail(), and sends what the caller may see and the query's filters select. Returns false if that was too
+ * large, and the call has failed. */
 bool call_send_profile(Call *call, Profile *profile);
 unsigned call_detail(const Call *call);
 

@@ -1,4 +1,4 @@
-/* `profile` and `subscribe`: the window's samples. */
+/* `profile` and `subscribe`: the window's samples, and through past.h those before it. */
 #include "daemon/serve/feed.h"
 #include "daemon/serve/methods.h"
 #include "daemon/serve/server.h"
@@ -30,7 +30,8 @@ static Profile *export_range(const Call *call, Range range) {
 static void on_profile_synced(Call *call) {
         Range range = query_range(&call->query, &call->server->collector->window, call->sync.time_ns);
 
-        call_send_profile(call, export_range(call, range));
+        if (!past_take_call(call->server->past, call))
+                call_send_profile(call, export_range(call, range));
 }
 
 int method_profile(Call *call, const msgpack_object *params, Error *error) {
@@ -50,6 +51,11 @@ static Profile *subscription_next(void *state, const Call *call) {
         return export_range(call, *range);
 }
 
+static void on_subscription_synced(Call *call) {
+        if (!past_take_call(call->server->past, call))
+                feed_send(call);
+}
+
 int method_subscribe(Call *call, const msgpack_object *params, Error *error) {
         static const FeedSource source = { subscription_next, free };
         int r;
@@ -57,7 +63,11 @@ int method_subscribe(Call *call, const msgpack_object *params, Error *error) {
         if (call->query.until_ns)
                 return error_set(error, EINVAL, "bad-request", "a subscription has no \"until_ns\"");
         r = feed_start(call, params, &source, memory_new(Range, 1), error);
-        if (r >= 0)
+        if (r < 0)
+                return r;
+        if (call->query.since_ns || call->query.last_ns > call->server->config->window_ns)
+                call_sync(call, on_subscription_synced);
+        else
                 feed_send(call);
-        return r;
+        return 0;
 }

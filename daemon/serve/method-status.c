@@ -61,6 +61,7 @@ int method_status(Call *call, const msgpack_object *params, Error *error) {
         methods_pack_names(pack_key(&result, "methods"));
         pack_uint(pack_key(&result, "connections"), server->peers.n);
         pack_window(pack_key(&result, "window"), &collector->window);
+        history_pack_status(server->history, pack_key(&result, "history"));
         pack_resolver(pack_key(&result, "resolver"), collector->store.resolver);
         pack_map_end(&result);
         call_reply(call, &result);

@@ -42,6 +42,9 @@ int server_init(Server *server, Error *error) {
         server->started_ns = clock_now_ns(CLOCK_BOOTTIME);
         accounts_init(&server->accounts, server->event);
         alarm_init(&server->listen_again, server->event, on_listen_again, server);
+        r = past_new(server->event, &server->past, error);
+        if (r < 0)
+                return r;
         r = listener_open(&server->listener, server->config->socket, error);
         if (r < 0)
                 return r;
@@ -59,6 +62,7 @@ void server_deinit(Server *server) {
         while (server->peers.n > 0)
                 peer_free(server->peers.items[server->peers.n - 1]);
         array_deinit(&server->peers);
+        past_free(TAKE_PTR(server->past));
         alarm_deinit(&server->listen_again);
         accounts_deinit(&server->accounts);
         server->started_ns = 0;

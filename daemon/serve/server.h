@@ -2,13 +2,16 @@
 #pragma once
 
 #include "daemon/collect/collector.h"
+#include "daemon/history/history.h"
 #include "daemon/serve/listener.h"
+#include "daemon/serve/past.h"
 #include "daemon/serve/peer.h"
 
 struct Server {
         sd_event *event;
         const Config *config;
         Collector *collector;
+        History *history;
         int (*reload)(void *userdata, Error *error);
         void *userdata;
 
@@ -18,6 +21,7 @@ struct Server {
         sd_event_source *listening;
         Alarm listen_again;
         Accounts accounts;
+        Past *past;
         ARRAY(Peer *) peers;
         size_t n_attached;
 };

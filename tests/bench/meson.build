@@ -1,5 +1,6 @@
 # The parts of benchmarks that are written in C. Each is NAME.c, with what it links.
 benchmarks = [
+  ['history', history_core],
 ]
 
 foreach bench : benchmarks

@@ -1,6 +1,7 @@
 # Each is test-NAME.c, with what it links.
 unit_tests = [
   ['archive', proto],
+  ['history', history_core],
   ['kernel', proto],
   ['times', client_core],
   ['viewer', client_core],

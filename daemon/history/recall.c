@@ -1,0 +1,259 @@
+#include "daemon/history/recall.h"
+
+#include "daemon/history/coarsen.h"
+#include "daemon/history/plan.h"
+#include "daemon/history/thin.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/profile-select.h"
+
+/* How much a query may decode for each hour of its range, and at most. Time goes with these. */
+#define BUDGET_BYTES_PER_HOUR (1024 * KIB)
+#define BUDGET_MAX_BYTES (12 * MIB)
+/* A selection adds little to the result, and needs the more stacks to choose from. */
+#define BUDGET_FACTOR_NARROW 2
+/* A time series cannot fall back on coarser slices. Past this it reads summaries, even if callers were wanted. */
+#define SERIES_MAX_BYTES (48 * MIB)
+/* The rows that the steps of a time series share. */
+#define SERIES_ROWS 100000
+#define SAMPLE_OVERHEAD_BYTES 96
+
+typedef struct Answer {
+        const Recall *recall;
+        Query query; /* borrows the terms of the caller's, and has no range */
+        Profile *profile;
+        uint64_t start_ns;
+        uint64_t deadline_ns; /* on the thread's CPU clock */
+        size_t rows_per_slice;
+        bool met_merged; /* some processes that the caller may see have lost their PIDs */
+} Answer;
+
+static const char *dropped_detail(const Query *query) {
+        if (query->detail & DETAIL_TIME)
+                return "single samples (--events, script)";
+        if (query->terms[FILTER_TID].n > 0)
+                return "thread IDs (--tid; --comm and --pid work)";
+        if (query->terms[FILTER_CPU].n > 0 || query->detail & DETAIL_CPU)
+                return "the CPU of each sample (--cpu)";
+        return query->detail ? "source lines or addresses" : NULL;
+}
+
+int recall_check(const Query *query, Error *error) {
+        const char *what = dropped_detail(query);
+
+        if (!what)
+                return 0;
+        return error_set(error, EOPNOTSUPP, "unsupported",
+                         "the range reaches into history, which keeps sums over 10 s or more and not %s. "
+                         "Only the live window has that detail: choose a range within it, or set a longer window",
+                         what);
+}
+
+static uint64_t budget_bytes(const Recall *recall) {
+        double hours = ns_to_seconds(recall->until_ns - recall->since_ns) / 3600;
+        double budget = MIN(MAX(hours, 1.0) * BUDGET_BYTES_PER_HOUR, (double) BUDGET_MAX_BYTES);
+
+        return (uint64_t) budget * (query_narrows(recall->query) ? BUDGET_FACTOR_NARROW : 1);
+}
+
+static size_t profile_bytes(const Profile *profile) {
+        size_t size = (profile->samples.n + profile->cpus.n) * (sizeof(Sample) + SAMPLE_OVERHEAD_BYTES);
+
+        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
+                size += profile->rows[kind].size_bytes;
+        return size;
+}
+
+static int check_limits(const Answer *answer, Error *error) {
+        const char *advice = "choose a shorter range, a longer step or fewer processes";
+
+        if (answer->recall->cancelled && *answer->recall->cancelled)
+                return error_set(error, ECANCELED, "limit", "the query was cancelled");
+        if (profile_bytes(answer->profile) > RECALL_MAX_BYTES)
+                return error_set(error, E2BIG, "limit", "the answer is larger than %zu MiB: %s", RECALL_MAX_BYTES / MIB,
+                                 advice);
+        if (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) > answer->deadline_ns)
+                return error_set(error, ETIME, "limit", "the query takes more than %.0f s: %s",
+                                 ns_to_seconds(RECALL_MAX_CPU_NS), advice);
+        return 0;
+}
+
+static void replace(Profile **profile, Profile *next) {
+        profile_free(*profile);
+        *profile = next;
+}
+
+static bool holds_merged(const Profile *profile) {
+        for (ProcessId id = 1; id < profile_end(profile, ROW_PROCESS); id++)
+                if (process_is_merged(profile, profile_process(profile, id)))
+                        return true;
+        return false;
+}
+
+/* Takes the part over. Access comes before selection, or the counts of a selection would tell of others' work. */
+static void add_part(Answer *answer, Profile *part) {
+        const Recall *recall = answer->recall;
+
+        if (recall->restrict_profile)
+                part = recall->restrict_profile(part, recall->caller);
+        answer->met_merged |= holds_merged(part);
+        if (profile_match_frequency(&part, answer->profile))
+                profile_warn(answer->profile, "mixed-frequency", "the sampling frequency changed within the range",
+                             "go by cores and CPU%, which allow for that, and not by the counts of samples");
+
+        /* Parts that claim one start fall into one span. */
+        part->start_ns = answer->start_ns;
+        if (part->samples.n > answer->rows_per_slice) {
+                Query unstepped = answer->query;
+
+                unstepped.step_ns = 1;
+                replace(&part, profile_select(part, &unstepped));
+                replace(&part, profile_thin(part, answer->rows_per_slice));
+                profile_add(answer->profile, part, &(Query){ .step_ns = answer->query.step_ns });
+        } else
+                profile_add(answer->profile, part, &answer->query);
+        profile_free(part);
+}
+
+static SlicePart part_for_series(const Query *query, const Plan *plan) {
+        if (query->terms[FILTER_SYM].n > 0)
+                return PART_FULL;
+        return query->innermost_suffices || plan->size_bytes > SERIES_MAX_BYTES ? PART_SUMMARY : PART_FULL;
+}
+
+/* Returns 0 if a slice proved unusable, so that another plan is needed. */
+static int add_slices(Answer *answer, Ledger *ledger, const Plan *plan, Error *error) {
+        bool is_long_series = answer->query.step_ns > 1 && plan->size_bytes > budget_bytes(answer->recall);
+        SlicePart wanted = is_long_series ? part_for_series(&answer->query, plan) : PART_FULL;
+
+        answer->rows_per_slice = is_long_series ? SERIES_ROWS / plan->slices.n : SIZE_MAX;
+        ARRAY_FOREACH(slice, &plan->slices) {
+                Profile *part;
+                int r = check_limits(answer, error) ?: ledger_read(ledger, *slice, wanted, &part, error);
+
+                if (r <= 0)
+                        return r;
+                add_part(answer, part);
+        }
+        return 1;
+}
+
+static void warn(Profile *profile, const char *code, char *message, const char *fix) {
+        profile_warn(profile, code, message, fix);
+        free(message);
+}
+
+static void warn_of_damage(const Answer *answer, const Catalog *catalog) {
+        size_t n = 0;
+
+        CATALOG_FOREACH(slice, catalog)
+        n += slice->state == SLICE_DAMAGED && slice_overlaps(slice, answer->recall->since_ns, answer->recall->until_ns);
+        if (n > 0)
+                warn(answer->profile, "history-damaged",
+                     string_format("%zu damaged %s of history %s skipped; what no other slice holds is a gap", n,
+                                   n == 1 ? "slice" : "slices", n == 1 ? "was" : "were"),
+                     "the daemon's log names the files; check the disk");
+}
+
+static void warn_of_clock(const Answer *answer, const Plan *plan, const Profile *unsaved) {
+        uint64_t end_ns = 0;
+        bool overlaps = false;
+
+        ARRAY_FOREACH(slice, &plan->slices) {
+                overlaps |= (*slice)->start_ns < end_ns;
+                end_ns = (*slice)->end_ns;
+        }
+        if (overlaps || (unsaved && unsaved->start_ns < end_ns))
+                profile_warn(answer->profile, "clock-step",
+                             "the clock was set back, so some of these times came twice; both passes are included",
+                             "rates are right, as they divide by the time really sampled");
+}
+
+static void warn_of_thinning(const Answer *answer) {
+        uint64_t draw_ns = 0;
+
+        ARRAY_FOREACH(sample, &answer->profile->samples)
+                draw_ns = MAX(draw_ns, sample->max_value);
+        if (draw_ns > 0)
+                warn(answer->profile, "thinned",
+                     string_format("history keeps a random part of the rare stacks, each standing for up to %.2f s of "
+                                   "CPU time: the totals of programs are exact, small costs of functions are estimates",
+                                   ns_to_seconds(draw_ns)),
+                     "a shorter range, or a selection such as --unit, is more exact");
+}
+
+static int check_pids(const Answer *answer, Error *error) {
+        const char *problem = "in part of this range history kept the PIDs of the busiest processes only";
+        const char *fix = "select the others with --process, --unit or --cgroup";
+
+        if (!answer->met_merged || answer->query.terms[FILTER_PID].n + answer->query.terms[FILTER_TREE].n == 0)
+                return 0;
+        if (answer->profile->samples.n == 0)
+                return error_set(error, EOPNOTSUPP, "unsupported", "%s, and none of them matches: %s", problem, fix);
+        profile_warn(answer->profile, "merged-processes", problem, fix);
+        return 0;
+}
+
+/* The range stops where history begins, and grows to hold whole slices. A gap inside it stays inside it. */
+static void find_range(const Recall *recall, const Catalog *catalog, const Plan *plan, const Profile *unsaved,
+                       Span *ret) {
+        uint64_t start_ns = CLAMP(catalog_summarize(catalog).start_ns, recall->since_ns, recall->until_ns);
+
+        *ret = (Span){ .start_ns = start_ns, .end_ns = recall->until_ns };
+        ARRAY_FOREACH(slice, &plan->slices) {
+                ret->start_ns = MIN(ret->start_ns, (*slice)->start_ns);
+                ret->end_ns = MAX(ret->end_ns, (*slice)->end_ns);
+        }
+        if (unsaved) {
+                ret->start_ns = MIN(ret->start_ns, unsaved->start_ns);
+                ret->end_ns = MAX(ret->end_ns, unsaved->end_ns);
+        }
+}
+
+static Profile *select_unsaved(const Recall *recall) {
+        Query range = { .since_ns = recall->since_ns, .until_ns = recall->until_ns, .step_ns = 1 };
+        _cleanup_(profile_freep) Profile *part = recall->unsaved ? profile_select(recall->unsaved, &range) : NULL;
+
+        return part && part->spans.n > 0 ? TAKE_PTR(part) : NULL;
+}
+
+int recall_run(const Recall *recall, Ledger *ledger, Profile **ret_profile, Error *error) {
+        bool has_steps = recall->query->step_ns > 1; /* 1 takes the spans as they come */
+        PlanRequest request = { recall->since_ns, recall->until_ns, has_steps ? recall->query->step_ns : 0,
+                                budget_bytes(recall) };
+        Answer answer = { .recall = recall, .query = *recall->query };
+        _cleanup_(profile_freep) Profile *profile = NULL, *unsaved = select_unsaved(recall);
+        _cleanup_(plan_deinit) Plan plan = {};
+        Span range;
+        int r;
+
+        answer.query.since_ns = answer.query.until_ns = answer.query.last_ns = 0;
+        answer.deadline_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) + RECALL_MAX_CPU_NS;
+        do {
+                plan_query(&plan, &ledger->catalog, &request);
+                find_range(recall, &ledger->catalog, &plan, unsaved, &range);
+                replace(&profile, profile_new(0));
+                answer.profile = profile;
+                answer.query.step_ns = has_steps ? plan.step_ns : recall->query->step_ns;
+                answer.start_ns = range.start_ns;
+                r = add_slices(&answer, ledger, &plan, error);
+        } while (r == 0);
+        if (r < 0)
+                return r;
+
+        warn_of_damage(&answer, &ledger->catalog);
+        warn_of_clock(&answer, &plan, unsaved);
+        answer.rows_per_slice = SIZE_MAX;
+        if (unsaved)
+                add_part(&answer, TAKE_PTR(unsaved));
+        warn_of_thinning(&answer);
+        r = check_pids(&answer, error);
+        if (r < 0)
+                return r;
+
+        profile->start_ns = range.start_ns;
+        profile->end_ns = range.end_ns;
+        profile->resolution_ns = MAX(profile->resolution_ns, plan.resolution_ns);
+        *ret_profile = TAKE_PTR(profile);
+        return 0;
+}
