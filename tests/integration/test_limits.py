@@ -1,0 +1,151 @@
+"""Fair shares: whatever one user does to the daemon, the others are still answered."""
+
+import contextlib
+import os
+import re
+import resource
+import select
+import signal
+import socket
+
+import msgpack
+import pytest
+
+from harness import ALICE, BOB, ROOT, Daemon, as_user, rows, run_to_end, wait_until
+
+CONNECTIONS_PER_USER = 512
+SUBSCRIPTIONS_PER_CONNECTION = 16
+SUBSCRIPTIONS_PER_USER = 1024
+RARELY = {"interval_ns": 3600 * 10**9, "last_ns": 1}
+HEAVY = {"id": 1, "method": "profile", "params": {"detail": ["cpu", "time", "lines", "addresses"]}}
+
+
+@pytest.fixture(scope="module")
+def daemon(root, binaries, public):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    with Daemon(binaries, public, "--frequency", "499", "--history", "no") as running:
+        yield running
+
+
+@pytest.fixture
+def connect(daemon):
+    """connect(uid) for connections that stay open until the test ends."""
+    def connect_as(uid):
+        # The kernel notes the effective user at connect(), which is quicker than a fork for each of hundreds.
+        os.seteuid(uid)
+        try:
+            return stack.enter_context(daemon.connect())
+        finally:
+            os.seteuid(0)
+
+    with contextlib.ExitStack() as stack:
+        yield connect_as
+    wait_until(lambda: daemon.call("status")["connections"] == 1, "every connection to be refunded")
+
+
+def flood(connection, request):
+    """Sends the request until the socket takes no more, reads nothing, and returns how many went."""
+    data, n = msgpack.packb(request), 0
+    connection.socket.setblocking(False)
+    with contextlib.suppress(BlockingIOError):
+        while n < 100000:
+            n += connection.socket.send(data * 100) // len(data)
+    return n
+
+
+def assert_others_are_served(daemon, programs):
+    pid = run_to_end([programs("spin.c"), 0.1], **as_user(ALICE))
+    for uid in (ALICE, None):
+        with daemon.connect(uid) as connection:
+            assert "spin_inner" in connection.call("profile", pid=pid)["strings"]
+
+
+def test_connections_are_limited_for_each_user(daemon, connect, programs):
+    held = [connect(BOB) for _ in range(CONNECTIONS_PER_USER)]
+    assert held[-1].call("status")["connections"] >= CONNECTIONS_PER_USER
+    assert connect(BOB).receive()["error"]["code"] == "limit"
+    assert "connections" in daemon.run("status", uid=BOB, status=1).stderr
+    assert_others_are_served(daemon, programs)
+
+    held[0].socket.close()
+    wait_until(lambda: daemon.run("status", uid=BOB, status=None).returncode == 0, "the refund")
+
+
+def test_crowd_leaves_room_for_a_newcomer_and_for_root(daemon, connect, programs):
+    for uid in range(BOB, BOB + 4):
+        assert [connect(uid) for _ in range(CONNECTIONS_PER_USER)][-1].call("status")
+
+    latecomer = [connect(BOB + 4) for _ in range(9)]
+    assert latecomer[7].call("status")
+    assert latecomer[8].receive()["error"]["code"] == "limit"
+    assert_others_are_served(daemon, programs)
+
+
+def test_subscriptions_are_limited(daemon, connect):
+    for _ in range(SUBSCRIPTIONS_PER_USER // SUBSCRIPTIONS_PER_CONNECTION):
+        connection = connect(BOB)
+        for _ in range(SUBSCRIPTIONS_PER_CONNECTION):
+            connection.send("subscribe", **RARELY)
+    for _ in range(SUBSCRIPTIONS_PER_CONNECTION):
+        assert "result" in connection.receive()
+
+    assert "a connection can have" in connection.request("subscribe", **RARELY)["error"]["message"]
+    wait_until(lambda: "error" in connect(BOB).request("subscribe", **RARELY), "the limit of the user")
+    connect(ALICE).call("subscribe", **RARELY)
+
+
+def test_flood_that_never_reads_is_held_back(daemon, connect, programs):
+    flooders = [connect(BOB) for _ in range(50)]
+    for connection in flooders:
+        assert flood(connection, HEAVY) < 100000
+    assert_others_are_served(daemon, programs)
+
+
+def test_turns_go_by_user_and_not_by_connection(daemon, connect):
+    """Each of one user's 200 connections asks 10 times and ends. Another's single one asks 30 times, yet ends first."""
+    busy, quiet = [connect(BOB + 500) for _ in range(200)], connect(BOB + 501)
+    request = msgpack.packb({"id": 1, "method": "status"})
+    assert quiet.call("status")["connections"] > 200
+
+    daemon.process.send_signal(signal.SIGSTOP)
+    quiet.socket.sendall(request * 30)
+    for connection in busy:
+        connection.socket.sendall(request * 10)
+        connection.socket.shutdown(socket.SHUT_WR)
+    daemon.process.send_signal(signal.SIGCONT)
+    assert [quiet.receive() for _ in range(30)][-1]["result"]["connections"] > 100
+
+
+def test_user_who_hoards_replies_is_cut_off(start_daemon, programs):
+    """A high rate makes replies large enough to reach the limit on unread output."""
+    daemon = start_daemon("--frequency", "9999", "--window", "10m", "--history", "no")
+    pid = run_to_end([programs("spin.c"), 1], **as_user(BOB))
+    request = {**HEAVY, "params": {**HEAVY["params"], "pid": pid}}
+
+    with contextlib.ExitStack() as stack:
+        hoarders = select.poll()
+        for _ in range(400):
+            connection = stack.enter_context(daemon.connect(BOB))
+            connection.socket.sendall(msgpack.packb(request) * 3)
+            hoarders.register(connection.socket, select.POLLHUP)
+        assert_others_are_served(daemon, programs)
+        wait_until(lambda: hoarders.poll(0), "the daemon to hang up")
+
+
+def test_security_page_states_these_limits():
+    page = (ROOT / "docs/security.md").read_text().replace(",", "")
+    limits = re.findall(r"#define (\w+) \(?(\d+)", (ROOT / "daemon/serve/limits.h").read_text())
+    assert limits and [name for name, value in limits if not re.search(rf"\b{value}\b", page)] == []
+
+
+def test_200_viewers_each_get_every_update(daemon, connect):
+    viewers = [connect(ALICE) for _ in range(100)] + [connect(BOB + n) for n in range(100)]
+    for viewer in viewers:
+        viewer.send("subscribe", last_ns=10**9)
+
+    ends = [viewer.receive()["result"]["end_ns"] for viewer in viewers]
+    for viewer, end in zip(viewers, ends):
+        first, second = viewer.receive()["update"], viewer.receive()["update"]
+        assert abs(first["start_ns"] - end) < 10**6 and abs(second["start_ns"] - first["end_ns"]) < 10**6
+        assert sum(span["covered_ns"] for span in rows(second, "spans")) > 0
