@@ -16,6 +16,7 @@ void export_init(Export *export, Store *store, Profile *profile) {
                 .user_stacks = TABLE_INIT(UserStackRef, StackId),
                 .kernel_frames = TABLE_INIT(KernelFrame, FrameId),
                 .ancestors = TABLE_INIT(Image *, ProcessId),
+                .modules = TABLE_INIT(void *, ModuleId),
         };
         array_push(&export->place_frames, 0);
         uname(&names);
@@ -28,6 +29,7 @@ void export_deinit(Export *export) {
         table_deinit(&export->user_stacks);
         table_deinit(&export->kernel_frames);
         table_deinit(&export->ancestors);
+        table_deinit(&export->modules);
         array_deinit(&export->places);
         array_deinit(&export->place_frames);
         array_deinit(&export->stack);
@@ -106,7 +108,7 @@ static const FrameId *export_place(Export *export, PlaceId place) {
         }
         if (!export->places.items[place]) {
                 FrameId frames[PLACE_FRAMES_MAX];
-                size_t n = place_export(export->store->resolver, place, export->profile, frames);
+                size_t n = place_export(export->store->resolver, place, export->profile, &export->modules, frames);
 
                 export->places.items[place] = (uint32_t) export->place_frames.n;
                 array_push(&export->place_frames, (FrameId) n);

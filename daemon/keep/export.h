@@ -8,7 +8,7 @@ typedef struct Export {
         Store *store;
         Profile *profile;
         Table threads, kernel_stacks, user_stacks; /* reference → id in the profile */
-        Table kernel_frames, ancestors;
+        Table kernel_frames, ancestors, modules;
         ARRAY(uint32_t) places;      /* by PlaceId: a position in `place_frames`, or 0 */
         ARRAY(FrameId) place_frames; /* for each place, a count and its frames */
         ARRAY(FrameId) stack;

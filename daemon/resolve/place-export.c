@@ -50,7 +50,8 @@ static Symbol function_export(const Place *place, const NameAnswer *answer, cons
         return symbol;
 }
 
-size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, FrameId ret_frames[PLACE_FRAMES_MAX]) {
+size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, Table *modules,
+                    FrameId ret_frames[PLACE_FRAMES_MAX]) {
         const Places *places = &resolver->places;
         const Place *place = &places->places.items[id];
         const NameAnswer *answer = pool_get(&places->names, place->names);
@@ -59,9 +60,10 @@ size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, FrameId re
                 .unnamed = place->file->failure ?: place->file->absence ?: REASON_NOT_YET_NAMED,
                 .n_frames = 1,
         };
-        ModuleId module = file_export(place->file, profile);
+        ModuleId *module = table_put(modules, &place->file);
         FrameText texts[NAME_FRAMES_MAX];
 
+        *module = *module ?: file_export(place->file, profile);
         if (!names_parse(answer, pool_size(&places->names, place->names), texts)) {
                 answer = &nameless;
                 texts[0] = (FrameText){ "", "" };
@@ -74,7 +76,7 @@ size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, FrameId re
                                                                                                        : "[unknown]") }
                                         : function_export(place, answer, texts[i].name, profile);
 
-                symbol.module = module;
+                symbol.module = *module;
                 frame.symbol = profile_add_row(profile, ROW_SYMBOL, &symbol);
                 if (profile->detail & DETAIL_LINES) {
                         frame.file = profile_add_string(profile, texts[i].file);

@@ -27,10 +27,19 @@ size_t text_decode(const char *text, size_t size, uint32_t *ret_character) {
         return length;
 }
 
+/* Nearly all text is printable ASCII, which needs no decoding. */
+static size_t plain_length(const char *text, size_t size) {
+        size_t n = 0;
+
+        while (n < size && text[n] >= ' ' && text[n] <= '~')
+                n++;
+        return n;
+}
+
 bool text_is_valid(const char *text, size_t size) {
         uint32_t c;
 
-        for (size_t i = 0, length; i < size; i += length) {
+        for (size_t i = plain_length(text, size), length; i < size; i += length) {
                 length = text_decode(text + i, size - i, &c);
                 if (length == 0)
                         return false;
@@ -42,6 +51,8 @@ char *text_repair(const char *text, size_t size) {
         Bytes repaired = {};
         uint32_t c;
 
+        if (text_is_valid(text, size))
+                return memory_copy(text, size);
         for (size_t i = 0, length; i < size; i += length ?: 1) {
                 length = text_decode(text + i, size - i, &c);
                 array_append(&repaired, length ? text + i : "\xef\xbf\xbd", length ?: 3);
@@ -56,8 +67,10 @@ static bool character_steers(uint32_t c) {
 }
 
 const char *text_printable(const char *text, char *buffer, size_t size) {
-        size_t used = 0;
+        size_t used = plain_length(text, size - 1);
 
+        memcpy(buffer, text, used);
+        text += used;
         for (size_t left = strlen(text), length; left > 0; text += length, left -= length) {
                 const char *piece = text;
                 char escape[16];
