@@ -72,7 +72,9 @@ static bool range_learn(KernelNames *names, size_t at, uint64_t address) {
                 end = MIN(end, names->ranges.items[at].start);
 
         const char *module = *rest ? rest + 1 : text_after(text, "bpf_prog_") ? "[bpf]" : "";
-        uint32_t symbol = symbol_add(names, module, text, (int) (plus - text), (uint32_t) size);
+        /* Of a function's aliases the kernel may print the one that its early boot code links to. */
+        const char *name = text_after(text, "__pi_") ?: text;
+        uint32_t symbol = symbol_add(names, module, name, (int) (plus - name), (uint32_t) size);
         range_insert(names, at, (KernelRange){ start, (uint32_t) (end - start), symbol });
         return true;
 }
