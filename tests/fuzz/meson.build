@@ -2,6 +2,7 @@
 fuzzers = [
   ['dictionary', client_core],
   ['reply', client_core],
+  ['request', daemon_core],
   ['saved', client_core],
   ['times', client_core],
 ]

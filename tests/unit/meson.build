@@ -2,9 +2,13 @@
 unit_tests = [
   ['archive', proto],
   ['history', history_core],
+  ['base', proto],
+  ['codec', proto],
   ['kernel', proto],
+  ['kernel-names', daemon_core],
   ['times', client_core],
   ['viewer', client_core],
+  ['window', daemon_core],
 ]
 
 cmocka = dependency('cmocka', required: false, disabler: true)

@@ -1,0 +1,110 @@
+"""Every sample that was due is user, kernel or idle time, or is counted as lost."""
+
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import rows, run_to_end, wait_until
+
+
+def stat_ticks():
+    """For each CPU, its ticks in /proc/stat: idle, stolen by the hypervisor, and all."""
+    lines = [line.split() for line in Path("/proc/stat").read_text().splitlines() if re.match(r"cpu\d", line)]
+    return {int(name[3:]): (int(t[3]) + int(t[4]), int(t[7]), sum(map(int, t[:8]))) for name, *t in lines}
+
+
+def assert_all_accounted(dump):
+    due = len(dump["cpus"]) * dump["frequency"] * dump["window"]["covered_seconds"]
+    assert dump["samples"]["total"] + dump["samples"]["lost"] == pytest.approx(due, rel=0.02)
+
+
+def test_samples_count_cpu_time(daemon, programs):
+    dump = daemon.profile([programs("spin.c"), 1])
+    assert dump["samples"]["user"] + dump["samples"]["kernel"] == pytest.approx(499, rel=0.2)
+    assert dump["samples"]["kernel"] < dump["samples"]["user"] / 4
+
+
+def test_idle_time_agrees_with_proc_stat(daemon, programs):
+    since, before = time.time_ns(), stat_ticks()
+    run_to_end([programs("spin.c"), 0.7])
+    time.sleep(1)
+    until, after = time.time_ns(), stat_ticks()
+
+    cpus = rows(daemon.call("profile", since_ns=since, until_ns=until), "cpus")
+
+    assert {cpu["cpu"] for cpu in cpus} == set(after)
+    for cpu in cpus:
+        idle, stolen, ticks = (b - a for a, b in zip(before[cpu["cpu"]], after[cpu["cpu"]]))
+        share = cpu["idle"] / (cpu["user"] + cpu["kernel"] + cpu["idle"])
+        assert idle / ticks - 0.12 < share < (idle + stolen) / ticks + 0.12
+
+
+def test_kernel_time_goes_to_the_user_stack_that_entered_it(daemon):
+    dump = daemon.profile(["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100", "status=none"])
+    reading = [stack for stack in dump["stacks"] if "vfs_read" in stack["kernel_syms"]]
+
+    in_read = sum(stack["count"] for stack in reading if stack["user_syms"][0] == "read" and stack["complete"])
+    assert in_read > 0.7 * dump["samples"]["total"] > 0
+
+
+def test_kernel_threads_are_marked_and_complete(daemon):
+    def cleanup_sampled():
+        run_to_end(["sh", "-c", "for i in $(seq 20); do unshare --net true; done"])
+        dump = daemon.dump("--sym", "cleanup_net")
+        return dump["stacks"] and dump
+
+    dump = wait_until(cleanup_sampled, "a kernel thread to free our network namespaces")
+
+    assert all(process["kernel_thread"] and process["process"].startswith("kworker") for process in dump["processes"])
+    assert all(stack["complete"] and not stack["user_syms"] for stack in dump["stacks"])
+
+
+def test_the_window_rolls(start_daemon, programs):
+    daemon = start_daemon("--history", "no", "--window", "1s", "--frequency", 499)
+    pid = run_to_end([programs("spin.c"), 0.1])
+
+    wait_until(lambda: daemon.dump("--pid", pid)["samples"]["total"] == 0, "the samples to leave")
+
+    assert daemon.dump()["window"]["seconds"] == pytest.approx(1)
+
+
+def test_a_full_buffer_sheds_stacks_first_and_then_counts_losses(start_daemon, programs):
+    daemon = start_daemon("--history", "no")
+    daemon.config.write_text("frequency = 4999")  # the buffer keeps the size that 99 Hz gave it
+    daemon.call("reload")
+    tall = programs("tall.c")
+
+    os.kill(daemon.process.pid, signal.SIGSTOP)
+    try:
+        pid = run_to_end([tall, min(0.4 * max(2, os.cpu_count()), 8)])
+    finally:
+        os.kill(daemon.process.pid, signal.SIGCONT)
+
+    dump, ours = daemon.dump(), daemon.dump("--pid", pid)
+    assert dump["losses"]["buffer"] > 0
+    assert ours["samples"]["incomplete"] > ours["samples"]["total"] / 2
+    assert {"lost", "overload"} <= {warning["code"] for warning in ours["warnings"]}
+    assert_all_accounted(dump)
+
+
+def test_killing_the_resolver_loses_at_most_a_second(start_daemon, programs, spawn):
+    daemon = start_daemon("--history", "no", "--frequency", 199)
+    spin = spawn([programs("spin.c"), 100])
+
+    def named(*selection):
+        stacks = daemon.dump("--pid", spin.pid, *selection)["stacks"]
+        return sum(stack["count"] for stack in stacks if "spin_outer" in stack["user_syms"])
+
+    before = wait_until(named, "a named sample")
+    resolver = daemon.call("status")["resolver"]["pid"]
+    os.kill(resolver, signal.SIGKILL)
+    wait_until(lambda: named() > before + 100, "new named samples")
+
+    dump, status = daemon.dump(), daemon.call("status")
+    assert status["resolver"]["restarts"] == 1 and status["resolver"]["pid"] != resolver
+    assert dump["samples"]["lost"] <= 199 * len(dump["cpus"])
+    assert_all_accounted(dump)

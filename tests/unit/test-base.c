@@ -1,0 +1,118 @@
+/* The table, the pool, text and typed values. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "proto/base/clock.h"
+#include "proto/base/macro.h"
+#include "proto/base/parse.h"
+#include "proto/base/pool.h"
+#include "proto/base/text.h"
+#include "tests/unit/dice.h"
+
+#define KEYS 3000
+
+static bool drop_multiples(const void *key, void *value, void *userdata) {
+        return *(const uint32_t *) key % *(const uint32_t *) userdata == 0;
+}
+
+static void test_table_equals_an_array(void **state) {
+        Table table = TABLE_INIT(uint32_t, uint64_t);
+        uint64_t plain[KEYS] = {};
+        Dice dice = { 1 };
+
+        for (uint64_t step = 1; step <= 200000; step++) {
+                uint32_t key = roll(&dice, KEYS), divisor = 2 + roll(&dice, 5);
+                bool growing = step / 20000 % 2 == 0;
+
+                if (roll(&dice, 10) < (growing ? 8 : 1)) {
+                        uint64_t *value = table_put(&table, &key);
+
+                        assert_int_equal(*value, plain[key]);
+                        *value = plain[key] = step;
+                } else
+                        assert_int_equal(table_remove(&table, &key), TAKE(plain[key], 0) != 0);
+                if (step % 5000)
+                        continue;
+
+                table_prune(&table, drop_multiples, &divisor);
+                size_t n = 0;
+                for (key = 0; key < KEYS; key++) {
+                        const uint64_t *value = table_get(&table, &key);
+
+                        plain[key] = key % divisor ? plain[key] : 0;
+                        assert_int_equal(value ? *value : 0, plain[key]);
+                        n += plain[key] != 0;
+                }
+                assert_int_equal(table.n, n);
+                TABLE_FOREACH(uint64_t, value, &table)
+                        n -= *value == plain[*(const uint32_t *) table_key(&table, value)];
+                assert_int_equal(n, 0);
+        }
+        table_deinit(&table);
+}
+
+static void test_pool_counts_references(void **state) {
+        Pool pool = {};
+        uint32_t one = pool_add(&pool, "one", 3), two = pool_add(&pool, "two", 3);
+
+        assert_int_equal(pool_add(&pool, "", 0), 0);
+        assert_int_equal(pool_add(&pool, "one", 3), one);
+        assert_string_equal(pool_get(&pool, two), "two");
+        pool_unref(&pool, one);
+        assert_int_equal(pool_find(&pool, "one", 3), one);
+        pool_unref(&pool, one);
+        assert_int_equal(pool_find(&pool, "one", 3), 0);
+        assert_int_equal(pool_add(&pool, "three", 5), one);
+        pool_unref(&pool, one);
+        pool_unref(&pool, two);
+        assert_int_equal(pool.size_bytes, 0);
+        pool_deinit(&pool);
+}
+
+static void test_text_stays_text(void **state) {
+        static const char *const malformed[] = { "\xff", "\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82" };
+        char buffer[64];
+
+        for (size_t i = 0; i < ELEMENTSOF(malformed); i++) {
+                _cleanup_free_ char *repaired = text_repair(malformed[i], strlen(malformed[i]));
+
+                assert_false(text_is_valid(malformed[i], strlen(malformed[i])));
+                assert_true(text_is_valid(repaired, strlen(repaired)));
+        }
+        assert_string_equal(text_printable("a\x1b[2J\n\xff\xc3\xa9", buffer, sizeof(buffer)),
+                            "a\\x1b[2J\\x0a\\xff\xc3\xa9");
+        assert_string_equal(text_printable("a\xe2\x82\xac", buffer, 4), "a");
+}
+
+static void test_typed_values(void **state) {
+        static const char *const bad_durations[] = { "", "s", "-1s", "1x", "1e3", "nan", "999999999d" };
+        _cleanup_(array_cleanup) CpuList cpus = {};
+        uint64_t value;
+
+        assert_true(parse_duration("1h30m", &value) == 0 && value == 5400 * NS_PER_SEC);
+        assert_true(parse_duration("0.25", &value) == 0 && value == 250 * NS_PER_MSEC);
+        for (size_t i = 0; i < ELEMENTSOF(bad_durations); i++)
+                assert_true(parse_duration(bad_durations[i], &value) < 0);
+        assert_true(parse_size("512MiB", &value) == 0 && value == 512 * MIB);
+        assert_true(parse_size("99999999999999G", &value) < 0);
+        assert_true(parse_number("18446744073709551616", 0, UINT64_MAX, &value) < 0);
+        assert_int_equal(parse_cpu_list("0-2,8", &cpus), 0);
+        assert_int_equal(cpus.n, 4);
+        assert_memory_equal(cpus.items, ((uint32_t[]){ 0, 1, 2, 8 }), 4 * sizeof(uint32_t));
+        assert_true(parse_cpu_list("3-1", &cpus) < 0);
+}
+
+int main(void) {
+        const struct CMUnitTest tests[] = {
+                cmocka_unit_test(test_table_equals_an_array),
+                cmocka_unit_test(test_pool_counts_references),
+                cmocka_unit_test(test_text_stays_text),
+                cmocka_unit_test(test_typed_values),
+        };
+
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
