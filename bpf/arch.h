@@ -28,9 +28,13 @@ static __always_inline void registers_by_dwarf_number(__u64 *to, const bpf_user_
         to[REGISTER_PC] = regs->rip;
 }
 
+static __always_inline __u64 thread_register(struct task_struct *task) {
+        return BPF_CORE_READ(task, thread.fsbase);
+}
+
 /* The C library's thread pointer, or 0. Such a one points at itself; Go's own does not. */
 static __always_inline __u64 thread_pointer(struct task_struct *task) {
-        __u64 pointer = BPF_CORE_READ(task, thread.fsbase), self = 0;
+        __u64 pointer = thread_register(task), self = 0;
 
         if (pointer)
                 bpf_probe_read_user(&self, sizeof(self), (void *) pointer);
@@ -54,8 +58,12 @@ static __always_inline void registers_by_dwarf_number(__u64 *to, const bpf_user_
         __builtin_memcpy(to, regs, REGISTER_COUNT * sizeof(*to));
 }
 
-static __always_inline __u64 thread_pointer(struct task_struct *task) {
+static __always_inline __u64 thread_register(struct task_struct *task) {
         return BPF_CORE_READ(task, thread.uw.tp_value);
+}
+
+static __always_inline __u64 thread_pointer(struct task_struct *task) {
+        return thread_register(task);
 }
 
 #endif

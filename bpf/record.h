@@ -70,6 +70,7 @@ enum user_stack_flag {
         USER_STACK_TRUNCATED = 1 << 1, /* it goes on past RECORD_STACK_MAX_BYTES */
         USER_STACK_UNBOUNDED = 1 << 2, /* nothing tells where it ends: a goroutine's, or a coroutine's */
         USER_STACK_SKIPPED = 1 << 3,   /* the ring buffer was nearly full, so there are only registers */
+        USER_STACK_GOROUTINE = 1 << 4, /* the second range starts a word below where a goroutine left its stack */
 };
 
 /* One step of the frame-pointer walk: the two words that the frame pointer points at. */
@@ -79,7 +80,8 @@ struct chain_link {
 };
 
 /* Followed by each range's bytes, then `n_chain` links, then the interpreter's bytes; each is a multiple of 8. A page
- * that could not be read is zeroes. The second range is where a handler on an alternate signal stack came from. */
+ * that could not be read is zeroes. The second range is where a handler on an alternate signal stack came from,
+ * or the goroutine that Go's system stack works for. */
 struct record_user_stack {
         __u64 registers[REGISTER_COUNT];
         struct {
@@ -129,8 +131,10 @@ struct record_cgroup {
 
 /* What the resolver has learnt about a process, by PID. It goes at exec and at exit. */
 struct process_hint {
-        __u32 unbounded_stack_bytes; /* instead of RECORD_UNBOUNDED_STACK_BYTES, if not 0 */
-        __u32 unused;
+        /* For Go, if not 0: where a thread keeps its goroutine, from the thread pointer, and where the runtime's `m`
+         * keeps the goroutine that it works for. */
+        __s32 go_g_offset;
+        __u32 go_curg_offset;
 };
 
 /* Fixed when the programs are loaded. */

@@ -61,7 +61,7 @@ __noinline __u64 stack_copy_pages(__u32 stage_index, __u64 offset, __u64 start, 
 }
 
 /* Fills the first range or the second with the stack from `sp` to `top`, which is 0 if it is not known. */
-__noinline int stack_copy_range(__u32 stage_index, __u32 second, __u64 sp, __u64 top, __u64 unbounded_bytes) {
+__noinline int stack_copy_range(__u32 stage_index, __u32 second, __u64 sp, __u64 top) {
         struct stage *stage = stage_at(stage_index);
 
         if (!stage)
@@ -69,7 +69,7 @@ __noinline int stack_copy_range(__u32 stage_index, __u32 second, __u64 sp, __u64
 
         __u64 offset = second ? stage->user.ranges[0].size_bytes : 0;
         __u64 start = (sp - RED_ZONE_BYTES) & ~7ULL;
-        __u64 size = ((top ?: sp + unbounded_bytes) - start) & ~7ULL;
+        __u64 size = ((top ?: sp + RECORD_UNBOUNDED_STACK_BYTES) - start) & ~7ULL;
         if (!top)
                 stage->user.flags |= USER_STACK_UNBOUNDED;
         if (size > RECORD_STACK_MAX_BYTES - offset) {
@@ -141,6 +141,49 @@ __noinline int stack_copy_chain(__u32 stage_index) {
         return 0;
 }
 
+/* The start of the Go runtime's `g`, which has been the same since Go 1.4. */
+struct goroutine {
+        __u64 stack_low, stack_high;
+        __u64 unused[4];
+        __u64 m;
+        __u64 saved_sp;
+};
+
+static __always_inline __u64 goroutine_read(__u64 pointer_address, struct goroutine *goroutine) {
+        __u64 address = 0;
+
+        bpf_probe_read_user(&address, sizeof(address), (void *) pointer_address);
+        return bpf_probe_read_user(goroutine, sizeof(*goroutine), (void *) address) == 0 ? address : 0;
+}
+
+/* A goroutine knows where its stack ends. The runtime and C code run on the thread's own, mostly on behalf of one.
+ * Returns 0 if the thread runs no Go. */
+__noinline int go_copy_stacks(__u32 stage_index) {
+        struct task_struct *task = (void *) bpf_get_current_task();
+        struct stage *stage = stage_at(stage_index);
+        const struct process_hint *hint = stage ? bpf_map_lookup_elem(&hints, &stage->sample.task.pid) : NULL;
+        struct goroutine running, served;
+
+        if (!hint || !hint->go_g_offset || !goroutine_read(thread_register(task) + hint->go_g_offset, &running))
+                return 0;
+
+        __u64 sp = stage->user.registers[REGISTER_SP];
+        __u64 top = sp >= running.stack_low && sp < running.stack_high ? running.stack_high : 0;
+        if (!goroutine_read(running.m + hint->go_curg_offset, &served))
+                served.stack_high = served.saved_sp = 0;
+        if (served.stack_high != running.stack_high)
+                top = stack_top(task, sp) ?: top;
+        else if (!top) /* it calls the vDSO on the thread's stack, and only frame pointers lead back */
+                top = sp + PAGE_BYTES, stage->user.flags |= USER_STACK_UNBOUNDED;
+        stack_copy_range(stage_index, false, sp, top);
+
+        if (served.stack_high != running.stack_high && served.saved_sp && served.saved_sp < served.stack_high) {
+                stage->user.flags |= USER_STACK_GOROUTINE;
+                stack_copy_range(stage_index, true, served.saved_sp - 8 + RED_ZONE_BYTES, served.stack_high);
+        }
+        return 1;
+}
+
 static __always_inline __u32 stack_size_bytes(const struct record_user_stack *user) {
         return sizeof(*user) + user->ranges[0].size_bytes + user->ranges[1].size_bytes +
                user->n_chain * sizeof(struct chain_link) + user->interpreter_bytes;
@@ -174,18 +217,16 @@ __noinline int stack_copy(__u32 stage_index) {
         if (!stage)
                 return 0;
 
-        const struct process_hint *hint = bpf_map_lookup_elem(&hints, &stage->sample.task.pid);
-        __u64 unbounded_bytes = (hint ? hint->unbounded_stack_bytes : 0) ?: RECORD_UNBOUNDED_STACK_BYTES;
         __u64 alternate = BPF_CORE_READ(task, sas_ss_sp), alternate_bytes = BPF_CORE_READ(task, sas_ss_size);
         __u64 sp = stage->user.registers[REGISTER_SP];
         __u32 second = sp - alternate < alternate_bytes;
 
         if (second) {
-                stack_copy_range(stage_index, false, sp, alternate + alternate_bytes, 0);
+                stack_copy_range(stage_index, false, sp, alternate + alternate_bytes);
                 sp = signal_interrupted_sp(stage, stage_index, alternate, alternate_bytes);
         }
-        if (sp)
-                stack_copy_range(stage_index, second, sp, stack_top(task, sp), unbounded_bytes);
+        if (sp && (second || !go_copy_stacks(stage_index)))
+                stack_copy_range(stage_index, second, sp, stack_top(task, sp));
         if (stage->user.flags & (USER_STACK_TRUNCATED | USER_STACK_UNBOUNDED) &&
             !(stage->user.flags & USER_STACK_32_BIT))
                 stack_copy_chain(stage_index);

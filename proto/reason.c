@@ -5,7 +5,8 @@
 static const ReasonInfo reasons[REASON_MAX] = {
         [REASON_NONE] = { "", "", "" },
         [REASON_NO_SYMBOLS] = { "no-symbols", "the file has no symbol for this code",
-                                "install its debug package, or keep the symbols when building it" },
+                                "install its debug package (NAME-dbgsym or NAME-debuginfo; cpuprof doctor --symbols names it), "
+                                "or do not strip it" },
         [REASON_NO_KERNEL_SYMBOL] = { "no-kernel-symbol", "the kernel lists no name for this code",
                                       "for BPF programs, set the sysctl net.core.bpf_jit_kallsyms to 1" },
         [REASON_NO_MAPPING] = { "no-mapping", "the address is in no known mapping",

@@ -1,21 +1,25 @@
 #include "client/connection.h"
 #include "client/doctor/checks.h"
+#include "client/doctor/symbols.h"
 #include "client/json-writer.h"
 #include "client/options.h"
 #include "proto/base/text.h"
 
 typedef struct Doctor {
-        bool as_json;
+        bool as_json, symbols;
         JsonWriter json;
         unsigned n_problems;
 } Doctor;
 
 enum {
-        OPTION_JSON
+        OPTION_JSON,
+        OPTION_SYMBOLS,
 };
 
 static const Option options[] = {
         { "json", 0, NULL, "Print the findings as JSON", OPTION_JSON },
+        { "symbols", 0, NULL, "Explain unnamed frames and incomplete stacks instead, in the selected samples",
+          OPTION_SYMBOLS },
         {},
 };
 
@@ -24,6 +28,7 @@ static const Usage usage = {
         .description = "Checks the kernel, its settings and the daemon. For each problem it prints the command that\n"
                        "would fix it, and changes nothing itself. Fails if it finds a problem.\n",
         .examples = "cpuprof doctor\n"
+                    "cpuprof doctor --symbols --process postgres\n"
                     "cpuprof doctor --json | jq '.checks[] | select(.verdict == \"problem\")'\n",
 };
 
@@ -36,7 +41,7 @@ static const char *const verdict_names[] = {
 static int take_option(void *userdata, int id, const char *argument, Error *error) {
         Doctor *doctor = userdata;
 
-        doctor->as_json = true;
+        *(id == OPTION_JSON ? &doctor->as_json : &doctor->symbols) = true;
         return 0;
 }
 
@@ -96,11 +101,20 @@ static int doctor_examine(Doctor *doctor, const Endpoint *endpoint) {
 }
 
 int command_doctor(Endpoint *endpoint, int argc, char **argv) {
+        _cleanup_(source_deinit) Source source = {};
         Doctor doctor = { .json = { stdout } };
+        const OptionGroup groups[] = { { "Output", options, take_option, &doctor }, source_options(&source), {} };
         int status;
 
-        if (options_parse(&usage, (OptionGroup[]){ { "Output", options, take_option, &doctor }, {} }, endpoint, argc,
-                          argv, &status) < 0)
+        if (options_parse(&usage, groups, endpoint, argc, argv, &status) < 0)
                 return status;
+        if (doctor.symbols)
+                return doctor_symbols(&source, endpoint, doctor.as_json);
+        if (source.input || source.since || source.until || query_narrows(&source.query)) {
+                Error error;
+
+                error_format(&error, EINVAL, "usage", "only doctor --symbols takes a selection of samples");
+                return command_fail(&error);
+        }
         return doctor_examine(&doctor, endpoint);
 }

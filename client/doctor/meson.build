@@ -1,1 +1,1 @@
-client_sources += files('checks.c', 'daemon.c', 'doctor.c', 'machine.c')
+client_sources += files('checks.c', 'daemon.c', 'doctor.c', 'machine.c', 'packages.c', 'symbols.c')

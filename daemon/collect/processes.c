@@ -110,7 +110,7 @@ static LiveProcess *process_adopt(Processes *processes, uint32_t pid, const Proc
         image_set_standing(store, image, (Standing){ found->uid, found->owner, cgroup });
         pool_unref(&store->texts, cgroup);
 
-        for (char *cursor = found->maps; process->space && procfs_next_mapping(&cursor, &mapping);) {
+        for (MapsCursor cursor = { found->maps }; process->space && procfs_next_mapping(&cursor, &mapping);) {
                 mapping.tid = found->tid;
                 mapping.ppid = (pid_t) found->ppid;
                 space_map(process->space, &mapping);

@@ -208,19 +208,61 @@ void procfs_process_deinit(ProcfsProcess *process) {
         free(process->maps);
 }
 
-/* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". */
-bool procfs_next_mapping(char **cursor, MapEvent *ret) {
-        for (char *line; (line = strsep(cursor, "\n")) && *line;) {
-                uint64_t start = strtoull(line, &line, 16), end = *line ? strtoull(line + 1, &line, 16) : 0;
+/* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". Past the last, it is all zeroes. */
+static MapsLine maps_take_line(char **rest) {
+        char *line = strsep(rest, "\n") ?: "";
+        uint64_t start = strtoull(line, &line, 16), end = *line ? strtoull(line + 1, &line, 16) : 0;
 
-                if (strnlen(line, 6) < 6 || line[3] != 'x')
+        if (strnlen(line, 6) < 6)
+                return (MapsLine){};
+
+        MapsLine taken = { .executable = line[3] == 'x', .event = { .start = start, .size_bytes = end - start } };
+        taken.event.offset = strtoull(line + 6, &line, 16);
+
+        unsigned major = (unsigned) strtoul(line, &line, 16);
+        taken.event.device = makedev(major, *line ? (unsigned) strtoul(line + 1, &line, 16) : 0);
+        taken.event.inode = strtoull(line, &line, 10);
+        taken.event.path = line + strspn(line, " ");
+        return taken;
+}
+
+static bool maps_line_is_anonymous(const MapsLine *line) {
+        return line->event.path && (!*line->event.path || text_after(line->event.path, "/anon_hugepage"));
+}
+
+/* Code that was moved onto huge pages is an anonymous hole in its file's mappings. Returns the neighbour that tells
+ * which part of the file it is, or NULL. */
+static const MapEvent *maps_hole_neighbour(const MapsLine *before, const MapEvent *hole, const MapsLine *after) {
+        const MapEvent *low = &before->event, *high = &after->event;
+        bool within =
+                low->inode && low->inode == high->inode && low->device == high->device && high->offset > low->offset;
+
+        if (after->executable && high->inode && high->start == hole->start + hole->size_bytes &&
+            high->offset >= hole->size_bytes && (within || high->offset == hole->size_bytes))
+                return high;
+        if (within && ((before->executable && low->start + low->size_bytes == hole->start) ||
+                       high->start - high->offset == low->start - low->offset))
+                return low;
+        return NULL;
+}
+
+bool procfs_next_mapping(MapsCursor *cursor, MapEvent *ret) {
+        while (cursor->rest || cursor->next.event.path) {
+                MapsLine before = TAKE(cursor->current, cursor->next);
+                const MapEvent *neighbour;
+
+                cursor->next = maps_take_line(&cursor->rest);
+                if (!cursor->current.executable)
                         continue;
-                *ret = (MapEvent){ .start = start, .size_bytes = end - start, .offset = strtoull(line + 6, &line, 16) };
 
-                unsigned major = (unsigned) strtoul(line, &line, 16);
-                ret->device = makedev(major, *line ? (unsigned) strtoul(line + 1, &line, 16) : 0);
-                ret->inode = strtoull(line, &line, 10);
-                ret->path = line + strspn(line, " ");
+                *ret = cursor->current.event;
+                if (maps_line_is_anonymous(&cursor->current) && !maps_line_is_anonymous(&cursor->next) &&
+                    (neighbour = maps_hole_neighbour(&before, ret, &cursor->next))) {
+                        ret->offset = neighbour->offset + (ret->start - neighbour->start);
+                        ret->device = neighbour->device;
+                        ret->inode = neighbour->inode;
+                        ret->path = neighbour->path;
+                }
                 return true;
         }
         return false;

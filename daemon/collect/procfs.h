@@ -24,8 +24,20 @@ uint32_t procfs_cgroup_hierarchy(void);
 /* No text of the result is NULL. It needs procfs_process_deinit() whether this fails or not. */
 int procfs_read(uint32_t pid, uint32_t cgroup_hierarchy, ProcfsProcess *ret);
 void procfs_process_deinit(ProcfsProcess *process);
-/* Takes the next executable mapping from the text at `*cursor`, which it changes. */
-bool procfs_next_mapping(char **cursor, MapEvent *ret);
+
+typedef struct MapsLine {
+        MapEvent event;
+        bool executable;
+} MapsLine;
+
+/* Starts with the text in `rest`, which is changed as it is read. */
+typedef struct MapsCursor {
+        char *rest;
+        MapsLine current, next;
+} MapsCursor;
+
+/* Takes the next executable mapping. */
+bool procfs_next_mapping(MapsCursor *cursor, MapEvent *ret);
 
 /* Arguments that each end in NUL, as one allocated line. */
 char *cmdline_join(const char *arguments, size_t size, bool truncated);

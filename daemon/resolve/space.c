@@ -6,6 +6,7 @@
 
 #define MAPPINGS_MAX 16384
 #define MAPPINGS_SPARE 1024
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 static Layout *layout_new(Resolver *resolver) {
         Layout *layout = memory_new(Layout, 1);
@@ -148,17 +149,21 @@ static bool event_is_anonymous(const MapEvent *event) {
                text_after(event->path, "/SYSV");
 }
 
-/* A JIT makes its memory executable again and again. And a program that moves its code onto huge pages maps a copy of
- * it over itself, which leaves the file as good a description as before. */
+/* A JIT makes its memory executable again and again. And code that is moved onto huge pages has a copy of itself mapped
+ * over it, which leaves the file as good a description as before. Only a library may have been unloaded unseen. */
 static bool event_changes_nothing(const Layout *layout, const MapEvent *event) {
         size_t index = layout_first_after(layout, event->start);
         const Mapping *old = index < layout->mappings.n ? &layout->mappings.items[index] : NULL;
+        bool is_huge = (event->start | event->size_bytes) % HUGE_PAGE_BYTES == 0;
 
-        if (!old || old->start > event->start || old->end - event->start < event->size_bytes)
+        if (!old || old->start >= event->start + event->size_bytes)
                 return false;
-        if (!old->source)
-                return event_is_anonymous(event);
-        return old->source->is_program && (event_is_anonymous(event) || text_ends_with(event->path, " (deleted)"));
+
+        bool is_inside = old->start <= event->start && old->end - event->start >= event->size_bytes;
+        if (!old->source || !old->source->is_program)
+                return is_inside && event_is_anonymous(event) && (!old->source || is_huge);
+        return (is_inside || is_huge) && (event_is_anonymous(event) || event->inode == old->source->origin.inode ||
+                                          text_ends_with(event->path, " (deleted)"));
 }
 
 void space_map(Space *space, const MapEvent *event) {
@@ -169,7 +174,7 @@ void space_map(Space *space, const MapEvent *event) {
 
         if (!event_is_anonymous(event)) {
                 mapping.source = source_new(space->resolver, event);
-                mapping.source->is_program = space->layout->mappings.n == 0;
+                mapping.source->is_program = !TAKE(space->has_program, true);
                 if (mapping.source->is_vdso)
                         mapping.offset = 0;
         }
@@ -220,6 +225,7 @@ Space *space_new(Resolver *resolver, pid_t pid, const Space *parent) {
                 .resolver = resolver,
                 .n_references = 1,
                 .pid = pid,
+                .has_program = parent && parent->has_program,
                 .layout = parent ? layout_ref(parent->layout) : layout_new(resolver),
         };
         perf_map_retire(resolver, pid);

@@ -24,6 +24,7 @@ struct Space {
         unsigned n_references;
         pid_t pid;
         bool ended;
+        bool has_program; /* the first file that exec maps */
         Layout *layout;
         File *perf_map;
         struct process_hint hint; /* as last given */

@@ -82,6 +82,24 @@ bool arch_follows_call(const Image *image, uint64_t return_address) {
         return false;
 }
 
+/* The 32 bits that follow these bytes, or 0. */
+static int32_t operand_after(Cursor code, const char *bytes) {
+        while (code.left > 0 && !cursor_starts_with(code, bytes, strlen(bytes)))
+                cursor_skip(&code, 1);
+        return (int32_t) cursor_peek(code, strlen(bytes), 4);
+}
+
+void arch_go_hint(Cursor systemstack, struct process_hint *hint) {
+        /* mov %fs:OFFSET, %rax; or mov $OFFSET, %rcx, if it is position-independent; and cmp OFFSET(%rbx), %rax */
+        int32_t g = operand_after(systemstack, "\x64\x48\x8b\x04\x25") ?: operand_after(systemstack, "\x48\xc7\xc1");
+        int32_t curg = operand_after(systemstack, "\x48\x3b\x83");
+
+        if (g < 0 && curg > 0) {
+                hint->go_g_offset = g;
+                hint->go_curg_offset = (uint32_t) curg;
+        }
+}
+
 /* Entries are `jmp *SLOT`, with what each linker puts around it. Those of 8 bytes end in `xchg %ax, %ax` or `nop`. */
 bool arch_plt_entry(const Image *image, const GElf_Shdr *plt, uint64_t address, Extent *ret_entry, uint64_t *ret_slot) {
         Cursor first = image_at(image, plt->sh_addr);
@@ -193,6 +211,10 @@ bool arch_follows_call(const Image *image, uint64_t return_address) {
         uint32_t call = instruction_at(image, return_address - 4);
 
         return (call & 0xfc000000) == 0x94000000 || (call & 0xfefff000) == 0xd63f0000; /* bl; blr, signed or not */
+}
+
+/* Frame pointers are the rule here, even in C, and they lead from one of Go's stacks to the other. */
+void arch_go_hint(Cursor systemstack, struct process_hint *hint) {
 }
 
 /* Entries are `adrp x16, PAGE; ldr x17, [x16, OFFSET]; add; br x17`, perhaps after `bti c` and with `autia1716`. */

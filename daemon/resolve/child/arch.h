@@ -25,6 +25,9 @@ void arch_rule_for_go(unsigned word_size, uint32_t frame_size, Rule *rule);
 bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule *rule);
 bool arch_follows_call(const Image *image, uint64_t return_address);
 
+/* Reads the offsets of process_hint off the code of Go's runtime.systemstack, as they differ between programs. */
+void arch_go_hint(Cursor systemstack, struct process_hint *hint);
+
 /* Finds the PLT entry that holds the address, and the slot in the GOT that it jumps through. */
 bool arch_plt_entry(const Image *image, const GElf_Shdr *plt, uint64_t address, Extent *ret_entry, uint64_t *ret_slot);
 /* Where a function leads that is nothing but a jump, or 0. */

@@ -76,8 +76,8 @@ bool binary_load(Binary *binary) {
         else if (r < 0 || binary->image->size != binary->attached.size ||
                  binary->image->mtime_ns != binary->attached.mtime_ns)
                 binary->failure = REASON_FILE_CHANGED;
-        else
-                go_table_find(&binary->go, binary->image);
+        else if (go_table_find(&binary->go, binary->image))
+                go_table_hint(&binary->go, binary->image, &binary->hint);
         return binary->image && !binary->failure;
 }
 

@@ -18,6 +18,7 @@ typedef struct Binary {
         bool is_elf;    /* else it is a file in which a JIT keeps code */
         Image *image, *debug, *supplement;
         GoTable go;
+        struct process_hint hint; /* for a process that runs it */
         uint64_t last_used;
 
         /* Caches. */

@@ -3,6 +3,8 @@
 #include "daemon/resolve/child/arch.h"
 #include "daemon/resolve/search.h"
 
+#define RUNTIME_FUNCTIONS_MAX UINT64_C(20000)
+
 #define FLAG_TOP_FRAME 1
 #define FLAG_WRITES_SP 2
 
@@ -19,6 +21,7 @@ static const struct {
         { "runtime.morestack", RULE_GO_SCHEDULER },
         { "runtime.systemstack", RULE_GO_SWITCH },
         { "runtime.asmcgocall", RULE_GO_SWITCH },
+        { "runtime.cgocallback", RULE_GO },
         { "runtime.sigtramp", RULE_GO },
         { "runtime.asyncPreempt", RULE_GO, true },
         { "runtime.sigpanic", RULE_GO, true },
@@ -137,6 +140,17 @@ bool go_function_find(const GoTable *table, uint64_t address, GoFunction *ret_fu
         };
         /* C code that Go's linker has placed among its own has no frame sizes. */
         return !fields.failed && ret_function->name && *ret_function->name && ret_function->frame_sizes;
+}
+
+void go_table_hint(const GoTable *table, const Image *image, struct process_hint *hint) {
+        GoFunction function;
+
+        /* The runtime comes early. Its assembly may have a wrapper of the same name, which the hint is not found in. */
+        for (uint64_t i = 0; i < MIN(table->n_functions, RUNTIME_FUNCTIONS_MAX) && !hint->go_g_offset; i++)
+                if (go_function_find(table, index_address(table, i), &function) &&
+                    strcmp(function.name, "runtime.systemstack") == 0)
+                        arch_go_hint(cursor_slice(image_at(image, function.extent.address), 0, function.extent.size),
+                                     hint);
 }
 
 /* A table of values is pairs of varints: a change of the value, zigzag-encoded, and for how long the value holds. */

@@ -26,5 +26,7 @@ bool go_table_parse(GoTable *table, Cursor bytes, uint64_t text_address);
 bool go_table_find(GoTable *table, const Image *image);
 
 bool go_function_find(const GoTable *table, uint64_t address, GoFunction *ret_function);
+/* What the BPF program needs to find goroutines' stacks. */
+void go_table_hint(const GoTable *table, const Image *image, struct process_hint *hint);
 void go_function_line(const GoTable *table, const GoFunction *function, uint64_t address, NamedFrame *frame);
 bool go_function_rule(const GoTable *table, const GoFunction *function, uint64_t address, Rule *rule);

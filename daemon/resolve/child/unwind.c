@@ -4,9 +4,6 @@
 #include "daemon/resolve/child/expression.h"
 #include "daemon/resolve/search.h"
 
-/* A goroutine's stack is small, and the chain of frame pointers goes on where the copy ends. */
-#define GO_STACK_BYTES (16 * 1024)
-
 typedef struct Walk {
         const AddressSpace *space;
         Machine *machine;
@@ -155,6 +152,21 @@ static Reason walk_failure(const Walk *walk, const Rule *rule) {
         return walk->region->failure ?: (walk->binary ? walk->binary->failure : 0) ?: REASON_NO_UNWIND_TABLES;
 }
 
+/* Goes on from the system stack in the goroutine that it works for, `skipped` bytes into its copy. */
+static bool walk_cross_to_goroutine(Walk *walk, const Rule *rule, uint64_t skipped) {
+        Machine *machine = walk->machine;
+        uint64_t sp = machine->registers[REGISTER_SP], start = machine->stack->ranges[1].address;
+
+        if (!(machine->stack->flags & USER_STACK_GOROUTINE) || sp - start < machine->ranges[1].left)
+                return false;
+
+        machine->registers[REGISTER_SP] = start + skipped;
+        if (walk_apply(walk, rule))
+                return true;
+        machine->registers[REGISTER_SP] = sp;
+        return false;
+}
+
 typedef enum Step {
         STEP_TAKEN,
         STEP_AT_ROOT,
@@ -164,14 +176,16 @@ typedef enum Step {
 static Step walk_step(Walk *walk, const Rule *rule) {
         switch (rule->kind) {
         case RULE_ROOT:
-        case RULE_GO_SCHEDULER:
                 return STEP_AT_ROOT;
+        case RULE_GO_SCHEDULER:
+                return walk_cross_to_goroutine(walk, rule, 0) ? STEP_TAKEN : STEP_AT_ROOT;
         case RULE_OPERANDS:
                 return walk_apply(walk, rule) ? STEP_TAKEN : STEP_FAILED;
         case RULE_GO:
                 return walk_apply(walk, rule) || walk_follow_frame_pointer(walk) ? STEP_TAKEN : STEP_FAILED;
         case RULE_GO_SWITCH:
-                return walk_follow_frame_pointer(walk) ? STEP_TAKEN : STEP_FAILED;
+                return walk_cross_to_goroutine(walk, rule, 8) || walk_follow_frame_pointer(walk) ? STEP_TAKEN
+                                                                                                 : STEP_FAILED;
         default:
                 if (walk->by_frame_pointer && walk->machine->registers[REGISTER_FP] == 0)
                         return STEP_AT_ROOT;
@@ -209,8 +223,7 @@ static Reason walk_run(Walk *walk, Trace *trace) {
                         return machine->stack->flags & USER_STACK_SKIPPED ? REASON_OVERLOAD : REASON_BAD_FRAME;
                 if (walk->region && walk->binary)
                         rule = binary_find_rule(walk->binary, region_offset(walk->region, address), walk->exact);
-                if (rule->kind == RULE_GO)
-                        trace->answer.hint.unbounded_stack_bytes = GO_STACK_BYTES;
+
                 trace_add(trace, walk, rule->is_trampoline ? pc : address);
 
                 machine->missed = false;
@@ -223,10 +236,20 @@ static Reason walk_run(Walk *walk, Trace *trace) {
         return REASON_STACK_TOO_LARGE;
 }
 
+/* The program comes first in memory. It is asked even if the stack is not in it, as at first a process is all loader.
+ */
+static struct process_hint space_hint(const AddressSpace *space) {
+        Binary *program = space->n_regions > 0 ? region_binary(space, &space->regions[0]) : NULL;
+
+        if (program && program->fd >= 0)
+                binary_load(program);
+        return program ? program->hint : (struct process_hint){};
+}
+
 void unwind(const AddressSpace *space, Machine *machine, Trace *trace) {
         Walk walk = { .space = space, .machine = machine, .exact = true };
 
-        trace->answer = (StackAnswer){};
+        trace->answer = (StackAnswer){ .hint = space_hint(space) };
         trace->n_frames = 0;
         trace->answer.cut = walk_run(&walk, trace);
 }
