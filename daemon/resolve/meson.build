@@ -29,7 +29,7 @@ resolve_sources = files(
   'opener/path.c',
   'opener/roots.c',
   'opener/thread.c',
-  'worker.c',
+  'partner.c',
   'place-export.c',
   'place.c',
   'resolver.c',

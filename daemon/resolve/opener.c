@@ -9,7 +9,7 @@
 
 static void opener_send(Opener *opener, Errand *errand) {
         errand->request.token = ++opener->last_token;
-        channel_put(&opener->worker.channel, errand->type, &errand->request, sizeof(errand->request),
+        channel_put(&opener->partner.channel, errand->type, &errand->request, sizeof(errand->request),
                     errand->text.items, errand->text.n);
 }
 
@@ -45,9 +45,9 @@ static int opener_on_packet(void *userdata, const Packet *packet) {
 static void opener_abandon(void *userdata) {
         Opener *opener = &((Resolver *) userdata)->opener;
 
-        if (opener->worker.io)
+        if (opener->partner.io)
                 array_push(&opener->abandoned, opener->thread);
-        worker_disconnect(&opener->worker);
+        partner_disconnect(&opener->partner);
 }
 
 static int opener_start(Resolver *resolver) {
@@ -63,7 +63,7 @@ static int opener_start(Resolver *resolver) {
         r = opener_thread_start(resolver->supervisor.files_send_fd, &opener->thread);
         if (r < 0)
                 return r;
-        r = worker_connect(&opener->worker, r);
+        r = partner_connect(&opener->partner, r);
         if (r < 0) {
                 array_push(&opener->abandoned, opener->thread);
                 return r;
@@ -97,7 +97,7 @@ static void opener_on_alarm(void *userdata) {
         if (opener_is_idle(opener))
                 return;
 
-        if (!opener->worker.io) {
+        if (!opener->partner.io) {
                 int r = opener_start(resolver);
 
                 if (r < 0)
@@ -105,14 +105,14 @@ static void opener_on_alarm(void *userdata) {
                 for (size_t n = opener->errands.n - opener->n_done; r < 0 && n > 0; n--)
                         opener_fail(resolver, REASON_FILE_UNREADABLE);
         } else if (clock_now_ns(CLOCK_MONOTONIC) - opener->heard_ns >= PATIENCE_NS && opener->tid != 0 &&
-                   !thread_is_runnable(opener->tid) && !worker_has_spoken(&opener->worker))
+                   !thread_is_runnable(opener->tid) && !partner_has_spoken(&opener->partner))
                 opener_give_up(resolver);
 }
 
 void opener_init(Resolver *resolver) {
-        static const WorkerHooks hooks = { opener_on_packet, resolver_on_progress, opener_abandon, opener_on_alarm };
+        static const PartnerHooks hooks = { opener_on_packet, resolver_on_progress, opener_abandon, opener_on_alarm };
 
-        worker_init(&resolver->opener.worker, resolver->event, &hooks, resolver);
+        partner_init(&resolver->opener.partner, resolver->event, &hooks, resolver);
 }
 
 void opener_deinit(Resolver *resolver) {
@@ -129,7 +129,7 @@ void opener_deinit(Resolver *resolver) {
                 if (pthread_timedjoin_np(*thread, NULL, &deadline) != 0)
                         pthread_detach(*thread);
 
-        worker_deinit(&opener->worker);
+        partner_deinit(&opener->partner);
         array_deinit(&opener->abandoned);
         array_deinit(&opener->errands);
 }
@@ -142,7 +142,7 @@ void opener_request(Resolver *resolver, RequestType type, const Request *request
         if (opener_is_idle(opener))
                 opener->heard_ns = clock_now_ns(CLOCK_MONOTONIC);
         array_append(&errand.text, text, text_size);
-        if (opener->worker.io)
+        if (opener->partner.io)
                 opener_send(opener, &errand);
         array_push(&opener->errands, errand);
 }
@@ -153,9 +153,9 @@ void opener_flush(Resolver *resolver) {
 
         if (opener_is_idle(opener))
                 return;
-        if (!opener->worker.io)
+        if (!opener->partner.io)
                 opener_start(resolver);
-        worker_flush(&opener->worker);
-        if (!alarm_is_set(&opener->worker.alarm))
-                alarm_set_after(&opener->worker.alarm, PATIENCE_NS / 3);
+        partner_flush(&opener->partner);
+        if (!alarm_is_set(&opener->partner.alarm))
+                alarm_set_after(&opener->partner.alarm, PATIENCE_NS / 3);
 }

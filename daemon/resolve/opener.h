@@ -5,8 +5,8 @@
 #include <pthread.h>
 
 #include "daemon/resolve/opener/request.h"
+#include "daemon/resolve/partner.h"
 #include "daemon/resolve/resolver.h"
-#include "daemon/resolve/worker.h"
 
 /* Returns whether it has told the child to take the descriptor. `candidate` is "" but for a debug file. */
 typedef bool (*OpenedHandler)(void *subject, const Result *result, const char *candidate);
@@ -20,7 +20,7 @@ typedef struct Errand {
 } Errand;
 
 typedef struct Opener {
-        Worker worker;
+        Partner partner;
         pthread_t thread;
         pid_t tid;
         ARRAY(pthread_t) abandoned;

@@ -28,14 +28,14 @@ static int supervisor_start(Resolver *resolver) {
                 return -errno;
 
         _cleanup_close_ int theirs = pair[1];
-        r = worker_connect(&supervisor->worker, pair[0]);
+        r = partner_connect(&supervisor->partner, pair[0]);
         if (r < 0)
                 return r;
 
         *supervisor->status = (ChildStatus){};
         r = spawn_self(arguments, (int[]){ theirs, supervisor->files_receive_fd, supervisor->shared_fd }, 3);
         if (r < 0) {
-                worker_disconnect(&supervisor->worker);
+                partner_disconnect(&supervisor->partner);
                 return r;
         }
 
@@ -50,7 +50,7 @@ static void supervisor_stop(Resolver *resolver) {
 
         if (supervisor->pid)
                 spawn_abandon(resolver->event, TAKE(supervisor->pid, 0));
-        worker_disconnect(&supervisor->worker);
+        partner_disconnect(&supervisor->partner);
         supervisor->n_awaited = 0;
 }
 
@@ -60,7 +60,7 @@ static void supervisor_restart(Resolver *resolver) {
 
         if (r < 0) {
                 log_errno(r, "cannot start the resolver: %m");
-                alarm_set_after(&supervisor->worker.alarm, BACKOFF_NS);
+                alarm_set_after(&supervisor->partner.alarm, BACKOFF_NS);
         }
 }
 
@@ -81,7 +81,7 @@ static void supervisor_replace(Resolver *resolver, bool stalled) {
         if (++supervisor->n_failures < FAILURES_MAX)
                 supervisor_restart(resolver);
         else
-                alarm_set_after(&supervisor->worker.alarm, BACKOFF_NS);
+                alarm_set_after(&supervisor->partner.alarm, BACKOFF_NS);
 }
 
 static void supervisor_on_hang_up(void *userdata) {
@@ -123,7 +123,7 @@ static bool supervisor_has_stalled(Supervisor *supervisor) {
         uint64_t cpu_ns = clock_getcpuclockid(supervisor->pid, &cpu_clock) == 0 ? clock_now_ns(cpu_clock) : 0;
         bool has_run = TAKE(supervisor->last_cpu_ns, cpu_ns) != cpu_ns;
 
-        if (!supervisor->progress_ns || n_handled > supervisor->n_handled || worker_has_spoken(&supervisor->worker)) {
+        if (!supervisor->progress_ns || n_handled > supervisor->n_handled || partner_has_spoken(&supervisor->partner)) {
                 supervisor->n_handled = n_handled;
                 supervisor->progress_ns = now_ns;
                 supervisor->progress_cpu_ns = cpu_ns;
@@ -164,14 +164,14 @@ static int supervisor_share_memory(Supervisor *supervisor) {
 }
 
 int supervisor_init(Resolver *resolver, Error *error) {
-        static const WorkerHooks hooks = { supervisor_on_packet, resolver_on_progress, supervisor_on_hang_up,
-                                           supervisor_on_alarm };
+        static const PartnerHooks hooks = { supervisor_on_packet, resolver_on_progress, supervisor_on_hang_up,
+                                            supervisor_on_alarm };
         Supervisor *supervisor = &resolver->supervisor;
         int pair[2] = { -1, -1 }, r;
 
         r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ? -errno : 0;
         *supervisor = (Supervisor){ .shared_fd = -1, .files_send_fd = pair[0], .files_receive_fd = pair[1] };
-        worker_init(&supervisor->worker, resolver->event, &hooks, resolver);
+        partner_init(&supervisor->partner, resolver->event, &hooks, resolver);
         if (r >= 0)
                 r = supervisor_share_memory(supervisor);
         if (r >= 0)
@@ -184,7 +184,7 @@ void supervisor_deinit(Resolver *resolver) {
 
         if (supervisor->pid)
                 supervisor_stop(resolver);
-        worker_deinit(&supervisor->worker);
+        partner_deinit(&supervisor->partner);
         if (supervisor->status)
                 munmap(supervisor->status, SHARED_BYTES);
         closep(&supervisor->shared_fd);
@@ -201,7 +201,7 @@ void supervisor_send(Resolver *resolver, CommandType type, const void *head, siz
         if (!supervisor_is_busy(supervisor))
                 supervisor->progress_ns = 0;
         supervisor->n_sent++;
-        channel_put(&supervisor->worker.channel, type, head, head_size, tail, tail_size);
+        channel_put(&supervisor->partner.channel, type, head, head_size, tail, tail_size);
 }
 
 void supervisor_ask(Resolver *resolver, CommandType type, const void *command, size_t size) {
@@ -221,10 +221,10 @@ void supervisor_flush(Resolver *resolver) {
         if (!supervisor_is_up(supervisor))
                 return;
         if (!supervisor_is_busy(supervisor)) {
-                alarm_clear(&supervisor->worker.alarm);
+                alarm_clear(&supervisor->partner.alarm);
                 return;
         }
-        worker_flush(&supervisor->worker);
-        if (!alarm_is_set(&supervisor->worker.alarm))
-                alarm_set_after(&supervisor->worker.alarm, ASLEEP_MAX_NS / 4);
+        partner_flush(&supervisor->partner);
+        if (!alarm_is_set(&supervisor->partner.alarm))
+                alarm_set_after(&supervisor->partner.alarm, ASLEEP_MAX_NS / 4);
 }

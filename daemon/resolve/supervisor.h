@@ -3,11 +3,11 @@
 #pragma once
 
 #include "daemon/resolve/child/messages.h"
+#include "daemon/resolve/partner.h"
 #include "daemon/resolve/resolver.h"
-#include "daemon/resolve/worker.h"
 
 typedef struct Supervisor {
-        Worker worker;
+        Partner partner;
         pid_t pid; /* 0 between one child and the next */
         int shared_fd, files_send_fd, files_receive_fd;
         ChildStatus *status;

@@ -6,34 +6,34 @@
 #include "daemon/alarm.h"
 #include "daemon/resolve/channel.h"
 
-typedef struct WorkerHooks {
+typedef struct PartnerHooks {
         /* An error counts as hanging up. */
         int (*packet)(void *userdata, const Packet *packet);
         /* After each run of packets. */
         void (*quiet)(void *userdata);
         void (*hung_up)(void *userdata);
         void (*alarm)(void *userdata);
-} WorkerHooks;
+} PartnerHooks;
 
-typedef struct Worker {
+typedef struct Partner {
         Channel channel; /* its descriptor is -1 while there is no connection */
-        const WorkerHooks *hooks;
+        const PartnerHooks *hooks;
         void *userdata;
         sd_event *event;
         sd_event_source *io;
         Alarm alarm;
-} Worker;
+} Partner;
 
-void worker_init(Worker *worker, sd_event *event, const WorkerHooks *hooks, void *userdata);
-void worker_deinit(Worker *worker);
+void partner_init(Partner *partner, sd_event *event, const PartnerHooks *hooks, void *userdata);
+void partner_deinit(Partner *partner);
 
 /* Takes the descriptor. */
-int worker_connect(Worker *worker, int fd);
-void worker_disconnect(Worker *worker);
+int partner_connect(Partner *partner, int fd);
+void partner_disconnect(Partner *partner);
 /* Writes what it can now, and the rest when it can. */
-void worker_flush(Worker *worker);
+void partner_flush(Partner *partner);
 /* Whether there is something to read, or an end. */
-bool worker_has_spoken(const Worker *worker);
+bool partner_has_spoken(const Partner *partner);
 
 /* Whether the thread wants a CPU, as against waiting for something else. */
 bool thread_is_runnable(pid_t tid);
