@@ -1,0 +1,60 @@
+/* A slice's file, through a query and a sum. An input that does not start as a file does is taken for the msgpack inside
+ * one, as no mutation would get past the checksum. */
+#include <fcntl.h>
+#include <zstd.h>
+
+#include "daemon/history/coarsen.h"
+#include "daemon/history/recall.h"
+#include "daemon/history/thin.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+
+#define START_NS (1772359200 * NS_PER_SEC)
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void wrap(const uint8_t *data, size_t size, Bytes *file) {
+        _cleanup_free_ char *packed = memory_new(char, ZSTD_compressBound(size));
+        uint32_t n = (uint32_t) ZSTD_compress(packed, ZSTD_compressBound(size), data, size, 1);
+        uint32_t fields[] = { SLICE_VERSION, 0, n };
+
+        array_append(file, "CPUPHIST", 8);
+        array_append(file, fields, sizeof(fields));
+        array_append(file, packed, n);
+}
+
+static void use(Ledger *ledger) {
+        _cleanup_(profile_freep) Profile *answer = NULL, *full = NULL;
+        Error error;
+
+        recall_run(&(Recall){ &(Query){ .step_ns = 7 * NS_PER_SEC }, 1, 2 * START_NS }, ledger, &answer, &error);
+        if (slice_read(ledger->dir_fd, ledger->catalog.levels[0].items, PART_FULL, &full) < 0)
+                return;
+
+        _cleanup_(profile_freep) Profile *coarse = profile_coarsen(full, 1, false), *thin = profile_thin(coarse, 2);
+        _cleanup_(profile_freep) Profile *summary = profile_summarize(thin);
+        if (profile_totals(summary, 0).user != profile_totals(full, 0).user)
+                abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+        SliceFile slice = { .first = 1, .last = 1, .start_ns = START_NS, .end_ns = START_NS + 10 * NS_PER_SEC };
+        char folder[] = "/dev/shm/cpuprof-XXXXXX", name[SLICE_NAME_MAX_BYTES];
+        _cleanup_(ledger_close) Ledger ledger = { mkdtemp(folder) ? open(folder, O_RDONLY | O_CLOEXEC) : -1 };
+        _cleanup_free_ char *text = memory_copy(data, size);
+        _cleanup_(array_cleanup) Bytes file = {};
+
+        slice_from_name(text, &(SliceFile){});
+        if (text[0] == 'C')
+                array_append(&file, data, size);
+        else
+                wrap(data, size, &file);
+        if (slice_write(ledger.dir_fd, &slice, &file) < 0)
+                abort();
+        catalog_add(&ledger.catalog, &slice);
+        use(&ledger);
+
+        unlinkat(ledger.dir_fd, slice_name(&slice, name), 0);
+        rmdir(folder);
+        return 0;
+}
