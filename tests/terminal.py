@@ -95,7 +95,7 @@ class Terminal:
     def cursor_row(self):
         """The text of the highlighted row of a table; the titles above it are highlighted too."""
         rows = ["".join(cell[0] for cell in line) for line in self.cells()
-                if line and all(7 in cell[2] for cell in line)]
+                if line and 7 in line[0][2] and 7 in line[-1][2]]
         return rows[-1] if rows else ""
 
     def wait(self, *patterns, absent=None):

@@ -41,7 +41,8 @@ static const Option options[] = {
           "graph callees callers" },
         { "sort", 's', "COLUMN", "Sort by the column with this title", OPTION_SORT },
         { "filter", 0, "TEXT", "Only the rows that hold this text", OPTION_FILTER },
-        { "call-graph", 'g', "[MODE]", "Accepted as in perf; stacks are always on", OPTION_IGNORED },
+        { "call-graph", 0, "MODE", "Accepted as in perf, like -g; stacks are always on", OPTION_IGNORED },
+        { "stacks", 'g', NULL, NULL, OPTION_IGNORED },
         { "stdio", 0, NULL, NULL, OPTION_ONCE },
         {},
 };

@@ -9,7 +9,7 @@
 #define GAP_WIDTH 2
 #define LOAD_MIN_HEIGHT 16
 #define STRIP_MIN_HEIGHT 14
-#define TALL_STRIP_MIN_HEIGHT 30
+#define TALL_STRIP_MIN_HEIGHT 36
 
 /* The parts of a line, the most important first. */
 typedef Lines Fields;

@@ -116,7 +116,8 @@ void line_keep_end(Line *line, int width) {
 
 void line_restyle(Line *line, Style style) {
         ARRAY_FOREACH(glyph, &line->glyphs)
-                glyph->style = style;
+                if (!(glyph->style & STYLE_BAR))
+                        glyph->style = style;
 }
 
 void line_add_bar(Line *line, int width, const BarPart *parts, size_t n_parts, const char *rest) {
@@ -128,10 +129,10 @@ void line_add_bar(Line *line, int width, const BarPart *parts, size_t n_parts, c
                 reached += parts[i].fraction > 0 ? parts[i].fraction : 0;
                 int end = (int) (MIN(reached, 1.0) * width + 0.5);
 
-                line_repeat(line, parts[i].style, parts[i].glyph, end - drawn);
+                line_repeat(line, parts[i].style | STYLE_BAR, parts[i].glyph, end - drawn);
                 drawn = end;
         }
-        line_repeat(line, ROLE_FAINT, rest, width - drawn);
+        line_repeat(line, ROLE_FAINT | STYLE_BAR, rest, width - drawn);
 }
 
 void line_add_count(Line *line, Style style, uint64_t count) {

@@ -46,6 +46,7 @@ void line_pad(Line *line, int width);
 void line_cut(Line *line, int width);
 /* Drops characters from the start instead. */
 void line_keep_end(Line *line, int width);
+/* Bars stay as they are. */
 void line_restyle(Line *line, Style style);
 
 /* What the parts leave of `width` is filled with `rest`. */

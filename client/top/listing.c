@@ -5,6 +5,7 @@
 /* In text a column is as wide as its widest cell, up to this. A longer cell pushes the rest of its line along. */
 #define TEXT_COLUMN_MAX_WIDTH 48
 #define DETAIL_MIN_HEIGHT 12
+#define ONE_LINE_DETAIL_WIDTH 170
 
 typedef struct Listing {
         Pane *pane;
@@ -238,7 +239,9 @@ void listing_draw(Pane *pane, const Scene *scene, const Pattern *search, const c
         Page *page = &pane->page;
         Lines *lines = &canvas->lines;
         int end = (int) lines->n + page->height;
-        int n_detail = pane->view->detail && page->height >= DETAIL_MIN_HEIGHT ? page->detail_lines : 0;
+        int n_detail = pane->view->detail && page->height >= DETAIL_MIN_HEIGHT
+                               ? MIN(page->detail_lines, page->width >= ONE_LINE_DETAIL_WIDTH ? 1 : INT_MAX)
+                               : 0;
         int rows_end = end - (n_detail ? n_detail + 1 : 0) - (int) page->totals.n;
 
         ARRAY_FOREACH(line, &page->panel)

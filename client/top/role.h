@@ -17,6 +17,8 @@ typedef enum Role {
         ROLE_MATCH,
         ROLE_WARNING,
         ROLE_USER,
+        ROLE_USER_PALE, /* these two tell neighbouring modules apart */
+        ROLE_USER_DEEP,
         ROLE_KERNEL,
         ROLE_OTHERS, /* busy, but hidden or not selected */
         ROLE_WAITER,
@@ -32,6 +34,7 @@ typedef uint16_t Style;
 enum {
         STYLE_ROLE_MASK = 0xff,
         STYLE_FILLED = 1 << 8, /* the role's colour is the background */
+        STYLE_BAR = 1 << 9,    /* part of a bar, which reverse video would turn into its opposite */
 };
 
 static inline Style category_style(Category category) {

@@ -173,7 +173,7 @@ static void flame_list(void *state, const Scene *scene, Page *page) {
         Flame *flame = state;
         bool inverted = flame_tree(flame, scene)->inverted;
 
-        page->detail_lines = page->width < 120 ? 2 : 1;
+        page->detail_lines = 2;
         /* Text has no boxes to tell frames apart, and must not cut names. */
         flame->is_list = scene->settings->calls != CALLS_GRAPH || page->is_text;
         if (!flame->is_list) {
@@ -191,12 +191,18 @@ static void flame_list(void *state, const Scene *scene, Page *page) {
 }
 
 static void add_box(const Flame *flame, const Row *row, Line *line) {
+        static const Role shades[] = { ROLE_USER, ROLE_USER_PALE, ROLE_USER_DEEP };
+        Style style = node_style(flame, row->item);
+
         line_add(line, ROLE_PLAIN, "▏");
         if (row->width > 3)
                 line_add(line, ROLE_PLAIN, row->name);
         line_cut(line, row->width);
         line_pad(line, row->width);
-        line_restyle(line, node_style(flame, row->item) | STYLE_FILLED);
+        if (style == category_style(CATEGORY_USER))
+                style = shades[profile_symbol(flame->tree.catalog->rows, flame_node(flame, row->item)->label)->module %
+                               ELEMENTSOF(shades)];
+        line_restyle(line, style | STYLE_FILLED);
 }
 
 static void add_branch(Flame *flame, const Row *row, Line *line) {

@@ -2,6 +2,7 @@
 #include "client/top/view.h"
 
 #define ROWS_WISHED 20
+#define DETAIL_LINES 2
 
 enum {
         CPU,
@@ -126,9 +127,10 @@ static void kernel_list(void *state, const Scene *scene, Page *page) {
                 page_add_column(page, &columns[id]);
         add_legend(scene, samples, page);
 
-        /* Sentences get a second line only where that still leaves room for enough functions. */
-        page->row_lines = page->height - (int) page->panel.n > 2 * MIN(ROWS_WISHED, (int) page->n_added) + 3 ? 2 : 1;
-        page->detail_lines = page->width < 150 ? 2 : 1;
+        /* Neither a second line for each sentence nor the details may keep the wished number of rows from fitting. */
+        int room = page->height - (int) page->panel.n - 1;
+        page->row_lines = room - DETAIL_LINES > 2 * MIN(ROWS_WISHED, (int) page->n_added) ? 2 : 1;
+        page->detail_lines = room >= ROWS_WISHED && room <= ROWS_WISHED + DETAIL_LINES ? 0 : DETAIL_LINES;
         page->noun = "kernel functions";
         page->empty = scene_busy(scene) ? "None of these samples was taken in the kernel." : NULL;
 }

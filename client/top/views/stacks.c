@@ -101,7 +101,7 @@ static void stacks_list(void *state, const Scene *scene, Page *page) {
                 if (id != PROGRAM || scene->settings->space != SPACE_KERNEL)
                         page_add_column(page, &columns[id]);
         page->row_lines = CLAMP(page->height / CLAMP((int) page->n_added, 1, 8), 1, 12);
-        page->detail_lines = page->width < 120 ? 2 : 1;
+        page->detail_lines = 2;
         page->noun = "stacks";
 }
 

@@ -225,7 +225,7 @@ static void symbols_list(void *state, const Scene *scene, Page *page) {
                 array_push(&page->totals, (Row){ KEY_USER_TOTAL, "User total" });
         }
         page->noun = "symbols";
-        page->detail_lines = page->width < 120 ? 2 : 1;
+        page->detail_lines = 2;
 }
 
 static void symbols_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
