@@ -118,3 +118,16 @@ def shop():
     profile.add(200, ["main", "sort"], second=8, **database)
     profile.add(100, ["postgres+0x7a0"], second=9, cut="stack-too-large", **database)
     return profile.idle(1000, cpu=1)
+
+
+def many_stacks(n, depth):
+    """`n` different stacks of one sample each, which branch tenfold at each of their first frames."""
+    profile = Synthetic(detail=()).add(1, ["main"])
+    sample = profile.entries["samples"].pop()
+    frames = [next(reversed(profile.interned["stacks"]))[0] for i in range(1000)
+              if profile.stack([f"function_{i}"], "app", 0)]
+    for i in range(n):
+        names = [(i // 10**level % 10 + 10 * level) if 10**level < n else i * level % 1000 for level in range(depth)]
+        stack = profile.intern("stacks", tuple(frames[name] for name in reversed(names)))
+        profile.entries["samples"].append({**sample, "user_stack": stack})
+    return profile

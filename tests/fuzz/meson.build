@@ -1,6 +1,7 @@
 # Each is fuzz-NAME.c, with what it links; its seeds are in seeds/NAME.
 fuzzers = [
   ['dictionary', client_core],
+  ['history', history_core],
   ['reply', client_core],
   ['request', daemon_core],
   ['saved', client_core],

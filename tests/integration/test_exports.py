@@ -1,0 +1,97 @@
+"""pprof and speedscope files, as their own tools read them."""
+
+import gzip
+import json
+import re
+import subprocess
+
+import jsonschema
+import pytest
+
+from harness import ROOT, run_to_end
+from synthetic import Synthetic, shop
+
+SPEEDSCOPE_SCHEMA = ROOT / "build/speedscope-schema.json"
+
+
+@pytest.fixture
+def export(binaries, tmp_path):
+    def write(profile, name, *options):
+        binaries.run("dump", "-i", profile.save(tmp_path / "saved.cpuprof"), "-o", tmp_path / name, *options)
+        return tmp_path / name
+
+    return write
+
+
+def pprof(file, *options):
+    result = subprocess.run(["go", "tool", "pprof", *options, file], capture_output=True, text=True, check=True)
+    return result.stdout
+
+
+def top(file, *options):
+    """Function → flat and cumulative samples."""
+    text = pprof(file, "-top", "-sample_index=samples", "-nodefraction=0", *options)
+    rows = [line.split(maxsplit=5) for line in text.split("cum%\n")[1].splitlines()]
+    return {row[5]: (int(row[0]), int(row[3])) for row in rows}
+
+
+def test_pprof_costs_and_labels(export):
+    file = export(shop(), "shop.pb.gz")
+    found = top(file)
+    assert (found["parse"], found["walk"], found["main"], found["vfs_read"]) == ((500, 500), (150, 150), (0, 900), (50, 50))
+    assert re.search(r"Type: cpu\n.*\nDuration: 10s, Total samples = 10000ms", pprof(file, "-top"))
+
+    assert top(file, "-tagfocus=unit=postgresql.service", "-tagignore=incomplete=.") == {"sort": (200, 200), "main": (0, 200)}
+    assert top(file, "-tagfocus=thread=loader")["parse"] == (100, 100)
+    assert top(file, "-tagfocus=process=app", "-tagignore=tid=^101$")["parse"] == (400, 400)
+
+    raw = pprof(file, "-raw")
+    assert "PeriodType: cpu nanoseconds\nPeriod: 10000000\n" in raw and "samples/count cpu/nanoseconds" in raw
+    assert re.search(r"Mappings\n1: \S+ /bin/app ", raw)
+
+
+def test_pprof_of_another_event_and_of_nothing(export):
+    raw = pprof(export(Synthetic().add(3, ["main"], event="malloc"), "a.pprof"), "-raw")
+    assert "samples/count malloc/bytes" in raw and re.search(r" 3 +12288: ", raw)
+    assert "Comment: no sample matches" in pprof(export(shop(), "b.pprof", "--pid", "9"), "-raw")
+
+
+def test_pprof_of_a_real_program(daemon, programs, tmp_path):
+    program, file = programs("spin.c", "-g", "-Wl,--build-id=0x0123456789abcdef"), tmp_path / "spin"
+    pid = run_to_end([program, 0.3])
+    file.write_bytes(daemon.run("dump", "--pprof", "--pid", pid, text=False).stdout)
+
+    expected = {row["symbol"]: (row["self"], row["total"]) for row in daemon.dump("--pid", pid)["symbols"]}
+    found = top(file)
+    assert (found["spin_inner"], found["main"]) == (expected["spin_inner"], expected["main"])
+    raw = pprof(file, "-raw")
+    assert re.search(rf"Mappings\n1: \S+ {program} 0123456789abcdef \[FN\]\[FL\]\[LN\]", raw)
+    line = (ROOT / "tests/programs/spin.c").read_text().splitlines().index("        spin_inner(seconds);") + 1
+    assert re.search(rf"spin_outer \S*spin.c:{line} ", raw)
+
+
+def speedscope(file):
+    if not SPEEDSCOPE_SCHEMA.exists():
+        pytest.skip("./dev test fetches speedscope's schema")
+    found = json.loads(file.read_text())
+    jsonschema.validate(found, json.loads(SPEEDSCOPE_SCHEMA.read_text()))
+    (profile,) = found["profiles"]
+    assert sum(profile["weights"]) == profile["endValue"]
+    stacks = [";".join(found["shared"]["frames"][i]["name"] for i in stack) for stack in profile["samples"]]
+    return profile["unit"], dict(zip(stacks, profile["weights"], strict=True))
+
+
+def test_speedscope(export):
+    assert speedscope(export(shop(), "shop.speedscope.json")) == ("nanoseconds", {
+        "app;main;serve;parse": 4e9, "app;main;load;parse": 1e9, "app;main;walk;walk;walk": 1.5e9,
+        "app;main;serve;read;do_syscall_64;vfs_read": 0.5e9, "postgres;main;sort": 2e9,
+        "postgres;[incomplete];postgres+0x7a0": 1e9})
+    odd = Synthetic().add(1, [b'"\xff\n'], event="malloc").add(2, event="malloc")
+    assert speedscope(export(odd, "odd", "--speedscope")) == ("bytes", {'app;"\ufffd\n': 4096, "app;[unknown]": 8192})
+    assert speedscope(export(Synthetic(), "empty.speedscope")) == ("nanoseconds", {})
+
+
+def test_the_extension_picks_the_format_unless_an_option_does(export):
+    assert export(shop(), "a.HTML").read_text().startswith("<!DOCTYPE html>")
+    assert b"parse" in gzip.decompress(export(shop(), "a.pprof").read_bytes())
+    assert "stacks" in json.loads(export(shop(), "a.html", "--json").read_text())
