@@ -22,8 +22,10 @@ static inline void present_profile(Profile *profile) {
         Dump dump = { profile, profile_end(profile, ROW_EVENT) > 1, &(Source){}, &warnings };
         Error error;
 
+        /* The HTML page loads the whole dictionary, which would take nearly all of the time. */
         for (const Format *format = formats; format->name; format++)
-                format->write(&dump, file, &error);
+                if (format->write != format_write_html)
+                        format->write(&dump, file, &error);
         present_report(profile, (Layout){ .graph = true }, &warnings, file);
         present_report(profile, (Layout){ .graph = true, .children = CHILDREN_FIRST, .every_ns = 1 }, &warnings, file);
         present_report(profile, (Layout){ .callers = "*a*", .callees = "*a*" }, &warnings, file);
