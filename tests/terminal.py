@@ -98,6 +98,12 @@ class Terminal:
                 if line and 7 in line[0][2] and 7 in line[-1][2]]
         return rows[-1] if rows else ""
 
+    def wait_for(self, condition, what):
+        try:
+            return wait_until(condition, what)
+        except AssertionError as failure:
+            raise AssertionError(f"{failure}:\n{self.text()}{self.log.read_text()}") from None
+
     def wait(self, *patterns, absent=None):
         """Returns the screen once it matches all the regular expressions, and not `absent`."""
         def matching():
@@ -105,10 +111,7 @@ class Terminal:
             found = all(re.search(pattern, screen, re.M) for pattern in patterns)
             return found and not (absent and re.search(absent, screen, re.M)) and screen
 
-        try:
-            return wait_until(matching, f"{patterns} without {absent}")
-        except AssertionError as failure:
-            raise AssertionError(f"{failure}:\n{self.text()}{self.log.read_text()}") from None
+        return self.wait_for(matching, f"{patterns} without {absent}")
 
     def quit(self):
         """The program must end well, with nothing from a sanitizer."""

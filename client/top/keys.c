@@ -55,11 +55,9 @@ static void narrow_to(Viewer *viewer, int filter) {
         if (!viewer_subject(viewer, &subject))
                 return;
 
-        const Thread *thread = profile_thread(rows, subject.thread);
-        viewer_narrow(viewer,
-                      filter == FILTER_TID
-                              ? &(Target){ FILTER_TID, thread->tid, profile_string(rows, thread->comm) }
-                              : &(Target){ FILTER_DSO, 0, catalog_module_name(&viewer->catalog, subject.symbol) });
+        Target module = { FILTER_DSO, .name = catalog_module_name(&viewer->catalog, subject.symbol) };
+        Target thread = target_of_thread(rows, subject.thread);
+        viewer_narrow(viewer, filter == FILTER_TID ? &thread : &module);
 }
 
 static void go_back(Viewer *viewer, int unused) {

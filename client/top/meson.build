@@ -5,6 +5,7 @@ client_sources += files(
   'feed.c',
   'focus.c',
   'header.c',
+  'input.c',
   'keys.c',
   'lazy-tree.c',
   'line.c',

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 
+#include "client/top/input.h"
 #include "client/top/keys.h"
 #include "client/top/palette.h"
 #include "client/top/screen.h"
@@ -14,12 +15,11 @@
 #undef lines
 #undef columns
 
-#define ESCAPE_DELAY_MSEC 25
 #define WHEEL_ROWS 3
 
 typedef struct Terminal {
         Viewer *viewer;
-        FILE *input;
+        FILE *keyboard;
         SCREEN *screen;
         int signal_fd;
         sigset_t earlier_mask;
@@ -27,32 +27,16 @@ typedef struct Terminal {
         Canvas canvas;
 } Terminal;
 
-static const struct {
-        int curses, code;
-} special_keys[] = {
-        { KEY_UP, CODE_UP },
-        { KEY_DOWN, CODE_DOWN },
-        { KEY_LEFT, CODE_LEFT },
-        { KEY_RIGHT, CODE_RIGHT },
-        { KEY_PPAGE, CODE_PAGE_UP },
-        { KEY_NPAGE, CODE_PAGE_DOWN },
-        { KEY_HOME, CODE_HOME },
-        { KEY_END, CODE_END },
-        { KEY_ENTER, CODE_ENTER },
-        { KEY_BTAB, CODE_BACK_TAB },
-        { KEY_BACKSPACE, CODE_BACKSPACE },
-};
-
 /* The keys come from the controlling terminal if stdin is something else, such as the profile. */
-static FILE *input_open(void) {
+static FILE *keyboard_open(void) {
         return isatty(STDIN_FILENO) ? fdopen(dup(STDIN_FILENO), "re") : fopen("/dev/tty", "re");
 }
 
 bool terminal_is_usable(void) {
-        _cleanup_fclose_ FILE *input = isatty(STDOUT_FILENO) ? input_open() : NULL;
+        _cleanup_fclose_ FILE *keyboard = isatty(STDOUT_FILENO) ? keyboard_open() : NULL;
         const char *name = getenv("TERM");
 
-        return input && name && *name && strcmp(name, "dumb") != 0;
+        return keyboard && name && *name && strcmp(name, "dumb") != 0;
 }
 
 static void restore_and_crash(int number) {
@@ -84,25 +68,19 @@ static int terminal_open(Terminal *terminal, Error *error) {
         int found;
 
         terminal_take_signals(terminal);
-        terminal->input = input_open();
-        if (!terminal->input || terminal->signal_fd < 0)
+        terminal->keyboard = keyboard_open();
+        if (!terminal->keyboard || terminal->signal_fd < 0)
                 return error_set(error, errno, "terminal", "cannot open the terminal: %m; --once needs none");
 
         /* Over ssh it is common that the machine does not know the terminal, and nearly all of them act as an xterm. */
         bool is_known = setupterm(NULL, STDOUT_FILENO, &found) == OK && del_curterm(cur_term) == OK;
-        terminal->screen = newterm(is_known ? NULL : "xterm", stdout, terminal->input);
+        terminal->screen = newterm(is_known ? NULL : "xterm", stdout, terminal->keyboard);
         if (!terminal->screen)
                 return error_set(error, ENOENT, "terminal",
                                  "TERM=%s is not known here; install ncurses-base, or use --once", getenv("TERM"));
 
-        cbreak();
-        noecho();
+        input_start();
         curs_set(0);
-        keypad(stdscr, true);
-        nodelay(stdscr, true);
-        set_escdelay(ESCAPE_DELAY_MSEC);
-        mouseinterval(0);
-        mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
         palette_init(&terminal->palette);
         return 0;
 }
@@ -112,7 +90,7 @@ static void terminal_deinit(Terminal *terminal) {
                 endwin();
                 delscreen(terminal->screen);
         }
-        fclosep(&terminal->input);
+        fclosep(&terminal->keyboard);
         closep(&terminal->signal_fd);
         canvas_deinit(&terminal->canvas);
         sigprocmask(SIG_SETMASK, &terminal->earlier_mask, NULL);
@@ -139,31 +117,14 @@ static void terminal_draw(Terminal *terminal) {
         refresh();
 }
 
-static void terminal_take_mouse(Terminal *terminal) {
-        MEVENT event;
-
-        if (getmouse(&event) != OK)
-                return;
-        if (event.bstate & BUTTON1_PRESSED)
-                keys_click(terminal->viewer, &terminal->canvas, event.x, event.y);
-        else if (event.bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED))
-                for (int i = 0; i < WHEEL_ROWS; i++)
-                        keys_press(terminal->viewer, event.bstate & BUTTON4_PRESSED ? CODE_UP : CODE_DOWN);
-}
-
-static void terminal_take_key(Terminal *terminal, wint_t key, bool is_special) {
-        if (!is_special && key == '\f')
+static void terminal_take_input(Terminal *terminal, const Input *input) {
+        if (input->kind == INPUT_CLICK)
+                keys_click(terminal->viewer, &terminal->canvas, input->x, input->y);
+        else if (input->kind == INPUT_KEY && input->code == '\f')
                 clearok(curscr, true);
-        else if (!is_special)
-                keys_press(terminal->viewer, key == '\b' ? CODE_BACKSPACE : key == '\r' ? CODE_ENTER : (int) key);
-        else if (key == KEY_MOUSE)
-                terminal_take_mouse(terminal);
-        else if (key > KEY_F0 && key <= KEY_F(12))
-                keys_press(terminal->viewer, CODE_F0 + (int) (key - KEY_F0));
-        else
-                for (size_t i = 0; i < ELEMENTSOF(special_keys); i++)
-                        if ((wint_t) special_keys[i].curses == key)
-                                keys_press(terminal->viewer, special_keys[i].code);
+        else if (input->kind != INPUT_NONE)
+                for (int i = 0; i < (input->kind == INPUT_WHEEL ? WHEEL_ROWS : 1); i++)
+                        keys_press(terminal->viewer, input->code);
 }
 
 /* Returns the signal that ends the viewer, or 0. */
@@ -187,11 +148,10 @@ int terminal_run(Viewer *viewer, Error *error) {
 
         for (bool changed = true; r == 0 && !viewer->is_done;) {
                 struct pollfd watched[] = {
-                        { fileno(terminal.input), POLLIN },
+                        { fileno(terminal.keyboard), POLLIN },
                         { terminal.signal_fd, POLLIN },
                         { feed_fd(&viewer->feed), POLLIN },
                 };
-                wint_t key;
 
                 if (changed)
                         terminal_compose(&terminal);
@@ -202,8 +162,8 @@ int terminal_run(Viewer *viewer, Error *error) {
 
                 /* Keys come first, as they were aimed at what is on the screen. Each needs the page that the one before
                  * has left. */
-                for (int kind; !viewer->is_done && (kind = get_wch(&key)) != ERR;) {
-                        terminal_take_key(&terminal, key, kind == KEY_CODE_YES);
+                for (Input input; !viewer->is_done && input_read(&input);) {
+                        terminal_take_input(&terminal, &input);
                         terminal_compose(&terminal);
                 }
                 r = watched[1].revents ? terminal_take_signal(&terminal) : 0;

@@ -43,6 +43,21 @@ int view_find_column(const View *view, const char *title) {
         return -1;
 }
 
+Target target_of_thread(const Profile *rows, ThreadId id) {
+        const Thread *thread = profile_thread(rows, id);
+
+        if (!thread->tid && !thread->comm)
+                return target_of_process(rows, thread->process);
+        return (Target){ thread->tid ? FILTER_TID : FILTER_COMM, thread->tid, profile_string(rows, thread->comm) };
+}
+
+Target target_of_process(const Profile *rows, ProcessId id) {
+        const Process *process = profile_process(rows, id);
+
+        return (Target){ process->pid ? FILTER_PID : FILTER_PROCESS, process->pid,
+                         profile_string(rows, process->name) };
+}
+
 bool subject_of_symbol(const Scene *scene, SymbolId symbol, Subject *ret) {
         *ret = (Subject){ .target = { FILTER_SYM, .name = catalog_name(scene->catalog, symbol) }, .symbol = symbol };
         return symbol;

@@ -66,6 +66,10 @@ const View *view_find(const char *name);
 /* The id of the sortable column with this title, in any case and with or without "%"; or -1. */
 int view_find_column(const View *view, const char *title);
 
+/* History forgets the numbers of threads, and later of processes. The name then stands in. */
+Target target_of_thread(const Profile *rows, ThreadId id);
+Target target_of_process(const Profile *rows, ProcessId id);
+
 /* For views whose rows are functions. */
 bool subject_of_symbol(const Scene *scene, SymbolId symbol, Subject *ret);
 void detail_of_symbol(const Scene *scene, SymbolId symbol, Line *line);

@@ -1,5 +1,5 @@
 /* The state of `cpuprof top`, and all that can be done to it. Keys call these functions, and screen.c draws the result.
- * Only terminal.c knows of curses. */
+ * Only terminal.c, input.c and palette.c know of curses. */
 #pragma once
 
 #include "client/top/feed.h"

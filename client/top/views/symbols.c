@@ -269,7 +269,7 @@ static void symbols_detail(void *state, const Scene *scene, const Row *row, Line
 static bool symbols_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
         if (key_is_symbol(row->key))
                 return subject_of_symbol(scene, (SymbolId) row->key, ret);
-        *ret = (Subject){ .target = { FILTER_PID, key_process(scene, row->key)->pid, row->name } };
+        *ret = (Subject){ .target = target_of_process(scene->catalog->rows, (ProcessId) row->key) };
         return true;
 }
 

@@ -304,6 +304,13 @@ static void add_branches(Line *line, const Group *group, int depth) {
         }
 }
 
+static void add_id(Line *line, uint32_t id) {
+        if (id)
+                line_format(line, ROLE_PLAIN, "%" PRIu32, id);
+        else
+                line_add(line, ROLE_FAINT, "-");
+}
+
 static void add_bar(Line *line, int width, double kernel, double user) {
         BarPart parts[] = { { ROLE_KERNEL, BAR_KERNEL, kernel }, { ROLE_USER, BAR_USER, user } };
 
@@ -329,9 +336,9 @@ static void threads_cell(void *state, const Scene *scene, const Row *row, const 
         case BAR:
                 return add_bar(line, column->width, kernel / threads->full_percent, user / threads->full_percent);
         case PID:
-                return line_format(line, ROLE_PLAIN, "%" PRIu32, process->pid);
+                return add_id(line, process->pid);
         case TID:
-                return line_format(line, ROLE_PLAIN, "%" PRIu32, profile_thread(rows, group->thread)->tid);
+                return add_id(line, profile_thread(rows, group->thread)->tid);
         case PROCESSES:
                 return line_add_count(line, ROLE_PLAIN, group->n_processes);
         case OWNER:
@@ -351,7 +358,8 @@ static void threads_detail(void *state, const Scene *scene, const Row *row, Line
         const Profile *rows = scene->catalog->rows;
         const Process *process = profile_process(rows, ((Threads *) state)->groups.items[row->item].process);
 
-        line_format(line, ROLE_LABEL, "PID %" PRIu32 " ", process->pid);
+        if (process->pid)
+                line_format(line, ROLE_LABEL, "PID %" PRIu32 " ", process->pid);
         if (process->unit)
                 line_format(line, ROLE_LABEL, "in %s ", profile_string(rows, process->unit));
         threads_cell(state, scene, row, &columns[COMMAND], line);
@@ -362,12 +370,12 @@ static bool threads_subject(void *state, const Scene *scene, const Row *row, Sub
         const Group *group = &((Threads *) state)->groups.items[row->item];
         const Process *process = profile_process(rows, group->process);
         Target targets[GROUP_MAX] = {
-                [GROUP_THREAD] = { FILTER_TID, profile_thread(rows, group->thread)->tid, row->name },
-                [GROUP_PROCESS] = { FILTER_PID, process->pid, row->name },
+                [GROUP_THREAD] = target_of_thread(rows, group->thread),
+                [GROUP_PROCESS] = target_of_process(rows, group->process),
                 [GROUP_PROGRAM] = { FILTER_PROCESS, 0, row->name },
                 [GROUP_USER] = { FILTER_UID, process->uid, row->name },
                 [GROUP_UNIT] = { FILTER_UNIT, 0, profile_string(rows, process->unit) },
-                [GROUP_TREE] = { FILTER_TREE, process->pid, row->name },
+                [GROUP_TREE] = { process->pid ? FILTER_TREE : FILTER_PROCESS, process->pid, row->name },
         };
 
         *ret = (Subject){ .target = targets[scene->settings->grouping] };
