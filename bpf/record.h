@@ -25,7 +25,7 @@
 #define RECORD_CHAIN_MAX 256
 #define RECORD_STACK_MAX_BYTES (384 * 1024)
 #define RECORD_UNBOUNDED_STACK_BYTES (64 * 1024)
-#define RECORD_INTERPRETER_MAX_BYTES (16 * 1024)
+#define RECORD_INTERPRETER_MAX_BYTES (128 * 1024)
 #define RECORD_CMDLINE_MAX_BYTES 4096
 #define RECORD_CGROUP_DEPTH_MAX 16
 #define RECORD_CGROUP_NAME_MAX_BYTES 256
@@ -93,6 +93,42 @@ struct record_user_stack {
         __u32 interpreter_bytes;
 };
 
+#define PYTHON_MINOR_MIN 8
+#define PYTHON_MINOR_MAX 14
+#define PYTHON_FRAMES_MAX 2048
+
+enum python_outcome {
+        PYTHON_COMPLETE,
+        PYTHON_TRUNCATED,
+        PYTHON_UNREADABLE,
+};
+
+/* The interpreter's bytes start with this. Frames follow, innermost first. */
+struct record_python {
+        __u32 minor; /* the version that they were read as */
+        __u32 outcome;
+};
+
+enum python_frame_flag {
+        PYTHON_FRAME_ENTRY = 1 << 0,  /* C code called it */
+        PYTHON_FRAME_HIDDEN = 1 << 1, /* the interpreter's own, with no function */
+};
+
+/* Followed by the texts that no earlier frame has. Positions count words from the record_python; 0 is none. */
+struct python_frame {
+        __u64 c_stack;     /* for an entry: an address in the interpreter's native frame, or 0 before Python 3.10 */
+        __s32 instruction; /* in bytes; negative before the first */
+        __u32 first_line;
+        __u16 name, file, lines;
+        __u16 flags : 2, n_words : 14; /* its texts included */
+};
+
+/* The contents of a `str` or a `bytes` follow, padded to a word. */
+struct python_text {
+        __u32 size_bytes;
+        __u32 width; /* of a character */
+};
+
 /* Followed by `user_bytes` that start with a record_user_stack, or none; then `n_kernel` addresses, innermost first. */
 struct record_sample {
         struct record_header header;
@@ -135,6 +171,8 @@ struct process_hint {
          * keeps the goroutine that it works for. */
         __s32 go_g_offset;
         __u32 go_curg_offset;
+        __u32 python_minor; /* if the program's name does not tell */
+        __u32 unused;
 };
 
 /* Fixed when the programs are loaded. */
