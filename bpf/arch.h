@@ -5,6 +5,13 @@
 #include "bpf/kernel.h"
 #include "bpf/record.h"
 
+/* Why a thread is in the kernel. */
+struct system_call {
+        __u64 arguments[4];
+        bool is_call; /* else it is an interrupt or a fault */
+        bool is_futex;
+};
+
 #if defined(__TARGET_ARCH_x86)
 
 /* Below the stack pointer: an epilogue's rules still point at what it has popped. */
@@ -41,6 +48,22 @@ static __always_inline __u64 thread_pointer(struct task_struct *task) {
         return self == pointer ? pointer : 0;
 }
 
+__attribute__((unused)) static __noinline void system_call_read(struct task_struct *task, struct system_call *call) {
+        const __u64 futex = 202, futex_32_bit = 240, futex_time64_32_bit = 422;
+        bpf_user_pt_regs_t regs;
+
+        bpf_probe_read_kernel(&regs, sizeof(regs), (void *) bpf_task_pt_regs(task));
+        if (REGS_ARE_32_BIT(&regs))
+                *call = (struct system_call){
+                        { (__u32) regs.rbx, (__u32) regs.rcx, (__u32) regs.rdx, (__u32) regs.rsi },
+                        .is_futex = regs.orig_rax == futex_32_bit || regs.orig_rax == futex_time64_32_bit
+                };
+        else
+                *call = (struct system_call){ { regs.rdi, regs.rsi, regs.rdx, regs.r10 },
+                                              .is_futex = regs.orig_rax == futex };
+        call->is_call = (int) regs.orig_rax >= 0;
+}
+
 #elif defined(__TARGET_ARCH_arm64)
 
 #define RED_ZONE_BYTES 0
@@ -64,6 +87,15 @@ static __always_inline __u64 thread_register(struct task_struct *task) {
 
 static __always_inline __u64 thread_pointer(struct task_struct *task) {
         return thread_register(task);
+}
+
+__attribute__((unused)) static __noinline void system_call_read(struct task_struct *task, struct system_call *call) {
+        const struct pt_regs___arm64 *regs = (void *) bpf_task_pt_regs(task);
+        const int futex = 98, number = BPF_CORE_READ(regs, syscallno);
+
+        bpf_probe_read_kernel(call->arguments, sizeof(call->arguments), regs);
+        call->is_call = number >= 0;
+        call->is_futex = number == futex;
 }
 
 #endif

@@ -10,9 +10,13 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
+#define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
 #define TASK_NOLOAD 0x400
 #define DUMPABLE_MASK 3
 #define DUMPABLE_BY_USER 1
@@ -30,7 +34,16 @@ typedef struct {
         int counter;
 } atomic_t;
 
+typedef struct {
+        unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+        sigset_t signal;
+};
+
 struct signal_struct {
+        struct sigpending shared_pending;
         atomic_t live;
 };
 
@@ -59,8 +72,11 @@ struct file {
         struct inode *f_inode;
 };
 
+struct rw_semaphore {};
+
 struct mm_struct {
-        unsigned long start_code, start_stack, arg_start, arg_end;
+        struct rw_semaphore mmap_lock;
+        unsigned long start_code, end_code, start_stack, arg_start, arg_end;
         struct file *exe_file;
         unsigned long flags;
 };
@@ -139,16 +155,24 @@ struct task_struct {
         struct mm_struct *mm;
         struct task_exec_state *exec_state;
         int pid, tgid;
-        struct task_struct *group_leader;
+        int on_cpu;
+        unsigned long nvcsw, nivcsw;
+        struct task_struct *group_leader, *real_parent;
         struct pid *thread_pid;
         __u64 start_boottime;
         const struct cred *real_cred;
         char comm[16];
         struct signal_struct *signal;
+        struct sigpending pending;
+        sigset_t blocked;
         unsigned long sas_ss_sp, sas_ss_size;
         __u64 self_exec_id;
         struct css_set *cgroups;
         struct thread_struct thread;
+};
+
+struct pt_regs___arm64 {
+        int syscallno;
 };
 
 struct bpf_iter__task {

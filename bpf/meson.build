@@ -1,6 +1,7 @@
 # Each NAME.bpf.c becomes bpf/NAME.skel.h, which holds the compiled programs.
 bpf_objects = [
   'sampler',
+  'waits',
 ]
 
 libbpf = dependency('libbpf', version: '>= 1.0')

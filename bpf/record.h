@@ -41,12 +41,21 @@ enum record_type {
         RECORD_EXEC,
         RECORD_EXIT,
         RECORD_CGROUP,
+        RECORD_WAIT, /* this and those after it are notes */
+        RECORD_RELEASE,
 };
 
 struct record_header {
         __u32 type;
         __u32 cpu;
         __u64 time_ns;
+};
+
+/* The start of a record that only its stream understands. */
+struct record_note {
+        struct record_header header;
+        __u32 stream;
+        __u32 unused;
 };
 
 enum task_flag {
