@@ -49,6 +49,15 @@ static size_t stem_length(const char *name) {
         return n ?: strlen(name);
 }
 
+/* "app" for "app-1.2", and "libz.so" for "libz.so.1.3". */
+static uint32_t intern_unversioned(Pool *strings, const char *name) {
+        size_t n = strlen(name);
+
+        while (n > 1 && strchr("0123456789.-_", name[n - 1]))
+                n--;
+        return pool_add(strings, name, n);
+}
+
 MatchKey *match_symbols(const Profile *profile, const Profile *other, Pool *strings) {
         MatchKey *keys = memory_new(MatchKey, profile_end(profile, ROW_SYMBOL));
         Builds others = builds_collect(other, strings);
@@ -62,12 +71,15 @@ MatchKey *match_symbols(const Profile *profile, const Profile *other, Pool *stri
 
                 /* An offset means nothing in another build, nor an address in another process. */
                 if (symbol->unnamed && (kind == MODULE_JIT || !table_get(&others.builds, &build)))
-                        name = "[unnamed]";
-                keys[id] = (MatchKey){
-                        .name = pool_add(strings, name, kind <= MODULE_KERNEL ? stem_length(name) : strlen(name)),
-                        .module = table_get(&others.names, &build.name) ? build.name : 0,
-                        .kind = kind,
-                };
+                        keys[id] = (MatchKey){ intern(strings, "[unnamed]"),
+                                               intern_unversioned(strings, pool_get(strings, build.name)), kind };
+                else
+                        keys[id] = (MatchKey){
+                                .name = pool_add(strings, name,
+                                                 kind <= MODULE_KERNEL ? stem_length(name) : strlen(name)),
+                                .module = table_get(&others.names, &build.name) ? build.name : 0,
+                                .kind = kind,
+                        };
         }
         table_deinit(&others.names);
         table_deinit(&others.builds);

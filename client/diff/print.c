@@ -210,12 +210,11 @@ void diff_print_html(const DiffReport *report, FILE *file) {
         _cleanup_(outline_deinit) Outline outline = outline_of_diff(diff, before->profile, after->profile);
         _cleanup_free_ char *title = string_format("From %s to %s", before->text, after->text);
         _cleanup_free_ char *about_before = describe_side(report, BEFORE), *about_after = describe_side(report, AFTER);
+        Flame flame = { title, diff->unit, &outline, .significant = diff->total.significant };
 
-        flame_write(&(Flame){ .title = title,
-                              .unit = diff->unit,
-                              .outline = &outline,
-                              .sides = { { about_before, &before->warnings, diff->sides[BEFORE].scale },
-                                         { about_after, &after->warnings, diff->sides[AFTER].scale } },
-                              .significant = diff->total.significant },
-                    file);
+        for (Side side = 0; side < SIDES; side++)
+                flame.sides[side] =
+                        (FlameSide){ side == BEFORE ? about_before : about_after, &report->operands[side].warnings,
+                                     diff->sides[side].scale, diff->sides[side].samples };
+        flame_write(&flame, file);
 }

@@ -107,6 +107,10 @@ static void write_data(JsonWriter *json, const Flame *flame) {
         for (Side side = 0; side < SIDES; side++)
                 json_double(json, flame->sides[side].scale > 0 ? 1 / flame->sides[side].scale : 1);
         json_end_array(json);
+        json_begin_array(json_key(json, "samples"));
+        for (Side side = 0; side < SIDES; side++)
+                json_uint(json, flame->sides[side].samples);
+        json_end_array(json);
         json_boolean(json_key(json, "compares"), flame->sides[BEFORE].about);
         json_boolean(json_key(json, "significant"), flame->significant);
         write_functions(json, flame->outline);
@@ -157,7 +161,8 @@ int format_write_html(const Dump *dump, FILE *file, Error *error) {
         _cleanup_free_ char *about = source_describe(dump->source, profile, dump->event);
         Flame flame = { title, scale.is_time ? "seconds" : scale.unit, &outline };
 
-        flame.sides[AFTER] = (FlameSide){ about, dump->warnings, scale.is_time ? ns_to_seconds(1) : 1 };
+        flame.sides[AFTER] =
+                (FlameSide){ about, dump->warnings, scale.is_time ? ns_to_seconds(1) : 1, scale.busy.samples };
         flame_write(&flame, file);
         return 0;
 }

@@ -2,6 +2,7 @@
  *
  *   title, about, warnings   text for the top of the page
  *   unit, divisors           a stack's two values, over the two divisors, are in this unit
+ *   samples                  how many each side has
  *   compares, significant    whether it is a diff, and whether its total has changed
  *   functions                name, module, kind, description; in a diff, self_significant and total_significant
  *   stacks                   [before, after, how many functions it shares with the stack above it, the others...] */
@@ -14,6 +15,7 @@ typedef struct FlameSide {
         const char *about; /* NULL if there is no such side */
         const Warnings *warnings;
         double scale;
+        uint64_t samples;
 } FlameSide;
 
 typedef struct Flame {

@@ -5,6 +5,7 @@
 const ROW_HEIGHT = 19;
 const BOX_MIN_WIDTH = 0.6;
 const TABLE_PAGE_ROWS = 100;
+const WARNINGS_SHOWN_MAX = 3;
 const BEFORE = 0, AFTER = 1;
 
 // Hue and saturation.
@@ -135,9 +136,13 @@ function describeCost(values) {
 
 // The graph
 
+// The function must have changed, and this one path to it by more than two standard deviations.
 function isSignificant(node) {
-  if (node.id < 0 || functions[node.id].kind === "process") return profile.significant;
-  return functions[node.id].self_significant || functions[node.id].total_significant;
+  const entry = functions[node.id];
+  if (!entry || entry.kind === "process") return profile.significant;
+
+  const variance = node.values.reduce((sum, value, side) => sum + (value * totals[side]) / (profile.samples[side] || 1), 0);
+  return (entry.self_significant || entry.total_significant) && deltaOf(node.values) ** 2 > 4 * variance;
 }
 
 function changeColour(change) {
@@ -217,11 +222,7 @@ function draw() {
 function zoom(node) {
   view.focus = node.values[view.side] > 0 ? node : view.root;
   byId("reset").disabled = view.focus === view.root;
-
-  // A scroll bar that comes or goes changes the width.
-  const width = byId("graph").clientWidth;
   layOut();
-  if (byId("graph").clientWidth !== width) layOut();
   draw();
 }
 
@@ -365,6 +366,9 @@ function fillHeader() {
 
   document.title = byId("title").textContent = profile.title;
   byId("about").append(...profile.about.map((line) => element("div", line)));
+  byId("caveats").hidden = profile.warnings.length === 0;
+  byId("caveats").open = profile.warnings.length <= WARNINGS_SHOWN_MAX;
+  byId("caveats").firstElementChild.textContent = `Warnings (${profile.warnings.length})`;
   byId("warnings").append(...profile.warnings.map((line) => element("li", line)));
   for (const [name, colour] of legend) {
     const swatch = element("i");

@@ -73,6 +73,8 @@ def test_functions_match_across_builds(diff, files):
     after = profile_of({"parse.constprop.3": 300, "app-2+0x90": 200, "libc.so.6!read": 100}, process="app-2", pid=7)
     assert {row["symbol"]: row["delta"] for row in diff(*files(before, after))["symbols"]} == {
         "parse": 0, "[unnamed]": 0, "read": 0, "main": 0}
+    found = diff(*files({"gzip!gzip+0x10": 300}, {"xz!xz+0x10": 300}))
+    assert {row["module"]: row["delta"] for row in found["symbols"][:2]} == {"gzip": -0.3, "xz": 0.3}
 
 
 def test_chance_is_not_reported_and_ten_percent_is(diff, files):
