@@ -145,7 +145,7 @@ def test_the_cursor_stays_on_its_thread(top, programs, spawn):
     spin = programs("spin.c", name="overtaken")
     run_to_end([spin, 0.1, "alpha"])
     screen = top("--process", "overtaken", "--comm", "alpha", "--comm", "omega")
-    screen.wait("alpha")
+    screen.wait("root +alpha")
     screen.press("Down")
     spawn([spin, 0.4, "omega"])
     screen.wait(r"omega .*\n.*alpha")

@@ -86,7 +86,7 @@ static void changes_list(void *state, const Scene *scene, Page *page) {
                 row.sort_text = page->sort == NAME ? function->name : page->sort == MODULE ? function->module : NULL;
                 row.sort_value = page->sort == WAS   ? function->self.before
                                  : page->sort == NOW ? function->self.after
-                                                     : fabs(change_delta(&function->self));
+                                                     : fabs(change_delta(&function->self)) + function->self.after / 1e6;
                 if (pattern_matches(&scene->settings->filter, function->name))
                         page_add_row(page, &row);
         }

@@ -3,6 +3,9 @@
 
 #define ROWS_WISHED 20
 #define DETAIL_LINES 2
+#define BAR_MIN_HEIGHT 22
+/* On a narrower page the sentence goes below the name. */
+#define SIDE_BY_SIDE_MIN_WIDTH 73
 
 enum {
         CPU,
@@ -17,7 +20,7 @@ static const PageColumn columns[] = {
         { SHARE, "Share", 5, .optional = 3, .numeric = true },
         { CATEGORY, "Category", 10, .optional = 2, .sortable = true },
         { NAME, "Function", 22, .grow = 1, .max_width = 34, .sortable = true },
-        { DESCRIPTION, "What it does", 36, .grow = 5, .optional = 1 },
+        { DESCRIPTION, "What it does", 44, .grow = 5 },
         {},
 };
 
@@ -30,6 +33,7 @@ typedef struct Function {
 
 typedef struct Kernel {
         Table functions; /* SymbolId → Function */
+        bool is_narrow;
 } Kernel;
 
 static void kernel_clear(void *state) {
@@ -75,7 +79,7 @@ static bool kernel_matches(void *state, const Scene *scene, const Row *row, cons
 static void add_legend(const Scene *scene, const uint64_t *samples, Page *page) {
         _cleanup_(page_deinit) Page categories = { .wanted = PAGE_ALL_ROWS };
         _cleanup_(array_cleanup) ARRAY(BarPart) parts = {};
-        size_t max_lines = page->is_text ? SIZE_MAX : (size_t) MAX(page->height / 6, 1);
+        size_t max_lines = page->is_text ? SIZE_MAX : (size_t) MAX(page->height / 5, 1);
         Line *line;
 
         for (Category category = 0; category < CATEGORY_MAX; category++)
@@ -88,7 +92,7 @@ static void add_legend(const Scene *scene, const uint64_t *samples, Page *page) 
         ARRAY_FOREACH(row, &categories.rows)
                 array_push(&parts, (BarPart){ category_style(row->key), parts.n % 2 ? BAR_KERNEL : BAR_USER,
                                               (double) row->samples / (double) scene->kernel });
-        if (max_lines > 1) {
+        if (page->height >= BAR_MIN_HEIGHT) {
                 line = lines_add(&page->panel);
                 line_add(line, ROLE_LABEL, "Kernel CPU% ");
                 line_format(line, ROLE_STRONG, "%.1f ", scene_cpu_percent(scene, scene->kernel));
@@ -123,13 +127,14 @@ static void kernel_list(void *state, const Scene *scene, Page *page) {
                 if (function->samples && kernel_matches(state, scene, &row, &scene->settings->filter))
                         page_add_row(page, &row);
         }
-        for (int id = CPU; id <= DESCRIPTION; id++)
+        kernel->is_narrow = page->width < SIDE_BY_SIDE_MIN_WIDTH && !page->is_text;
+        for (int id = CPU; id <= (kernel->is_narrow ? NAME : DESCRIPTION); id++)
                 page_add_column(page, &columns[id]);
         add_legend(scene, samples, page);
 
         /* Neither a second line for each sentence nor the details may keep the wished number of rows from fitting. */
         int room = page->height - (int) page->panel.n - 1;
-        page->row_lines = room - DETAIL_LINES > 2 * MIN(ROWS_WISHED, (int) page->n_added) ? 2 : 1;
+        page->row_lines = kernel->is_narrow || room - DETAIL_LINES > 2 * MIN(ROWS_WISHED, (int) page->n_added) ? 2 : 1;
         page->detail_lines = room >= ROWS_WISHED && room <= ROWS_WISHED + DETAIL_LINES ? 0 : DETAIL_LINES;
         page->noun = "kernel functions";
         page->empty = scene_busy(scene) ? "None of these samples was taken in the kernel." : NULL;
@@ -157,7 +162,11 @@ static void kernel_cell(void *state, const Scene *scene, const Row *row, const P
                 return line_add(line, category_style(function->category), category_name(function->category));
         case NAME:
                 line_add(line, category_style(function->category), row->name);
-                return line_cut(line, column->width);
+                line_cut(line, column->width);
+                if (!((Kernel *) state)->is_narrow)
+                        return;
+                line_break(line);
+                return add_description(scene, (SymbolId) row->key, function, line);
         default:
                 return add_description(scene, (SymbolId) row->key, function, line);
         }

@@ -4,6 +4,7 @@
 
 #include "client/top/cpu-bars.h"
 #include "client/top/view.h"
+#include "proto/base/memory.h"
 
 enum {
         CPU,
@@ -218,10 +219,25 @@ static void tree_add_children(Threads *threads, const Rows *children, uint32_t p
         }
 }
 
+/* The ancestors that a whole selection has in common would only repeat its total, so all but the last are left out. */
+static uint32_t tree_top(const Scene *scene, const Rows *children) {
+        uint32_t top = 0;
+
+        while ((scene->settings->is_partial || scene->settings->focus.n > 0) && children[top].n == 1) {
+                const Row *only = children[top].items;
+                const Rows *below = &children[only->item];
+
+                if (below->n != 1 || below->items->samples != only->samples)
+                        break;
+                top = only->item;
+        }
+        return top;
+}
+
 /* A process shows the time of all its descendants too, and stays if the filter takes one of them. */
 static void tree_list(Threads *threads, const Scene *scene, Page *page) {
         _cleanup_(page_deinit) Page sorted = { .reversed = page->reversed, .wanted = PAGE_ALL_ROWS };
-        _cleanup_(array_cleanup) ARRAY(Rows) children = {};
+        _cleanup_free_ Rows *children = memory_new(Rows, threads->groups.n);
 
         for (uint32_t i = (uint32_t) threads->groups.n - 1; i > 0; i--) {
                 Group *group = &threads->groups.items[i], *parent = &threads->groups.items[group->parent];
@@ -235,15 +251,12 @@ static void tree_list(Threads *threads, const Scene *scene, Page *page) {
         }
         page_finish(&sorted);
 
-        while (children.n < threads->groups.n)
-                array_push(&children, (Rows){});
         ARRAY_FOREACH(row, &sorted.rows)
-                array_push(&children.items[threads->groups.items[row->item].parent], *row);
+                array_push(&children[threads->groups.items[row->item].parent], *row);
         page->shape = PAGE_AS_ADDED;
-        if (children.n > 0)
-                tree_add_children(threads, children.items, 0, 0, page);
-        ARRAY_FOREACH(rows, &children)
-                array_deinit(rows);
+        tree_add_children(threads, children, tree_top(scene, children), 0, page);
+        for (size_t i = 0; i < threads->groups.n; i++)
+                array_deinit(&children[i]);
 }
 
 static void add_columns(const Threads *threads, const Scene *scene, Page *page) {
@@ -258,7 +271,8 @@ static void add_columns(const Threads *threads, const Scene *scene, Page *page) 
 
                 PageColumn *column = page_add_column(page, &columns[id]);
                 if (id == BAR)
-                        snprintf(column->title, sizeof(column->title), "of %.0f%%", threads->full_percent);
+                        snprintf(column->title, sizeof(column->title), " %.0f core%s", threads->full_percent / 100,
+                                 threads->full_percent > 100 ? "s" : "");
                 if (id == PID && grouping == GROUP_THREAD)
                         column->optional = 4;
                 if (id == NAME) {
