@@ -1,5 +1,5 @@
 # systemd looks in lib/ under both /usr and /usr/local, whatever libdir is.
-units = 'lib/systemd/system'
+units = get_option('unit_dir')
 
 configure_file(
   input: 'cpuprofd.service.in',
