@@ -1,16 +1,17 @@
 #include "proto/base/pool.h"
 
+#include "proto/base/macro.h"
 #include "proto/base/memory.h"
 
 struct PoolItem {
         uint32_t hash;
-        uint32_t next; /* the next item with this hash */
+        uint32_t next; /* the next item in its bucket */
         uint32_t refs;
         uint32_t size;
         char bytes[];
 };
 
-/* The allocator's header, the id's slot and the hash table's. */
+/* The allocator's header, the id's slot and its share of the buckets. */
 #define ITEM_OVERHEAD_BYTES (sizeof(PoolItem) + 56)
 
 void pool_deinit(Pool *pool) {
@@ -18,40 +19,53 @@ void pool_deinit(Pool *pool) {
                 free(*item);
         array_deinit(&pool->items);
         array_deinit(&pool->free_ids);
-        table_deinit(&pool->by_hash);
-        pool->size_bytes = 0;
+        free(pool->buckets);
+        *pool = (Pool){};
 }
 
-static uint32_t chain_find(const Pool *pool, uint32_t id, const void *bytes, size_t size) {
+static uint32_t *bucket_of(const Pool *pool, uint32_t hash) {
+        return &pool->buckets[hash & (pool->n_buckets - 1)];
+}
+
+static void grow_buckets(Pool *pool) {
+        free(pool->buckets);
+        pool->n_buckets = pool->n_buckets * 4 ?: 16;
+        pool->buckets = memory_new(uint32_t, pool->n_buckets);
+        for (uint32_t id = 1; id < pool->items.n; id++) {
+                PoolItem *item = pool->items.items[id];
+
+                if (item)
+                        item->next = TAKE(*bucket_of(pool, item->hash), id);
+        }
+}
+
+static uint32_t chain_find(const Pool *pool, uint32_t hash, const void *bytes, size_t size) {
+        uint32_t id = *bucket_of(pool, hash);
+
         for (; id; id = pool->items.items[id]->next) {
                 const PoolItem *item = pool->items.items[id];
 
-                if (item->size == size && memcmp(item->bytes, bytes, size) == 0)
+                if (item->hash == hash && item->size == size && memcmp(item->bytes, bytes, size) == 0)
                         break;
         }
         return id;
 }
 
 uint32_t pool_find(const Pool *pool, const void *bytes, size_t size) {
-        if (size == 0)
-                return 0;
-
-        uint32_t hash = (uint32_t) hash_bytes(bytes, size);
-        const uint32_t *first = table_get(&pool->by_hash, &hash);
-        return first ? chain_find(pool, *first, bytes, size) : 0;
+        return size > 0 && pool->buckets ? chain_find(pool, (uint32_t) hash_bytes(bytes, size), bytes, size) : 0;
 }
 
 uint32_t pool_add(Pool *pool, const void *bytes, size_t size) {
         if (size == 0)
                 return 0;
-        if (pool->items.n == 0) {
-                pool->by_hash = TABLE_INIT(uint32_t, uint32_t);
+        if (pool->items.n == 0)
                 array_push(&pool->items, NULL);
-        }
+        if (pool->items.n > pool->n_buckets / 2)
+                grow_buckets(pool);
 
         uint32_t hash = (uint32_t) hash_bytes(bytes, size);
-        uint32_t *first = table_put(&pool->by_hash, &hash);
-        uint32_t id = chain_find(pool, *first, bytes, size);
+        uint32_t *first = bucket_of(pool, hash);
+        uint32_t id = chain_find(pool, hash, bytes, size);
         if (id) {
                 pool_ref(pool, id);
                 return id;
@@ -85,12 +99,10 @@ void pool_unref(Pool *pool, uint32_t id) {
         if (!item || --item->refs > 0)
                 return;
 
-        uint32_t *first = table_get(&pool->by_hash, &item->hash), *link = first;
+        uint32_t *link = bucket_of(pool, item->hash);
         while (*link != id)
                 link = &pool->items.items[*link]->next;
         *link = item->next;
-        if (!*first)
-                table_remove(&pool->by_hash, &item->hash);
 
         pool->size_bytes -= item->size + ITEM_OVERHEAD_BYTES;
         pool->items.items[id] = NULL;

@@ -16,7 +16,8 @@ typedef struct PoolItem PoolItem;
 typedef struct Pool {
         ARRAY(PoolItem *) items; /* by id */
         ARRAY(uint32_t) free_ids;
-        Table by_hash;
+        uint32_t *buckets; /* the first id of each chain; chains run through the items, which hold their keys anyway */
+        size_t n_buckets;
         size_t size_bytes; /* held by the items, their overhead included */
 } Pool;
 
