@@ -12,7 +12,7 @@
 
 /* With every slice at its largest, a week is just under the default limit on size. */
 const Level slice_levels[LEVELS] = {
-        { "10s", 10 * NS_PER_SEC, HOUR_NS, 256 * KIB, 4096, 1024 },
+        { "10s", 10 * NS_PER_SEC, HOUR_NS, 192 * KIB, 4096, 1024 },
         { "1m", MINUTE_NS, 30 * HOUR_NS, 112 * KIB, 2048, 256 },
         { "10m", 10 * MINUTE_NS, 8 * DAY_NS, 160 * KIB, 3072, 256 },
         { "1h", HOUR_NS, 90 * DAY_NS, 256 * KIB, 4096, 512 },
