@@ -48,7 +48,7 @@ static int setup(void **state) {
 
         rig->dice = (Dice){ 7 };
         rig->store.kernel = (KernelNames){ look_up, rig };
-        rig->window = (Window){ &rig->store, FREQUENCY, 10 * NS_PER_SEC, SIZE_MAX, UNIX_OFFSET_NS };
+        rig->window = (Window){ &rig->store, FREQUENCY, 10 * NS_PER_SEC, SIZE_MAX, .unix_offset_ns = UNIX_OFFSET_NS };
         window_reset(&rig->window, START_NS);
         for (uint32_t i = 0; i < N_PROCESSES; i++)
                 rig->images[i] = image_new(&rig->store, &(Image){ .pid = 100 + i,
