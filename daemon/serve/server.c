@@ -7,13 +7,15 @@
 
 #define LISTEN_PAUSE_NS (100 * NS_PER_MSEC)
 
+/* Takes all who wait: the queue is shared, so one at each turn would put a newcomer behind another user's every job. */
 static int on_connection(sd_event_source *source, int listener_fd, uint32_t events, void *userdata) {
         Server *server = userdata;
-        int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = 0;
 
-        if (fd >= 0)
+        for (int n = 0; n < SOMAXCONN && (fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;
+             n++)
                 peer_accept(server, fd);
-        else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+        if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
                 /* Out of descriptors or memory: asking again at once would only spin. */
                 sd_event_source_set_enabled(source, SD_EVENT_OFF);
                 alarm_set_after(&server->listen_again, LISTEN_PAUSE_NS);
