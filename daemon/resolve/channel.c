@@ -108,7 +108,9 @@ int descriptor_send(int socket_fd, uint64_t token, int fd) {
 }
 
 int descriptor_receive(int socket_fd, uint64_t token) {
-        for (uint64_t received = 0; received < token;) {
+        uint64_t received;
+
+        while (recv(socket_fd, &received, sizeof(received), MSG_DONTWAIT | MSG_PEEK) > 0 && received <= token) {
                 _cleanup_close_ int fd = -1;
                 DescriptorControl control = { .space = {} };
                 struct iovec part = { &received, sizeof(received) };

@@ -149,7 +149,7 @@ static bool binary_is_entry_code(Binary *binary, uint64_t address) {
                !(cfi_find_function(binary_cfi(binary), address, &function) && function.address >= entry);
 }
 
-/* makecontext() and its kin make a function return to the first instruction of another. */
+/* Signals, and makecontext() and its kin, make a function return to the first instruction of another. */
 static bool binary_is_made_up_return(Binary *binary, uint64_t return_address) {
         Extent function;
 
@@ -168,9 +168,10 @@ static void binary_make_rule(Binary *binary, uint64_t address, bool exact, Rule 
         else if (go_function_find(&binary->go, address, &function) &&
                  go_function_rule(&binary->go, &function, address, rule))
                 return;
-        else if (!exact && binary_is_made_up_return(binary, address + 1))
-                *rule = (Rule){ .kind = RULE_ROOT, .is_trampoline = true };
-        else if (cfi_find_rule(binary_cfi(binary), address, rule))
+        else if (!exact && binary_is_made_up_return(binary, address + 1)) {
+                if (!cfi_find_rule(binary_cfi(binary), address + 1, rule) || !rule->is_trampoline)
+                        *rule = (Rule){ .kind = RULE_ROOT, .is_trampoline = true };
+        } else if (cfi_find_rule(binary_cfi(binary), address, rule))
                 return;
         else if (binary_is_entry_code(binary, address))
                 rule->kind = RULE_ROOT;

@@ -113,8 +113,14 @@ int image_copy(const void *bytes, size_t size, Image **ret_image) {
         return 0;
 }
 
-static size_t section_headers_page(const Image *image) {
-        return MIN(image->header.e_shoff, image->size) & ~((size_t) getpagesize() - 1);
+/* The pages that hold the section headers, from `*ret_start` to what is returned. */
+static size_t section_headers_pages(const Image *image, size_t *ret_start) {
+        size_t page = (size_t) getpagesize(), start = MIN(image->header.e_shoff, image->size), n = 0;
+
+        elf_getshdrnum(image->elf, &n);
+        size_t end = MIN(start + n * sizeof(Elf64_Shdr), image->size);
+        *ret_start = start - start % page;
+        return end + -end % page;
 }
 
 int image_clone(const Image *image, Image **ret_image) {
@@ -128,8 +134,8 @@ int image_clone(const Image *image, Image **ret_image) {
         if (r < 0)
                 return r;
 
-        size_t from = section_headers_page(clone);
-        if (mprotect(clone->bytes + from, clone->size - from, PROT_READ | PROT_WRITE) < 0)
+        size_t start, end = section_headers_pages(clone, &start);
+        if (mprotect(clone->bytes + start, end - start, PROT_READ | PROT_WRITE) < 0)
                 return -ENOMEM;
 
         *ret_image = TAKE_PTR(clone);
@@ -158,8 +164,13 @@ bool image_changed(const Image *image) {
 
 /* Section headers are left alone, as they may have been written to. */
 void image_drop_pages(const Image *image) {
-        if (image && image->fd >= 0)
-                madvise(image->bytes, image->header.e_shoff ? section_headers_page(image) : image->size, MADV_DONTNEED);
+        if (!image || image->fd < 0)
+                return;
+
+        size_t start, end = section_headers_pages(image, &start);
+        madvise(image->bytes, start, MADV_DONTNEED);
+        if (end < image->size)
+                madvise(image->bytes + end, image->size - end, MADV_DONTNEED);
 }
 
 const GElf_Phdr *image_segment(const Image *image, uint32_t type) {

@@ -12,11 +12,12 @@
 DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
 
 static const int allowed_calls[] = {
-        SCMP_SYS(read),          SCMP_SYS(pread64),         SCMP_SYS(lseek),        SCMP_SYS(fstat),
-        SCMP_SYS(close),         SCMP_SYS(recvmsg),         SCMP_SYS(brk),          SCMP_SYS(munmap),
-        SCMP_SYS(mremap),        SCMP_SYS(madvise),         SCMP_SYS(futex),        SCMP_SYS(getrandom),
-        SCMP_SYS(clock_gettime), SCMP_SYS(restart_syscall), SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
-        SCMP_SYS(getpid),        SCMP_SYS(gettid),          SCMP_SYS(exit),         SCMP_SYS(exit_group),
+        SCMP_SYS(read),           SCMP_SYS(pread64),       SCMP_SYS(lseek),           SCMP_SYS(fstat),
+        SCMP_SYS(close),          SCMP_SYS(recvmsg),       SCMP_SYS(recvfrom),        SCMP_SYS(brk),
+        SCMP_SYS(munmap),         SCMP_SYS(mremap),        SCMP_SYS(madvise),         SCMP_SYS(futex),
+        SCMP_SYS(getrandom),      SCMP_SYS(clock_gettime), SCMP_SYS(restart_syscall), SCMP_SYS(rt_sigreturn),
+        SCMP_SYS(rt_sigprocmask), SCMP_SYS(getpid),        SCMP_SYS(gettid),          SCMP_SYS(exit),
+        SCMP_SYS(exit_group),
 };
 
 int sandbox_drop_privileges(Error *error) {

@@ -1,0 +1,89 @@
+"""Judging the user stacks of a dump, and making the files that they come from."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from harness import ROOT, wait_until
+
+SOURCES = ROOT / "tests/programs/stacks"
+CHAIN = ("main", "outer", "inner")
+INLINED = (*CHAIN, "middle", "innermost")
+
+
+def tool(*argv, **options):
+    return subprocess.run([str(word) for word in argv], check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def samples(dump, *patterns, complete=None, adjacent=True):
+    """How many samples have frames that match the patterns whole, outermost first."""
+
+    def matches(frames):
+        if adjacent:
+            return any(all(map(re.fullmatch, patterns, frames[i:])) for i in range(len(frames) - len(patterns) + 1))
+        rest = iter(frames)
+        return all(any(re.fullmatch(pattern, frame) for frame in rest) for pattern in patterns)
+
+    return sum(stack["count"] for stack in dump["stacks"]
+               if complete in (None, stack["complete"]) and matches(stack["user_syms"][::-1]))
+
+
+def assert_stacks(dump, *patterns, share=0.7, complete=True, adjacent=True):
+    """The rest of the samples are a program's start and end, and the interrupts that a busy machine charges to it."""
+    found = samples(dump, *patterns, complete=complete, adjacent=adjacent)
+    hottest = [(stack["count"], stack["complete"], stack["user_syms"][:12]) for stack in dump["stacks"][:4]]
+    assert found >= max(5, share * samples(dump)), f"{found} of {samples(dump)}; the hottest are {hottest}"
+
+
+def reasons(dump, place=""):
+    """The codes of the warnings that mention a file."""
+    return {warning["code"] for warning in dump["warnings"] if str(place) in warning["message"]}
+
+
+def copy(program, to):
+    Path(to).parent.mkdir(parents=True, exist_ok=True)
+    return Path(shutil.copy(program, to))
+
+
+def build_id(path):
+    return re.search(r"Build ID: (\w+)", tool("readelf", "--notes", path))[1]
+
+
+def build_id_path(tree, program):
+    return tree / ".build-id" / build_id(program)[:2] / f"{build_id(program)[2:]}.debug"
+
+
+def split_debug(program, stripped, debug, *options, link=True):
+    """Copies a program into a stripped one and its debug file. `options` are objcopy's, for the latter."""
+    debug.parent.mkdir(parents=True, exist_ok=True)
+    tool("objcopy", "--only-keep-debug", *options, program, debug)
+    tool("objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug}"] * link, program, stripped)
+    return stripped
+
+
+def symbol_address(program, name):
+    return int(re.search(rf"^(\w+) \w {name}$", tool("nm", program), re.M)[1], 16)
+
+
+def marked_line(source, name):
+    """The number of the line with the comment "line of NAME"."""
+    lines = (SOURCES / source).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if re.search(rf"line of {name}\b", line))
+
+
+def profile_while_alive(daemon, argv, *selection, **options):
+    """For a program whose files go when it does. It works until the daemon has seen it, however busy the machine."""
+
+    def seen():
+        assert child.poll() is None
+        return samples(daemon.dump("--tree", child.pid, *selection)) >= 60
+
+    with subprocess.Popen([str(word) for word in argv], start_new_session=True, **options) as child:
+        try:
+            wait_until(seen, "samples")
+        finally:
+            os.killpg(child.pid, signal.SIGKILL)
+    return daemon.dump("--tree", child.pid, *selection)
