@@ -11,6 +11,12 @@ static void file_request(File *file, RequestType type, Request *request, const v
         opener_request(file->resolver, type, request, text, text_size, handler, file_ref(file));
 }
 
+static bool file_may_search(const File *file) {
+        Origin suspect = stalls_search_origin(file->origin.uid);
+
+        return !file->debug_set_aside && !file->superseded && !stalls_cover(file->resolver, &suspect);
+}
+
 static void file_note_result(File *file, const Result *result) {
         file->opening = false;
         if (result->root.inode)
@@ -46,7 +52,7 @@ static bool perf_map_on_found(void *subject, const Result *result, const char *c
         file_note_result(file, result);
         file->origin.inner_pid = result->inner_pid ?: file->origin.inner_pid;
         file->checked_ns = clock_now_ns(CLOCK_MONOTONIC);
-        file->search_stalled = result->failure == REASON_FILE_STALLED;
+
         if (!result->failure)
                 file->debug.stamp = result->stamp;
 
@@ -65,8 +71,8 @@ static bool perf_map_on_found(void *subject, const Result *result, const char *c
         return false;
 }
 
-static void perf_map_look(File *file) {
-        Request request = { .n_known = file->stage != STAGE_CLOSED, .known = { file->debug.stamp } };
+static void perf_map_look(File *file, bool if_changed) {
+        Request request = { .n_known = if_changed, .known = { file->debug.stamp } };
 
         file_request(file, REQUEST_PERF_MAP, &request, NULL, 0, perf_map_on_found);
 }
@@ -84,7 +90,6 @@ static bool companion_on_found(void *subject, const Result *result, const char *
         Companion *companion = file_wanted_companion(file);
 
         file_note_result(file, result);
-        file->search_stalled |= result->failure == REASON_FILE_STALLED;
 
         /* The binary itself has to be opened again, which its places will see to. */
         if (file->stage < STAGE_NEEDS_DEBUG) {
@@ -121,7 +126,7 @@ static bool companion_look(File *file) {
         bool is_debug = companion == &file->debug;
         Request request = { .n_known = companion->refused.n };
 
-        if (companion->attached || file->search_stalled || (is_debug && file->description->has_dwarf))
+        if (companion->attached || !file_may_search(file) || (is_debug && file->description->has_dwarf))
                 return false;
 
         debug_paths_list(file->resolver, file_wanted_link(file), is_debug,
@@ -143,13 +148,13 @@ bool file_prepare(File *file) {
         if (file->stage == STAGE_READY || (file->stage == STAGE_CLOSED && file->absence))
                 return true;
 
-        if (file->superseded && file->stage == STAGE_CLOSED) {
-                file->absence = REASON_NO_PERF_MAP;
+        if (file->kind == FILE_PERF_MAP && file->stage == STAGE_CLOSED && !file_may_search(file)) {
+                file->absence = file->superseded ? REASON_NO_PERF_MAP : REASON_FILE_STALLED;
                 return true;
         }
 
         if (file->kind == FILE_PERF_MAP)
-                perf_map_look(file);
+                perf_map_look(file, file->stage != STAGE_CLOSED);
         else if (file->stage == STAGE_CLOSED)
                 binary_reopen(file);
         else if (file->stage == STAGE_OPEN) {
@@ -162,13 +167,13 @@ bool file_prepare(File *file) {
 }
 
 void file_probe(File *file) {
-        if (file->failure || file->opening || file->asking || file->search_stalled || file->superseded)
+        if (file->failure || file->opening || file->asking || !file_may_search(file))
                 return;
 
         if (file->kind == FILE_PERF_MAP) {
                 if (file->stage == STAGE_READY)
                         file->stage = STAGE_NEEDS_DEBUG;
-                perf_map_look(file);
+                perf_map_look(file, !file->absence);
         } else if (file->stage == STAGE_READY) {
                 file->stage = STAGE_NEEDS_DEBUG;
                 file_prepare(file);

@@ -212,6 +212,8 @@ void files_close_idle(Resolver *resolver) {
                         break;
                 if (file->opening || file->asking)
                         continue;
+                if (TAKE(file->has_grown, false))
+                        places_rename(file);
                 if (file->stage == STAGE_READY)
                         places_name_file(file, LEVEL_LINES, SIZE_MAX);
                 file_close(file);
@@ -235,7 +237,7 @@ void files_blame(Resolver *resolver, FileId culprit, bool in_dwarf, bool stalled
         if (in_dwarf && !file->dwarf_set_aside)
                 file->dwarf_set_aside = true;
         else if (in_dwarf)
-                file->search_stalled = true;
+                file->debug_set_aside = true;
         else
                 file->failure = stalled ? REASON_FILE_STALLED : REASON_FILE_CORRUPT;
         if (stalled && !in_dwarf)
@@ -252,7 +254,6 @@ void files_pardon(Resolver *resolver) {
         TABLE_FOREACH(File *, slot, &resolver->files.by_id) {
                 File *file = *slot;
 
-                file->search_stalled = file->search_stalled && file->dwarf_set_aside;
                 if (file->kind != FILE_MISSING && file->failure == REASON_FILE_STALLED) {
                         file->failure = REASON_NONE;
                         places_rename(file);

@@ -57,7 +57,7 @@ typedef struct File {
         bool copied;          /* the child holds its bytes, not its descriptor */
         Reason failure;       /* why it is set aside */
         Reason absence;       /* why it could not be opened this time */
-        bool dwarf_set_aside, search_stalled;
+        bool dwarf_set_aside, debug_set_aside;
         bool superseded; /* a perf map's process ID has gone to another */
         unsigned n_crashes;
 

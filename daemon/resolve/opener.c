@@ -76,18 +76,34 @@ static int opener_start(Resolver *resolver) {
         return 0;
 }
 
+static Origin errand_suspect(const Errand *errand) {
+        bool is_search = errand->type == REQUEST_DEBUG_FILE || errand->type == REQUEST_PERF_MAP;
+
+        return is_search ? stalls_search_origin(errand->request.origin.uid) : errand->request.origin;
+}
+
+static bool opener_next_would_hang(const Resolver *resolver) {
+        const Opener *opener = &resolver->opener;
+
+        if (opener_is_idle(opener))
+                return false;
+
+        Origin suspect = errand_suspect(&opener->errands.items[opener->n_done]);
+        return stalls_cover(resolver, &suspect);
+}
+
 /* Requests that would hang in the same way are failed too, so far as they come next. */
 static void opener_give_up(Resolver *resolver) {
         Opener *opener = &resolver->opener;
         const Errand *errand = &opener->errands.items[opener->n_done];
+        Origin suspect = errand_suspect(errand);
 
         log_warning("a file of process %d has not opened in time, and is set aside", errand->request.origin.pid);
-        stalls_note(resolver, &errand->request.origin);
+        stalls_note(resolver, &suspect);
         opener_abandon(resolver);
         do
                 opener_fail(resolver, REASON_FILE_STALLED);
-        while (!opener_is_idle(opener) &&
-               stalls_cover(resolver, &opener->errands.items[opener->n_done].request.origin));
+        while (opener_next_would_hang(resolver));
 }
 
 static void opener_on_alarm(void *userdata) {

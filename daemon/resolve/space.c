@@ -239,8 +239,10 @@ Space *space_ref(Space *space) {
 
 void space_end(Space *space) {
         space->ended = true;
-        if (space->perf_map)
+        if (space->perf_map) {
                 space->perf_map->origin.ended = true;
+                file_probe(space->perf_map);
+        }
 }
 
 void space_free(Space *space) {

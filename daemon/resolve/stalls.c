@@ -14,11 +14,11 @@ enum {
 };
 
 typedef struct StallKey {
-        uint64_t scope, first, second;
+        uint64_t scope, uid, device, inode;
 } StallKey;
 
 static StallKey stall_key(const Origin *origin, unsigned scope) {
-        return (StallKey){ scope, scope == SCOPE_USER ? origin->uid : origin->device,
+        return (StallKey){ scope, origin->uid, scope < SCOPE_USER ? origin->device : 0,
                            scope == SCOPE_FILE ? origin->inode : 0 };
 }
 

@@ -66,7 +66,7 @@ def test_a_method_inlined_into_a_lambda(daemon, programs):
 def lines_of(daemon, pid):
     """Each function's files and lines."""
     profile = daemon.call("profile", pid=[pid], detail=["lines"])
-    strings, symbols = ["", *profile["strings"]], [None, *rows(profile, "symbols")]
+    strings, symbols = profile["strings"], rows(profile, "symbols")
     found = {}
     for frame in rows(profile, "frames"):
         found.setdefault(strings[symbols[frame["symbol"]]["name"]], set()).add((strings[frame["file"]], frame["line"]))

@@ -10,6 +10,7 @@
 #include "proto/base/text.h"
 
 #define NESTING_MAX 128
+#define REFERENCES_MAX 16
 #define COVERS_MAX 500000
 #define UNITS_MAX 50000
 #define SLICE_NS (50 * NS_PER_MSEC)
@@ -208,10 +209,23 @@ static bool scope_find_call(Dwarf_Die *scope, uint64_t address, unsigned depth, 
         return false;
 }
 
-static const char *die_string(Dwarf_Die *die, unsigned name) {
+/* As dwarf_attr_integrate(), which looks in the wrong file for DWARF 5's references to a supplement. */
+static const char *die_string(const Dwarf_Die *start, unsigned name) {
         Dwarf_Attribute attribute;
+        Dwarf_Die die = *start;
 
-        return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+        for (unsigned n = 0; n < REFERENCES_MAX; n++) {
+                if (dwarf_attr(&die, name, &attribute))
+                        return dwarf_formstring(&attribute);
+                if (!dwarf_attr(&die, DW_AT_abstract_origin, &attribute) &&
+                    !dwarf_attr(&die, DW_AT_specification, &attribute))
+                        break;
+                if (attribute.form == DW_FORM_ref_sup4)
+                        attribute.form = DW_FORM_GNU_ref_alt;
+                if (!dwarf_formref_die(&attribute, &die))
+                        break;
+        }
+        return NULL;
 }
 
 static Dwarf_Word die_number(Dwarf_Die *die, unsigned name) {
