@@ -173,6 +173,16 @@ static void show_call_tree(Viewer *viewer, int unused) {
 const Key keys[] = {
         { { '?', 'h', F(1) }, "F1 h ?", "This help", toggle_help, .hint = "? help" },
         { { 'q', F(10), CONTROL('C') }, "F10 q", "Quit", quit, .hint = "q quit" },
+        { { CODE_TAB }, "Tab 1 2 …", "The next view, or a view by its number", show_next, 1 },
+        { { CODE_BACK_TAB }, .run = show_next, -1 },
+        { { CODE_UP }, "Arrows", "Move; also PgUp, PgDn, Home, End, the wheel and a click", move, MOVE_UP },
+        { { CODE_DOWN }, .run = move, MOVE_DOWN },
+        { { CODE_LEFT }, .run = move_sideways, -1 },
+        { { CODE_RIGHT }, .run = move_sideways, 1 },
+        { { CODE_PAGE_UP }, .run = move, MOVE_PAGE_UP },
+        { { CODE_PAGE_DOWN }, .run = move, MOVE_PAGE_DOWN },
+        { { CODE_HOME }, .run = move, MOVE_HOME },
+        { { CODE_END }, .run = move, MOVE_END },
 
         { { 'g' }, "g", "Group by thread, process, program, user or unit", next_grouping, 0, &threads_view, "g group" },
         { { F(5), 'T' },
@@ -245,16 +255,6 @@ const Key keys[] = {
           .hint = "b baseline" },
         { { 'B' }, "B", "Take the span on show as the new baseline", compare, true },
         { { F(5), 'T' }, .run = show_call_tree },
-        { { CODE_TAB }, "Tab 1 2 …", "The next view, or a view by its number", show_next, 1 },
-        { { CODE_BACK_TAB }, .run = show_next, -1 },
-        { { CODE_UP }, "Arrows", "Move; also PgUp, PgDn, Home, End, the wheel and a click", move, MOVE_UP },
-        { { CODE_DOWN }, .run = move, MOVE_DOWN },
-        { { CODE_LEFT }, .run = move_sideways, -1 },
-        { { CODE_RIGHT }, .run = move_sideways, 1 },
-        { { CODE_PAGE_UP }, .run = move, MOVE_PAGE_UP },
-        { { CODE_PAGE_DOWN }, .run = move, MOVE_PAGE_DOWN },
-        { { CODE_HOME }, .run = move, MOVE_HOME },
-        { { CODE_END }, .run = move, MOVE_END },
         {},
 };
 

@@ -112,7 +112,8 @@ void screen_compose(Viewer *viewer, int width, int height, Canvas *canvas) {
 
         viewer_sync(viewer);
         canvas_deinit(canvas);
-        header_draw(viewer, width, height, canvas);
+        if (viewer->pane->view != &help_view)
+                header_draw(viewer, width, height, canvas);
         if (height)
                 draw_tabs(viewer, width, canvas);
         draw_selection(viewer, height ? width : INT16_MAX, canvas);

@@ -80,7 +80,7 @@ static void add_column(Line *line, const Bucket *bucket, int level, bool is_bott
 
         if (bucket->covered_ns <= 0)
                 glyph = is_bottom ? "·" : " ";
-        line_add(line, is_marked ? ROLE_MOMENT : level < 1 ? ROLE_FAINT : role, glyph);
+        line_add(line, is_marked ? ROLE_MOMENT : level < 1 ? ROLE_FAINT : role, is_marked ? "▓" : glyph);
 }
 
 void strip_draw(const Scene *scene, TimeRange extent, TimeRange moment, int width, int height, Canvas *canvas) {
@@ -94,6 +94,14 @@ void strip_draw(const Scene *scene, TimeRange extent, TimeRange moment, int widt
         int first = (int) column_at(extent, n, moment.since_ns), end = (int) column_at(extent, n, moment.until_ns);
 
         buckets_fill(buckets, n, scene, extent);
+        /* The slice across the left edge has left the window whole. That is no gap. */
+        int edge = 0;
+        while (edge < n && buckets[edge].covered_ns <= 0)
+                edge++;
+        if (!scene->reel->window_ns || scene->reel->start_ns >= extent.since_ns ||
+            edge > column_at(extent, n, extent.since_ns + NS_PER_SEC))
+                edge = 0;
+
         for (int x = 0; x < n; x++)
                 peak = MAX(peak, bucket_rate(&buckets[x]));
         /* The top is a whole number of cores, so that one busy core shows on a large machine too. */
@@ -107,8 +115,8 @@ void strip_draw(const Scene *scene, TimeRange extent, TimeRange moment, int widt
                         line_format(line, ROLE_LABEL, cores < 10 ? "CPU %.0f%%" : "%.0f%%", 100 * cores);
                 else if (y == 0)
                         line_add_duration(line, ROLE_FAINT, extent.until_ns - extent.since_ns);
-                line_pad(line, LABEL_WIDTH);
-                for (int x = 0; x < n; x++) {
+                line_pad(line, LABEL_WIDTH + edge);
+                for (int x = edge; x < n; x++) {
                         double fraction = top > 0 ? MIN(bucket_rate(&buckets[x]) / top, 1.0) : 0;
                         double offset_ns = (double) (extent.until_ns - extent.since_ns) * (x + 0.5) / n;
 

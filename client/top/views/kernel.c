@@ -6,6 +6,7 @@
 #define BAR_MIN_HEIGHT 22
 /* On a narrower page the sentence goes below the name. */
 #define SIDE_BY_SIDE_MIN_WIDTH 73
+#define NARROW_WRAP_MIN_ROOM 6
 
 enum {
         CPU,
@@ -99,6 +100,7 @@ static void add_legend(const Scene *scene, const uint64_t *samples, Page *page) 
                 line_add_bar(line, page->width - line->width, parts.items, parts.n, " ");
         }
         line = lines_add(&page->panel);
+        line_add(line, ROLE_LABEL, page->panel.n == 1 ? "CPU%" : "");
         ARRAY_FOREACH(row, &categories.rows) {
                 _cleanup_(line_deinit) Line entry = {};
 
@@ -129,12 +131,16 @@ static void kernel_list(void *state, const Scene *scene, Page *page) {
         }
         kernel->is_narrow = page->width < SIDE_BY_SIDE_MIN_WIDTH && !page->is_text;
         for (int id = CPU; id <= (kernel->is_narrow ? NAME : DESCRIPTION); id++)
-                page_add_column(page, &columns[id]);
+                if (!kernel->is_narrow || id == CPU || id == NAME)
+                        page_add_column(page, &columns[id]);
         add_legend(scene, samples, page);
 
         /* Neither a second line for each sentence nor the details may keep the wished number of rows from fitting. */
         int room = page->height - (int) page->panel.n - 1;
-        page->row_lines = kernel->is_narrow || room - DETAIL_LINES > 2 * MIN(ROWS_WISHED, (int) page->n_added) ? 2 : 1;
+        page->row_lines = (kernel->is_narrow && room >= NARROW_WRAP_MIN_ROOM) ||
+                                          room - DETAIL_LINES > 2 * MIN(ROWS_WISHED, (int) page->n_added)
+                                  ? 2
+                                  : 1;
         page->detail_lines = room >= ROWS_WISHED && room <= ROWS_WISHED + DETAIL_LINES ? 0 : DETAIL_LINES;
         page->noun = "kernel functions";
         page->empty = scene_busy(scene) ? "None of these samples was taken in the kernel." : NULL;
