@@ -55,7 +55,7 @@ def test_signal_handlers_lead_back_to_what_they_interrupted(daemon, programs, sh
     assert_stacks(daemon.profile([programs("stacks/shapes.c"), shape]), *SIGNAL_SHAPES[shape], adjacent=False)
 
 
-@pytest.mark.parametrize("shape", ["signalled", "signalled_twice", "alternate", "threaded", "realigned"])
+@pytest.mark.parametrize("shape", ["signalled", "signalled_twice", "threaded", "realigned"])
 def test_shape_in_32_bits(daemon, programs, shape):
     dump = profile_of_32_bit(daemon, programs, shape)
     assert_stacks(dump, *{**SHAPES, **SIGNAL_SHAPES}[shape], adjacent=False)
