@@ -24,8 +24,7 @@ typedef struct Answer {
         Profile *profile;
         uint64_t start_ns;
         uint64_t deadline_ns; /* on the thread's CPU clock */
-        size_t rows_per_slice;
-        bool met_merged; /* some processes that the caller may see have lost their PIDs */
+        bool met_merged;      /* some processes that the caller may see have lost their PIDs */
 } Answer;
 
 static const char *dropped_detail(const Query *query) {
@@ -91,8 +90,9 @@ static bool holds_merged(const Profile *profile) {
 }
 
 /* Takes the part over. Access comes before selection, or the counts of a selection would tell of others' work. */
-static void add_part(Answer *answer, Profile *part) {
+static void add_part(Answer *answer, Profile *part, size_t max_rows) {
         const Recall *recall = answer->recall;
+        const Query *query = &answer->query;
 
         if (recall->restrict_profile)
                 part = recall->restrict_profile(part, recall->caller);
@@ -101,39 +101,49 @@ static void add_part(Answer *answer, Profile *part) {
                 profile_warn(answer->profile, "mixed-frequency", "the sampling frequency changed within the range",
                              "go by cores and CPU%, which allow for that, and not by the counts of samples");
 
+        /* What is selected gets all the rows. */
+        if (part->samples.n > max_rows && query_narrows(query))
+                replace(&part, profile_select(part, query));
+        if (part->samples.n > max_rows)
+                replace(&part, profile_thin(part, max_rows));
+
         /* Parts that claim one start fall into one span. */
         part->start_ns = answer->start_ns;
-        if (part->samples.n > answer->rows_per_slice) {
-                Query unstepped = answer->query;
-
-                unstepped.step_ns = 1;
-                replace(&part, profile_select(part, &unstepped));
-                replace(&part, profile_thin(part, answer->rows_per_slice));
-                profile_add(answer->profile, part, &(Query){ .step_ns = answer->query.step_ns });
-        } else
-                profile_add(answer->profile, part, &answer->query);
+        profile_add(answer->profile, part, query);
         profile_free(part);
 }
 
 static SlicePart part_for_series(const Query *query, const Plan *plan) {
-        if (query->terms[FILTER_SYM].n > 0)
+        if (query->terms[FILTER_SYM].n > 0 || query->step_ns == 1)
                 return PART_FULL;
         return query->innermost_suffices || plan->size_bytes > SERIES_MAX_BYTES ? PART_SUMMARY : PART_FULL;
 }
 
+/* Short slices at the ends of a range have far more stacks for their time than the long ones between. Those would add
+ * much work, for the client too, and next to no accuracy. */
+static size_t rows_for_sum(const Recall *recall, const SliceFile *slice, const Profile *part) {
+        double share = (double) (slice->end_ns - slice->start_ns) / (double) (recall->until_ns - recall->since_ns);
+        double fit = share * (double) budget_bytes(recall) / (double) slice->size_bytes;
+
+        return fit < 0.5 ? (size_t) (fit * (double) part->samples.n) : SIZE_MAX;
+}
+
 /* Returns 0 if a slice proved unusable, so that another plan is needed. */
 static int add_slices(Answer *answer, Ledger *ledger, const Plan *plan, Error *error) {
-        bool is_long_series = answer->query.step_ns > 1 && plan->size_bytes > budget_bytes(answer->recall);
-        SlicePart wanted = is_long_series ? part_for_series(&answer->query, plan) : PART_FULL;
+        bool is_costly = plan->size_bytes > budget_bytes(answer->recall), is_series = answer->query.step_ns > 0;
+        SlicePart wanted = is_costly && is_series ? part_for_series(&answer->query, plan) : PART_FULL;
 
-        answer->rows_per_slice = is_long_series ? SERIES_ROWS / plan->slices.n : SIZE_MAX;
         ARRAY_FOREACH(slice, &plan->slices) {
                 Profile *part;
                 int r = check_limits(answer, error) ?: ledger_read(ledger, *slice, wanted, &part, error);
 
                 if (r <= 0)
                         return r;
-                add_part(answer, part);
+                if (!is_costly)
+                        add_part(answer, part, SIZE_MAX);
+                else
+                        add_part(answer, part,
+                                 is_series ? SERIES_ROWS / plan->slices.n : rows_for_sum(answer->recall, *slice, part));
         }
         return 1;
 }
@@ -243,9 +253,8 @@ int recall_run(const Recall *recall, Ledger *ledger, Profile **ret_profile, Erro
 
         warn_of_damage(&answer, &ledger->catalog);
         warn_of_clock(&answer, &plan, unsaved);
-        answer.rows_per_slice = SIZE_MAX;
         if (unsaved)
-                add_part(&answer, TAKE_PTR(unsaved));
+                add_part(&answer, TAKE_PTR(unsaved), SIZE_MAX);
         warn_of_thinning(&answer);
         r = check_pids(&answer, error);
         if (r < 0)

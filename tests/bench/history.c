@@ -25,6 +25,7 @@ typedef struct Host {
         FrameId frames[SERVICES + 1][FUNCTIONS_PER_PROGRAM]; /* in the profile being made */
         ThreadId threads[SERVICES][THREAD_NAMES];
         uint32_t next_pid;
+        bool is_sum; /* of many slices, in which brief processes have lost their PIDs */
 } Host;
 
 static char *make_name(void) {
@@ -92,7 +93,7 @@ static ThreadId draw_thread(Host *host, Profile *profile, uint32_t service) {
         ThreadId *id = &host->threads[service][name];
 
         if (drand48() < BRIEF_PROCESS_SHARE)
-                return make_thread(host, profile, service, 10000 + host->next_pid++ % 4000000, 0);
+                return make_thread(host, profile, service, host->is_sum ? 0 : 10000 + host->next_pid++, 0);
         return *id = *id ?: make_thread(host, profile, service, 1000 + service * THREAD_NAMES, name);
 }
 
@@ -102,6 +103,7 @@ static Profile *make_profile(Host *host, uint64_t start_ns, uint64_t length_ns, 
         Event event = { .name = profile_add_string(profile, PROFILE_DEFAULT_EVENT), .frequency = FREQUENCY };
         Sample sample = { .time_ns = start_ns, .cpu = PROFILE_CPU_ANY };
 
+        host->is_sum = length_ns > slice_levels[0].length_ns;
         memset(host->frames, 0, sizeof(host->frames));
         memset(host->threads, 0, sizeof(host->threads));
         event.unit = profile_add_string(profile, "nanoseconds");

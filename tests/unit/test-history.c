@@ -466,6 +466,40 @@ static void test_thinning_keeps_totals_and_favours_no_function(void **state) {
         assert_true(fabs(mean / (double) count_selected(full, FILTER_SYM, 0, "wanted*") - 1) < 0.06);
 }
 
+static void test_a_busy_machine_stays_within_bounds_with_exact_totals(void **state) {
+        static const Query queries[] = { {}, { .step_ns = 10 * NS_PER_SEC, .innermost_suffices = true } };
+        uint64_t n_seconds = 2 * MINUTE, expected[2] = {};
+        World *world = *state;
+
+        for (uint64_t second = MIDNIGHT; second < MIDNIGHT + n_seconds; second++) {
+                sample_second(world, second);
+                for (uint32_t i = 0; i < 500; i++) {
+                        _cleanup_free_ char *name = string_format("%lx%lx%lx%lx%lx%lx", lrand48(), lrand48(), lrand48(),
+                                                                  lrand48(), lrand48(), lrand48());
+                        Sample sample = { .time_ns = ns(second),
+                                          .user_stack = add_stack(world->unsaved, name),
+                                          .count = 1 };
+
+                        add_sample(world->unsaved, sample, add_process(world->unsaved, 7 + (i == 0), 0, "jit"));
+                        expected[i == 0]++;
+                }
+                if ((second + 1) % 10 == 0)
+                        save(world);
+        }
+        CATALOG_FOREACH(slice, &world->ledger.catalog)
+        assert_in_range(slice->size_bytes, 32 * KIB, slice_levels[slice->level].max_bytes);
+
+        for (const Query *query = queries; query < queries + ELEMENTSOF(queries); query++) {
+                _cleanup_(profile_freep) Profile *profile = ask(world, MIDNIGHT, MIDNIGHT + n_seconds, query);
+
+                assert_int_equal(count_selected(profile, FILTER_PID, 7, NULL), expected[0]);
+                assert_int_equal(count_selected(profile, FILTER_PID, 8, NULL), expected[1]);
+                assert_int_equal(profile->spans.n, query->step_ns ? 12 : 1);
+                assert_true(warns(profile, "thinned"));
+                assert_int_equal(warns(profile, "innermost-only"), query->innermost_suffices);
+        }
+}
+
 #define WORLD_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -477,6 +511,7 @@ int main(void) {
                 WORLD_TEST(test_a_clock_set_back_loses_and_doubles_nothing),
                 WORLD_TEST(test_no_damaged_byte_changes_an_answer_unnoticed),
                 WORLD_TEST(test_a_damaged_slice_is_a_gap_unless_another_holds_it),
+                WORLD_TEST(test_a_busy_machine_stays_within_bounds_with_exact_totals),
                 WORLD_TEST(test_one_daemon_at_a_time),
                 WORLD_TEST(test_coarsening_keeps_owner_program_and_tree),
                 WORLD_TEST(test_a_pid_that_was_merged_away_is_an_error),
