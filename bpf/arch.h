@@ -22,6 +22,13 @@ struct system_call {
 #define UCONTEXT_STACK_BASE 16
 #define UCONTEXT_SP 160
 
+/* From the thread pointer: the words that hold glibc's first values of pthread_setspecific(), the pointer to musl's,
+ * and how far below it a pthread_t may point. */
+#define GLIBC_SPECIFICS 0x310
+#define MUSL_SPECIFICS_POINTER 0x80
+#define SPECIFICS_WORDS 64
+#define PTHREAD_BELOW_MAX_BYTES 0
+
 #define REGS_PC(regs) ((regs)->rip)
 #define REGS_SP(regs) ((regs)->rsp)
 #define REGS_IN_KERNEL(regs) (((regs)->cs & 3) == 0)
@@ -71,6 +78,12 @@ __attribute__((unused)) static __noinline void system_call_read(struct task_stru
 #define UCONTEXT_ALIGNMENT 16
 #define UCONTEXT_STACK_BASE 16
 #define UCONTEXT_SP 432
+
+/* Here a thread's descriptor ends at the thread pointer, and the size of glibc's varies. */
+#define GLIBC_SPECIFICS (-0x670)
+#define MUSL_SPECIFICS_POINTER (-0x58)
+#define SPECIFICS_WORDS 80
+#define PTHREAD_BELOW_MAX_BYTES 0x800
 
 #define REGS_PC(regs) ((regs)->pc)
 #define REGS_SP(regs) ((regs)->sp)

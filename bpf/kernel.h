@@ -68,7 +68,16 @@ struct inode {
         __u32 i_generation;
 };
 
+struct dentry {
+        struct qstr {
+                const unsigned char *name;
+        } d_name;
+};
+
 struct file {
+        struct path {
+                struct dentry *dentry;
+        } f_path;
         struct inode *f_inode;
 };
 

@@ -8,6 +8,7 @@
 
 #define PAGE_BYTES 4096
 #define STAGE_TRIES 16
+#define STAGE_SCRATCH_BYTES 2048
 #define NO_STAGE ((__u32) -1)
 
 /* The most that can follow a record_user_stack. */
@@ -17,6 +18,7 @@
 
 struct stage {
         __u64 claims;
+        __u64 scratch[STAGE_SCRATCH_BYTES / 8]; /* for what a program's 512 bytes of stack cannot hold */
         union {
                 struct record_exec exec;
                 struct record_cgroup cgroup;

@@ -105,6 +105,7 @@ struct record_user_stack {
 #define PYTHON_MINOR_MIN 8
 #define PYTHON_MINOR_MAX 14
 #define PYTHON_FRAMES_MAX 2048
+#define PYTHON_LINES_STEP_BYTES 1024 /* a line table is cut at a multiple of this */
 
 enum python_outcome {
         PYTHON_COMPLETE,

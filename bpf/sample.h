@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/cgroup.h"
+#include "bpf/python.h"
 #include "bpf/stack.h"
 #include "bpf/task.h"
 
@@ -11,6 +12,8 @@
 #define NEW_PROGRAM_WAKE_NS 50000000ULL
 #define NEW_PROGRAM_WAKE_BURST 40
 #define NEW_PROCESS_WAKE_NS 250000000ULL
+/* At this age a process is news once more, as its first sample may have come before its libraries. */
+#define PROCESS_SETTLED_NS 30000000ULL
 
 /* Indexed by a few bits of what they hold. A collision costs at most a wake-up. */
 struct sightings {
@@ -32,14 +35,14 @@ struct {
  * lately is urgent; the thousandth compiler of a build is not. */
 __noinline int process_is_news(__u32 pid, __u64 start_ns, __u64 now_ns) {
         struct task_struct *task = (void *) bpf_get_current_task();
-        __u64 process = start_ns + BPF_CORE_READ(task, self_exec_id);
+        __u64 has_settled = now_ns - start_ns > PROCESS_SETTLED_NS;
+        __u64 process = start_ns + 2 * BPF_CORE_READ(task, self_exec_id) + has_settled;
         struct sightings *seen = bpf_map_lookup_elem(&sightings, &(__u32){ 0 });
 
         if (!seen || seen->processes[pid % SIGHTINGS] == process)
                 return false;
 
-        struct inode *inode = BPF_CORE_READ(task, mm, exe_file, f_inode);
-        __u64 program = BPF_CORE_READ(inode, i_ino) + BPF_CORE_READ(inode, i_generation) + BPF_CORE_READ(inode, i_size);
+        __u64 program = task_executable(task) + has_settled;
         __u64 slot = program % SIGHTINGS, paid_ns = seen->program_wakes_paid_ns;
         if (seen->programs[slot].identity != program || now_ns > seen->programs[slot].time_ns + SIGHTING_NS) {
                 if (paid_ns > now_ns + NEW_PROGRAM_WAKE_BURST * NEW_PROGRAM_WAKE_NS)
@@ -76,8 +79,10 @@ __noinline int sample_describe(__u32 stage_index, __u32 stream, __u64 value) {
                 return 0;
 
         stack_copy_registers(stage_index);
-        if (used < room)
+        if (used < room) {
                 stack_copy(stage_index);
+                python_copy(stage_index);
+        }
         if (used + stack_size_bytes(&stage->user) > room) {
                 stack_clear(&stage->user);
                 stage->user.flags |= USER_STACK_SKIPPED;

@@ -36,6 +36,13 @@ static __always_inline bool task_has_program(struct task_struct *task) {
         return mm && !(BPF_CORE_READ(task, flags) & PF_KTHREAD) && BPF_CORE_READ(mm, start_code);
 }
 
+/* Much the same as the identity of the program's file. */
+static __always_inline __u64 task_executable(struct task_struct *task) {
+        struct inode *inode = BPF_CORE_READ(task, mm, exe_file, f_inode);
+
+        return BPF_CORE_READ(inode, i_ino) + BPF_CORE_READ(inode, i_generation) + BPF_CORE_READ(inode, i_size);
+}
+
 static __always_inline bool task_is_dumpable(struct task_struct *task) {
         struct mm_struct *mm = BPF_CORE_READ(task, mm);
         unsigned long flags = 0;

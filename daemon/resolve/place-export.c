@@ -50,6 +50,30 @@ static Symbol function_export(const Place *place, const NameAnswer *answer, cons
         return symbol;
 }
 
+/* Its module is its source file. */
+static FrameId interpreted_export(const NameAnswer *answer, const FrameText *text, Profile *profile) {
+        const char *slash = strrchr(text->file, '/');
+        Module module = {
+                .name = profile_add_string(profile, slash && slash[1] ? slash + 1
+                                                    : *text->file     ? text->file
+                                                                      : "[python]"),
+                .path = profile_add_string(profile, text->file),
+                .kind = MODULE_INTERPRETED,
+        };
+        Symbol symbol = {
+                .name = profile_add_string(profile, *text->name ? text->name : "[python]"),
+                .module = profile_add_row(profile, ROW_MODULE, &module),
+                .unnamed = profile_add_string(profile, reason_info(answer->unnamed)->code),
+        };
+        Frame frame = { .symbol = profile_add_row(profile, ROW_SYMBOL, &symbol) };
+
+        if (profile->detail & DETAIL_LINES && text->line) {
+                frame.file = module.path;
+                frame.line = text->line;
+        }
+        return profile_add_row(profile, ROW_FRAME, &frame);
+}
+
 size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, Table *modules,
                     FrameId ret_frames[PLACE_FRAMES_MAX]) {
         const Places *places = &resolver->places;
@@ -60,15 +84,20 @@ size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, Table *mod
                 .unnamed = place->file->failure ?: place->file->absence ?: REASON_NOT_YET_NAMED,
                 .n_frames = 1,
         };
-        ModuleId *module = table_put(modules, &place->file);
         FrameText texts[NAME_FRAMES_MAX];
 
-        *module = *module ?: file_export(place->file, profile);
         if (!names_parse(answer, pool_size(&places->names, place->names), texts)) {
                 answer = &nameless;
                 texts[0] = (FrameText){ "", "" };
         }
 
+        if (place->kind == FRAME_INTERPRETED) {
+                ret_frames[0] = interpreted_export(answer, texts, profile);
+                return 1;
+        }
+
+        ModuleId *module = table_put(modules, &place->file);
+        *module = *module ?: file_export(place->file, profile);
         for (size_t i = 0; i < answer->n_frames; i++) {
                 Frame frame = { .inlined = i + 1 < answer->n_frames };
                 Symbol symbol = frame.inlined

@@ -5,6 +5,8 @@
 
 /* Stacks wait behind these. */
 #define QUESTIONS_MAX 1024
+/* An interpreted program can make up names without end. Past this, it gets no new ones. */
+#define NAMES_MAX_BYTES (32 * MIB)
 /* While new code turns up, its perf map is read this often, so that it is read before the process has gone. */
 #define PERF_MAP_STALE_NS (500 * NS_PER_MSEC)
 
@@ -62,6 +64,36 @@ PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid) {
 
         if (kind == FRAME_GENERATED && clock_now_ns(CLOCK_MONOTONIC) - file->checked_ns > PERF_MAP_STALE_NS)
                 file_probe(file);
+        return id;
+}
+
+static size_t names_compose(char *answer, FrameText text, Reason unnamed) {
+        char *end = mempcpy(answer, &(NameAnswer){ .unnamed = unnamed, .n_frames = 1 }, sizeof(NameAnswer));
+
+        end = mempcpy(end, &text.line, sizeof(text.line));
+        for (size_t i = 0; i < 2; i++) {
+                const char *string = i == 0 ? text.name : text.file;
+
+                end = mempcpy(end, string, strnlen(string, NAME_MAX_BYTES - 1));
+                *end++ = '\0';
+        }
+        return (size_t) (end - answer);
+}
+
+/* The names are its key, so the processes that run one script share its places, and the child is never asked. */
+PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed) {
+        _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
+        char answer[sizeof(NameAnswer) + sizeof(text.line) + 2 * (size_t) NAME_MAX_BYTES];
+        Places *places = &resolver->places;
+        size_t size = names_compose(answer, text, unnamed);
+
+        if (places->names.size_bytes > NAMES_MAX_BYTES && !pool_find(&places->names, answer, size))
+                size = names_compose(answer, (FrameText){ "", "" }, REASON_TOO_MANY_NAMES);
+
+        uint32_t names = pool_add(&places->names, answer, size);
+        PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0);
+        place_set_level(places, id, LEVEL_MAX);
+        pool_unref(&places->names, TAKE(places->places.items[id].names, names));
         return id;
 }
 

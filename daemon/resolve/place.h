@@ -19,7 +19,7 @@ typedef struct Place {
         uint32_t names;         /* in Places.names; 0 until it has any */
         PlaceId previous, next; /* in the file's list for its level */
         uint8_t kind;
-        uint8_t level; /* LEVEL_MAX while the child is being asked */
+        uint8_t level; /* LEVEL_MAX while the child is being asked, or if it never is */
 } Place;
 
 typedef struct Question {
@@ -49,6 +49,8 @@ void places_deinit(Resolver *resolver);
 
 /* Returns a reference. */
 PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid);
+/* As place_get(), for a frame that is known by its name alone. Without one, `unnamed` tells why. */
+PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed);
 /* Returns false unless all the frames are there. */
 bool names_parse(const void *answer, size_t size, FrameText ret_frames[NAME_FRAMES_MAX]);
 

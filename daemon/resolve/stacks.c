@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include "daemon/resolve/child/cursor.h"
 #include "daemon/resolve/state.h"
 
 #define PENDING_MAX 100000
@@ -142,8 +143,20 @@ void stacks_forget_child(Resolver *resolver) {
         stacks->first_unsent = stacks->first;
 }
 
+static PlaceId interpreted_place(Resolver *resolver, const StackFrame *frame, Cursor strings) {
+        FrameText text = { "", "" };
+        Reason unnamed = REASON_PYTHON_UNREAD;
+
+        if (frame->kind == FRAME_INTERPRETED)
+                text = (FrameText){ cursor_string_at(strings, frame->name) ?: "",
+                                    cursor_string_at(strings, frame->file) ?: "", frame->line };
+        else if (frame->value == REASON_PYTHON_UNSUPPORTED)
+                unnamed = REASON_PYTHON_UNSUPPORTED;
+        return place_get_interpreted(resolver, text, *text.name ? REASON_NONE : unnamed);
+}
+
 /* The child says only where in the process a frame is. It cannot make a place in a file that the process has not. */
-static PlaceId frame_place(Resolver *resolver, const Pending *pending, const StackFrame *frame) {
+static PlaceId frame_place(Resolver *resolver, const Pending *pending, const StackFrame *frame, Cursor strings) {
         const Layout *layout = pending->layout;
         const Mapping *mapping = frame->region < layout->mappings.n ? &layout->mappings.items[frame->region] : NULL;
         File *file = mapping && mapping->source ? mapping->source->file : NULL;
@@ -153,6 +166,8 @@ static PlaceId frame_place(Resolver *resolver, const Pending *pending, const Sta
                 return place_get(file, FRAME_NATIVE, frame->value - mapping->start + mapping->offset, uid);
         if (frame->kind == FRAME_VARIABLE && file)
                 return place_get(file, FRAME_VARIABLE, frame->value, uid);
+        if (frame->kind == FRAME_INTERPRETED || frame->kind == FRAME_UNREAD)
+                return interpreted_place(resolver, frame, strings);
         if (frame->kind == FRAME_GENERATED)
                 return place_get(space_perf_map(pending->space, &pending->task), FRAME_GENERATED, frame->value, uid);
 
@@ -174,15 +189,17 @@ int stacks_on_answer(Resolver *resolver, const Packet *packet) {
         Stacks *stacks = &resolver->stacks;
         const StackAnswer *answer = packet->body;
         const StackFrame *frames = (const void *) (answer + 1);
-        size_t n_frames = (packet->size - sizeof(*answer)) / sizeof(*frames);
+        size_t n_frames = answer->n_frames;
+        Cursor strings = cursor_at(cursor_make(frames, packet->size - sizeof(*answer)), n_frames * sizeof(*frames));
 
-        if (stacks->first == stacks->first_unsent || answer->cut >= REASON_MAX || n_frames > STACK_FRAMES_MAX)
+        if (stacks->first == stacks->first_unsent || answer->cut >= REASON_MAX || n_frames > STACK_FRAMES_MAX ||
+            strings.failed)
                 return -EBADMSG;
 
         const Pending *pending = &stacks->pending.items[stacks->first];
         stacks->places.n = 0;
         for (size_t i = 0; i < n_frames; i++)
-                array_push(&stacks->places, frame_place(resolver, pending, &frames[i]));
+                array_push(&stacks->places, frame_place(resolver, pending, &frames[i], strings));
         space_take_hint(pending->space, &answer->hint);
         stacks_remove_first(resolver);
 

@@ -78,6 +78,8 @@ bool binary_load(Binary *binary) {
                 binary->failure = REASON_FILE_CHANGED;
         else if (go_table_find(&binary->go, binary->image))
                 go_table_hint(&binary->go, binary->image, &binary->hint);
+        else
+                binary->python = python_binary_find(binary->image);
         return binary->image && !binary->failure;
 }
 

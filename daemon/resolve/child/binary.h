@@ -5,6 +5,7 @@
 #include "daemon/resolve/child/cfi.h"
 #include "daemon/resolve/child/golang.h"
 #include "daemon/resolve/child/inlines.h"
+#include "daemon/resolve/child/python-binary.h"
 #include "daemon/resolve/child/symbols.h"
 #include "proto/base/pool.h"
 #include "proto/reason.h"
@@ -18,6 +19,7 @@ typedef struct Binary {
         bool is_elf;    /* else it is a file in which a JIT keeps code */
         Image *image, *debug, *supplement;
         GoTable go;
+        PythonBinary python;
         struct process_hint hint; /* for a process that runs it */
         uint64_t last_used;
 

@@ -130,6 +130,7 @@ static void handle_stack(Child *child, const Packet *packet) {
         Trace *trace = &child->trace;
         Machine machine;
 
+        trace->text.n = 0;
         if (packet->type == COMMAND_LOCATE)
                 locate_variable(&space, command->position, trace);
         else if (machine_init(&machine, child->ring + command->position, command->size))
@@ -138,8 +139,13 @@ static void handle_stack(Child *child, const Packet *packet) {
                 trace->answer = (StackAnswer){ .cut = REASON_STACK_NOT_COPIED };
                 trace->n_frames = 0;
         }
-        channel_put(&child->channel, packet->type, &trace->answer, sizeof(trace->answer), trace->frames,
-                    trace->n_frames * sizeof(StackFrame));
+
+        trace->answer.n_frames = (uint32_t) trace->n_frames;
+        child->text.n = 0;
+        array_append(&child->text, trace->frames, trace->n_frames * sizeof(StackFrame));
+        array_append(&child->text, trace->text.items, trace->text.n);
+        channel_put(&child->channel, packet->type, &trace->answer, sizeof(trace->answer), child->text.items,
+                    child->text.n);
 }
 
 static void text_add(Bytes *text, const char *first, const char *second, const char *third) {

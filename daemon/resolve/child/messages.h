@@ -21,6 +21,7 @@ enum {
 #define SHARED_RING_BYTES ((size_t) 32 * 1024 * 1024)
 
 #define STACK_FRAMES_MAX 4096
+#define STACK_TEXT_MAX_BYTES ((size_t) 256 * 1024)
 #define NAME_MAX_BYTES 1024
 #define NAME_FRAMES_MAX 32
 #define BUILD_ID_MAX_BYTES 64
@@ -41,7 +42,7 @@ typedef enum CommandType {
         COMMAND_FORGET_FILE,   /* FileCommand */
         COMMAND_LAYOUT,        /* LayoutCommand, Region[] */
         COMMAND_FORGET_LAYOUT, /* LayoutCommand */
-        COMMAND_UNWIND,        /* StackCommand → StackAnswer, StackFrame[] */
+        COMMAND_UNWIND,        /* StackCommand → StackAnswer, StackFrame[], strings */
         COMMAND_LOCATE,        /* StackCommand → StackAnswer, StackFrame[] */
         COMMAND_NAME,          /* NameCommand → NameAnswer, and for each frame a uint32_t line, a name and a file */
         COMMAND_MAX,
@@ -114,18 +115,29 @@ typedef enum FrameKind {
         FRAME_GENERATED, /* likewise, in code that no ELF file holds */
         FRAME_VARIABLE,  /* an address as linked, in the region's file */
         FRAME_UNMAPPED,
+        FRAME_INTERPRETED, /* it comes with its name */
+        FRAME_UNREAD,      /* stands for interpreted frames; the value is the Reason */
         FRAME_KINDS,
 } FrameKind;
 
 typedef struct StackFrame {
-        uint64_t value;
-        uint32_t region; /* an index */
+        union {
+                uint64_t value;
+                struct {
+                        uint32_t name, file; /* offsets in the answer's strings */
+                };
+        };
+        union {
+                uint32_t region; /* an index */
+                uint32_t line;
+        };
         uint32_t kind;
 } StackFrame;
 
 typedef struct StackAnswer {
         struct process_hint hint; /* all zeroes if there is nothing to tell */
-        uint64_t cut;             /* Reason */
+        uint32_t cut;             /* Reason */
+        uint32_t n_frames;
 } StackAnswer;
 
 /* Each level costs more than the one before, and includes it. */

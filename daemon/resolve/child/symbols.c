@@ -104,6 +104,44 @@ bool symbol_table_get(const SymbolTable *table, uint64_t index, ElfSymbol *ret_s
         return entry.st_name != 0 && ret_symbol->name && *ret_symbol->name;
 }
 
+static bool symbol_table_defines(const SymbolTable *table, uint64_t index, const char *name, ElfSymbol *ret_symbol) {
+        return symbol_table_entry(table, index).st_shndx != SHN_UNDEF && symbol_table_get(table, index, ret_symbol) &&
+               strcmp(ret_symbol->name, name) == 0;
+}
+
+bool symbol_table_search(const SymbolTable *table, const char *name, ElfSymbol *ret_symbol) {
+        for (size_t i = 0; i < MIN(symbol_table_size(table), (size_t) SYMBOLS_MAX); i++)
+                if (symbol_table_defines(table, i, name, ret_symbol))
+                        return true;
+        return false;
+}
+
+bool symbol_find_exported(const Image *image, const char *name, ElfSymbol *ret_symbol) {
+        uint64_t gnu = image_dynamic(image, DT_GNU_HASH);
+
+        if (!gnu) {
+                SymbolTable table = symbol_table_find(image, SHT_DYNSYM);
+
+                return symbol_table_search(&table, name, ret_symbol);
+        }
+
+        SymbolTable table = { image, image_at(image, image_dynamic(image, DT_SYMTAB)),
+                              image_at(image, image_dynamic(image, DT_STRTAB)) };
+        Cursor hash = image_at(image, gnu);
+        uint64_t n_buckets = cursor_unsigned(&hash, 4), first = cursor_unsigned(&hash, 4);
+
+        cursor_skip(&hash, 8 + cursor_peek(hash, 0, 4) * image_word_size(image));
+        uint64_t index = n_buckets ? cursor_peek(hash, 4 * ((uint32_t) elf_gnu_hash(name) % n_buckets), 4) : 0;
+        if (index == 0 || index < first)
+                return false;
+
+        cursor_skip(&hash, 4 * (n_buckets + index - first));
+        while (!symbol_table_defines(&table, index++, name, ret_symbol))
+                if (cursor_unsigned(&hash, 4) & 1 || hash.failed)
+                        return false;
+        return true;
+}
+
 static bool entry_is_wanted(const Elf64_Sym *entry, SymbolsKind kind) {
         unsigned type = ELF64_ST_TYPE(entry->st_info);
 

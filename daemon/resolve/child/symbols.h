@@ -20,6 +20,9 @@ SymbolTable symbol_table_find(const Image *image, uint32_t type);
 size_t symbol_table_size(const SymbolTable *table);
 /* Returns whether it is there and has a name. */
 bool symbol_table_get(const SymbolTable *table, uint64_t index, ElfSymbol *ret_symbol);
+/* These find a symbol that the file defines: by reading a whole table, or through the hash of the dynamic one. */
+bool symbol_table_search(const SymbolTable *table, const char *name, ElfSymbol *ret_symbol);
+bool symbol_find_exported(const Image *image, const char *name, ElfSymbol *ret_symbol);
 
 typedef struct Symbols Symbols;
 

@@ -2,6 +2,7 @@
 
 #include "daemon/resolve/child/arch.h"
 #include "daemon/resolve/child/expression.h"
+#include "daemon/resolve/child/python.h"
 #include "daemon/resolve/search.h"
 
 typedef struct Walk {
@@ -201,6 +202,14 @@ static void trace_add(Trace *trace, const Walk *walk, uint64_t address) {
                 frame.region = (uint32_t) (region - walk->space->regions);
                 frame.kind = (walk->binary ? walk->binary->is_elf : region->failure) ? FRAME_NATIVE : FRAME_GENERATED;
         }
+        trace->is_eval[trace->n_frames] = false;
+        if (region && walk->binary && walk->binary->python.minor) {
+                const PythonBinary *python = &walk->binary->python;
+
+                trace->python_minor = python->minor;
+                trace->is_eval[trace->n_frames] =
+                        region_offset(region, address) - python->eval_offset < python->eval_size;
+        }
         trace->stack_pointers[trace->n_frames] = walk->machine->registers[REGISTER_SP];
         trace->frames[trace->n_frames++] = frame;
 }
@@ -251,7 +260,9 @@ void unwind(const AddressSpace *space, Machine *machine, Trace *trace) {
 
         trace->answer = (StackAnswer){ .hint = space_hint(space) };
         trace->n_frames = 0;
+        trace->python_minor = 0;
         trace->answer.cut = walk_run(&walk, trace);
+        python_merge(machine, trace);
 }
 
 /* Data follows code, so the file is that of the last code before the address. */
@@ -273,7 +284,8 @@ void locate_variable(const AddressSpace *space, uint64_t address, Trace *trace) 
 
                 uint64_t linked = region_offset(region, address) - code->p_offset + code->p_vaddr;
                 if (image_segment_at(binary->image, linked))
-                        trace->frames[trace->n_frames++] = (StackFrame){ linked, (uint32_t) n - 1, FRAME_VARIABLE };
+                        trace->frames[trace->n_frames++] =
+                                (StackFrame){ .value = linked, .region = (uint32_t) n - 1, .kind = FRAME_VARIABLE };
                 return;
         }
 }

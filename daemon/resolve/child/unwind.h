@@ -16,6 +16,9 @@ typedef struct Trace {
         size_t n_frames;
         StackFrame frames[STACK_FRAMES_MAX];
         uint64_t stack_pointers[STACK_FRAMES_MAX]; /* of each frame, whose data lies from there to the next one's */
+        bool is_eval[STACK_FRAMES_MAX];            /* it is in Python's bytecode interpreter */
+        uint32_t python_minor;                     /* of a file on the stack */
+        Bytes text;                                /* the strings of interpreted frames */
 } Trace;
 
 void unwind(const AddressSpace *space, Machine *machine, Trace *trace);
