@@ -99,8 +99,10 @@ static bool source_on_opened(void *subject, const Result *result, const char *ca
 
         _cleanup_(file_unrefp) File *file = file_get(resolver, source->is_vdso ? FILE_VDSO : FILE_BINARY,
                                                      &(FileKey){ .stamp = result->stamp, .path = source->path });
+        RootId root = result->root.inode ? result->root : file->origin.root;
+
         file->origin = source->origin;
-        file->origin.root = result->root;
+        file->origin.root = root;
         file->checked_ns = source->is_vdso ? UINT64_MAX : result->checked_ns;
         *(FileId *) table_put(&resolver->files.by_inode, &key) = file->id;
         source_bind(source, file);

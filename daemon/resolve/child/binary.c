@@ -4,9 +4,11 @@
 #include "daemon/resolve/child/debug-file.h"
 #include "daemon/resolve/child/plt.h"
 #include "daemon/resolve/child/sections.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
 #define RULES_MAX 100000
+#define VERIFIED_NS (200 * NS_PER_USEC)
 /* Start-up code that has no unwind tables, as the dynamic loader's and musl's, is no longer than this. */
 #define ENTRY_CODE_BYTES 80
 
@@ -84,7 +86,13 @@ bool binary_load(Binary *binary) {
 }
 
 bool binary_verify(Binary *binary) {
-        if (binary_load(binary) && image_changed(binary->image))
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+
+        if (!binary_load(binary) || now_ns - binary->verified_ns < VERIFIED_NS)
+                return binary->image && !binary->failure;
+
+        binary->verified_ns = now_ns;
+        if (image_changed(binary->image))
                 binary->failure = REASON_FILE_CHANGED;
 
         if (image_changed(binary->debug) || image_changed(binary->supplement)) {
@@ -159,21 +167,33 @@ static bool binary_is_made_up_return(Binary *binary, uint64_t return_address) {
                !arch_follows_call(binary->image, return_address);
 }
 
-static void binary_make_rule(Binary *binary, uint64_t address, bool exact, Rule *rule) {
+/* The code itself is looked at only where tables leave a doubt, as that costs a page. */
+static bool binary_rule_from_tables(Binary *binary, uint64_t address, bool exact, Rule *rule) {
         GoFunction function;
+
+        if (go_function_find(&binary->go, address, &function) &&
+            go_function_rule(&binary->go, &function, address, rule))
+                return true;
+        if (exact || !binary_is_made_up_return(binary, address + 1))
+                return cfi_find_rule(binary_cfi(binary), address, rule);
+
+        if (!cfi_find_rule(binary_cfi(binary), address + 1, rule) || !rule->is_trampoline)
+                *rule = (Rule){ .kind = RULE_ROOT, .is_trampoline = true };
+        return true;
+}
+
+static void binary_make_rule(Binary *binary, uint64_t address, bool exact, Rule *rule) {
+        bool has_tables = binary_rule_from_tables(binary, address, exact, rule);
         GElf_Shdr section;
         Rule guess = {};
+
+        if (has_tables && rule->kind == RULE_OPERANDS && !rule->is_trampoline)
+                return;
 
         /* A signal trampoline is known best by its code: tables for it may be missing, or leave out registers. */
         if (arch_rule_from_code(binary->image, address, exact, &guess) && guess.is_trampoline)
                 *rule = guess;
-        else if (go_function_find(&binary->go, address, &function) &&
-                 go_function_rule(&binary->go, &function, address, rule))
-                return;
-        else if (!exact && binary_is_made_up_return(binary, address + 1)) {
-                if (!cfi_find_rule(binary_cfi(binary), address + 1, rule) || !rule->is_trampoline)
-                        *rule = (Rule){ .kind = RULE_ROOT, .is_trampoline = true };
-        } else if (cfi_find_rule(binary_cfi(binary), address, rule))
+        else if (has_tables)
                 return;
         else if (binary_is_entry_code(binary, address))
                 rule->kind = RULE_ROOT;

@@ -21,7 +21,7 @@ typedef struct Binary {
         GoTable go;
         PythonBinary python;
         struct process_hint hint; /* for a process that runs it */
-        uint64_t last_used;
+        uint64_t last_used, verified_ns;
 
         /* Caches. */
         Cfi *cfi;

@@ -13,13 +13,14 @@
 #include "daemon/resolve/child/perf-map.h"
 #include "daemon/resolve/child/sandbox.h"
 #include "daemon/resolve/child/unwind.h"
+#include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
 
 #define ANSWERS_HELD_BYTES (64 * KIB)
 #define DATA_MAX_BYTES (512 * MIB)
-/* Memory is measured after this many commands that had to read a file. */
-#define COLD_COMMANDS_PER_TRIM 8
+/* While files are being read, memory is measured this often. */
+#define TRIM_NS NS_PER_MSEC
 
 extern void __asan_init(void) __attribute__((weak));
 
@@ -33,7 +34,7 @@ typedef struct Child {
         Table perf_maps; /* FileId → PerfMap * */
         Table layouts;   /* uint64_t → Regions */
         Footprint footprint;
-        unsigned n_cold;
+        uint64_t trimmed_ns;
         Bytes text;
         Trace trace;
 } Child;
@@ -215,8 +216,10 @@ static void child_handle(Child *child, const Packet *packet) {
         status->file = 0;
         status->in_dwarf = false;
         status->n_handled++;
-        if (was_cold && ++child->n_cold % COLD_COMMANDS_PER_TRIM == 0)
+        if (was_cold && clock_now_ns(CLOCK_MONOTONIC) - child->trimmed_ns > TRIM_NS) {
                 footprint_trim(&child->footprint, &child->binaries, &child->perf_maps);
+                child->trimmed_ns = clock_now_ns(CLOCK_MONOTONIC);
+        }
 }
 
 static int child_serve(Child *child) {

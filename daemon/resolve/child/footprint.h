@@ -8,6 +8,7 @@
 typedef struct Footprint {
         int statm_fd;
         uint64_t mapped_floor_bytes, heap_floor_bytes; /* what was left after the last trimming */
+        uint64_t mapped_slack_bytes, dropped_ns;
 } Footprint;
 
 /* Before the sandbox is entered. */

@@ -117,11 +117,27 @@ static bool try_root(Search *search, const Root *root, Reason *reason) {
         return true;
 }
 
+/* The usual case, in one system call: another run of a program that has not changed. */
+static bool is_known_and_unchanged(Search *search) {
+        const Request *request = search->request;
+        Found found = FOUND_NONE;
+
+        if (request->n_known == 0 || fstatat(AT_FDCWD, search->text, &found.status, AT_SYMLINK_NOFOLLOW) < 0 ||
+            found.status.st_dev != request->origin.device || !request_knows(request, found_stamp(&found)) ||
+            is_since_mapping(search, found.status.st_ctim))
+                return false;
+        search->found = found;
+        return true;
+}
+
 Reason find_mapped_file(Search *search) {
         const Origin *origin = &search->request->origin;
-        const Root *root = search_root(search);
         Reason reason = REASON_FILE_GONE;
 
+        if (is_known_and_unchanged(search))
+                return REASON_NONE;
+
+        const Root *root = search_root(search);
         if (!origin->ended &&
             (try_range(search, origin->pid, origin->start, origin->end) ||
              try_range(search, origin->tid, origin->start, origin->end) || try_executable(search, origin->tid)))
