@@ -1,5 +1,6 @@
 # Each NAME.bpf.c becomes bpf/NAME.skel.h, which holds the compiled programs.
 bpf_objects = [
+  'events',
   'sampler',
   'waits',
 ]

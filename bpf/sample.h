@@ -108,6 +108,14 @@ static __always_inline void sample_add_kernel_stack(struct stage *stage, void *c
         stage->sample.in_kernel = true;
 }
 
+/* The idle task leaves its own stack only to handle an interrupt, which is work. */
+static __always_inline bool sample_is_idle(struct bpf_perf_event_data *context) {
+        struct task_struct *task = bpf_get_current_task_btf();
+        __u64 sp = REGS_SP(&context->regs);
+
+        return task->pid == 0 && sp >= (__u64) task->stack && sp <= (__u64) bpf_task_pt_regs(task);
+}
+
 static __always_inline void sample_count_lost(__u32 stream) {
         count(stream == STREAM_WINDOW ? COUNTER_WINDOW_LOST(bpf_get_smp_processor_id()) : COUNTER_STREAM_LOST(stream));
 }

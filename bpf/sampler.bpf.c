@@ -4,21 +4,13 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-/* The idle task leaves its own stack only to handle an interrupt, which is work. */
-static __always_inline bool is_idle(struct bpf_perf_event_data *context) {
-        struct task_struct *task = bpf_get_current_task_btf();
-        __u64 sp = REGS_SP(&context->regs);
-
-        return task->pid == 0 && sp >= (__u64) task->stack && sp <= (__u64) bpf_task_pt_regs(task);
-}
-
 /* The attachment's cookie is the stream. Returning 0 keeps perf from writing a sample of its own. */
 SEC("perf_event")
 int on_sample(struct bpf_perf_event_data *context) {
         __u64 pc = REGS_PC(&context->regs);
 
         OPAQUE(pc);
-        if (!is_idle(context))
+        if (!sample_is_idle(context))
                 sample_take(context, bpf_get_attach_cookie(context), context->sample_period,
                             REGS_IN_KERNEL(&context->regs) ? pc : 0);
         return 0;

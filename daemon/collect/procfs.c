@@ -50,6 +50,12 @@ void procfs_list(PidList *pids) {
         list_numbers("/proc", pids);
 }
 
+void procfs_list_threads(uint32_t pid, PidList *tids) {
+        _cleanup_free_ char *path = string_format("/proc/%u/task", pid);
+
+        list_numbers(path, tids);
+}
+
 /* The file's text, or "". */
 static char *read_text(int dir_fd, const char *name, size_t max_bytes) {
         char *text;
@@ -134,6 +140,13 @@ static void read_owner(int dir_fd, ProcfsProcess *process) {
                 process->owner = process->uid;
 }
 
+uint32_t procfs_owner(int dir_fd) {
+        ProcfsProcess process = {};
+
+        read_owner(dir_fd, &process);
+        return process.owner;
+}
+
 char *cmdline_join(const char *arguments, size_t size, bool truncated) {
         while (size > 0 && arguments[size - 1] == 0)
                 size--;
@@ -161,17 +174,16 @@ static char *read_executable(int dir_fd) {
 
 /* A process whose main thread has exited shows its memory only through the others. */
 static uint32_t find_living_thread(uint32_t pid) {
-        _cleanup_free_ char *path = string_format("/proc/%u/task", pid);
         _cleanup_(array_cleanup) PidList tids = {};
 
-        list_numbers(path, &tids);
+        procfs_list_threads(pid, &tids);
         ARRAY_FOREACH(tid, &tids)
                 if (*tid != pid)
                         return *tid;
         return pid;
 }
 
-static int open_process(uint32_t pid) {
+int procfs_open(uint32_t pid) {
         char path[32];
 
         snprintf(path, sizeof(path), "/proc/%u", pid);
@@ -179,7 +191,7 @@ static int open_process(uint32_t pid) {
 }
 
 int procfs_read(uint32_t pid, uint32_t cgroup_hierarchy, ProcfsProcess *ret) {
-        _cleanup_close_ int dir_fd = open_process(pid);
+        _cleanup_close_ int dir_fd = procfs_open(pid);
         bool zombie = false;
 
         *ret = (ProcfsProcess){ .tid = (pid_t) pid };
@@ -187,7 +199,7 @@ int procfs_read(uint32_t pid, uint32_t cgroup_hierarchy, ProcfsProcess *ret) {
                 return -ESRCH;
         if (zombie) {
                 ret->tid = (pid_t) find_living_thread(pid);
-                close(TAKE(dir_fd, open_process((uint32_t) ret->tid)));
+                close(TAKE(dir_fd, procfs_open((uint32_t) ret->tid)));
         }
         if (ret->kernel_thread)
                 closep(&dir_fd);

@@ -17,6 +17,11 @@ typedef ARRAY(uint32_t) PidList;
 /* Fails if /proc is missing, or is that of another PID namespace. */
 int procfs_check(Error *error);
 void procfs_list(PidList *pids);
+void procfs_list_threads(uint32_t pid, PidList *tids);
+/* The folder of a process or a thread; or -1, with errno. */
+int procfs_open(uint32_t pid);
+/* As Process.owner; 0 once it has gone. */
+uint32_t procfs_owner(int dir_fd);
 
 /* The version 1 cgroup hierarchy that tells units apart, or 0 where version 2 is in use. */
 uint32_t procfs_cgroup_hierarchy(void);

@@ -71,18 +71,29 @@ static void add_samples(WindowExport *work, const Part *part) {
         }
 }
 
+static void span_set_figures(Span *span, const double rates[WINDOW_RATES]) {
+        uint64_t figures[WINDOW_RATES];
+
+        for (size_t i = 0; i < WINDOW_RATES; i++)
+                figures[i] = (uint64_t) (rates[i] * (double) span->covered_ns);
+        memcpy((char *) span + offsetof(Span, load_ns), figures, sizeof(figures));
+}
+
+Span window_span(const Window *window, uint64_t unix_start_ns, uint64_t length_ns) {
+        Span span = { unix_start_ns, unix_start_ns + length_ns, .covered_ns = length_ns };
+
+        span_set_figures(&span, window->rates);
+        return span;
+}
+
 static void add_span(WindowExport *work, const Part *part) {
         Span span = {
                 .start_ns = part->bucket_ns,
                 .end_ns = part->end_ns + work->window->unix_offset_ns,
                 .covered_ns = part->slice->evicted ? 0 : part->end_ns - part->start_ns,
         };
-        uint64_t figures[WINDOW_RATES];
 
-        for (size_t i = 0; i < WINDOW_RATES; i++)
-                figures[i] = (uint64_t) (part->slice->rates[i] * (double) span.covered_ns);
-        memcpy((char *) &span + offsetof(Span, load_ns), figures, sizeof(figures));
-
+        span_set_figures(&span, part->slice->rates);
         ARRAY_FOREACH(loss, &part->slice->losses)
                 if (part_holds(part, loss->offset_ns)) {
                         span.lost[loss->cause] += loss->count;

@@ -67,3 +67,5 @@ uint64_t window_start_ns(const Window *window, uint64_t end_ns);
 
 /* The samples from `start_ns` up to `end_ns`, of all users, grouped as Query.step_ns says. */
 Profile *window_export(const Window *window, uint64_t start_ns, uint64_t end_ns, uint64_t step_ns, unsigned detail);
+/* A span with the machine's latest figures, for samples that are kept elsewhere. */
+Span window_span(const Window *window, uint64_t unix_start_ns, uint64_t length_ns);

@@ -100,6 +100,35 @@ void account_refund_subscription(Account *account) {
         account->all->usage.n_subscriptions--;
 }
 
+int account_charge_measurement(Account *account, size_t n_perf_events, Charge *ret, Error *error) {
+        size_t factor = account->uid == 0 ? MEASUREMENT_ROOT_FACTOR : 1;
+
+        if (account->usage.n_measurements >= factor * MEASUREMENTS_PER_USER)
+                return error_set(error, EBUSY, "limit",
+                                 "you are at your limit of %zu recordings and counts; end one first",
+                                 factor * MEASUREMENTS_PER_USER);
+        if (account->usage.n_perf_events + n_perf_events > factor * PERF_EVENTS_PER_USER ||
+            (account->uid != 0 && account->all->usage.n_perf_events + n_perf_events > PERF_EVENTS_OF_USERS))
+                return error_set(error, EBUSY, "limit",
+                                 "this needs %zu perf events, which is over the limit; ask for fewer events or threads",
+                                 n_perf_events);
+        account->usage.n_measurements++;
+        account->usage.n_perf_events += n_perf_events;
+        account->all->usage.n_perf_events += n_perf_events;
+        *ret = (Charge){ account, n_perf_events };
+        return 0;
+}
+
+void charge_refund(Charge *charge) {
+        Account *account = TAKE_PTR(charge->account);
+
+        if (!account)
+                return;
+        account->usage.n_measurements--;
+        account->usage.n_perf_events -= charge->n_perf_events;
+        account->all->usage.n_perf_events -= charge->n_perf_events;
+}
+
 void account_charge_output(Account *account, size_t size_bytes) {
         account->usage.output_bytes += size_bytes;
         account->all->usage.output_bytes += size_bytes;

@@ -17,6 +17,7 @@ typedef struct Job {
 
 typedef struct Usage {
         size_t n_connections, n_subscriptions, output_bytes;
+        size_t n_measurements, n_perf_events;
 } Usage;
 
 typedef struct Accounts {
@@ -33,6 +34,12 @@ typedef struct Account {
         ARRAY(Job *) jobs;
 } Account;
 
+/* What a running recording or count costs. All zeroes is nothing. */
+typedef struct Charge {
+        Account *account;
+        size_t n_perf_events;
+} Charge;
+
 void accounts_init(Accounts *accounts, sd_event *event);
 void accounts_deinit(Accounts *accounts);
 
@@ -41,6 +48,8 @@ int accounts_charge_connection(Accounts *accounts, uint32_t uid, Account **ret_a
 void account_refund_connection(Account *account);
 int account_charge_subscription(Account *account, Error *error);
 void account_refund_subscription(Account *account);
+int account_charge_measurement(Account *account, size_t n_perf_events, Charge *ret, Error *error);
+void charge_refund(Charge *charge);
 void account_charge_output(Account *account, size_t size_bytes);
 void account_refund_output(Account *account, size_t size_bytes);
 /* Whether unread output keeps its jobs waiting. */

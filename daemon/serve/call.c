@@ -91,7 +91,7 @@ void call_end(Call *call) {
 void call_reply(Call *call, Packer *result) {
         Packer message = {};
 
-        message_begin(&message, &call->id, "result");
+        message_begin(&message, &call->id, call->peer->unanswered == call ? "result" : "update");
         if (result) {
                 array_append(&message.bytes, result->bytes.items, result->bytes.n);
                 packer_deinit(result);

@@ -34,8 +34,8 @@ void call_queue(Call *call, CallStep *next);
 /* Likewise, once all samples up to now, which `call->sync.time_ns` then gives, are kept and named for its query. */
 void call_sync(Call *call, CallStep *next);
 
-/* These answer, and then free the call unless it is a subscription. `result` holds one map, and is taken;
- * NULL is an empty one. */
+/* These answer, and then free the call unless it is a subscription, whose later replies are updates. `result` holds one
+ * map, and is taken; NULL is an empty one. */
 void call_reply(Call *call, Packer *result);
 void call_fail(Call *call, const Error *error);
 /* Beside past.h, the one way for samples to leave the daemon, as the answer or else as an update. Takes a profile that

@@ -15,6 +15,21 @@
 #define SUBSCRIPTIONS_CROWDED 4096
 #define SUBSCRIPTIONS_PER_USER_CROWDED 16
 
+/* Recordings and counts that run at once, and the perf events that they hold. Root may have eight times as many. */
+#define MEASUREMENTS_PER_USER 8
+#define PERF_EVENTS_PER_USER 16384
+#define PERF_EVENTS_OF_USERS 65536
+#define MEASUREMENT_ROOT_FACTOR 8
+#define RECORDING_EVENTS_MAX 8
+#define COUNTING_EVENTS_MAX 64
+
+/* Samples a second on each CPU, for all of a recording's events. The first is for those who see all. */
+#define RECORDING_RATE_MAX 25000
+#define RECORDING_RATE_PER_USER 10000
+/* For each event, when an ordinary user records every CPU and so interrupts others. */
+#define RECORDING_MACHINE_RATE_PER_USER 1000
+#define RECORDING_HARDWARE_PERIOD_MIN 100
+
 /* A connection gets no new reply or update while this much is unread. */
 #define OUTPUT_PER_CONNECTION_BYTES (64 * KIB)
 /* Nor does any of a user's connections while they have this much unread; or anything, when all users have the total. */

@@ -35,6 +35,9 @@ static const Method methods[] = {
         { "status", method_status },
         { "profile", method_profile, .reads_samples = true },
         { "subscribe", method_subscribe, .reads_samples = true },
+        { "record", method_record, .reads_samples = true },
+        { "count", method_count },
+        { "events", method_events },
         { "unsubscribe", method_unsubscribe },
         { "reload", method_reload },
 };

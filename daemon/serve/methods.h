@@ -18,3 +18,6 @@ void methods_pack_names(Packer *packer);
 MethodStart method_status;
 MethodStart method_profile;
 MethodStart method_subscribe;
+MethodStart method_record;
+MethodStart method_count;
+MethodStart method_events;

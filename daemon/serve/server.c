@@ -42,6 +42,7 @@ int server_init(Server *server, Error *error) {
         int r;
 
         server->started_ns = clock_now_ns(CLOCK_BOOTTIME);
+        server->inventory = (Inventory){ INVENTORY_PMUS };
         accounts_init(&server->accounts, server->event);
         alarm_init(&server->listen_again, server->event, on_listen_again, server);
         r = past_new(server->event, &server->past, error);
@@ -66,6 +67,8 @@ void server_deinit(Server *server) {
         array_deinit(&server->peers);
         past_free(TAKE_PTR(server->past));
         alarm_deinit(&server->listen_again);
+        probes_deinit(&server->probes);
+        inventory_deinit(&server->inventory);
         accounts_deinit(&server->accounts);
         server->started_ns = 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/collect/collector.h"
+#include "daemon/events/probes.h"
 #include "daemon/history/history.h"
 #include "daemon/serve/listener.h"
 #include "daemon/serve/past.h"
@@ -22,6 +23,8 @@ struct Server {
         Alarm listen_again;
         Accounts accounts;
         Past *past;
+        Inventory inventory;
+        Probes probes;
         ARRAY(Peer *) peers;
         size_t n_attached;
 };
