@@ -1,18 +1,23 @@
 client_sources = files(
+  'aim.c',
   'call-tree.c',
   'child.c',
   'command.c',
   'commands/bridge.c',
   'commands/dump.c',
+  'commands/list.c',
+  'commands/record.c',
   'commands/report.c',
   'commands/script.c',
   'commands/status.c',
   'completion.c',
   'connection.c',
   'cost.c',
+  'event-list.c',
   'json-writer.c',
   'options.c',
   'output.c',
+  'recorder.c',
   'session.c',
   'shell.c',
   'source-options.c',
@@ -34,6 +39,7 @@ subdir('diff')
 subdir('doctor')
 subdir('formats')
 subdir('report')
+subdir('stat')
 subdir('top')
 
 # Everything but main(), so that tests and fuzzers can link it.

@@ -1,7 +1,7 @@
 /* The half of source.h that reads the command line. */
-#include <ctype.h>
 #include <pwd.h>
 
+#include "client/event-list.h"
 #include "client/source.h"
 #include "client/times.h"
 #include "proto/base/clock.h"
@@ -86,21 +86,13 @@ static int take_cpus(Query *query, const char *argument, Error *error) {
         return 0;
 }
 
-/* A comma separates events, unless it is inside slashes or followed by a number or "=". */
-static int take_events(Query *query, const char *list, Error *error) {
-        bool in_slashes = false;
+static int take_events(Query *query, const char *text, Error *error) {
+        _cleanup_(event_list_deinit) EventList events = {};
+        int r = event_list_add(&events, text, error);
 
-        for (const char *start = list, *c = list;; c++) {
-                in_slashes ^= *c == '/';
-                if (*c && (*c != ',' || in_slashes || isdigit((unsigned char) c[1]) || c[1] == '='))
-                        continue;
-
-                _cleanup_free_ char *name = memory_copy(start, (size_t) (c - start));
-                int r = query_add(query, FILTER_EVENT, 0, name, error);
-                if (r < 0 || !*c)
-                        return r;
-                start = c + 1;
-        }
+        for (size_t i = 0; r == 0 && i < events.n; i++)
+                r = query_add(query, FILTER_EVENT, 0, events.items[i].name, error);
+        return r;
 }
 
 /* Both ends are read again, as each can settle the other's day. A range that is well spelled but cannot be used fails

@@ -1,0 +1,1 @@
+client_sources += files('../commands/stat.c', 'metrics.c', 'print.c', 'tally.c')
