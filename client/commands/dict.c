@@ -118,7 +118,7 @@ static int dict_collect(const Call *call) {
 
         if (!path)
                 return EXIT_FAILURE;
-        if (call->problem->message[0]) {
+        if (strcmp(call->problem->code, "bad-dictionary") == 0) {
                 log_error("mend that first, as nothing can be added to it");
                 return EXIT_FAILURE;
         }

@@ -66,15 +66,20 @@ static char *copy_trimmed(const char *text) {
 }
 
 /* json-c keeps no positions, so the entry is looked for again. */
-static int entry_refuse(const char *text, const char *name, Error *error) {
+static unsigned entry_line(const char *text, const char *name) {
         _cleanup_free_ char *quoted = string_format("\"%s\"", name);
+
+        return line_at(text, strstr(text, quoted) ?: text);
+}
+
+static int entry_refuse(const char *text, const char *name, Error *error) {
 
         return error_set(error, EINVAL, "bad-dictionary",
                          "\"%.60s\" needs {\"description\": \"...\", \"category\": \"...\"} at line %u", name,
-                         line_at(text, strstr(text, quoted) ?: text));
+                         entry_line(text, name));
 }
 
-static int entry_parse(const char *name, json_object *value, ParsedDictionary *parsed) {
+static int entry_parse(const char *text, const char *name, json_object *value, ParsedDictionary *parsed) {
         json_object *description = value, *category = NULL;
 
         if (json_object_is_type(value, json_type_object)) {
@@ -93,6 +98,11 @@ static int entry_parse(const char *name, json_object *value, ParsedDictionary *p
                 return -EINVAL;
 
         _cleanup_free_ char *category_text = copy_trimmed(json_object_get_string(category) ?: "");
+        if (*category_text && strcasecmp(category_text, category_name(category_from_name(category_text))) != 0 &&
+            !parsed->doubt.message[0])
+                error_format(&parsed->doubt, EINVAL, "unknown-category",
+                             "\"%.60s\" is no category, and is ignored at line %u", category_text,
+                             entry_line(text, name));
         array_push(&parsed->entries,
                    (ParsedEntry){ copy_trimmed(name), copy_trimmed(json_object_get_string(description) ?: ""),
                                   category_from_name(category_text) });
@@ -127,7 +137,7 @@ int dictionary_parse(const char *bytes, size_t size, ParsedDictionary *parsed, E
                                  line_at(text, end));
 
         json_object_object_foreach(root, name, value) {
-                if (entry_parse(name, value, parsed) < 0)
+                if (entry_parse(text, name, value, parsed) < 0)
                         return entry_refuse(text, name, error);
         }
         return 0;

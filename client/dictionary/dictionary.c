@@ -39,6 +39,7 @@ static int dictionary_add(Dictionary *dictionary, const char *text, size_t size,
                 return r;
         ARRAY_FOREACH(entry, &parsed.entries)
                 entry_set(dictionary, entry, is_users);
+        *error = parsed.doubt;
         return 0;
 }
 
@@ -76,6 +77,8 @@ Dictionary *dictionary_load(Error *problem) {
         r = path ? file_read(AT_FDCWD, path, DICTIONARY_MAX_BYTES, &text, &size) : -ENOENT;
         if (r >= 0 && dictionary_overlay(dictionary, text, size, &error) < 0)
                 error_format(problem, EINVAL, error.code, "your dictionary is left out: %s of %s", error.message, path);
+        else if (r >= 0 && error.message[0])
+                error_format(problem, EINVAL, error.code, "%s of %s", error.message, path);
         else if (r < 0 && r != -ENOENT && r != -ENOTDIR)
                 error_format(problem, r, "bad-dictionary", "cannot read your dictionary %s: %m", path);
         return dictionary;

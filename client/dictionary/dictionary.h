@@ -23,14 +23,16 @@ typedef struct Dictionary {
 
 /* The shipped entries alone. */
 Dictionary *dictionary_new(void);
-/* With the user's file too. A file that cannot be used is left out, and `problem` says why; else its message is "". */
+/* With the user's file too. A file that cannot be used is left out, and `problem` says why, with the code
+ * "bad-dictionary". It may also be a mere warning, or have the message "". */
 Dictionary *dictionary_load(Error *problem);
 void dictionary_free(Dictionary *dictionary);
 DEFINE_CLEANUP(Dictionary *, dictionary_free)
 
 /* $CPUPROF_DICTIONARY, or cpuprof/descriptions.json in the user's configuration folder. NULL with no home. */
 char *dictionary_user_path(void);
-/* Lays the text of a user's file over the entries: all of it, or on failure none. The error names the line. */
+/* Lays the text of a user's file over the entries: all of it, or on failure none. The error names the line. On success
+ * it may hold a warning. */
 int dictionary_overlay(Dictionary *dictionary, const char *text, size_t size, Error *error);
 
 /* The name without the compiler's suffix; every wrapper of a system call is __x64_sys_NAME, on any architecture. */

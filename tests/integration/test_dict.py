@@ -73,6 +73,12 @@ def test_a_syntax_error_names_its_line(binaries, env, mine, text, line):
     assert f"line {line} " in binaries.run("--socket", "/nonexistent", "dict", "collect", env=env, status=1).stderr
 
 
+def test_an_unknown_category_is_reported(binaries, env, mine):
+    save(mine, MINE.replace("Network", "netwrok").encode())
+    result = binaries.run("dict", "show", "vfs_read", env=env)
+    assert '"netwrok" is no category' in result.stderr and "line 2 " in result.stderr and "Mine" in result.stdout
+
+
 def test_a_description_stays_text(binaries, env, mine):
     save(mine, b'{"f": "\\u001b[2J"}')
     assert "\\x1b[2J" in binaries.run("dict", "show", "f", env=env).stdout
