@@ -16,7 +16,8 @@ FLAGS = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage
 class Browser:
     def __init__(self, folder):
         self.process = subprocess.Popen(
-            ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", *FLAGS, f"--user-data-dir={folder}"],
+            ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null', "sh", *FLAGS,
+             f"--user-data-dir={folder}"],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0)
         self.unread, self.events, self.last_id, self.session = b"", [], 0, {}
         target = self.call("Target.createTarget", url="about:blank")

@@ -30,6 +30,7 @@ struct History {
         Collector *collector;
         char *state_dir;
         bool enabled;
+        bool has_new_settings; /* which no job has applied yet */
         Ledger ledger;
         Error problem; /* its message is "" unless history is paused */
 
@@ -90,6 +91,7 @@ static void prepare_job(History *history, uint64_t end_ns) {
                 .end_ns = end_ns,
                 .now_ns = trusted_now_ns(history),
         };
+        history->has_new_settings = false;
         catalog_copy(&job->ledger.catalog, &history->ledger.catalog);
         if (end_ns)
                 job->slice = window_export(&history->collector->window, cursor_ns(history), end_ns, 0, 0);
@@ -140,6 +142,8 @@ static void on_job_done(void *userdata) {
         adopt_job(history);
         if (history->job.saved)
                 save_next(history);
+        if (history->has_new_settings && !history->worker.busy)
+                start_job(history, 0);
 }
 
 static void on_synced(void *userdata) {
@@ -166,6 +170,7 @@ static void on_tick(void *userdata) {
 
 static void finish_jobs(History *history) {
         history->synced_ns = 0;
+        history->has_new_settings = false;
         worker_wait(&history->worker, -1);
 }
 
@@ -174,6 +179,7 @@ void history_configure(History *history) {
         history->collector->window.min_keep_ns = history->enabled ? WINDOW_KEEP_NS : 0;
         if (history->enabled) {
                 plan_tick(history);
+                history->has_new_settings = true;
                 if (!history->worker.busy)
                         start_job(history, 0);
                 return;

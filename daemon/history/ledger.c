@@ -54,7 +54,7 @@ static int list_slices(int dir_fd, Catalog *catalog) {
 
         if (!folder)
                 return -errno;
-        fd = -1;
+        TAKE_FD(fd);
 
         for (const struct dirent *entry; (errno = 0, entry = readdir(folder));) {
                 struct stat status;

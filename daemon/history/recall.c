@@ -134,10 +134,10 @@ static int add_slices(Answer *answer, Ledger *ledger, const Plan *plan, Error *e
         SlicePart wanted = is_costly && is_series ? part_for_series(&answer->query, plan) : PART_FULL;
 
         ARRAY_FOREACH(slice, &plan->slices) {
-                Profile *part;
+                Profile *part = NULL;
                 int r = check_limits(answer, error) ?: ledger_read(ledger, *slice, wanted, &part, error);
 
-                if (r <= 0)
+                if (!part)
                         return r;
                 if (!is_costly)
                         add_part(answer, part, SIZE_MAX);

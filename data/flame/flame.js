@@ -141,7 +141,8 @@ function isSignificant(node) {
   const entry = functions[node.id];
   if (!entry || entry.kind === "process") return profile.significant;
 
-  const variance = node.values.reduce((sum, value, side) => sum + (value * totals[side]) / (profile.samples[side] || 1), 0);
+  const varianceOf = (side) => (node.values[side] * totals[side]) / (profile.samples[side] || 1);
+  const variance = varianceOf(BEFORE) + varianceOf(AFTER);
   return (entry.self_significant || entry.total_significant) && deltaOf(node.values) ** 2 > 4 * variance;
 }
 
@@ -156,7 +157,7 @@ function kindColour(kind, variation) {
 
 function colourOf(node) {
   if (view.matches?.[node.id]) return MATCH_COLOUR;
-  if (!profile.compares) return node.id < 0 ? kindColour("process", 3) : kindColour(functions[node.id].kind, node.id * 7);
+  if (!profile.compares) return kindColour(functions[node.id]?.kind ?? "process", Math.abs(node.id) * 7);
 
   const change = deltaOf(node.values) / Math.max(...node.values);
   return isSignificant(node) && change ? changeColour(change) : NOISE_COLOUR;

@@ -16,6 +16,7 @@ from harness import Binaries, Daemon, Programs  # noqa: E402
 
 HOUR, DAY = 3600, 86400
 RUNS = 5
+WRITER = "tests/bench/bench-history"
 
 
 def seconds_of(action):
@@ -26,9 +27,8 @@ def seconds_of(action):
 
 def query_seconds(daemon, end, command, ago, length):
     argv = *command.split(), "--since", f"@{end - ago}", "--until", f"@{end - ago + length}"
-    return statistics.median(
-        seconds_of(lambda: daemon.run(*argv, capture_output=False, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
-        for _ in range(RUNS))
+    silent = {"capture_output": False, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return statistics.median(seconds_of(lambda: daemon.run(*argv, **silent)) for _ in range(RUNS))
 
 
 def slowest_other_client(daemon, action):
@@ -79,10 +79,11 @@ def main(build, kept=None):
     with tempfile.TemporaryDirectory(prefix="cpuprof-") as folder:
         state = Path(kept or f"{folder}/week").resolve()
         if not state.exists():
-            subprocess.run(["ninja", "-C", build, "--quiet", "tests/bench/bench-history"], check=True, stdout=sys.stderr)
-            writing = json.loads(subprocess.check_output([build / "tests/bench/bench-history", state]))
+            subprocess.run(["ninja", "-C", build, "--quiet", WRITER], check=True, stdout=sys.stderr)
+            writing = json.loads(subprocess.check_output([build / WRITER, state]))
             show(f"writing {writing['stacks_per_slice']} different stacks every 10 s", f"{writing['cores']:.3f} cores")
-        with Daemon(Binaries(build / "daemon/cpuprofd", build / "client/cpuprof"), folder, "--state-dir", state) as daemon:
+        binaries = Binaries(build / "daemon/cpuprofd", build / "client/cpuprof")
+        with Daemon(binaries, folder, "--state-dir", state) as daemon:
             measure(daemon, Programs(Path(folder, "programs"))("spin.c"))
 
 

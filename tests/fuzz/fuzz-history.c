@@ -1,5 +1,5 @@
-/* A slice's file, through a query and a sum. An input that does not start as a file does is taken for the msgpack inside
- * one, as no mutation would get past the checksum. */
+/* A slice's file, through a query and a sum. An input that does not start as a file does is taken for the msgpack
+ * inside one, as no mutation would get past the checksum. */
 #include <fcntl.h>
 #include <zstd.h>
 

@@ -46,8 +46,9 @@ def test_json_is_by_self_cost_with_the_largest_change_first(diff, files):
     found = diff(*files({"parse": 300, "sort": 400, "hash": 100}, {"parse": 500, "sort": 100, "hash": 104}))
     assert found["unit"] == "cores"
     assert [[row[key] for key in ("symbol", "module", "before", "after", "delta", "significant")]
-            for row in found["symbols"]] == [["sort", "app", 0.4, 0.1, -0.3, True], ["parse", "app", 0.3, 0.5, 0.2, True],
-                                             ["hash", "app", 0.1, 0.104, 0.004, False], ["main", "app", 0, 0, 0, False]]
+            for row in found["symbols"]] == [
+        ["sort", "app", 0.4, 0.1, -0.3, True], ["parse", "app", 0.3, 0.5, 0.2, True],
+        ["hash", "app", 0.1, 0.104, 0.004, False], ["main", "app", 0, 0, 0, False]]
     assert found["total"]["delta"] == found["symbols"][-1]["inclusive"]["delta"] == -0.096
 
 
@@ -108,7 +109,8 @@ def test_fail_above(binaries, files, before, after, limit, status):
 def test_ranges_of_unequal_length_are_compared_in_cores(diff, tmp_path):
     profile = Synthetic()
     for second in range(10):
-        profile.add(20, ["main", "serve"], second=second).add(70 * (second >= 8), ["main", "backup"], second=second, pid=9)
+        profile.add(20, ["main", "serve"], second=second)
+        profile.add(70 * (second >= 8), ["main", "backup"], second=second, pid=9)
     ranges = "-i", profile.save(tmp_path / "night.cpuprof"), f"@{START}..@{START + 8}", f"@{START + 8}.."
     found = diff(*ranges)
     assert [(row["symbol"], row["before"], row["after"]) for row in found["symbols"][:1]] == [("backup", 0, 0.7)]

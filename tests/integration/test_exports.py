@@ -38,10 +38,11 @@ def top(file, *options):
 def test_pprof_costs_and_labels(export):
     file = export(shop(), "shop.pb.gz")
     found = top(file)
-    assert (found["parse"], found["walk"], found["main"], found["vfs_read"]) == ((500, 500), (150, 150), (0, 900), (50, 50))
+    assert [found[name] for name in ("parse", "walk", "main", "read")] == [(500, 500), (150, 150), (0, 900), (0, 50)]
     assert re.search(r"Type: cpu\n.*\nDuration: 10s, Total samples = 10000ms", pprof(file, "-top"))
 
-    assert top(file, "-tagfocus=unit=postgresql.service", "-tagignore=incomplete=.") == {"sort": (200, 200), "main": (0, 200)}
+    assert top(file, "-tagfocus=unit=postgresql.service", "-tagignore=incomplete=.") == {
+        "sort": (200, 200), "main": (0, 200)}
     assert top(file, "-tagfocus=thread=loader")["parse"] == (100, 100)
     assert top(file, "-tagfocus=process=app", "-tagignore=tid=^101$")["parse"] == (400, 400)
 

@@ -72,7 +72,8 @@ def test_widths_colours_and_descriptions(show, browser, binaries):
     assert "4.50 seconds, share 45.00%" in tip(browser, "serve")
 
     description = tip(browser, "vfs_read").splitlines()[-1]
-    assert " ".join(description.split()[:4]) in binaries.run("dict", "show", "vfs_read").stdout and len(description) > 20
+    assert " ".join(description.split()[:4]) in binaries.run("dict", "show", "vfs_read").stdout
+    assert len(description) > 20
     assert "db1" in browser.text("h1") and "1000 samples in 10.0 s" in browser.text("#about")
 
 

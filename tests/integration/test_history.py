@@ -127,8 +127,8 @@ def test_a_clean_stop_loses_nothing_and_downtime_is_a_gap(start_daemon, programs
     assert history(daemon)["size_bytes"] >= slices(daemon)[0].stat().st_size
     assert " KiB" in daemon.run("status").stdout.split("History")[1]
 
-    for needs, words in ((["--events"], "single samples"), (["--tid", pid], "thread IDs"), (["--cpu", 0], "CPU of each"),
-                         (["--lines"], "source lines")):
+    for needs, words in ((["--events"], "single samples"), (["--tid", pid], "thread IDs"),
+                         (["--cpu", 0], "CPU of each"), (["--lines"], "source lines")):
         result = daemon.run("dump", "--last", "1h", *needs, status=1)
         assert words in result.stderr and result.stdout == ""
     for works in (["dump", "--pprof"], ["dump", "--cpuprof"], ["dump", "--html"], ["report"], ["top", "--once"]):
@@ -302,7 +302,8 @@ def test_a_full_disk_pauses_history_and_not_profiling(slow, programs):
 
 
 def test_history_joins_the_window_with_no_gap_and_nothing_twice(slow, programs, spawn):
-    daemon, child = slow.brief, spawn(["sh", "-c", 'read line; exec "$0" 600', programs("spin.c")], stdin=subprocess.PIPE)
+    daemon = slow.brief
+    child = spawn(["sh", "-c", 'read line; exec "$0" 600', programs("spin.c")], stdin=subprocess.PIPE)
     wait_until(lambda: time.time() % 10 > 8.5, "the end of a slice to come near")
     with daemon.connect() as connection:
         connection.call("subscribe", pid=child.pid, process="spin", interval_ns=SECOND // 5)
