@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
 /* Where each version of CPython 3 keeps what a sample needs, in 64-bit builds with the GIL.
- * tests/programs/python-layout.c checks every number against that version's headers, and prints those of a new one. */
+ * tests/programs/python/layout.c checks every number against that version's headers, and prints those of a new one. */
 #pragma once
 
 #include "record.h"

@@ -5,7 +5,7 @@
 #include <frameobject.h>
 #include <stddef.h>
 
-#include "../../bpf/python-layout.h"
+#include "../../../bpf/python-layout.h"
 
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>

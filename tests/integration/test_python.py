@@ -1,0 +1,239 @@
+"""Python's frames, in Debian's interpreter and in those that ./dev fetches from conda-forge."""
+
+import ctypes
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import ALICE, BOB, ROOT, as_user, run_to_end, wait_until
+from stacks import assert_stacks, marked_line, profile_while_alive, samples, tool
+
+FETCHED = Path(os.environ.get("CPUPROF_PYTHON_CACHE", "/var/tmp/cpuprof-python"))
+SOURCES = ROOT / "tests/programs/python"
+DEBIAN = "/usr/bin/python3"
+VERSIONS = ("3.8", "3.9", "3.10", "debian", "3.12", "3.13", "3.14")
+EVAL = "_PyEval_EvalFrameDefault"
+SCENE_SECONDS = 0.06
+
+# The Python frames of each scene, outermost first.
+SCENES = {
+    "plain": ["<module>", "plain", "inner", "burn"],
+    "generator": ["<module>", "generator", "relay", "produce", "burn"],
+    "coroutine": ["<module>", "coroutine", "awaiting", "awaited", "burn"],
+    "callback": ["<module>", "callback", "key", "burn"],
+    "constructor": ["<module>", "constructor", "__init__", "burn"],
+    "recursion": ["<module>", "recursion", *["descend"] * 500, "burn"],
+    "with_gil": ["_bootstrap", "_bootstrap_inner", "run", "with_gil", "burn"],
+    "without_gil": ["_bootstrap", "_bootstrap_inner", "run", "without_gil"],
+    "child": ["<module>", "fork", "child", "burn"],
+    "unicode": ["<module>", "unicode", "größe", "计算", "𠀀", "burn"],
+}
+
+
+def fetched(name, program="python3"):
+    if name == "debian":
+        return Path(DEBIAN)
+    if not (FETCHED / name).exists():
+        pytest.skip(f"{name} has not been fetched: install micromamba, and run ./dev test")
+    return FETCHED / name / "bin" / program
+
+
+def configured(python, name):
+    return tool(python, "-c", f"import sysconfig; print(sysconfig.get_config_var({name!r}))").strip()
+
+
+def embedding(programs, python, name):
+    library = Path(configured(python, "LIBDIR"))
+    return programs("python/embed.c", f"-I{configured(python, 'INCLUDEPY')}", f"-L{library}", f"-Wl,-rpath,{library}",
+                    f"-lpython{configured(python, 'LDVERSION')}", name=name)
+
+
+def python_frames(stack):
+    """Outermost first, each as its name and its place. Needs --lines."""
+    frames = zip(stack["user_syms"][::-1], stack["user_lines"][::-1])
+    return [(name, place) for name, place in frames if re.fullmatch(r"(.*\.py|file_\d):\d+", place or "")]
+
+
+def python_names(stack):
+    """By module, as a few instructions have no line."""
+    return [name for name in stack["user_syms"][::-1] if name in stack["interpreted"]]
+
+
+def stacks_through(dump, name):
+    interpreted = {row["symbol"] for row in dump["symbols"] if row["module"].endswith(".py")}
+    found = [{**stack, "interpreted": interpreted} for stack in dump["stacks"] if name in stack["user_syms"]]
+    assert count(found) >= 10, name
+    return found
+
+
+def count(stacks):
+    return sum(stack["count"] for stack in stacks)
+
+
+def assert_most(stacks, condition):
+    """The others were taken on the way into a scene, or out of it."""
+    assert count(filter(condition, stacks)) >= 0.7 * count(stacks), stacks[0]["user_syms"][:40]
+
+
+def codes(dump):
+    return {warning["code"] for warning in dump["warnings"]}
+
+
+@pytest.fixture(scope="module")
+def script(public):
+    return shutil.copy(SOURCES / "scenes.py", public)
+
+
+@pytest.fixture(scope="module", params=VERSIONS)
+def python(request):
+    return fetched(request.param)
+
+
+@pytest.fixture(scope="module")
+def played(daemon, python, script):
+    return daemon.profile([python, script, SCENE_SECONDS], "--lines")
+
+
+def test_each_scene_has_its_frames(played):
+    for scene, names in SCENES.items():
+        assert_most(stacks_through(played, scene), lambda stack: stack["complete"] and python_names(stack) == names)
+    assert samples(played, r"\[python\]") <= 0.03 * samples(played)
+
+
+def test_native_frames_lie_between_in_order(played):
+    """How the C functions are named depends on the build, but each entry to the interpreter has its own frame."""
+    def is_in_order(stack):
+        frames = stack["user_syms"][::-1]
+        between = frames[frames.index("callback") + 1:frames.index("key")] if "key" in frames else []
+        before = frames[:frames.index("<module>")]
+        return "PyEval_EvalCode" in before and len(between) >= 3 and (EVAL in between[-1] or "+0x" in between[-1])
+
+    assert_most(stacks_through(played, "callback"), is_in_order)
+    assert_most(stacks_through(played, "without_gil"),
+                lambda stack: re.search(r"getrandom|syscall", stack["user_syms"][0]) and stack["kernel_syms"])
+
+
+def test_frames_have_files_and_lines(played, script):
+    places = [(name, f"{script}:{marked_line(SOURCES / 'scenes.py', name)}") for name in ("plain", "inner")]
+    assert_most(stacks_through(played, "plain"), lambda stack: python_frames(stack)[1:3] == places)
+
+
+def test_a_stack_that_is_too_deep_is_marked(played):
+    too_deep = [stack for stack in played["stacks"] if stack["user_syms"].count("descend") > 500]
+    assert count(too_deep) >= 10
+    assert_most(too_deep, lambda stack: not stack["complete"] and "burn" in stack["user_syms"])
+    assert not any(stack["complete"] and "abyss" not in stack["user_syms"] for stack in too_deep)
+    assert "stack-too-large" in codes(played)
+
+
+def test_a_reused_address_never_gives_an_old_name(played):
+    seen = set()
+    for stack in stacks_through(played, "nest"):
+        if "burn" in stack["user_syms"]:
+            depth = stack["user_syms"].count("nest")
+            assert (f"made_{depth}", f"file_{depth}:{depth + 1}") in python_frames(stack)
+            seen.add(depth)
+    assert len(seen) >= 3
+
+
+def test_py_spy_sees_the_same_stacks(daemon, python, script, spawn):
+    """Without its innermost line, which moves, the scene's stack stands still."""
+    child = spawn([python, script, 100, "generator"])
+    command = [fetched("py-spy", "py-spy"), "dump", "--json", "--full-filenames", "--pid", str(child.pid)]
+    wait_until(lambda: samples(daemon.dump("--pid", child.pid), "burn") >= 20, "the scene")
+
+    theirs = [(frame["name"], f"{frame['filename']}:{frame['line']}") for frame in json.loads(tool(*command))[0]["frames"]]
+    assert len(theirs) == len(SCENES["generator"])
+    assert_most(stacks_through(daemon.dump("--pid", child.pid, "--lines"), "burn"),
+                lambda stack: python_frames(stack)[:4] == theirs[:0:-1])
+
+
+def test_the_layout_is_that_of_the_headers(python, programs):
+    printed = tool(programs("python/layout.c", f"-I{configured(python, 'INCLUDEPY')}"))
+    numbers = re.findall(r"(.*): (\d+) (\d+)", printed)
+    assert len(numbers) >= 20
+    assert [(name, actual) for name, ours, actual in numbers if ours != actual] == []
+
+
+class Cursor(ctypes.Structure):
+    _fields_ = [("bytes", ctypes.c_char_p), ("left", ctypes.c_size_t), ("failed", ctypes.c_bool)]
+
+
+def test_line_tables_are_read_as_python_reads_them(python, programs):
+    decoder = ctypes.CDLL(programs("../../daemon/resolve/child/python-lines.c", f"-I{ROOT}", "-shared", "-fPIC"))
+    minor = int(configured(python, "VERSION").split(".")[1])
+    tables = json.loads(tool(python, SOURCES / "line_tables.py"))
+    assert len(tables) > 200
+
+    for first_line, text, lines in tables:
+        table = bytes.fromhex(text)
+        whole, start = Cursor(table, len(table)), Cursor(table, min(len(table), 1024))
+        for instruction, line in lines:
+            assert decoder.python_line(minor, whole, first_line, instruction) == line
+            assert decoder.python_line(minor, start, first_line, instruction) in (line, 0)
+
+
+@pytest.mark.parametrize("version", ["3.9", "3.10", "debian", "3.13"])
+def test_libpython_in_a_program_with_its_own_name(daemon, programs, script, spawn, version):
+    """The first process waits for the resolver to find libpython. Later ones of the same program do not."""
+    python = fetched(version)
+    program = embedding(programs, python, f"host-{version}")
+    environment = {"PYTHONHOME": configured(python, "prefix")}
+
+    first = spawn([program, script, 100, "plain"], env=environment)
+    wait_until(lambda: samples(daemon.dump("--pid", first.pid), "plain", "inner", adjacent=False), "Python's frames")
+    first.kill()
+    later = daemon.profile([program, script, 0.15, "plain"], env=environment)
+    assert_stacks(later, "main", EVAL, "plain", "inner", "burn", adjacent=False, share=0.5)
+    assert samples(later, r"\[python\]") <= 2
+
+
+def test_a_script_is_named_though_it_ends_before_the_daemon_runs(start_daemon, script):
+    daemon = start_daemon("--frequency", "999", "--history", "no")
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        pid = run_to_end([DEBIAN, "-S", script, 0.1, "plain"])
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    assert_stacks(daemon.dump("--pid", pid), "plain", "inner", "burn", share=0.5)
+
+
+def test_a_container(daemon, script, scratch):
+    """Its files exist only inside, and its threads have other IDs there."""
+    commands = f"mount -t tmpfs none {scratch}; cd {scratch}; cp {DEBIAN} {script} .; ./python3 scenes.py 100 threads"
+    dump = profile_while_alive(daemon, ["unshare", "--mount", "--pid", "--fork", "sh", "-ec", commands], "--symbol", "with_gil")
+    assert_stacks(dump, "_bootstrap", "run", "with_gil", "burn", adjacent=False)
+
+
+def test_a_free_threaded_build_keeps_its_native_frames_and_says_so(daemon, script):
+    dump = daemon.profile([fetched("3.13t"), script, 0.2, "plain"])
+    assert_stacks(dump, "Py_BytesMain", r"\[python\]", EVAL + ".*", adjacent=False, share=0.5)
+    assert samples(dump, "plain|inner|burn") == 0
+    assert "python-unsupported" in codes(dump)
+
+
+def test_a_program_that_only_has_the_name_of_python(daemon, programs):
+    dump = daemon.profile([programs("stacks/chain.c", name="python3.12")])
+    assert_stacks(dump, "main", "outer", "inner")
+    assert not any(code.startswith("python") for code in codes(dump))
+
+
+def test_names_reach_only_those_who_could_read_the_process(daemon):
+    code = ("import ctypes, sys, time\n"
+            "def {0}():\n"
+            "    while time.thread_time() < 0.15: pass\n"
+            "ctypes.CDLL(None).prctl(4, {1}, 0, 0, 0)  # PR_SET_DUMPABLE\n"
+            "{0}()")
+    for name, dumpable in (("hers", 1), ("guarded", 0)):
+        subprocess.run([DEBIAN, "-"], input=code.format(name, dumpable), text=True, check=True, **as_user(ALICE))
+
+    def names(uid):
+        return {row["symbol"] for row in daemon.dump(uid=uid)["symbols"]} & {"hers", "guarded"}
+
+    assert (names(None), names(ALICE), names(BOB)) == ({"hers", "guarded"}, {"hers"}, set())
