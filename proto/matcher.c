@@ -120,11 +120,15 @@ static bool symbol_rule(Matcher *matcher, SymbolId id) {
         return takes_text(matcher, FILTER_SYM, profile_symbol(matcher->profile, id)->name, fits_glob);
 }
 
+static bool frame_rule(Matcher *matcher, FrameId id) {
+        return judge(matcher, ROW_SYMBOL, profile_frame(matcher->profile, id)->symbol, symbol_rule);
+}
+
 static bool stack_rule(Matcher *matcher, StackId id) {
         Stack stack = profile_stack(matcher->profile, id);
 
         for (size_t i = 0; i < stack.n; i++)
-                if (judge(matcher, ROW_SYMBOL, profile_frame(matcher->profile, stack.frames[i])->symbol, symbol_rule))
+                if (judge(matcher, ROW_FRAME, stack.frames[i], frame_rule))
                         return true;
         return false;
 }

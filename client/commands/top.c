@@ -169,6 +169,7 @@ static int print_once(Viewer *viewer) {
 /* Returns the exit status, or less than 0 the signal that ended the viewer. */
 static int top_run(Endpoint *endpoint, int argc, char **argv) {
         _cleanup_(source_deinit) Source source = {};
+        _cleanup_(dictionary_freep) Dictionary *dictionary = NULL;
         _cleanup_(viewer_deinit) Viewer viewer = { .settings.period = PERIOD_WINDOW };
         Arguments arguments = { &viewer.settings, view_at(0), .delay_ns = NS_PER_SEC };
         OptionGroup groups[] = { { "Viewer", options, take_option, &arguments }, source_options(&source), {} };
@@ -190,7 +191,8 @@ static int top_run(Endpoint *endpoint, int argc, char **argv) {
         source.query.kernel_only = source.query.user_only = false;
 
         setlocale(LC_CTYPE, "");
-        viewer_init(&viewer, endpoint, &source, arguments.delay_ns);
+        dictionary = dictionary_load(&viewer.dictionary_problem);
+        viewer_init(&viewer, dictionary, endpoint, &source, arguments.delay_ns);
         if (feed_open(&viewer.feed, &error) < 0)
                 return command_fail(&error);
         viewer_show(&viewer, arguments.view);

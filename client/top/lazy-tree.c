@@ -21,7 +21,7 @@ void lazy_tree_deinit(LazyTree *tree) {
 static NodeLabel path_label(const LazyTree *tree, const CallPath *path, uint32_t depth) {
         uint32_t length = (uint32_t) path->n_marks + path->n_user + path->n_kernel;
 
-        if (depth >= length)
+        if (depth >= MIN(length, LAZY_TREE_MAX_DEPTH))
                 return LABEL_NONE;
 
         uint32_t from_leaf = tree->inverted ? depth : length - 1 - depth;

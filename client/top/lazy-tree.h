@@ -4,6 +4,9 @@
 
 #include "client/top/catalog.h"
 
+/* Paths are cut here, far beyond what the daemon unwinds, as the tree is walked by recursion. */
+#define LAZY_TREE_MAX_DEPTH UINT32_C(4096)
+
 /* A SymbolId, or one of these. */
 typedef uint32_t NodeLabel;
 #define LABEL_PROGRAM (UINT32_C(1) << 31) /* plus the StringId of its name */

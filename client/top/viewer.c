@@ -20,12 +20,13 @@ static void viewer_drop_panes(Viewer *viewer) {
         array_deinit(&viewer->panes);
 }
 
-void viewer_init(Viewer *viewer, const Endpoint *endpoint, const Source *source, uint64_t interval_ns) {
-        viewer->dictionary = dictionary_load(&viewer->dictionary_problem);
+void viewer_init(Viewer *viewer, const Dictionary *dictionary, const Endpoint *endpoint, const Source *source,
+                 uint64_t interval_ns) {
+
         viewer->settings.is_partial = query_narrows(&source->query);
         viewer->settings.is_local = !source->input && !endpoint->host;
         viewer->feed = (Feed){ endpoint, source, &viewer->catalog, interval_ns };
-        catalog_init(&viewer->catalog, viewer->dictionary);
+        catalog_init(&viewer->catalog, dictionary);
         viewer_make_panes(viewer);
 }
 
@@ -35,7 +36,7 @@ void viewer_deinit(Viewer *viewer) {
         scene_deinit(&viewer->cpu_scene);
         feed_deinit(&viewer->feed);
         catalog_deinit(&viewer->catalog);
-        dictionary_free(viewer->dictionary);
+
         pattern_deinit(&viewer->search);
         pattern_deinit(&viewer->settings.filter);
         focus_deinit(&viewer->settings.focus);
@@ -92,7 +93,7 @@ static void viewer_keep_small(Viewer *viewer) {
         viewer_drop_panes(viewer);
         reel_deinit(&viewer->settings.baseline);
         catalog_deinit(&viewer->catalog);
-        catalog_init(&viewer->catalog, viewer->dictionary);
+        catalog_init(&viewer->catalog, viewer->catalog.dictionary);
         viewer->search.verdicts.n = viewer->settings.filter.verdicts.n = 0;
         viewer->past = viewer->moment = (TimeRange){};
         viewer_make_panes(viewer);

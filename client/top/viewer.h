@@ -16,7 +16,6 @@ typedef enum Prompt {
 
 typedef struct Viewer {
         Settings settings;
-        Dictionary *dictionary;
         Error dictionary_problem;
         Catalog catalog;
         Feed feed;
@@ -40,8 +39,10 @@ typedef struct Viewer {
         bool is_done;
 } Viewer;
 
-/* `viewer` starts as zeroes, but for its settings. Its feed is then ready for feed_open(). */
-void viewer_init(Viewer *viewer, const Endpoint *endpoint, const Source *source, uint64_t interval_ns);
+/* `viewer` starts as zeroes, but for its settings and the dictionary's problem. Its feed is then ready for feed_open().
+ */
+void viewer_init(Viewer *viewer, const Dictionary *dictionary, const Endpoint *endpoint, const Source *source,
+                 uint64_t interval_ns);
 void viewer_deinit(Viewer *viewer);
 /* Brings the scenes and the view's sums up to date with the feed and the settings. */
 void viewer_sync(Viewer *viewer);

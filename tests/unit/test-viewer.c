@@ -29,6 +29,7 @@ typedef struct Work {
 typedef struct Rig {
         Endpoint endpoint;
         Source source;
+        Dictionary *dictionary;
         Viewer viewer;
         Canvas canvas;
         Bytes text;
@@ -164,7 +165,8 @@ static int rig_setup(void **state) {
                 .viewer.settings.period = PERIOD_WINDOW, .width = 140, .height = 40, .n_cpus = 2, .now_ns = START_NS
         };
         setlocale(LC_CTYPE, "C.UTF-8");
-        viewer_init(&rig->viewer, &rig->endpoint, &rig->source, NS_PER_SEC);
+        rig->dictionary = dictionary_new();
+        viewer_init(&rig->viewer, rig->dictionary, &rig->endpoint, &rig->source, NS_PER_SEC);
         rig->viewer.settings.is_local = false;
         rig->viewer.feed.is_live = true;
         rig->viewer.feed.streams[STREAM_MAIN].reel.window_ns = WINDOW_SECONDS * NS_PER_SEC;
@@ -175,6 +177,7 @@ static int rig_teardown(void **state) {
         Rig *rig = *state;
 
         viewer_deinit(&rig->viewer);
+        dictionary_free(rig->dictionary);
         canvas_deinit(&rig->canvas);
         array_deinit(&rig->text);
         free(rig);
@@ -564,6 +567,6 @@ int main(void) {
         };
 
         setenv("TZ", "UTC", true);
-        setenv("CPUPROF_DICTIONARY", "/nonexistent", true);
+
         return cmocka_run_group_tests(tests, NULL, NULL);
 }
