@@ -112,9 +112,8 @@ struct record_wait {
 /* A thread has woken a waiter for a lock. */
 struct record_release {
         struct record_note note;
-        struct wait_lock lock;
+        struct wait wait;
         struct wait_lock alias; /* the same futex as the waker has it mapped, or 0 */
-        __u64 site;
 };
 
 /* Fixed when the programs are loaded. */

@@ -112,11 +112,13 @@ static __always_inline enum wait_ending waking_cause(void *context, struct task_
 /* Under a storm, a release is sent only if it ends a grain of time. A long hold always does. */
 static __noinline void release_send(const struct wait *wait, __u64 waker_address, __u64 now_ns) {
         __u64 *last_ns = &released_ns[hash_add(wait->lock.program, wait->lock.address) % LOCKS_REMEMBERED];
-        struct record_release record = { .lock = wait->lock, .site = wait->waker_site };
+        struct record_release record;
 
         if (now_ns - *last_ns < wait_grain_ns(now_ns) || !wait->waker_site)
                 return;
         *last_ns = now_ns;
+        record.wait = *wait;
+        record.alias = (struct wait_lock){};
         if (waker_address && !(wait->operation & FUTEX_PRIVATE_FLAG))
                 record.alias = (struct wait_lock){ task_program(bpf_get_current_task_btf()), waker_address };
         note_send(&record.note, RECORD_RELEASE, sizeof(record));

@@ -47,6 +47,8 @@ static const Setting settings[] = {
           "past this, drop the window's oldest seconds" },
         { "on-demand", SETTING_BOOLEAN, FIELD(on_demand), NULL, "no",
           .help = "sample only while a client is attached" },
+        { "keep-tracing", SETTING_BOOLEAN, FIELD(keep_tracing), NULL, "no",
+          .help = "trace waits all the time, and keep them as long as the window" },
         { "group", SETTING_TEXT, FIELD(group), "NAME", "cpuprof", .help = "its members see every user's work" },
         { "show-kernel", SETTING_BOOLEAN, FIELD(show_kernel), NULL, "no",
           .help = "show everyone the function totals of kernel threads and interrupts" },

@@ -1,5 +1,6 @@
 subdir('history')
 subdir('resolve')
+subdir('waits')
 
 daemon_sources = files(
   'alarm.c',
@@ -41,6 +42,7 @@ daemon_sources = files(
   'serve/method-profile.c',
   'serve/method-record.c',
   'serve/method-status.c',
+  'serve/method-trace.c',
   'serve/methods.c',
   'serve/past.c',
   'serve/peer.c',
@@ -57,7 +59,7 @@ daemon_libraries = [
 ]
 
 daemon_core = declare_dependency(
-  link_with: static_library('daemon', daemon_sources, resolve_sources, bpf_skeletons, dependencies: daemon_libraries),
+  link_with: static_library('daemon', daemon_sources, resolve_sources, waits_sources, bpf_skeletons, dependencies: daemon_libraries),
   dependencies: daemon_libraries,
 )
 executable('cpuprofd', 'main.c', dependencies: daemon_core, install: true)

@@ -19,6 +19,7 @@ proto_sources = files(
   'profile.c',
   'query.c',
   'reason.c',
+  'waits.c',
   'wire.c',
 )
 proto_libraries = [

@@ -135,6 +135,27 @@ static bool take_sample(Collector *collector, const struct record_sample *record
         return true;
 }
 
+int collector_locate(Collector *collector, uint32_t stream, uint32_t pid, uint64_t address, uint64_t value) {
+        const LiveProcess *process = table_get(&collector->processes.by_pid, &pid);
+
+        if (!process || !process->space)
+                return -ESRCH;
+
+        struct record_task task = { .pid = pid, .tid = pid, .uid = process->image->standing.uid };
+        int r = resolver_submit_variable(collector->store.resolver, process->space, &task, address);
+        if (r >= 0)
+                array_push(&collector->unfinished,
+                           (Unfinished){ { .time_ns = collector->streams[stream].opened_ns, .value = value }, stream });
+        return r;
+}
+
+static void take_note(Collector *collector, const struct record_note *note) {
+        const OpenStream *open = &collector->streams[note->stream % STREAMS_MAX];
+
+        if (open->stream.note && note->header.time_ns >= open->opened_ns)
+                open->stream.note(open->stream.userdata, note);
+}
+
 /* Returns false if the record has to wait. */
 static bool take_record(Collector *collector, const struct record_header *header) {
         if (header->time_ns >= collector->round_ns)
@@ -149,6 +170,8 @@ static bool take_record(Collector *collector, const struct record_header *header
                 processes_exit(&collector->processes, (const struct record_exit *) header);
         else if (header->type == RECORD_CGROUP)
                 processes_name_cgroup(&collector->processes, (const struct record_cgroup *) header);
+        else
+                take_note(collector, (const struct record_note *) header);
         return !collector->paused;
 }
 
@@ -262,4 +285,5 @@ void collector_take_unwound(void *userdata, const Unwound *unwound) {
                 sample.observation.cut = unwound->cut;
         }
         deliver(collector, &sample, unwound->lost);
+        collector->n_unwound++;
 }

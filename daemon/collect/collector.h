@@ -17,6 +17,8 @@ typedef struct Stream {
         void (*take)(void *userdata, const Observation *observation);
         void (*lose)(void *userdata, Loss cause, uint64_t count);
         void *userdata;
+        /* Only for a stream that has notes. They come at once, ahead of samples that are with the resolver. */
+        void (*note)(void *userdata, const struct record_note *note);
 } Stream;
 
 /* A wait for all samples up to now to be kept and named. The owner sets the first three fields. */
@@ -61,6 +63,7 @@ typedef struct Collector {
         bool paused;       /* in the middle of a round, until the resolver has caught up */
         ARRAY(Unfinished) unfinished;
         size_t n_finished;
+        uint64_t n_unwound; /* since the start, and delivered */
         ARRAY(Sync *) syncs;
         uint64_t n_batches_asked, n_batches_done;
 
@@ -89,3 +92,11 @@ void collector_cancel_sync(Collector *collector, Sync *sync);
 /* Returns the stream's number, for sampler_attach(); or -EBUSY. */
 int collector_open_stream(Collector *collector, const Stream *stream);
 void collector_close_stream(Collector *collector, uint32_t number);
+/* Asks for the name of a variable. The stream gets an observation with this value, no actor, and a user stack as
+ * resolver_submit_variable() gives. */
+int collector_locate(Collector *collector, uint32_t stream, uint32_t pid, uint64_t address, uint64_t value);
+
+/* What `n_unwound` will be once every sample that has left the ring is delivered. */
+static inline uint64_t collector_position(const Collector *collector) {
+        return collector->n_unwound + collector->unfinished.n - collector->n_finished;
+}

@@ -44,10 +44,21 @@ static void on_synced(Call *call) {
                 feed_send(call);
 }
 
+static void on_turn_to_prepare(Call *call) {
+        const Feed *feed = call->state;
+
+        feed->source->prepare(feed->state);
+        call_sync(call, on_synced);
+}
+
 void feed_send(Call *call) {
         Feed *feed = call->state;
 
-        if (!TAKE(feed->sending, true))
+        if (TAKE(feed->sending, true))
+                return;
+        if (feed->source->prepare)
+                call_queue(call, on_turn_to_prepare);
+        else
                 call_sync(call, on_synced);
 }
 

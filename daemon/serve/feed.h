@@ -8,6 +8,7 @@ typedef struct FeedSource {
         /* What has come since the last call, up to `call->sync.time_ns`, with call_detail(). */
         Profile *(*next)(void *state, const Call *call);
         void (*release)(void *state);
+        void (*prepare)(void *state); /* optional: comes before the wait for the samples of each `next` */
 } FeedSource;
 
 /* Makes the call a subscription, with `interval_ns` from its parameters. It takes `state`, even if it fails. The method

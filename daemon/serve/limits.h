@@ -30,6 +30,10 @@
 #define RECORDING_MACHINE_RATE_PER_USER 1000
 #define RECORDING_HARDWARE_PERIOD_MIN 100
 
+/* Of waits. Past the second in all, only root gets more. */
+#define TRACES_PER_USER 4
+#define TRACES_CROWDED 48
+
 /* A connection gets no new reply or update while this much is unread. */
 #define OUTPUT_PER_CONNECTION_BYTES (64 * KIB)
 /* Nor does any of a user's connections while they have this much unread; or anything, when all users have the total. */

@@ -35,6 +35,14 @@ static void pack_resolver(Packer *packer, const Resolver *resolver) {
         pack_map_end(packer);
 }
 
+static void pack_tracing(Packer *packer, const Tracer *tracer) {
+        pack_map_begin(packer);
+        pack_bool(pack_key(packer, "attached"), tracer->probes);
+        pack_bool(pack_key(packer, "kept"), tracer->kept.wants);
+        pack_uint(pack_key(packer, "traces"), tracer->traces.n);
+        pack_map_end(packer);
+}
+
 int method_status(Call *call, const msgpack_object *params, Error *error) {
         const Server *server = call->server;
         const Collector *collector = server->collector;
@@ -62,6 +70,7 @@ int method_status(Call *call, const msgpack_object *params, Error *error) {
         pack_uint(pack_key(&result, "connections"), server->peers.n);
         pack_window(pack_key(&result, "window"), &collector->window);
         history_pack_status(server->history, pack_key(&result, "history"));
+        pack_tracing(pack_key(&result, "tracing"), &server->tracer);
         pack_resolver(pack_key(&result, "resolver"), collector->store.resolver);
         pack_map_end(&result);
         call_reply(call, &result);

@@ -38,6 +38,7 @@ static const Method methods[] = {
         { "record", method_record, .reads_samples = true },
         { "count", method_count },
         { "events", method_events },
+        { "trace", method_trace, .reads_samples = true },
         { "unsubscribe", method_unsubscribe },
         { "reload", method_reload },
 };

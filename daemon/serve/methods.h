@@ -21,3 +21,4 @@ MethodStart method_subscribe;
 MethodStart method_record;
 MethodStart method_count;
 MethodStart method_events;
+MethodStart method_trace;

@@ -30,12 +30,17 @@ static void on_listen_again(void *userdata) {
 }
 
 static int server_meet_demand(Server *server, Error *error) {
-        return collector_set_sampling(server->collector, !server->config->on_demand || server->n_attached > 0, error);
+        const Config *config = server->config;
+
+        return collector_set_sampling(server->collector,
+                                      !config->on_demand || config->keep_tracing || server->n_attached > 0, error);
 }
 
 int server_configure(Server *server, Error *error) {
         server->policy = policy_load(server->config);
-        return server_meet_demand(server, error);
+
+        int r = server_meet_demand(server, error);
+        return r < 0 ? r : tracer_keep(&server->tracer, server->config->keep_tracing, error);
 }
 
 int server_init(Server *server, Error *error) {
@@ -45,6 +50,7 @@ int server_init(Server *server, Error *error) {
         server->inventory = (Inventory){ INVENTORY_PMUS };
         accounts_init(&server->accounts, server->event);
         alarm_init(&server->listen_again, server->event, on_listen_again, server);
+        tracer_init(&server->tracer, server->collector);
         r = past_new(server->event, &server->past, error);
         if (r < 0)
                 return r;
@@ -65,6 +71,7 @@ void server_deinit(Server *server) {
         while (server->peers.n > 0)
                 peer_free(server->peers.items[server->peers.n - 1]);
         array_deinit(&server->peers);
+        tracer_deinit(&server->tracer);
         past_free(TAKE_PTR(server->past));
         alarm_deinit(&server->listen_again);
         probes_deinit(&server->probes);

@@ -7,6 +7,7 @@
 #include "daemon/serve/listener.h"
 #include "daemon/serve/past.h"
 #include "daemon/serve/peer.h"
+#include "daemon/waits/tracer.h"
 
 struct Server {
         sd_event *event;
@@ -25,6 +26,7 @@ struct Server {
         Past *past;
         Inventory inventory;
         Probes probes;
+        Tracer tracer;
         ARRAY(Peer *) peers;
         size_t n_attached;
 };

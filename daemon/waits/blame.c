@@ -61,8 +61,8 @@ static size_t log_search(const ReleaseLog *log, uint64_t time_ns) {
         return at;
 }
 
-static void blame_lock(const Blame *blame, const struct wait *wait, ChargeKey key, uint32_t owner, const ReleaseLog *log,
-                       double weight) {
+static void blame_lock(const Blame *blame, const struct wait *wait, ChargeKey key, uint32_t owner,
+                       const ReleaseLog *log, double weight) {
         Outcome outcome = key.outcome, released = outcome_is_open(outcome) ? OUTCOME_QUEUED : OUTCOME_WOKEN;
         uint64_t done_ns = key.start_ns, woken_ns = wait->woken_ns ?: key.end_ns;
         Shares shares = {};

@@ -16,6 +16,6 @@ typedef struct Blame {
         void *userdata;
 } Blame;
 
-/* The wait's `ending` and `end_ns` are set, if only to ENDED_NOT_YET and now. It stands for `weight` waits. The keys get
- * the times of the whole wait. */
+/* The wait's `ending` and `end_ns` are set, if only to ENDED_NOT_YET and now. It stands for `weight` waits. The keys
+ * get the times of the whole wait. */
 void blame_wait(const Blame *blame, const struct wait *wait, double weight);

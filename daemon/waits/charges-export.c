@@ -124,7 +124,8 @@ static void export_sum(ChargesExport *work, const ChargeKey *key, ChargeSum sum)
         const ChargesRange *range = work->range;
         Profile *profile = work->export.profile;
         Sample sample = export_party(work, key->waiter, false);
-        Sample peer = export_party(work, key->peer, key->outcome == OUTCOME_INTERRUPT || key->outcome == OUTCOME_TIMEOUT);
+        Sample peer =
+                export_party(work, key->peer, key->outcome == OUTCOME_INTERRUPT || key->outcome == OUTCOME_TIMEOUT);
         Wait wait = { .peer = peer.thread, .peer_kernel_stack = peer.kernel_stack, .peer_user_stack = peer.user_stack };
         uint64_t last_ns = MAX(range->end_ns - 1, range->start_ns);
         uint64_t end_ns = outcome_is_open(key->outcome) ? last_ns : CLAMP(key->end_ns, range->start_ns, last_ns);

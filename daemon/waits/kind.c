@@ -30,7 +30,8 @@ static bool is_tid(uint32_t value) {
 }
 
 static uint32_t mutex_owner(const uint32_t *words) {
-        bool is_mutex = is_tid(words[MUTEX_OWNER]) && is_tid(words[MUTEX_USERS]) && words[MUTEX_KIND] <= MUTEX_KINDS_MASK;
+        bool is_mutex =
+                is_tid(words[MUTEX_OWNER]) && is_tid(words[MUTEX_USERS]) && words[MUTEX_KIND] <= MUTEX_KINDS_MASK;
 
         return is_mutex ? words[MUTEX_OWNER] : 0;
 }

@@ -27,9 +27,10 @@ Party party_of(const Observation *observation) {
 }
 
 Observation party_observation(Party party) {
-        return (Observation){
-                .actor = party.actor, .kernel_stack = party.kernel_stack, .user_stack = party.user_stack, .cut = party.cut
-        };
+        return (Observation){ .actor = party.actor,
+                              .kernel_stack = party.kernel_stack,
+                              .user_stack = party.user_stack,
+                              .cut = party.cut };
 }
 
 void party_ref(Store *store, Party party) {
@@ -84,7 +85,8 @@ void sites_follow(Sites *sites, const struct wait *wait, uint64_t now_ns) {
                 return;
 
         Whereabouts *last = table_put(&sites->by_inner, &wait->inner);
-        Whereabouts now = { wait->site, wait->end_ns ?: wait->start_ns, wait->start_ns && !wait->woken_ns && !wait->end_ns };
+        Whereabouts now = { wait->site, wait->end_ns ?: wait->start_ns,
+                            wait->start_ns && !wait->woken_ns && !wait->end_ns };
         if (now.time_ns >= last->time_ns)
                 *last = now;
 }
@@ -108,7 +110,8 @@ void sites_forget(Sites *sites, uint64_t unused_since_ns) {
         table_prune(&sites->by_inner, forget_thread, sites);
 }
 
-/* A thread that has never been seen waiting. A private futex's owner is of the waiter's process, even if it has gone. */
+/* A thread that has never been seen waiting. A private futex's owner is of the waiter's process, even if it has gone.
+ */
 static Party owner_unseen(Sites *sites, const struct wait *wait, const Actor *waiter, uint32_t tid) {
         Store *store = sites->processes->store;
         const LiveProcess *other = table_get(&sites->processes->by_pid, &tid);
@@ -135,7 +138,8 @@ static Party owner_unseen(Sites *sites, const struct wait *wait, const Actor *wa
 
 Party sites_find_owner(Sites *sites, const struct wait *wait, uint32_t owner) {
         const Store *store = sites->processes->store;
-        const Whereabouts *seen = table_get(&sites->by_inner, &(struct wait_inner_id){ wait->inner.pid_namespace, owner });
+        const Whereabouts *seen =
+                table_get(&sites->by_inner, &(struct wait_inner_id){ wait->inner.pid_namespace, owner });
         const Actor *waiter = store_actor(store, sites_get(sites, wait->site).actor);
         Party party = seen ? sites_get(sites, seen->site) : (Party){};
 

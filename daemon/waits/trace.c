@@ -6,6 +6,12 @@
 
 #define VERDICTS_MAX 65536
 
+/* A thread can be asleep and waiting for a kernel lock at once. */
+typedef struct UnendedKey {
+        struct wait_inner_id thread;
+        uint32_t is_kernel_lock;
+} UnendedKey;
+
 void trace_init(Trace *trace, Store *store) {
         static const Filter of_samples[] = { FILTER_DSO, FILTER_SYM, FILTER_CPU, FILTER_EVENT };
 
@@ -14,7 +20,7 @@ void trace_init(Trace *trace, Store *store) {
         trace->threads.kernel_only = trace->threads.user_only = false;
         trace->since_ns = trace->read_ns = clock_now_ns(CLOCK_BOOTTIME);
         trace->verdicts = TABLE_INIT(uint64_t, bool);
-        trace->unended = TABLE_INIT(uint64_t, struct wait);
+        trace->unended = TABLE_INIT(UnendedKey, struct wait);
         charges_init(&trace->charges, store);
 }
 
@@ -111,11 +117,25 @@ static void trace_blame(Trace *trace, Blame blame, const struct wait *wait, doub
         blame_wait(&blame, wait, weight);
 }
 
+static UnendedKey unended_key(const struct wait *wait) {
+        return (UnendedKey){ wait->inner, wait->type == WAIT_KERNEL_LOCK };
+}
+
+void trace_add_unended(Trace *trace, const struct wait *wait, uint64_t now_ns) {
+        UnendedKey key = unended_key(wait);
+        struct wait *kept = table_put(&trace->unended, &key);
+
+        *kept = *wait;
+        kept->end_ns = now_ns;
+        kept->ending = ENDED_NOT_YET;
+}
+
 void trace_add(Trace *trace, Blame blame, const struct wait *wait, double weight) {
-        const struct wait *unended = table_get(&trace->unended, &wait->site);
+        UnendedKey key = unended_key(wait);
+        const struct wait *unended = table_get(&trace->unended, &key);
 
         if (unended && unended->start_ns <= wait->start_ns)
-                table_remove(&trace->unended, &wait->site);
+                table_remove(&trace->unended, &key);
         trace_blame(trace, blame, wait, weight);
 }
 

@@ -24,7 +24,7 @@ typedef struct Trace {
         Table verdicts;    /* a thread's identity → whether it is taken */
         Charges charges;
         ARRAY(Shortfall) shortfalls;
-        Table unended; /* site → struct wait: those that were going on when the next profile was asked for */
+        Table unended; /* the waits that were going on when the next profile was asked for */
 } Trace;
 
 /* The caller has set the first group of fields, with its whole query in `threads`. */
@@ -37,6 +37,8 @@ bool trace_takes(Trace *trace, uint64_t identity, ActorRef actor, bool *ret_is_n
 
 /* `blame` has its sites and locks. The wait is one that the trace takes. */
 void trace_add(Trace *trace, Blame blame, const struct wait *wait, double weight);
+/* It counts up to now in the next profile, unless it has ended by then. */
+void trace_add_unended(Trace *trace, const struct wait *wait, uint64_t now_ns);
 void trace_lose(Trace *trace, Loss cause, uint64_t count);
 /* Forgets what is older. */
 void trace_expire(Trace *trace, uint64_t oldest_ns);

@@ -107,25 +107,24 @@ static void on_stack(void *userdata, const Observation *observation) {
                 locks_set_name(&tracer->locks, observation->value, party_of(observation));
 }
 
+static void follow_wait(Tracer *tracer, Trace *trace, const struct wait *wait, uint64_t now_ns) {
+        sites_follow(&tracer->sites, wait, now_ns);
+        if (wait->start_ns && !tracer->collector->paused)
+                follow_lock(tracer, wait, now_ns);
+        if (wait->start_ns && !wait->end_ns && trace)
+                trace_add_unended(trace, wait, now_ns);
+}
+
 /* Keeps what the waits that are going on will need at their end, and gives them to `trace` unless that is NULL. */
 static void follow_threads(Tracer *tracer, Trace *trace) {
         _cleanup_(array_cleanup) WaitThreads threads = probes_read_threads(tracer->probes);
         uint64_t now_ns = clock_now_ns(CLOCK_BOOTTIME);
 
         collector_run_round(tracer->collector);
-        ARRAY_FOREACH(thread, &threads)
-                for (struct wait *wait = &thread->sleep; wait; wait = wait == &thread->sleep ? &thread->kernel_lock : NULL) {
-                        sites_follow(&tracer->sites, wait, now_ns);
-                        if (!wait->start_ns)
-                                continue;
-                        if (!tracer->collector->paused)
-                                follow_lock(tracer, wait, now_ns);
-                        if (!trace || wait->end_ns)
-                                continue;
-                        wait->end_ns = now_ns;
-                        wait->ending = ENDED_NOT_YET;
-                        *(struct wait *) table_put(&trace->unended, &wait->site) = *wait;
-                }
+        ARRAY_FOREACH(thread, &threads) {
+                follow_wait(tracer, trace, &thread->sleep, now_ns);
+                follow_wait(tracer, trace, &thread->kernel_lock, now_ns);
+        }
 }
 
 static void tracer_scan(Tracer *tracer) {
@@ -202,9 +201,10 @@ int tracer_keep(Tracer *tracer, bool keep, Error *error) {
         int r = 0;
 
         if (keep && !tracer->kept.wants) {
-                tracer->kept = (Trace){
-                        .access.sees_all = true, .wants = WANT_LOCKS | WANT_SLEEPS, .detail = DETAIL_CPU, .is_kept = true
-                };
+                tracer->kept = (Trace){ .access.sees_all = true,
+                                        .wants = WANT_LOCKS | WANT_SLEEPS,
+                                        .detail = DETAIL_CPU,
+                                        .is_kept = true };
                 r = tracer_add(tracer, &tracer->kept, error);
         } else if (!keep && tracer->kept.wants)
                 tracer_remove(tracer, &tracer->kept);
