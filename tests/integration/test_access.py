@@ -46,8 +46,8 @@ def queries(pid):
     """Ways to ask for Alice's work without saying the mark, which an error could fairly repeat."""
     aims = [{}, {"pid": pid}, {"tid": pid}, {"tree": pid}, {"tree": os.getpid()}, {"uid": ALICE}, {"sym": "zq7*"},
             {"unit": "*"}, {"cgroup": "/"}, {"dso": "libc.so.6"}, {"kernel_only": True}, {"user_only": True},
-            {"cpu": list(range(os.cpu_count()))}, {"step_ns": 10**9}, {"since_ns": 1}, {"pid": "wrong"}]
-    return [{"last_ns": 3 * 10**9, **aim, **EVERYTHING} for aim in aims] + [{"since_ns": 1}]
+            {"cpu": list(range(os.cpu_count()))}, {"step_ns": 10**9}, {"pid": "wrong"}]
+    return [{"last_ns": 10**9, **aim, **EVERYTHING} for aim in aims] + [{"since_ns": 1}]
 
 
 def follow(connection, method, **params):

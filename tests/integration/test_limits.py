@@ -7,6 +7,7 @@ import resource
 import select
 import signal
 import socket
+import time
 
 import msgpack
 import pytest
@@ -17,14 +18,14 @@ CONNECTIONS_PER_USER = 512
 SUBSCRIPTIONS_PER_CONNECTION = 16
 SUBSCRIPTIONS_PER_USER = 1024
 RARELY = {"interval_ns": 3600 * 10**9, "last_ns": 1}
-HEAVY = {"id": 1, "method": "profile", "params": {"detail": ["cpu", "time", "lines", "addresses"]}}
+HEAVY = {"id": 1, "method": "profile", "params": {"last_ns": 5 * 10**9, "detail": ["cpu", "time"]}}
 
 
 @pytest.fixture(scope="module")
 def daemon(root, binaries, public):
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    with Daemon(binaries, public, "--frequency", "499", "--history", "no") as running:
+    with Daemon(binaries, public, "--window", "5m", "--history", "no") as running:
         yield running
 
 
@@ -55,10 +56,11 @@ def flood(connection, request):
 
 
 def assert_others_are_served(daemon, programs):
-    pid = run_to_end([programs("spin.c"), 0.1], **as_user(ALICE))
+    start_ns = time.time_ns()
+    pid = run_to_end([programs("spin.c"), 0.3], **as_user(ALICE))
     for uid in (ALICE, None):
         with daemon.connect(uid) as connection:
-            assert "spin_inner" in connection.call("profile", pid=pid)["strings"]
+            assert "spin_inner" in connection.call("profile", pid=pid, since_ns=start_ns)["strings"]
 
 
 def test_connections_are_limited_for_each_user(daemon, connect, programs):
@@ -103,34 +105,33 @@ def test_flood_that_never_reads_is_held_back(daemon, connect, programs):
 
 
 def test_turns_go_by_user_and_not_by_connection(daemon, connect):
-    """Each of one user's 200 connections asks 10 times and ends. Another's single one asks 30 times, yet ends first."""
-    busy, quiet = [connect(BOB + 500) for _ in range(200)], connect(BOB + 501)
+    """Each of one user's 200 connections asks 5 times and ends. A later one of another's asks 30 times, yet ends first."""
     request = msgpack.packb({"id": 1, "method": "status"})
-    assert quiet.call("status")["connections"] > 200
-
     daemon.process.send_signal(signal.SIGSTOP)
-    quiet.socket.sendall(request * 30)
-    for connection in busy:
-        connection.socket.sendall(request * 10)
-        connection.socket.shutdown(socket.SHUT_WR)
-    daemon.process.send_signal(signal.SIGCONT)
-    assert [quiet.receive() for _ in range(30)][-1]["result"]["connections"] > 100
+    try:
+        for connection in [connect(BOB + 500) for _ in range(200)]:
+            connection.socket.sendall(request * 5)
+            connection.socket.shutdown(socket.SHUT_WR)
+        latecomer = connect(BOB + 501)
+        latecomer.socket.sendall(request * 30)
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    assert [latecomer.receive() for _ in range(30)][-1]["result"]["connections"] > 180
 
 
-def test_user_who_hoards_replies_is_cut_off(start_daemon, programs):
-    """A high rate makes replies large enough to reach the limit on unread output."""
-    daemon = start_daemon("--frequency", "9999", "--window", "10m", "--history", "no")
-    pid = run_to_end([programs("spin.c"), 1], **as_user(BOB))
-    request = {**HEAVY, "params": {**HEAVY["params"], "pid": pid}}
+def test_user_who_hoards_replies_is_cut_off(daemon, connect, programs):
+    """Long command lines make each reply more than a socket holds, and 250 of them more than a user may leave unread."""
+    start_ns = time.time_ns()
+    script = 'for i in $(seq 100); do "$0" 0.02 "$i$1"; done'
+    shell = run_to_end(["sh", "-c", script, programs("spin.c"), "x" * 4000], **as_user(BOB))
+    query = {"tree": shell, "since_ns": start_ns, "until_ns": time.time_ns()}
 
-    with contextlib.ExitStack() as stack:
-        hoarders = select.poll()
-        for _ in range(400):
-            connection = stack.enter_context(daemon.connect(BOB))
-            connection.socket.sendall(msgpack.packb(request) * 3)
-            hoarders.register(connection.socket, select.POLLHUP)
-        assert_others_are_served(daemon, programs)
-        wait_until(lambda: hoarders.poll(0), "the daemon to hang up")
+    hoarders = select.poll()
+    for connection in [connect(BOB) for _ in range(250)]:
+        connection.send("profile", **query)
+        hoarders.register(connection.socket, select.POLLHUP)
+    assert_others_are_served(daemon, programs)
+    wait_until(lambda: hoarders.poll(0), "the daemon to hang up")
 
 
 def test_security_page_states_these_limits():
