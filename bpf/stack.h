@@ -141,19 +141,18 @@ __noinline int stack_copy_chain(__u32 stage_index) {
         return 0;
 }
 
-/* The start of the Go runtime's `g`, which has been the same since Go 1.4. */
-struct goroutine {
-        __u64 stack_low, stack_high;
-        __u64 unused[4];
-        __u64 m;
-        __u64 saved_sp;
-};
+/* Fields of the Go runtime's `g`, which have not moved since Go 1.5. */
+#define G_STACK_LOW 0
+#define G_STACK_HIGH 8
+#define G_M 48
+#define G_SAVED_SP 56
 
-static __always_inline __u64 goroutine_read(__u64 pointer_address, struct goroutine *goroutine) {
-        __u64 address = 0;
+/* 0 if it cannot be read. */
+__noinline __u64 go_read(__u64 address) {
+        __u64 word = 0;
 
-        bpf_probe_read_user(&address, sizeof(address), (void *) pointer_address);
-        return bpf_probe_read_user(goroutine, sizeof(*goroutine), (void *) address) == 0 ? address : 0;
+        bpf_probe_read_user(&word, sizeof(word), (void *) address);
+        return word;
 }
 
 /* A goroutine knows where its stack ends. The runtime and C code run on the thread's own, mostly on behalf of one.
@@ -162,24 +161,24 @@ __noinline int go_copy_stacks(__u32 stage_index) {
         struct task_struct *task = (void *) bpf_get_current_task();
         struct stage *stage = stage_at(stage_index);
         const struct process_hint *hint = stage ? bpf_map_lookup_elem(&hints, &stage->sample.task.pid) : NULL;
-        struct goroutine running, served;
+        __u64 running = hint && hint->go_g_offset ? go_read(thread_register(task) + hint->go_g_offset) : 0;
 
-        if (!hint || !hint->go_g_offset || !goroutine_read(thread_register(task) + hint->go_g_offset, &running))
+        if (!running || !hint)
                 return 0;
 
-        __u64 sp = stage->user.registers[REGISTER_SP];
-        __u64 top = sp >= running.stack_low && sp < running.stack_high ? running.stack_high : 0;
-        if (!goroutine_read(running.m + hint->go_curg_offset, &served))
-                served.stack_high = served.saved_sp = 0;
-        if (served.stack_high != running.stack_high)
+        __u64 served = go_read(go_read(running + G_M) + hint->go_curg_offset);
+        __u64 sp = stage->user.registers[REGISTER_SP], top = go_read(running + G_STACK_HIGH);
+        if (sp >= top || sp < go_read(running + G_STACK_LOW))
+                top = 0;
+        if (served != running)
                 top = stack_top(task, sp) ?: top;
         else if (!top) /* it calls the vDSO on the thread's stack, and only frame pointers lead back */
                 top = sp + PAGE_BYTES, stage->user.flags |= USER_STACK_UNBOUNDED;
         stack_copy_range(stage_index, false, sp, top);
 
-        if (served.stack_high != running.stack_high && served.saved_sp && served.saved_sp < served.stack_high) {
+        if (served && served != running && (sp = go_read(served + G_SAVED_SP))) {
                 stage->user.flags |= USER_STACK_GOROUTINE;
-                stack_copy_range(stage_index, true, served.saved_sp - 8 + RED_ZONE_BYTES, served.stack_high);
+                stack_copy_range(stage_index, true, sp - 8 + RED_ZONE_BYTES, go_read(served + G_STACK_HIGH));
         }
         return 1;
 }

@@ -1,11 +1,16 @@
 # Each is fuzz-NAME.c, with what it links; its seeds are in seeds/NAME.
 fuzzers = [
   ['dictionary', client_core],
+  ['elf', daemon_core],
+  ['expression', daemon_core],
+  ['gopclntab', daemon_core],
   ['history', history_core],
+  ['perf-map', daemon_core],
   ['reply', client_core],
   ['request', daemon_core],
   ['saved', client_core],
   ['times', client_core],
+  ['unwind', daemon_core],
 ]
 
 foreach fuzzer : fuzzers

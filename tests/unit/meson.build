@@ -6,6 +6,8 @@ unit_tests = [
   ['codec', proto],
   ['kernel', proto],
   ['kernel-names', daemon_core],
+  ['resolver', daemon_core],
+  ['resolver-parsers', daemon_core],
   ['times', client_core],
   ['viewer', client_core],
   ['window', daemon_core],

@@ -1,0 +1,36 @@
+/* The parts of an ELF file that are read here and not by libdw: segments, notes, symbols, relocations and links. */
+#include "daemon/resolve/child/debug-file.h"
+#include "daemon/resolve/child/demangle.h"
+#include "daemon/resolve/child/golang.h"
+#include "daemon/resolve/child/plt.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
+        _cleanup_(image_freep) Image *image = NULL;
+        GoTable go;
+
+        if (image_copy(bytes, size, &image) < 0)
+                return 0;
+
+        debug_file_link(image);
+        debug_file_matches(image, image);
+        supplement_matches(image, image);
+        go_table_find(&go, image);
+
+        _cleanup_(image_freep) Image *embedded = debug_file_unpack_embedded(image);
+        Symbols *symbols = symbols_new((const Image *[SYMBOLS_IMAGES_MAX]){ image, embedded }, SYMBOLS_VDSO_FUNCTIONS);
+        for (uint64_t offset = 0, address; offset < size; offset += 1 + size / 64) {
+                char name[NAME_MAX_BYTES];
+                ElfSymbol symbol;
+                Extent entry;
+
+                if (!image_code_address(image, offset, &address))
+                        continue;
+                plt_find(image, symbols, address, &entry);
+                if (symbols_find(symbols, address, &symbol))
+                        demangle(symbol.name, name);
+        }
+        symbols_free(symbols);
+        return 0;
+}

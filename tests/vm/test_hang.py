@@ -1,0 +1,27 @@
+"""A file system that hangs costs only the names of its own files."""
+
+import pytest
+
+from guest import samples_in
+
+pytestmark = pytest.mark.kernel("6.12")
+
+
+@pytest.mark.parametrize("operation", ["open", "read"])
+def test_a_hung_file_system(vm, programs, operation):
+    folder = f"/mnt/{operation}"
+    vm.put(programs("hanging-fs.c"), "/usr/local/bin/hanging-fs")
+    vm.afterwards(f"systemctl stop hanging-{operation}; umount --lazy {folder}; "
+                  "systemctl reset-failed cpuprofd; systemctl restart cpuprofd")
+    vm.check(f"modprobe fuse && mkdir -p {folder} && "
+             f"systemd-run --unit hanging-{operation} hanging-fs {operation} {folder} /usr/local/bin/spin")
+    vm.wait_for(f"mountpoint {folder}")
+    before = vm.service("MainPID")
+
+    # Not waited for: a page that the resolver is reading holds up the program too.
+    pid = int(vm.check(f"{folder}/spin 1 </dev/null >/dev/null 2>&1 & echo $!"))
+    vm.wait_for(f"cpuprof --timeout 100 dump --json --pid {pid} 2>/dev/null | grep file-stalled")
+
+    dump = vm.profile("spin 0.5")
+    assert samples_in(dump, "spin_inner") > 0 and dump["samples"]["lost"] == 0
+    assert vm.service("MainPID") == before
