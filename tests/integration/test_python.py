@@ -39,7 +39,7 @@ SCENES = {
 def fetched(name, program="python3"):
     if name == "debian":
         return Path(DEBIAN)
-    if not (FETCHED / name).exists():
+    if not (FETCHED / name / "fetched").exists():
         pytest.skip(f"{name} has not been fetched: install micromamba, and run ./dev test")
     return FETCHED / name / "bin" / program
 
