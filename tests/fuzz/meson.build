@@ -11,6 +11,7 @@ fuzzers = [
   ['saved', client_core],
   ['times', client_core],
   ['unwind', daemon_core],
+  ['viewer', client_core],
 ]
 
 foreach fuzzer : fuzzers

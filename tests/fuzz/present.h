@@ -3,9 +3,6 @@
 
 #include "client/formats/format.h"
 #include "client/report/print.h"
-#include "client/top/keys.h"
-#include "client/top/screen.h"
-#include "proto/base/memory.h"
 
 static inline void present_report(Profile *profile, Layout layout, const Warnings *warnings, FILE *file) {
         Report report;
@@ -17,22 +14,6 @@ static inline void present_report(Profile *profile, Layout layout, const Warning
                 report_print_json(&report, warnings, file);
         }
         report_deinit(&report);
-}
-
-/* Every view in each of its shapes, narrowed too, on a screen and as text. */
-static inline void present_viewer(const Profile *profile) {
-        _cleanup_(dictionary_freep) Dictionary *dictionary = memory_new(Dictionary, 1);
-        _cleanup_(viewer_deinit) Viewer viewer = {};
-        _cleanup_(canvas_deinit) Canvas canvas = {};
-
-        viewer_init(&viewer, dictionary, &(Endpoint){}, &(Source){ .input = "file" }, 1);
-
-        _cleanup_(instalment_deinit) Instalment whole = catalog_copy(&viewer.catalog, profile);
-        reel_begin(&viewer.feed.streams[STREAM_MAIN].reel, &viewer.catalog, &whole, 0);
-        for (const char *key = "1gT2cf345TTbt[4\n"; *key; key++) {
-                keys_press(&viewer, *key);
-                screen_compose(&viewer, 60, *key == 'T' ? 0 : 16, &canvas);
-        }
 }
 
 static inline void present_profile(Profile *profile) {
@@ -48,5 +29,4 @@ static inline void present_profile(Profile *profile) {
         present_report(profile, (Layout){ .graph = true }, &warnings, file);
         present_report(profile, (Layout){ .graph = true, .children = CHILDREN_FIRST, .every_ns = 1 }, &warnings, file);
         present_report(profile, (Layout){ .callers = "*a*", .callees = "*a*" }, &warnings, file);
-        present_viewer(profile);
 }
