@@ -30,6 +30,7 @@ typedef struct Command {
 /* Shows the error, and returns the exit status that fits it. */
 int command_fail(const Error *error);
 
+int command_annotate(Endpoint *endpoint, int argc, char **argv);
 int command_bridge(Endpoint *endpoint, int argc, char **argv);
 int command_dict(Endpoint *endpoint, int argc, char **argv);
 int command_diff(Endpoint *endpoint, int argc, char **argv);

@@ -81,6 +81,8 @@ static uint64_t scaled(uint64_t number, double factor) {
 }
 
 void event_list_encode(const EventList *list, uint64_t frequency, uint64_t period, Packer *params) {
+        if (frequency || period)
+                pack_uint(pack_key(params, period ? "period" : "frequency"), period ?: frequency);
         pack_array(pack_key(params, "events"), list->n);
         ARRAY_FOREACH(choice, list) {
                 pack_map_begin(params);
@@ -90,7 +92,8 @@ void event_list_encode(const EventList *list, uint64_t frequency, uint64_t perio
                 else if (choice->scale > 0 && period)
                         pack_uint(pack_key(params, "period"), scaled(period, 1 / choice->scale));
                 else if (choice->scale > 0)
-                        pack_uint(pack_key(params, "frequency"), scaled(frequency, choice->scale));
+                        pack_uint(pack_key(params, "frequency"),
+                                  scaled(frequency ?: RECORDING_FREQUENCY, choice->scale));
                 pack_map_end(params);
         }
 }

@@ -3,6 +3,9 @@
 
 #include "proto/message.h"
 
+/* Not a round number, so as not to fall in step with timers. */
+#define RECORDING_FREQUENCY 999
+
 typedef struct EventChoice {
         char *name;
         uint64_t period; /* from "NAME,=PERIOD"; or 0 */
@@ -15,5 +18,6 @@ void event_list_deinit(EventList *list);
 /* A comma separates events, unless it is inside slashes or followed by a number or "=". The braces of a group are
  * dropped, and its modifiers go to each member. */
 int event_list_add(EventList *list, const char *text, Error *error);
-/* Adds "events" to the open map. Scales apply to the period if there is one, else to the frequency. */
+/* Adds the events to the open map, and the rate unless both numbers are 0. Scales apply to the period if there is one,
+ * else to the frequency. */
 void event_list_encode(const EventList *list, uint64_t frequency, uint64_t period, Packer *params);

@@ -17,6 +17,7 @@ static const Command commands[] = {
         { "record", "Sample a command, processes or the machine into a file", command_record },
         { "stat", "Count events in a command, in processes or on the machine", command_stat },
         { "script", "Print every sample, as perf script does", command_script },
+        { "annotate", "Show a function's instructions and source, with their samples", command_annotate },
         { "list", "List the events that can be counted and recorded", command_list },
         { "diff", "Compare two saved profiles, or two ranges of time", command_diff },
         { "dict", "Look up what a kernel function does", command_dict },

@@ -34,6 +34,7 @@ client_libraries = [proto, dependency('json-c'), cc.find_library('m')]
 list_bytes = ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@']
 
 # Each adds to the two lists above.
+subdir('annotate')
 subdir('dictionary')
 subdir('diff')
 subdir('doctor')

@@ -9,7 +9,6 @@
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
 
-#define DEFAULT_FREQUENCY 999
 #define FEW_SAMPLES 100
 
 enum {
@@ -119,7 +118,6 @@ static int record_run(Record *record, const Endpoint *endpoint, Workload *worklo
         pack_map_begin(&params);
         query_encode(&(Query){ .detail = DETAIL_ALL }, &params);
         event_list_encode(&record->aim.events, record->frequency, record->period, &params);
-        pack_uint(pack_key(&params, record->period ? "period" : "frequency"), record->period ?: record->frequency);
         if ((r = recorder_open(&record->recorder, record->path, aim_is_command(&record->aim) ? record->subject : NULL,
                                error)) < 0 ||
             (r = connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, error)) < 0 ||
@@ -190,7 +188,7 @@ int command_record(Endpoint *endpoint, int argc, char **argv) {
                                    "-o - needs a stdout that is no terminal and is not shared with a command");
         if (record.aim.events.n == 0)
                 event_list_add(&record.aim.events, PROFILE_DEFAULT_EVENT, &error);
-        record.frequency = record.frequency ?: DEFAULT_FREQUENCY;
+        record.frequency = record.frequency ?: RECORDING_FREQUENCY;
         record.subject = aim_describe(&record.aim);
         /* A command has the terminal to itself. */
         record.shows_progress = !record.quiet && !aim_is_command(&record.aim) && isatty(STDERR_FILENO);

@@ -23,6 +23,9 @@ enum {
         OPTION_CALLS,
         OPTION_SORT,
         OPTION_FILTER,
+        OPTION_EVENT,
+        OPTION_FREQUENCY,
+        OPTION_PERIOD,
         OPTION_IGNORED,
 };
 
@@ -41,6 +44,11 @@ static const Option options[] = {
           "graph callees callers" },
         { "sort", 's', "COLUMN", "Sort by the column with this title", OPTION_SORT },
         { "filter", 0, "TEXT", "Only the rows that hold this text", OPTION_FILTER },
+        { "event", 'e', "EVENT[,SCALE|,=PERIOD]", "Sample this event, from now on; repeat it for a column each",
+          OPTION_EVENT },
+        { "freq", 'F', "HZ", "Sample at this rate, from now on; 999 with -e", OPTION_FREQUENCY },
+        { "count", 'c', "PERIOD", "One sample for this many events, in place of -F", OPTION_PERIOD },
+        { "all-cpus", 'a', NULL, NULL, OPTION_IGNORED },
         { "call-graph", 0, "MODE", "Accepted as in perf, like -g; stacks are always on", OPTION_IGNORED },
         { "stacks", 'g', NULL, NULL, OPTION_IGNORED },
         { "stdio", 0, NULL, NULL, OPTION_ONCE },
@@ -56,6 +64,7 @@ static const Usage usage = {
         .examples = "cpuprof top\n"
                     "cpuprof top --view kernel --span interval\n"
                     "cpuprof top --once --view symbols --process postgres\n"
+                    "cpuprof top -e cpu-clock -e page-faults -e sched:sched_switch,=10\n"
                     "cpuprof top --since 03:00 --until 03:10\n"
                     "cpuprof top -i profile.cpuprof --view flame\n",
 };
@@ -66,7 +75,13 @@ typedef struct Arguments {
         const char *sort;
         uint64_t delay_ns;
         bool once;
+        EventList events;
+        uint64_t frequency, period;
 } Arguments;
+
+static void arguments_deinit(Arguments *arguments) {
+        event_list_deinit(&arguments->events);
+}
 
 static int refuse_choice(int id, const char *argument, Error *error) {
         return error_set(error, EINVAL, "usage", "'%s' is not one of: %s", argument, options[id].choices);
@@ -108,6 +123,12 @@ static int take_option(void *userdata, int id, const char *argument, Error *erro
                         return error_set(error, E2BIG, "usage", "at most %d bytes", PATTERN_MAX_BYTES - 1);
                 pattern_set(&settings->filter, argument);
                 return 0;
+        case OPTION_EVENT:
+                return event_list_add(&arguments->events, argument, error);
+        case OPTION_FREQUENCY:
+                return option_number(argument, 1, INT32_MAX, &arguments->frequency, error);
+        case OPTION_PERIOD:
+                return option_number(argument, 1, INT64_MAX, &arguments->period, error);
         case OPTION_SORT:
                 arguments->sort = argument;
                 return 0;
@@ -117,6 +138,32 @@ static int take_option(void *userdata, int id, const char *argument, Error *erro
                 settings->fold_user |= id == OPTION_FOLD_USER;
                 return 0;
         }
+}
+
+/* In a file or in the past, events are selected. Otherwise they are recorded, unless the window's own will do. */
+static int choose_events(Arguments *arguments, Source *source, Feed *feed, Error *error) {
+        EventList *events = &arguments->events;
+        bool has_rate = arguments->frequency || arguments->period;
+
+        if (arguments->frequency && arguments->period)
+                return error_set(error, EINVAL, "usage", "give either -F or -c");
+        if (source->input || source->since || source->until) {
+                if (has_rate)
+                        return error_set(error, EINVAL, "usage", "-F and -c are for live samples");
+                ARRAY_FOREACH(event, events)
+                        if (query_add(&source->query, FILTER_EVENT, 0, event->name, error) < 0)
+                                return -EINVAL;
+                return 0;
+        }
+
+        if (events->n == 0)
+                event_list_add(events, PROFILE_DEFAULT_EVENT, error);
+        ARRAY_FOREACH(event, events)
+                if (has_rate || event->period || event->scale > 0 || strcmp(event->name, PROFILE_DEFAULT_EVENT) != 0)
+                        feed->events = events;
+        feed->frequency = arguments->frequency;
+        feed->period = arguments->period;
+        return 0;
 }
 
 static int await_samples(Viewer *viewer, Error *error) {
@@ -171,13 +218,16 @@ static int top_run(Endpoint *endpoint, int argc, char **argv) {
         _cleanup_(source_deinit) Source source = {};
         _cleanup_(dictionary_freep) Dictionary *dictionary = NULL;
         _cleanup_(viewer_deinit) Viewer viewer = { .settings.period = PERIOD_WINDOW };
-        Arguments arguments = { &viewer.settings, view_at(0), .delay_ns = NS_PER_SEC };
+        _cleanup_(arguments_deinit) Arguments arguments = { &viewer.settings, .delay_ns = NS_PER_SEC };
         OptionGroup groups[] = { { "Viewer", options, take_option, &arguments }, source_options(&source), {} };
         Error error;
         int r;
 
         if (options_parse(&usage, groups, endpoint, argc, argv, &r) < 0)
                 return r;
+
+        /* That is the view with a column for each event. */
+        arguments.view = arguments.view ?: arguments.events.n > 1 ? &symbols_view : view_at(0);
 
         int sort = arguments.sort ? view_find_column(arguments.view, arguments.sort) : 0;
         if (sort < 0)
@@ -193,7 +243,7 @@ static int top_run(Endpoint *endpoint, int argc, char **argv) {
         setlocale(LC_CTYPE, "");
         dictionary = dictionary_load(&viewer.dictionary_problem);
         viewer_init(&viewer, dictionary, endpoint, &source, arguments.delay_ns);
-        if (feed_open(&viewer.feed, &error) < 0)
+        if (choose_events(&arguments, &source, &viewer.feed, &error) < 0 || feed_open(&viewer.feed, &error) < 0)
                 return command_fail(&error);
         viewer_show(&viewer, arguments.view);
         viewer.pane->sort = sort;

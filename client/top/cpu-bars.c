@@ -114,7 +114,7 @@ void cpu_bars_draw(const Scene *scene, int width, int max_lines, Lines *lines) {
         _cleanup_(array_cleanup) CpuShares shares = {};
 
         shares_collect(scene, &shares);
-        if (shares.n == 0 || max_lines < 1)
+        if (shares.n == 0 || max_lines < 1 || !scene->is_time)
                 return;
 
         int n = (int) shares.n, digits = snprintf(NULL, 0, "%d", shares.items[n - 1].number);

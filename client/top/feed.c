@@ -87,17 +87,44 @@ static int feed_load(Feed *feed, Error *error) {
         return 0;
 }
 
+static void stream_take(Stream *stream, Feed *feed, const Incoming *incoming) {
+        _cleanup_(instalment_deinit) Instalment instalment = {};
+
+        stream->refusal = (Error){};
+        if (stream->receive) {
+                stream->receive(stream->userdata, incoming->body);
+                stream->reel.n_messages++;
+        } else if (catalog_decode(feed->catalog, incoming->body, &instalment, &stream->refusal) < 0)
+                return;
+        else if (incoming->is_update)
+                reel_update(&stream->reel, feed->catalog, &instalment);
+        else
+                reel_begin(&stream->reel, feed->catalog, &instalment, feed->interval_ns);
+}
+
+/* So that a mistyped event is an error at the prompt, and not an empty screen. */
+static int feed_await_recording(Feed *feed, Error *error) {
+        Incoming reply;
+
+        *error = feed->loss;
+        int r = feed->connection ? connection_receive(feed->connection, true, &reply, error) : -ECONNRESET;
+        if (r > 0)
+                stream_take(&feed->streams[STREAM_MAIN], feed, &reply);
+        return MIN(r, 0);
+}
+
 int feed_open(Feed *feed, Error *error) {
         const Source *source = feed->source;
         int r = source->input ? 0 : feed_connect(feed, error);
 
         if (r < 0)
                 return r;
-        feed->is_live = !source->input && !source->since && !source->until && source->query.last_ns <= feed->window_ns;
+        feed->is_live = feed->events || (!source->input && !source->since && !source->until &&
+                                         source->query.last_ns <= feed->window_ns);
         if (!feed->is_live)
                 return feed_load(feed, error);
         feed_restart(feed);
-        return 0;
+        return feed->events ? feed_await_recording(feed, error) : 0;
 }
 
 void feed_deinit(Feed *feed) {
@@ -163,7 +190,9 @@ void feed_restart(Feed *feed) {
         feed_stop(feed, STREAM_PAST);
         feed_stop(feed, STREAM_VIEW);
         feed_begin_params(feed, &params);
-        feed_start(feed, STREAM_MAIN, "subscribe", &params);
+        if (feed->events)
+                event_list_encode(feed->events, feed->frequency, feed->period, &params);
+        feed_start(feed, STREAM_MAIN, feed->events ? "record" : "subscribe", &params);
 }
 
 int feed_fd(const Feed *feed) {
@@ -176,21 +205,6 @@ int feed_timeout_msec(const Feed *feed) {
         if (!feed->retry_ns)
                 return -1;
         return feed->retry_ns > now_ns ? (int) ((feed->retry_ns - now_ns) / NS_PER_MSEC) + 1 : 0;
-}
-
-static void stream_take(Stream *stream, Feed *feed, const Incoming *incoming) {
-        _cleanup_(instalment_deinit) Instalment instalment = {};
-
-        stream->refusal = (Error){};
-        if (stream->receive) {
-                stream->receive(stream->userdata, incoming->body);
-                stream->reel.n_messages++;
-        } else if (catalog_decode(feed->catalog, incoming->body, &instalment, &stream->refusal) < 0)
-                return;
-        else if (incoming->is_update)
-                reel_update(&stream->reel, feed->catalog, &instalment);
-        else
-                reel_begin(&stream->reel, feed->catalog, &instalment, feed->interval_ns);
 }
 
 bool feed_dispatch(Feed *feed) {

@@ -2,6 +2,7 @@
  * requests for history. Nothing here waits for a reply, and a lost connection is made again. */
 #pragma once
 
+#include "client/event-list.h"
 #include "client/source.h"
 #include "client/top/reel.h"
 
@@ -29,6 +30,8 @@ typedef struct Feed {
         const Source *source;
         Catalog *catalog;
         uint64_t interval_ns;
+        const EventList *events; /* to record in place of following the window; or NULL */
+        uint64_t frequency, period;
 
         bool is_live;
         uint64_t window_ns;
@@ -40,7 +43,7 @@ typedef struct Feed {
         Stream streams[STREAM_KINDS];
 } Feed;
 
-/* The caller sets the first four fields. A file or a range of the past is loaded at once. */
+/* The caller sets the first group of fields. A file or a range of the past is loaded at once. */
 int feed_open(Feed *feed, Error *error);
 void feed_deinit(Feed *feed);
 

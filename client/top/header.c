@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "client/top/event-panel.h"
 #include "client/top/notices.h"
 #include "client/top/strip.h"
 #include "proto/base/clock.h"
@@ -109,8 +110,7 @@ static void add_counts(const Viewer *viewer, const Scene *scene, Fields *fields)
         if (moves)
                 scene_move(&last, reel_range(scene->reel, PERIOD_INTERVAL), NULL, NULL);
 
-        add_count(field_add(fields, "samples "), ROLE_STRONG, scene_busy(scene),
-                  moves ? &(uint64_t){ scene_busy(&last) } : NULL);
+        add_count(field_add(fields, "samples "), ROLE_STRONG, scene->n_samples, moves ? &last.n_samples : NULL);
         add_count(field_add(fields, "lost "), ROLE_WARNING, scene_lost(scene),
                   moves ? &(uint64_t){ scene_lost(&last) } : NULL);
         for (Loss loss = 0; loss < LOSS_MAX; loss++)
@@ -185,5 +185,7 @@ void header_draw(const Viewer *viewer, int width, int height, Canvas *canvas) {
         if (height >= STRIP_MIN_HEIGHT || viewer->moment.until_ns)
                 strip_draw(scene, viewer_extent(viewer), viewer->moment, width, height >= TALL_STRIP_MIN_HEIGHT ? 2 : 1,
                            canvas);
+        if (viewer->feed.events || scene->reel->events.n > 1)
+                event_panel_draw(scene, field_room, height ? height / 4 : INT_MAX, &canvas->lines);
         draw_notices(viewer, field_room, height ? MAX(height / 7, 1) : INT_MAX, &canvas->lines);
 }

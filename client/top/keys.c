@@ -4,6 +4,7 @@
 #include <wchar.h>
 
 #include "client/top/travel.h"
+#include "client/top/views/annotate.h"
 
 #define F(n) (CODE_F0 + (n))
 #define CONTROL(letter) ((letter) - '@')
@@ -202,6 +203,7 @@ const Key keys[] = {
           &flame_view,
           "F5 tree" },
         { { ' ' }, "Space", "Open or close a branch of the tree; so do Right and Left", toggle_branch, 0, &flame_view },
+        { { 's' }, "s", "Show or hide the source", annotate_toggle_source, 0, &annotate_view, "s source" },
 
         { { CODE_ENTER },
           "Enter",
@@ -213,6 +215,7 @@ const Key keys[] = {
           "Go back: undo the filter, the last narrowing, or the move in time",
           go_back,
           .hint = "Esc back" },
+        { { 'a' }, "a", "Annotate this row's function: its instructions and source", annotate_open },
         { { 'd' }, "d", "Narrow to this row's module", narrow_to, FILTER_DSO },
         { { 't' }, "t", "Narrow to this row's hottest thread", narrow_to, FILTER_TID },
         { { 'w' }, "w", "Span: the last interval, the rolling window, or the total", next_period, .hint = "w span" },

@@ -5,6 +5,7 @@
 #include "client/top/line.h"
 
 #define PAGE_ALL_ROWS SIZE_MAX
+#define AMOUNT_WIDTH 10 /* "1023.9 MiB" */
 
 typedef struct PageColumn {
         int id;

@@ -27,10 +27,27 @@ void pane_add(void *userdata, const Scene *scene, const Sample *sample) {
                 pane->view->add(pane->state, scene, sample);
 }
 
+/* For an event that is not time, the views have summed bytes or events, and know neither samples nor time. */
+static void retitle_columns(Page *page, const char *unit) {
+        for (size_t i = page->columns.n; i-- > 0;) {
+                PageColumn *column = &page->columns.items[i];
+
+                if (strcmp(column->title, "Samples") == 0 || strcmp(column->title, "Off%") == 0)
+                        array_remove(&page->columns, i, 1);
+                else if (strcmp(column->title, "CPU%") == 0) {
+                        strcpy(column->title, strcmp(unit, "bytes") == 0 ? "Bytes" : "Events");
+                        column->width = AMOUNT_WIDTH;
+                        column->optional = 0;
+                }
+        }
+}
+
 static void pane_fill(Pane *pane, const Scene *scene, int width, int height, size_t wanted) {
         page_deinit(&pane->page);
         pane->page = (Page){ width, height ?: INT16_MAX, height == 0, pane->sort, pane->reversed, wanted };
         pane->view->list(pane->state, scene, &pane->page);
+        if (scene->event && !scene->is_time)
+                retitle_columns(&pane->page, scene_unit(scene, scene->event));
         page_finish(&pane->page);
 }
 

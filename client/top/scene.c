@@ -1,8 +1,13 @@
 #include "client/top/scene.h"
 
+#include "client/cost.h"
 #include "proto/base/clock.h"
 #include "proto/base/parse.h"
 #include "proto/profile-copy.h"
+
+static bool event_is_time(const Profile *rows, EventId event) {
+        return strcmp(profile_string(rows, profile_event(rows, event)->unit), "nanoseconds") == 0;
+}
 
 void scene_init(Scene *scene, const Catalog *catalog, const Settings *settings, const Reel *reel, const char *event) {
         const Profile *rows = catalog->rows;
@@ -12,7 +17,7 @@ void scene_init(Scene *scene, const Catalog *catalog, const Settings *settings, 
                 if (!scene->event &&
                     (!event || strcmp(profile_string(rows, profile_event(rows, *id)->name), event) == 0))
                         scene->event = *id;
-        scene->is_time = strcmp(profile_string(rows, profile_event(rows, scene->event)->unit), "nanoseconds") == 0;
+        scene->is_time = event_is_time(rows, scene->event);
 }
 
 void scene_deinit(Scene *scene) {
@@ -32,12 +37,13 @@ static bool scene_takes(const Scene *scene, FocusMatcher *matcher, const Sample 
                focus_matcher_takes(matcher, sample);
 }
 
-static void scene_count_sample(Scene *scene, const Sample *sample) {
+static void scene_count_sample(Scene *scene, const Sample *sample, uint64_t n_samples) {
         CpuUse *cpu = scene_cpu(scene, sample->cpu);
 
         *(sample->kernel_stack ? &scene->kernel : &scene->user) += sample->count;
         *(sample->kernel_stack ? &cpu->kernel : &cpu->user) += sample->count;
-        scene->incomplete += sample->cut ? sample->count : 0;
+        scene->n_samples += n_samples;
+        scene->incomplete += sample->cut ? n_samples : 0;
         scene->value += sample->value;
 }
 
@@ -59,6 +65,15 @@ static void scene_count_machine(Scene *scene, const Slice *slice, int sign) {
         }
 }
 
+/* The samples of an event that is not time differ in weight, so the views count what they stand for. */
+static Sample scene_weigh(const Scene *scene, const Sample *stored) {
+        Sample sample = *stored;
+
+        if (sample.event == scene->event ? !scene->is_time : !event_is_time(scene->catalog->rows, sample.event))
+                sample.count = sample.value ?: sample.count;
+        return sample;
+}
+
 void scene_move(Scene *scene, TimeRange range, SampleVisitor visit, void *userdata) {
         _cleanup_(focus_matcher_deinit) FocusMatcher matcher;
 
@@ -74,11 +89,11 @@ void scene_move(Scene *scene, TimeRange range, SampleVisitor visit, void *userda
                         if (!scene_takes(scene, &matcher, stored))
                                 continue;
 
-                        Sample sample = *stored;
+                        Sample sample = scene_weigh(scene, stored);
                         sample.count *= (uint64_t) sign;
                         sample.value *= (uint64_t) sign;
                         if (sample.event == scene->event)
-                                scene_count_sample(scene, &sample);
+                                scene_count_sample(scene, &sample, stored->count * (uint64_t) sign);
                         if (visit)
                                 visit(userdata, scene, &sample);
                 }
@@ -93,9 +108,12 @@ void scene_visit(const Scene *scene, SampleVisitor visit, void *userdata) {
         ARRAY_FOREACH(slice, &scene->reel->slices) {
                 if (!range_holds(scene->range, slice))
                         continue;
-                ARRAY_FOREACH(sample, &slice->counts->samples)
-                        if (sample->event == scene->event && scene_takes(scene, &matcher, sample))
-                                visit(userdata, scene, sample);
+                ARRAY_FOREACH(stored, &slice->counts->samples)
+                        if (stored->event == scene->event && scene_takes(scene, &matcher, stored)) {
+                                Sample sample = scene_weigh(scene, stored);
+
+                                visit(userdata, scene, &sample);
+                        }
         }
 }
 
@@ -156,4 +174,24 @@ double scene_sample_ns(const Scene *scene) {
 double scene_cpu_percent(const Scene *scene, uint64_t count) {
         return scene->span.covered_ns ? 100 * (double) count * scene_sample_ns(scene) / (double) scene->span.covered_ns
                                       : 0;
+}
+
+const char *scene_unit(const Scene *scene, EventId event) {
+        return profile_string(scene->catalog->rows, profile_event(scene->catalog->rows, event)->unit);
+}
+
+void scene_add_amount(const Scene *scene, EventId event, Line *line, Style style, uint64_t count) {
+        char text[AMOUNT_TEXT_MAX_BYTES];
+
+        if (strcmp(scene_unit(scene, event), "bytes") == 0)
+                line_add(line, count ? style : ROLE_FAINT, amount_format(count, "bytes", text));
+        else
+                line_add_count(line, style, count);
+}
+
+void scene_add_cost(const Scene *scene, Line *line, Style style, uint64_t count) {
+        if (scene->is_time)
+                line_add_percent(line, style, scene_cpu_percent(scene, count));
+        else
+                scene_add_amount(scene, scene->event, line, style, count);
 }

@@ -23,7 +23,8 @@ struct Scene {
         EventId event; /* the totals are of this one */
         bool is_time;
 
-        uint64_t user, kernel, incomplete, value; /* selected */
+        uint64_t user, kernel; /* selected: samples of time, else the bytes or events that they stand for */
+        uint64_t n_samples, incomplete, value;
         uint64_t idle, hidden;
         Span span;
         ARRAY(CpuUse) cpus; /* by number */
@@ -50,6 +51,12 @@ double scene_share(const Scene *scene, uint64_t count);
 double scene_sample_ns(const Scene *scene);
 /* 100 for each core. */
 double scene_cpu_percent(const Scene *scene, uint64_t count);
+
+const char *scene_unit(const Scene *scene, EventId event);
+/* A count of any event: of samples, of events, or as a size. */
+void scene_add_amount(const Scene *scene, EventId event, Line *line, Style style, uint64_t count);
+/* For a column "CPU%", which pane_list() renames for an event that is not time. */
+void scene_add_cost(const Scene *scene, Line *line, Style style, uint64_t count);
 
 static inline uint64_t scene_busy(const Scene *scene) {
         return scene->user + scene->kernel;

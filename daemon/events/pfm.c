@@ -1,17 +1,16 @@
 #include "daemon/events/pfm.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
 #include <perfmon/pfmlib_perf_event.h>
 #include <stdio.h>
 
-#define CALL(pfm, function, ...) ((__typeof__(function) *) dlsym((pfm)->library, #function))(__VA_ARGS__)
+#include "proto/base/library.h"
 
 static bool pfm_load(Pfm *pfm) {
         if (!pfm->tried) {
                 pfm->tried = true;
                 pfm->library = dlopen("libpfm.so.4", RTLD_NOW | RTLD_NODELETE);
-                if (pfm->library && CALL(pfm, pfm_initialize) != PFM_SUCCESS)
+                if (pfm->library && LIBRARY_CALL(pfm->library, pfm_initialize) != PFM_SUCCESS)
                         pfm->library = NULL;
         }
         return pfm->library;
@@ -20,7 +19,7 @@ static bool pfm_load(Pfm *pfm) {
 /* The library also has made-up PMUs for the kernel's generic events, which are not left to it. */
 static bool pmu_is_real(Pfm *pfm, pfm_pmu_t pmu, pfm_pmu_info_t *ret) {
         *ret = (pfm_pmu_info_t){ .size = sizeof(*ret) };
-        return CALL(pfm, pfm_get_pmu_info, pmu, ret) == PFM_SUCCESS && ret->is_present &&
+        return LIBRARY_CALL(pfm->library, pfm_get_pmu_info, pmu, ret) == PFM_SUCCESS && ret->is_present &&
                ret->type != PFM_PMU_TYPE_OS_GENERIC;
 }
 
@@ -31,9 +30,9 @@ bool pfm_encode(Pfm *pfm, const char *name, PfmCode *ret) {
         pfm_pmu_info_t pmu;
 
         if (!pfm_load(pfm) ||
-            CALL(pfm, pfm_get_os_event_encoding, name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &argument) !=
-                    PFM_SUCCESS ||
-            CALL(pfm, pfm_get_event_info, argument.idx, PFM_OS_NONE, &event) != PFM_SUCCESS ||
+            LIBRARY_CALL(pfm->library, pfm_get_os_event_encoding, name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT,
+                         &argument) != PFM_SUCCESS ||
+            LIBRARY_CALL(pfm->library, pfm_get_event_info, argument.idx, PFM_OS_NONE, &event) != PFM_SUCCESS ||
             !pmu_is_real(pfm, event.pmu, &pmu))
                 return false;
         *ret = (PfmCode){ attr.type, { attr.config, attr.config1, attr.config2 } };
@@ -56,12 +55,12 @@ static void visit_event(Pfm *pfm, const pfm_pmu_info_t *pmu, int index, PfmVisit
         pfm_event_info_t event = { .size = sizeof(event) };
         bool has_masks = false;
 
-        if (CALL(pfm, pfm_get_event_info, index, PFM_OS_NONE, &event) != PFM_SUCCESS)
+        if (LIBRARY_CALL(pfm->library, pfm_get_event_info, index, PFM_OS_NONE, &event) != PFM_SUCCESS)
                 return;
         for (int i = 0; i < event.nattrs; i++) {
                 pfm_event_attr_info_t mask = { .size = sizeof(mask) };
 
-                if (CALL(pfm, pfm_get_event_attr_info, index, i, PFM_OS_NONE, &mask) == PFM_SUCCESS &&
+                if (LIBRARY_CALL(pfm->library, pfm_get_event_attr_info, index, i, PFM_OS_NONE, &mask) == PFM_SUCCESS &&
                     mask.type == PFM_ATTR_UMASK) {
                         visit_one(pmu, event.name, mask.name, mask.desc, visit, userdata);
                         has_masks = true;
@@ -76,6 +75,7 @@ void pfm_visit(Pfm *pfm, PfmVisitor *visit, void *userdata) {
 
         for (pfm_pmu_t number = PFM_PMU_NONE; pfm_load(pfm) && number < PFM_PMU_MAX; number++)
                 if (pmu_is_real(pfm, number, &pmu))
-                        for (int index = pmu.first_event; index >= 0; index = CALL(pfm, pfm_get_event_next, index))
+                        for (int index = pmu.first_event; index >= 0;
+                             index = LIBRARY_CALL(pfm->library, pfm_get_event_next, index))
                                 visit_event(pfm, &pmu, index, visit, userdata);
 }

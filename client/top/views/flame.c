@@ -241,8 +241,10 @@ static void flame_cell(void *state, const Scene *scene, const Row *row, const Pa
 static void flame_detail(void *state, const Scene *scene, const Row *row, Line *line) {
         const LazyNode *node = flame_node(state, row->item);
 
-        line_format(line, ROLE_LABEL, "Share %.1f%%, CPU%% %.1f  ", scene_share(scene, node->samples),
-                    scene_cpu_percent(scene, node->samples));
+        line_format(line, ROLE_LABEL, "Share %.1f%%, %s", scene_share(scene, node->samples),
+                    scene->is_time ? "CPU% " : "");
+        scene_add_cost(scene, line, ROLE_LABEL, node->samples);
+        line_add(line, ROLE_LABEL, "  ");
         if (label_is_symbol(node->label))
                 detail_of_symbol(scene, node->label, line);
         else

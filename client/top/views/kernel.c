@@ -95,17 +95,18 @@ static void add_legend(const Scene *scene, const uint64_t *samples, Page *page) 
                                               (double) row->samples / (double) scene->kernel });
         if (page->height >= BAR_MIN_HEIGHT) {
                 line = lines_add(&page->panel);
-                line_add(line, ROLE_LABEL, "Kernel CPU% ");
-                line_format(line, ROLE_STRONG, "%.1f ", scene_cpu_percent(scene, scene->kernel));
+                line_add(line, ROLE_LABEL, scene->is_time ? "Kernel CPU% " : "Kernel ");
+                scene_add_cost(scene, line, ROLE_STRONG, scene->kernel);
+                line_add(line, ROLE_STRONG, " ");
                 line_add_bar(line, page->width - line->width, parts.items, parts.n, " ");
         }
         line = lines_add(&page->panel);
-        line_add(line, ROLE_LABEL, page->panel.n == 1 ? "CPU%" : "");
+        line_add(line, ROLE_LABEL, page->panel.n == 1 && scene->is_time ? "CPU%" : "");
         ARRAY_FOREACH(row, &categories.rows) {
                 _cleanup_(line_deinit) Line entry = {};
 
                 line_format(&entry, category_style(row->key), "■ %s ", row->name);
-                line_format(&entry, ROLE_PLAIN, "%.1f", scene_cpu_percent(scene, row->samples));
+                scene_add_cost(scene, &entry, ROLE_PLAIN, row->samples);
                 if (line->width + 2 + entry.width > page->width && page->panel.n < max_lines)
                         line = lines_add(&page->panel);
                 line_add(line, ROLE_PLAIN, line->width ? "  " : "");
@@ -161,7 +162,7 @@ static void kernel_cell(void *state, const Scene *scene, const Row *row, const P
 
         switch (column->id) {
         case CPU:
-                return line_add_percent(line, ROLE_STRONG, scene_cpu_percent(scene, row->samples));
+                return scene_add_cost(scene, line, ROLE_STRONG, row->samples);
         case SHARE:
                 return line_add_percent(line, ROLE_PLAIN, scene_share(scene, row->samples));
         case CATEGORY:

@@ -130,7 +130,7 @@ static void stacks_cell(void *state, const Scene *scene, const Row *row, const P
         case SHARE:
                 return line_add_percent(line, ROLE_STRONG, scene_share(scene, row->samples));
         case CPU:
-                return line_add_percent(line, ROLE_PLAIN, scene_cpu_percent(scene, row->samples));
+                return scene_add_cost(scene, line, ROLE_PLAIN, row->samples);
         case BAR:
                 return line_add_bar(line, column->width, &part, 1, BAR_REST);
         case PROGRAM:

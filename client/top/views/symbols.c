@@ -182,6 +182,8 @@ static void add_cpu_columns(const Scene *scene, Page *page) {
                 PageColumn column = { FIRST_CPU + (int) cpu, "", CPU_COLUMN_WIDTH, .numeric = true, .sortable = true };
 
                 snprintf(column.title, sizeof(column.title), cpu < 100 ? "CPU%zu" : "C%zu", cpu);
+                if (!scene->is_time)
+                        column.width = AMOUNT_WIDTH;
                 if (page_find(&busiest, cpu) >= 0)
                         page_add_column(page, &column);
         }
@@ -199,7 +201,7 @@ static void add_event_columns(const Scene *scene, Page *page) {
 
                 snprintf(column.title, sizeof(column.title), "%.20s",
                          profile_string(rows, profile_event(rows, *event)->name));
-                column.width = MAX((int) strlen(column.title) + 1, 7);
+                column.width = MAX((int) strlen(column.title) + 1, AMOUNT_WIDTH);
                 if (*event != scene->event)
                         page_add_column(page, &column);
         }
@@ -242,7 +244,7 @@ static void symbols_cell(void *state, const Scene *scene, const Row *row, const 
                         line_add_percent(line, ROLE_PLAIN, scene_share(scene, MAX(cost.total, cost.self)));
                 return;
         case CPU:
-                return line_add_percent(line, ROLE_PLAIN, scene_cpu_percent(scene, cost.self));
+                return scene_add_cost(scene, line, ROLE_PLAIN, cost.self);
         case SAMPLES:
                 return line_add_count(line, ROLE_PLAIN, cost.self);
         case SPACE:
@@ -255,7 +257,9 @@ static void symbols_cell(void *state, const Scene *scene, const Row *row, const 
                         line_format(line, ROLE_PLAIN, " (%" PRIu32 ")", key_process(scene, row->key)->pid);
                 return;
         default:
-                return line_add_count(line, ROLE_PLAIN, key_cell(state, scene, row->key, column->id));
+                return scene_add_amount(scene,
+                                        column->id >= FIRST_EVENT ? (EventId) (column->id - FIRST_EVENT) : scene->event,
+                                        line, ROLE_PLAIN, key_cell(state, scene, row->key, column->id));
         }
 }
 

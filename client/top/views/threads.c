@@ -336,11 +336,13 @@ static void threads_cell(void *state, const Scene *scene, const Row *row, const 
         const Profile *rows = scene->catalog->rows;
         const Group *group = &threads->groups.items[row->item];
         const Process *process = profile_process(rows, group->process);
-        double kernel = scene_cpu_percent(scene, group->use.kernel), user = scene_cpu_percent(scene, group->use.user);
+        /* An event that is not time has shares in place of cores. */
+        double (*percent)(const Scene *scene, uint64_t count) = scene->is_time ? scene_cpu_percent : scene_share;
+        double kernel = percent(scene, group->use.kernel), user = percent(scene, group->use.user);
 
         switch (column->id) {
         case CPU:
-                return line_add_percent(line, ROLE_STRONG, kernel + user);
+                return scene_add_cost(scene, line, ROLE_STRONG, group->use.kernel + group->use.user);
         case KERNEL:
                 return line_add_percent(line, ROLE_KERNEL, kernel);
         case USER:

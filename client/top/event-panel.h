@@ -1,0 +1,7 @@
+/* For each event, its samples on each CPU in the last interval, and how far its counter moved there. */
+#pragma once
+
+#include "client/top/scene.h"
+
+/* Adds at most `max_lines`, with as many CPUs as fit. */
+void event_panel_draw(const Scene *scene, int width, int max_lines, Lines *lines);
