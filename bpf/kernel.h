@@ -86,6 +86,7 @@ struct rw_semaphore {};
 struct mm_struct {
         struct rw_semaphore mmap_lock;
         unsigned long start_code, end_code, start_stack, arg_start, arg_end;
+        unsigned long exec_vm;
         struct file *exe_file;
         unsigned long flags;
 };

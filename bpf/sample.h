@@ -14,6 +14,9 @@
 #define NEW_PROCESS_WAKE_NS 250000000ULL
 /* At this age a process is news once more, as its first sample may have come before its libraries. */
 #define PROCESS_SETTLED_NS 30000000ULL
+/* It is lesser news whenever it has mapped more code, and now and then while it is young: a plug-in may be loaded in
+ * the place of another, and its file be gone within the second. */
+#define PROCESS_YOUNG_NS 4000000000ULL
 
 /* Indexed by a few bits of what they hold. A collision costs at most a wake-up. */
 struct sightings {
@@ -36,7 +39,9 @@ struct {
 __noinline int process_is_news(__u32 pid, __u64 start_ns, __u64 now_ns) {
         struct task_struct *task = (void *) bpf_get_current_task();
         __u64 has_settled = now_ns - start_ns > PROCESS_SETTLED_NS;
-        __u64 process = start_ns + 2 * BPF_CORE_READ(task, self_exec_id) + has_settled;
+        __u64 age_ns = now_ns - start_ns < PROCESS_YOUNG_NS ? now_ns - start_ns : PROCESS_YOUNG_NS;
+        __u64 process = start_ns + 2 * BPF_CORE_READ(task, self_exec_id) + has_settled +
+                        (age_ns / NEW_PROCESS_WAKE_NS << 16) + (BPF_CORE_READ(task, mm, exec_vm) << 24);
         struct sightings *seen = bpf_map_lookup_elem(&sightings, &(__u32){ 0 });
 
         if (!seen || seen->processes[pid % SIGHTINGS] == process)

@@ -190,7 +190,8 @@ void file_attach(File *file, const Result *result) {
                 supervisor_send(resolver, COMMAND_ATTACH, &command, sizeof(command), NULL, 0);
 
         file->stage = STAGE_OPEN;
-        file->absence = REASON_NONE;
+        if (TAKE(file->absence, REASON_NONE))
+                places_rename(file);
         file->owner = result->owner;
         file->mtime_ns = file->kind == FILE_BINARY ? result->mtime_ns : 0;
         file->copied = command.copy;

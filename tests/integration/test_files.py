@@ -152,23 +152,25 @@ def test_a_section_that_claims_to_inflate_to_a_terabyte(daemon, programs, scratc
 
 
 def test_a_gigabyte_of_dwarf_is_not_read(start_daemon, programs, scratch):
-    """The program's own unit is followed by a thousand of a megabyte each, which are holes in the file."""
+    """The program's own unit comes after a thousand of a megabyte each, which are holes in the file."""
     program = copy(programs("stacks/chain.c", "-g"), scratch / "large")
-    data = program.read_bytes()
-    (offset, size), index = sections(program)[".debug_info"], list(sections(program)).index(".debug_info") + 1
+    data, found = program.read_bytes(), sections(program)
+    (offset, size), index = found[".debug_info"], list(found).index(".debug_info") + 1
     with open(program, "r+b") as file:
         start = file.seek(0, os.SEEK_END)
-        file.write(data[offset:offset + size])
         for _ in range(1024):
             file.write(struct.pack("<IHIB", (1 << 20) - 4, 4, 0, 8))
-            end = file.seek((1 << 20) - 11, os.SEEK_CUR)
-        file.truncate(end)
+            file.seek((1 << 20) - 11, os.SEEK_CUR)
+        file.write(data[offset:offset + size])
         file.seek(struct.unpack_from("<Q", data, 40)[0] + 64 * index + 24)
-        file.write(struct.pack("<QQ", start, end - start))
+        file.write(struct.pack("<QQ", start, (1 << 30) + size))
+        file.seek(found[".debug_aranges"][0] + 6)
+        file.write(struct.pack("<I", 1 << 30))
 
     daemon = start_daemon("--frequency", "499")
-    assert_stacks(daemon.profile([program], "--lines"), r"main\b.*", r"outer\b.*", r"inner\b.*", r"middle\b.*")
-    assert int(resolver_status(daemon)["VmHWM"].split()[0]) < 512 * 1024
+    pid = run_to_end([program])
+    wait_until(lambda: samples(daemon.dump("--pid", pid), *INLINED), "the inlined functions")
+    assert int(resolver_status(daemon)["VmHWM"].split()[0]) < 512 * 1024 and resolver(daemon)["restarts"] == 0
 
 
 def test_a_debug_file_that_is_cut_short_while_it_is_in_use(daemon, programs, scratch):

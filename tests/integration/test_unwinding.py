@@ -83,6 +83,11 @@ def test_layout(daemon, programs, layout):
     assert_stacks(daemon.profile([programs("stacks/chain.c", *LAYOUTS[layout])]), *CHAIN)
 
 
+def test_a_leaf_without_tables_or_a_frame_keeps_its_caller(daemon, programs):
+    program = programs("stacks/shapes.c", "-fno-omit-frame-pointer", "-momit-leaf-frame-pointer", *NO_TABLES)
+    assert_stacks(daemon.profile([program, "in_leaf"]), "main", "in_leaf", "count")
+
+
 def test_frame_pointers_in_32_bits(daemon, programs):
     """There main() realigns its stack, which only tables can describe; so the stack stops just after it."""
     program = programs("stacks/chain.c", "-m32", "-fno-omit-frame-pointer", *NO_TABLES)

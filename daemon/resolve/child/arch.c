@@ -61,6 +61,12 @@ bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule 
         return true;
 }
 
+bool arch_sets_frame_pointer(Cursor code) {
+        while (code.left > 0 && !CODE_IS(code, "\x89\xe5") && !CODE_IS(code, "\x8b\xec")) /* mov %rsp, %rbp */
+                cursor_skip(&code, 1);
+        return code.left > 0;
+}
+
 /* The length of `call *OPERAND`, from its ModRM byte. */
 static unsigned indirect_call_size(uint8_t modrm) {
         unsigned mode = modrm >> 6, base = modrm & 7;
@@ -205,6 +211,12 @@ bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule 
         } else
                 return false;
         return true;
+}
+
+bool arch_sets_frame_pointer(Cursor code) {
+        while (code.left > 0 && (cursor_peek(code, 0, 4) & 0xffc003ff) != INSTRUCTION_MOV_FP_SP) /* or add x29, sp, N */
+                cursor_skip(&code, 4);
+        return code.left > 0;
 }
 
 bool arch_follows_call(const Image *image, uint64_t return_address) {

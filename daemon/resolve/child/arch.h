@@ -23,6 +23,7 @@ void arch_rule_at_entry(unsigned word_size, Rule *rule);
 void arch_rule_for_go(unsigned word_size, uint32_t frame_size, Rule *rule);
 /* Knows signal trampolines, and the instructions around which a frame pointer is not yet, or no longer, set. */
 bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule *rule);
+bool arch_sets_frame_pointer(Cursor code);
 bool arch_follows_call(const Image *image, uint64_t return_address);
 
 /* Reads the offsets of process_hint off the code of Go's runtime.systemstack, as they differ between programs. */

@@ -1,24 +1,6 @@
 #include "daemon/resolve/child/binary-names.h"
 
-#include "daemon/resolve/child/debug-file.h"
 #include "daemon/resolve/child/plt.h"
-
-static const Symbols *binary_symbols(Binary *binary, const NameCommand *command) {
-        bool with_debug = binary->debug && command->use_debug, is_variable = command->kind == FRAME_VARIABLE;
-        Symbols **symbols = is_variable ? &binary->variables[with_debug] : &binary->functions[with_debug];
-
-        if (*symbols)
-                return *symbols;
-        if (!binary->embedded)
-                binary->embedded = debug_file_unpack_embedded(binary->image);
-
-        const Image *images[SYMBOLS_IMAGES_MAX] = { binary->image, binary->embedded,
-                                                    with_debug ? binary->debug : NULL };
-        *symbols = symbols_new(images, is_variable                ? SYMBOLS_VARIABLES
-                                       : binary->attached.is_vdso ? SYMBOLS_VDSO_FUNCTIONS
-                                                                  : SYMBOLS_FUNCTIONS);
-        return *symbols;
-}
 
 /* A symbol without a size, as assembly leaves them, may be followed by functions whose symbols were stripped. It
  * reaches an address only within its own section, and if the unwind tables start no other function between. Without
@@ -53,7 +35,7 @@ static const char *binary_find_function(Binary *binary, const NameCommand *comma
                 return go.name;
         }
 
-        const Symbols *symbols = binary_symbols(binary, command);
+        const Symbols *symbols = binary_symbols(binary, false, command->use_debug);
         const char *callee = plt_find(binary->image, symbols, address, &found);
         if (callee) {
                 naming->suffix = "@plt";
@@ -98,7 +80,7 @@ static void binary_name_variable(Binary *binary, const NameCommand *command, Nam
         ElfSymbol symbol;
 
         naming->answer.extent = (Extent){ .address = command->value };
-        if (symbols_find(binary_symbols(binary, command), command->value, &symbol)) {
+        if (symbols_find(binary_symbols(binary, true, command->use_debug), command->value, &symbol)) {
                 naming->frames[0].name = symbol.name;
                 naming->answer.extent = (Extent){ .address = symbol.address, .size = symbol.size };
         }

@@ -11,6 +11,7 @@
 #define VERIFIED_NS (200 * NS_PER_USEC)
 /* Start-up code that has no unwind tables, as the dynamic loader's and musl's, is no longer than this. */
 #define ENTRY_CODE_BYTES 80
+#define FRAMELESS_MAX_BYTES (16 * KIB)
 
 Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
         Binary *binary = memory_new(Binary, 1);
@@ -135,6 +136,21 @@ Cfi *binary_cfi(Binary *binary) {
         return binary->cfi;
 }
 
+const Symbols *binary_symbols(Binary *binary, bool of_variables, bool use_debug) {
+        bool with_debug = binary->debug && use_debug;
+        Symbols **symbols = of_variables ? &binary->variables[with_debug] : &binary->functions[with_debug];
+        SymbolsKind functions = binary->attached.is_vdso ? SYMBOLS_VDSO_FUNCTIONS : SYMBOLS_FUNCTIONS;
+
+        if (*symbols)
+                return *symbols;
+        if (!binary->embedded)
+                binary->embedded = debug_file_unpack_embedded(binary->image);
+
+        const Image *images[SYMBOLS_IMAGES_MAX] = { binary->image, binary->embedded,
+                                                    with_debug ? binary->debug : NULL };
+        return *symbols = symbols_new(images, of_variables ? SYMBOLS_VARIABLES : functions);
+}
+
 Description binary_describe(Binary *binary) {
         Description description = { .file = binary->id };
 
@@ -165,6 +181,16 @@ static bool binary_is_made_up_return(Binary *binary, uint64_t return_address) {
 
         return cfi_find_function(binary_cfi(binary), return_address, &function) && function.address == return_address &&
                !arch_follows_call(binary->image, return_address);
+}
+
+/* Even with frame pointers, compilers leave them out of functions that call nothing. */
+static bool binary_is_frameless(Binary *binary, uint64_t address) {
+        ElfSymbol function;
+
+        return symbols_find(binary_symbols(binary, false, true), address, &function) &&
+               address - function.address < FRAMELESS_MAX_BYTES &&
+               !arch_sets_frame_pointer(
+                       cursor_slice(image_at(binary->image, function.address), 0, address - function.address));
 }
 
 /* The code itself is looked at only where tables leave a doubt, as that costs a page. */
@@ -199,8 +225,10 @@ static void binary_make_rule(Binary *binary, uint64_t address, bool exact, Rule 
                 rule->kind = RULE_ROOT;
         else if (exact && plt_section_at(binary->image, address, &section))
                 arch_rule_at_entry(image_word_size(binary->image), rule);
-        else
+        else if (guess.kind != RULE_UNKNOWN)
                 *rule = guess;
+        else if (exact && binary_is_frameless(binary, address))
+                rule->kind = RULE_LEAF;
 }
 
 /* Rules are cached by file offset, not by address, so every process that maps the file shares them. */

@@ -43,6 +43,7 @@ bool binary_load(Binary *binary);
 /* As binary_load(), and fails from the moment that the file is found to have been rewritten. */
 bool binary_verify(Binary *binary);
 Cfi *binary_cfi(Binary *binary);
+const Symbols *binary_symbols(Binary *binary, bool of_variables, bool use_debug);
 Description binary_describe(Binary *binary);
 
 /* Never NULL. It holds until the next call. For `exact`, see arch.h. */

@@ -6,6 +6,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "proto/base/macro.h"
+
+#define CURSOR_STRING_MAX_BYTES MIB
+
 typedef struct Cursor {
         const uint8_t *bytes;
         size_t left;
@@ -76,7 +80,8 @@ static inline uint64_t cursor_varint(Cursor *cursor) {
 
 /* NULL if it does not end within the bytes. */
 static inline const char *cursor_string(Cursor *cursor) {
-        const uint8_t *start = cursor->bytes, *end = start ? memchr(start, 0, cursor->left) : NULL;
+        const uint8_t *start = cursor->bytes,
+                      *end = start ? memchr(start, 0, MIN(cursor->left, CURSOR_STRING_MAX_BYTES)) : NULL;
 
         *cursor = end ? cursor_at(*cursor, (size_t) (end - start) + 1) : CURSOR_FAILED;
         return end ? (const char *) start : NULL;

@@ -9,6 +9,7 @@
 #include "proto/base/memory.h"
 
 #define SEGMENTS_MAX 256
+#define NOTES_MAX 256
 #define SECTIONS_MAX 20000
 
 /* The C library's fstat() is a call that also takes paths, which the sandbox refuses. */
@@ -266,7 +267,7 @@ bool image_section_at(const Image *image, uint64_t address, GElf_Shdr *ret_heade
 static BuildId notes_build_id(Cursor notes) {
         BuildId id = {};
 
-        while (notes.left > 0 && id.size == 0) {
+        for (unsigned n = 0; n < NOTES_MAX && notes.left > 0 && id.size == 0; n++) {
                 uint64_t name_size = cursor_unsigned(&notes, 4), size = cursor_unsigned(&notes, 4);
                 uint64_t type = cursor_unsigned(&notes, 4);
                 bool is_gnu = name_size == 4 && cursor_starts_with(notes, "GNU", 4);

@@ -12,7 +12,8 @@
 #define NESTING_MAX 128
 #define REFERENCES_MAX 16
 #define COVERS_MAX 500000
-#define UNITS_MAX 50000
+/* libdw keeps a kilobyte for each. */
+#define UNITS_MAX 40000
 #define SLICE_NS (50 * NS_PER_MSEC)
 /* Pages are dropped after going this far through .debug_info. */
 #define STRIDE_BYTES (4 * MIB)
@@ -20,7 +21,7 @@
 /* Addresses that a unit or a function covers. */
 typedef struct Cover {
         uint64_t start, end;
-        Dwarf_Off die;
+        Dwarf_Off offset; /* of the unit's header, or the function's entry */
 } Cover;
 
 typedef ARRAY(Cover) Covers;
@@ -30,10 +31,11 @@ struct Inlines {
         bool with_lines;
         Covers units;
         Table functions; /* a unit's offset → Covers */
-        /* Not every compiler writes .debug_aranges. Then the units' own ranges are gathered, as far as is needed. */
-        Dwarf_CU *scan_position;
-        size_t n_scanned;
-        bool scan_ended;
+        Table listed;    /* the offsets of the units in .debug_aranges */
+        Dwarf_CU *walked;
+        Dwarf_Off walked_end;
+        size_t n_walked;
+        bool walk_ended;
         Dwarf_Off dropped_at;
 };
 
@@ -42,32 +44,35 @@ static int cover_compare(const void *a, const void *b) {
 }
 
 /* Linkers leave what they discard at address 0, or 1. */
-static void covers_add(Covers *covers, uint64_t start, uint64_t end, Dwarf_Off die) {
+static void covers_add(Covers *covers, uint64_t start, uint64_t end, Dwarf_Off offset) {
         if (start > 1 && start < end && covers->n < COVERS_MAX)
-                array_push(covers, (Cover){ start, end, die });
+                array_push(covers, (Cover){ start, end, offset });
 }
 
-static void covers_add_die(Covers *covers, Dwarf_Die *die) {
+static void covers_add_die(Covers *covers, Dwarf_Die *die, Dwarf_Off offset) {
         Dwarf_Addr base, start, end;
 
         for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
-                covers_add(covers, start, end, dwarf_dieoffset(die));
+                covers_add(covers, start, end, offset);
 }
 
-static bool covers_find(const Covers *covers, Dwarf *dwarf, uint64_t address, Dwarf_Die *ret_die) {
+static const Cover *covers_find(const Covers *covers, uint64_t address) {
         size_t n = COUNT_WHILE(i, covers->n, covers->items[i].start <= address);
 
-        return n > 0 && address < covers->items[n - 1].end && dwarf_offdie(dwarf, covers->items[n - 1].die, ret_die);
+        return n > 0 && address < covers->items[n - 1].end ? &covers->items[n - 1] : NULL;
 }
 
 /* dwarf_getaranges() would read the header of every unit. */
-static void units_read_aranges(Covers *units, Cursor aranges) {
-        while (aranges.left > 0) {
-                uint64_t size = cursor_unsigned(&aranges, 4);
+static void inlines_read_aranges(Inlines *inlines) {
+        Cursor aranges = sections_bytes(inlines->sections, "aranges");
+        Covers *units = &inlines->units;
+
+        for (uint64_t size; inlines->listed.n < UNITS_MAX && (size = cursor_unsigned(&aranges, 4)) > 0;) {
                 Cursor set = cursor_slice(aranges, 0, size);
                 uint64_t unit = cursor_peek(set, 2, 4), word_size = cursor_peek(set, 6, 1);
 
                 cursor_skip(&aranges, size);
+                table_put(&inlines->listed, &unit);
                 for (cursor_skip(&set, 12); set.left > 0 && (word_size == 4 || word_size == 8);) {
                         uint64_t start = cursor_unsigned(&set, word_size);
 
@@ -83,6 +88,7 @@ Inlines *inlines_new(const Image *image, const Image *supplement, bool with_line
 
         inlines->with_lines = with_lines;
         inlines->functions = TABLE_INIT(Dwarf_Off, Covers);
+        inlines->listed = TABLE_INIT(Dwarf_Off, bool);
         inlines->sections = sections_new(image, purposes);
         if (!inlines->sections)
                 return inlines;
@@ -90,7 +96,7 @@ Inlines *inlines_new(const Image *image, const Image *supplement, bool with_line
         inlines->supplement = supplement ? sections_new(supplement, purposes) : NULL;
         if (inlines->supplement)
                 dwarf_setalt(inlines->sections->dwarf, inlines->supplement->dwarf);
-        units_read_aranges(&inlines->units, sections_bytes(inlines->sections, "aranges"));
+        inlines_read_aranges(inlines);
         return inlines;
 }
 
@@ -100,6 +106,7 @@ void inlines_free(Inlines *inlines) {
         TABLE_FOREACH(Covers, covers, &inlines->functions)
                 array_deinit(covers);
         table_deinit(&inlines->functions);
+        table_deinit(&inlines->listed);
         array_deinit(&inlines->units);
         sections_free(inlines->sections);
         sections_free(inlines->supplement);
@@ -124,40 +131,50 @@ static void inlines_pass(Inlines *inlines, Dwarf_Die *die) {
         }
 }
 
-static void inlines_scan_slice(Inlines *inlines) {
-        uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + SLICE_NS;
+/* libdw reaches a unit only by way of all those before it, and would leave a page of each mapped. So they are walked
+ * here, up to the one at `goal`; and those that .debug_aranges lacks, as it does all of clang's, are added on the way.
+ */
+static void inlines_walk_units(Inlines *inlines, Dwarf_Off goal, uint64_t deadline_ns) {
+        size_t n_before = inlines->units.n;
         Dwarf_Die unit;
 
-        while (!inlines->scan_ended && clock_now_ns(CLOCK_MONOTONIC) < deadline_ns) {
-                size_t first = inlines->units.n;
-
-                inlines->scan_ended = inlines->n_scanned++ == UNITS_MAX ||
-                                      dwarf_get_units(inlines->sections->dwarf, inlines->scan_position,
-                                                      &inlines->scan_position, NULL, NULL, &unit, NULL) != 0;
-                if (inlines->scan_ended || !unit.addr)
+        while (inlines->walked_end <= goal && clock_now_ns(CLOCK_MONOTONIC) < deadline_ns) {
+                if (inlines->n_walked++ == UNITS_MAX ||
+                    dwarf_get_units(inlines->sections->dwarf, inlines->walked, &inlines->walked, NULL, NULL, &unit,
+                                    NULL) != 0) {
+                        inlines->walk_ended = true;
+                        break;
+                }
+                if (!unit.addr)
                         continue;
 
-                covers_add_die(&inlines->units, &unit);
-                for (size_t i = first; i < inlines->units.n; i++)
-                        inlines->units.items[i].die -= dwarf_cuoffset(&unit);
+                Dwarf_Off header = dwarf_dieoffset(&unit) - dwarf_cuoffset(&unit);
+                if (!table_get(&inlines->listed, &header))
+                        covers_add_die(&inlines->units, &unit, header);
+                inlines->walked_end = header + 1;
                 inlines_pass(inlines, &unit);
         }
-        array_sort(&inlines->units, cover_compare);
+        if (inlines->units.n > n_before)
+                array_sort(&inlines->units, cover_compare);
 }
 
-/* Here a cover holds the offset of the unit's header. */
-static bool inlines_find_unit(Inlines *inlines, uint64_t address, Dwarf_Die *ret_unit) {
-        size_t n = COUNT_WHILE(i, inlines->units.n, inlines->units.items[i].start <= address), header_size;
+/* 1, 0 or -EAGAIN. */
+static int inlines_find_unit(Inlines *inlines, uint64_t address, Dwarf_Die *ret_unit) {
+        uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + SLICE_NS;
         Dwarf *dwarf = inlines->sections->dwarf;
+        const Cover *cover;
+        size_t header_size;
         Dwarf_Off next;
 
-        if (n == 0 || address >= inlines->units.items[n - 1].end)
-                return false;
-
-        /* libdw reaches a unit only by way of all those before it. */
-        Dwarf_Off offset = inlines->units.items[n - 1].die;
-        return dwarf_nextcu(dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
-               dwarf_offdie(dwarf, offset + header_size, ret_unit);
+        while (!(cover = covers_find(&inlines->units, address)) || cover->offset >= inlines->walked_end) {
+                if (inlines->walk_ended)
+                        return 0;
+                if (clock_now_ns(CLOCK_MONOTONIC) >= deadline_ns)
+                        return -EAGAIN;
+                inlines_walk_units(inlines, cover ? cover->offset : UINT64_MAX, deadline_ns);
+        }
+        return dwarf_nextcu(dwarf, cover->offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
+               dwarf_offdie(dwarf, cover->offset + header_size, ret_unit);
 }
 
 /* Functions lie in namespaces, in classes, and in the classes that are local to other functions. */
@@ -170,7 +187,7 @@ static void inlines_gather_functions(Inlines *inlines, Dwarf_Die *parent, unsign
                 int tag = dwarf_tag(&die);
 
                 if (tag == DW_TAG_subprogram)
-                        covers_add_die(functions, &die);
+                        covers_add_die(functions, &die, dwarf_dieoffset(&die));
                 if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
                         inlines_gather_functions(inlines, &die, depth + 1, functions);
                 inlines_pass(inlines, &die);
@@ -186,7 +203,9 @@ static bool inlines_find_function(Inlines *inlines, Dwarf_Die *unit, uint64_t ad
                 inlines_gather_functions(inlines, unit, 0, functions);
                 array_sort(functions, cover_compare);
         }
-        return covers_find(functions, inlines->sections->dwarf, address, ret_function);
+
+        const Cover *cover = covers_find(functions, address);
+        return cover && dwarf_offdie(inlines->sections->dwarf, cover->offset, ret_function);
 }
 
 /* The inlined call within `scope` that holds the address, through any blocks between. */
@@ -268,15 +287,9 @@ int inlines_find(Inlines *inlines, uint64_t address, NamedFrame ret_frames[NAME_
         Dwarf_Die unit, scope, call;
         size_t n = 1;
 
-        if (!inlines->sections)
-                return 0;
-        if (!inlines_find_unit(inlines, address, &unit)) {
-                if (inlines->scan_ended)
-                        return 0;
-                inlines_scan_slice(inlines);
-                if (!inlines_find_unit(inlines, address, &unit))
-                        return inlines->scan_ended ? 0 : -EAGAIN;
-        }
+        int r = inlines->sections ? inlines_find_unit(inlines, address, &unit) : 0;
+        if (r <= 0)
+                return r;
 
         bool in_function = inlines_find_function(inlines, &unit, address, &scope);
         if (in_function)

@@ -29,6 +29,7 @@ typedef struct Operand {
 
 typedef enum RuleKind {
         RULE_UNKNOWN,      /* there are no tables: try the frame pointer */
+        RULE_LEAF,         /* likewise, but it seems to have no frame: try that first */
         RULE_OPERANDS,     /* what the operands say */
         RULE_ROOT,         /* nothing called this */
         RULE_GO,           /* operands, and the frame pointer follows the chain */

@@ -5,6 +5,7 @@
 #include "proto/base/memory.h"
 
 #define SYMBOLS_MAX 2000000
+#define TABLE_ENTRIES_MAX ((size_t) 20000000)
 /* How many symbols back one is looked for that holds those after it. */
 #define NESTED_MAX 16
 /* Pages are dropped after this many symbols. */
@@ -156,7 +157,7 @@ static bool entry_is_wanted(const Elf64_Sym *entry, SymbolsKind kind) {
 static void symbols_add_table(Symbols *symbols, unsigned number) {
         const SymbolTable *table = &symbols->tables[number];
 
-        for (size_t i = 0; i < MIN(symbol_table_size(table), (size_t) 1 << 30) && symbols->entries.n < SYMBOLS_MAX;
+        for (size_t i = 0; i < MIN(symbol_table_size(table), TABLE_ENTRIES_MAX) && symbols->entries.n < SYMBOLS_MAX;
              i++) {
                 Elf64_Sym symbol = symbol_table_entry(table, i);
                 Entry entry = { symbol.st_value, (uint32_t) symbol.st_size, number, i };

@@ -146,7 +146,7 @@ static Reason walk_failure(const Walk *walk, const Rule *rule) {
                 return REASON_OVERLOAD;
         if (machine->missed && machine->stack->flags & USER_STACK_TRUNCATED)
                 return REASON_STACK_TOO_LARGE;
-        if (rule->kind != RULE_UNKNOWN)
+        if (rule->kind != RULE_UNKNOWN && rule->kind != RULE_LEAF)
                 return machine->missed ? REASON_STACK_NOT_COPIED : REASON_BAD_FRAME;
         if (!walk->region)
                 return REASON_NO_MAPPING;
@@ -182,6 +182,8 @@ static Step walk_step(Walk *walk, const Rule *rule) {
                 return walk_cross_to_goroutine(walk, rule, 0) ? STEP_TAKEN : STEP_AT_ROOT;
         case RULE_OPERANDS:
                 return walk_apply(walk, rule) ? STEP_TAKEN : STEP_FAILED;
+        case RULE_LEAF:
+                return walk_leave_leaf(walk) || walk_follow_frame_pointer(walk) ? STEP_TAKEN : STEP_FAILED;
         case RULE_GO:
                 return walk_apply(walk, rule) || walk_follow_frame_pointer(walk) ? STEP_TAKEN : STEP_FAILED;
         case RULE_GO_SWITCH:

@@ -251,7 +251,7 @@ Reason find_perf_map(Search *search) {
                 return REASON_PERF_MAP_REFUSED;
 
         /* An earlier process with this ID has left it behind. */
-        if (timespec_ns(search->found.status.st_ctim) + FILE_CLOCK_LAG_NS < origin->time_ns)
+        if (timespec_ns(search->found.status.st_mtim) + FILE_CLOCK_LAG_NS < origin->time_ns)
                 return REASON_NO_PERF_MAP;
         return REASON_NONE;
 }

@@ -169,6 +169,17 @@ static DISTINCT void in_kernel(void) {
                 getppid();
 }
 
+static DISTINCT void count(void) {
+        for (int i = 0; i < 1000000; i++)
+                __asm__ volatile("");
+}
+
+/* Its callee has no frame pointer, even where the others do. */
+static DISTINCT void in_leaf(void) {
+        while (thread_seconds() < SECONDS)
+                count();
+}
+
 #define SHAPE(name) \
         { #name, name }
 
@@ -182,7 +193,7 @@ DISTINCT int main(int argc, char **argv) {
                 SHAPE(alternate), SHAPE(trapped),   SHAPE(never_returns),
                 SHAPE(threaded),  SHAPE(orphaned),  SHAPE(forked),
                 SHAPE(coroutine), SHAPE(deleted),   SHAPE(in_vdso),
-                SHAPE(in_kernel),
+                SHAPE(in_kernel), SHAPE(in_leaf),
         };
 
         for (size_t i = 0; argc > 1 && i < sizeof(shapes) / sizeof(shapes[0]); i++)
