@@ -15,6 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         trace.answer = (StackAnswer){ .cut = shape & 0x80 ? REASON_BAD_FRAME : REASON_NONE };
         trace.python_minor = (uint32_t) cursor_peek(input, 0, 1);
         trace.n_frames = shape & 0x40 ? STACK_FRAMES_MAX : shape & 7;
+        trace.eval = (StackFrame){ .value = UINT64_MAX };
         trace.text.n = 0;
         for (size_t i = 0; i < trace.n_frames; i++) {
                 trace.frames[i] = (StackFrame){ .value = i };
@@ -32,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                 if (frame->kind == FRAME_INTERPRETED)
                         assert(cursor_string_at(text, frame->name) && cursor_string_at(text, frame->file));
                 else if (frame->kind == FRAME_NATIVE) {
-                        assert(frame->value == n_native);
+                        assert(frame->value == n_native || frame->value == trace.eval.value);
                         n_native++;
                 }
         }

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, BOB, ROOT, as_user, run_to_end, wait_until
-from stacks import assert_stacks, marked_line, profile_while_alive, samples, tool
+from stacks import assert_stacks, marked_line, samples, tool
 
 FETCHED = Path(os.environ.get("CPUPROF_PYTHON_CACHE", "/var/tmp/cpuprof-python"))
 SOURCES = ROOT / "tests/programs/python"
@@ -103,7 +103,7 @@ def played(daemon, python, script):
 def test_each_scene_has_its_frames(played):
     for scene, names in SCENES.items():
         assert_most(stacks_through(played, scene), lambda stack: stack["complete"] and python_names(stack) == names)
-    assert samples(played, r"\[python\]") <= 0.03 * samples(played)
+    assert count(stack for stack in played["stacks"] if "[python]" in stack["user_syms"]) <= 0.03 * samples(played)
 
 
 def test_native_frames_lie_between_in_order(played):
@@ -112,7 +112,7 @@ def test_native_frames_lie_between_in_order(played):
         frames = stack["user_syms"][::-1]
         between = frames[frames.index("callback") + 1:frames.index("key")] if "key" in frames else []
         before = frames[:frames.index("<module>")]
-        return "PyEval_EvalCode" in before and len(between) >= 3 and (EVAL in between[-1] or "+0x" in between[-1])
+        return "PyEval_EvalCode" in before and len(between) >= 3 and between[-1] == before[-1] == EVAL
 
     assert_most(stacks_through(played, "callback"), is_in_order)
     assert_most(stacks_through(played, "without_gil"),
@@ -179,7 +179,7 @@ def test_line_tables_are_read_as_python_reads_them(python, programs):
             assert decoder.python_line(minor, start, first_line, instruction) in (line, 0)
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.10", "debian", "3.13"])
+@pytest.mark.parametrize("version", ["3.9", "3.10", "debian", "3.12"])
 def test_libpython_in_a_program_with_its_own_name(daemon, programs, script, spawn, version):
     """The first process waits for the resolver to find libpython. Later ones of the same program do not."""
     python = fetched(version)
@@ -195,20 +195,21 @@ def test_libpython_in_a_program_with_its_own_name(daemon, programs, script, spaw
 
 
 def test_a_script_is_named_though_it_ends_before_the_daemon_runs(start_daemon, script):
-    daemon = start_daemon("--frequency", "999", "--history", "no")
+    daemon = start_daemon("--frequency", "299", "--history", "no")
     daemon.process.send_signal(signal.SIGSTOP)
     try:
-        pid = run_to_end([DEBIAN, "-S", script, 0.1, "plain"])
+        pid = run_to_end(["nice", "-n", "-20", DEBIAN, "-S", script, 0.1, "plain"])
     finally:
         daemon.process.send_signal(signal.SIGCONT)
     assert_stacks(daemon.dump("--pid", pid), "plain", "inner", "burn", share=0.5)
 
 
-def test_a_container(daemon, script, scratch):
+def test_a_container(daemon, script, scratch, spawn):
     """Its files exist only inside, and its threads have other IDs there."""
     commands = f"mount -t tmpfs none {scratch}; cd {scratch}; cp {DEBIAN} {script} .; ./python3 scenes.py 100 threads"
-    dump = profile_while_alive(daemon, ["unshare", "--mount", "--pid", "--fork", "sh", "-ec", commands], "--symbol", "with_gil")
-    assert_stacks(dump, "_bootstrap", "run", "with_gil", "burn", adjacent=False)
+    child = spawn(["unshare", "--mount", "--pid", "--kill-child", "sh", "-ec", commands])
+    for scene in ("with_gil", "without_gil"):
+        wait_until(lambda: samples(daemon.dump("--tree", child.pid), *SCENES[scene], adjacent=False) >= 5, scene)
 
 
 def test_a_free_threaded_build_keeps_its_native_frames_and_says_so(daemon, script):

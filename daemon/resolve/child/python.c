@@ -104,6 +104,11 @@ static uint64_t frame_size_bytes(const Trace *trace, size_t index) {
         return index + 1 < trace->n_frames ? trace->stack_pointers[index + 1] - trace->stack_pointers[index] : 0;
 }
 
+static bool trace_is_in_python(const Trace *trace, size_t index) {
+        return trace->python_minor && trace->frames[index].kind == FRAME_NATIVE &&
+               trace->frames[index].region == trace->eval.region;
+}
+
 /* The first native frame from `first` on whose data holds the address. */
 static size_t trace_find_holder(const Trace *trace, size_t first, uint64_t address) {
         while (first < trace->n_frames && address - trace->stack_pointers[first] >= frame_size_bytes(trace, first))
@@ -111,9 +116,15 @@ static size_t trace_find_holder(const Trace *trace, size_t first, uint64_t addre
         return first;
 }
 
-/* An address that no frame holds is of a call that is still being set up, or lies beyond a cut. */
+static size_t trace_find_eval(const Trace *trace, size_t first) {
+        while (first < trace->n_frames && !trace->is_eval[first])
+                first++;
+        return first;
+}
+
+/* An address that no frame holds lies beyond a cut, or else is of a call that was just being set up. */
 static void merge_place_by_address(Merge *merge) {
-        const Trace *trace = merge->trace;
+        Trace *trace = merge->trace;
         size_t holder = 0, n_placed = 0;
 
         for (size_t i = 0; i < merge->calls.n; i++) {
@@ -123,27 +134,15 @@ static void merge_place_by_address(Merge *merge) {
                         continue;
 
                 size_t found = trace_find_holder(trace, holder, frame->c_stack);
-                if (found == trace->n_frames && !trace->answer.cut)
-                        for (found = holder + (n_placed > 0); found < trace->n_frames && !trace->is_eval[found];)
-                                found++;
+                if (found < trace->n_frames)
+                        trace->is_eval[found] |= trace_is_in_python(trace, found);
+                else if (!trace->answer.cut || !frame->c_stack)
+                        found = trace_find_eval(trace, holder + (n_placed > 0));
                 if (found < trace->n_frames || trace->answer.cut)
                         holder = found;
                 for (; n_placed <= i; n_placed++)
                         merge->calls.items[n_placed].holder = holder;
         }
-}
-
-/* The compiler moves the interpreter's cold parts out of its symbol, but they run in a frame of the same size. */
-static void trace_add_cold_evals(Trace *trace) {
-        size_t model = trace->n_frames;
-
-        while (model > 0 && !trace->is_eval[model - 1])
-                model--;
-        if (model-- == 0)
-                return;
-        for (size_t i = 0; i < trace->n_frames; i++)
-                trace->is_eval[i] |= trace->frames[i].region == trace->frames[model].region &&
-                                     frame_size_bytes(trace, i) == frame_size_bytes(trace, model);
 }
 
 static size_t trace_count_evals(const Trace *trace) {
@@ -154,28 +153,36 @@ static size_t trace_count_evals(const Trace *trace) {
         return n;
 }
 
+/* The compiler moves the interpreter's cold parts out of its symbol, but they run in a frame of the same size. Such
+ * frames are taken for it if there are just as many as are missing. */
+static void trace_add_cold_evals(Trace *trace, size_t n_missing) {
+        _cleanup_(array_cleanup) ARRAY(size_t) alike = {};
+        uint64_t size_bytes = frame_size_bytes(trace, trace_find_eval(trace, 1));
+
+        for (size_t i = 0; i < trace->n_frames; i++)
+                if (!trace->is_eval[i] && trace_is_in_python(trace, i) && frame_size_bytes(trace, i) == size_bytes)
+                        array_push(&alike, i);
+        for (size_t i = 0; alike.n == n_missing && i < alike.n; i++)
+                trace->is_eval[alike.items[i]] = true;
+}
+
 /* Before 3.10 nothing points into the C stack, but each frame has a call of the interpreter to itself. If both stacks
  * are whole they are matched from the root, as the innermost call may not have its frame yet. */
 static void merge_place_by_count(Merge *merge) {
         Trace *trace = merge->trace;
         bool is_whole = !trace->answer.cut && merge->header.outcome == PYTHON_COMPLETE;
-        size_t next = 0, holder = 0;
+        size_t next = 0;
 
-        if (trace_count_evals(trace) < merge->calls.n)
-                trace_add_cold_evals(trace);
+        if (is_whole && trace_count_evals(trace) < merge->calls.n)
+                trace_add_cold_evals(trace, merge->calls.n - trace_count_evals(trace));
 
         ssize_t n_spare = is_whole ? (ssize_t) trace_count_evals(trace) - (ssize_t) merge->calls.n : 0;
+        for (; n_spare > 0; n_spare--)
+                next = trace_find_eval(trace, next) + 1;
         ARRAY_FOREACH(call, &merge->calls) {
-                if (n_spare < 0)
-                        n_spare++;
-                else {
-                        while (next < trace->n_frames && (!trace->is_eval[next] || n_spare-- > 0))
-                                next++;
-                        n_spare = 0;
-                        holder = next;
-                        next += next < trace->n_frames;
-                }
-                call->holder = holder;
+                call->holder = trace_find_eval(trace, next);
+                if (n_spare++ >= 0)
+                        next = MIN(call->holder + 1, trace->n_frames);
         }
 }
 
@@ -188,6 +195,9 @@ static void merge_interleave(Merge *merge) {
         ARRAY_FOREACH(call, &merge->calls) {
                 array_append(&merged, trace->frames + n_native, call->holder - n_native);
                 n_native = call->holder;
+                /* What is inlined at this point of the interpreter would seem to call the Python function. */
+                if (n_native < trace->n_frames && trace->is_eval[n_native])
+                        trace->frames[n_native] = trace->eval;
                 if (frame_is_shown(&call->frame))
                         array_push(&merged, merge_name_frame(merge, &call->frame));
         }

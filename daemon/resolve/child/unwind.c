@@ -209,6 +209,8 @@ static void trace_add(Trace *trace, const Walk *walk, uint64_t address) {
                 const PythonBinary *python = &walk->binary->python;
 
                 trace->python_minor = python->minor;
+                trace->eval = frame;
+                trace->eval.value = region->start - region->offset + python->eval_offset;
                 trace->is_eval[trace->n_frames] =
                         region_offset(region, address) - python->eval_offset < python->eval_size;
         }

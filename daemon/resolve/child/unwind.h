@@ -18,6 +18,7 @@ typedef struct Trace {
         uint64_t stack_pointers[STACK_FRAMES_MAX]; /* of each frame, whose data lies from there to the next one's */
         bool is_eval[STACK_FRAMES_MAX];            /* it is in Python's bytecode interpreter */
         uint32_t python_minor;                     /* of a file on the stack */
+        StackFrame eval;                           /* at the start of that file's interpreter */
         Bytes text;                                /* the strings of interpreted frames */
 } Trace;
 
