@@ -6,6 +6,7 @@ fuzzers = [
   ['gopclntab', daemon_core],
   ['history', history_core],
   ['perf-map', daemon_core],
+  ['python', daemon_core],
   ['reply', client_core],
   ['request', daemon_core],
   ['saved', client_core],
