@@ -37,47 +37,56 @@ struct {
         __type(value, struct site);
 } sites SEC(".maps");
 
-/* When the stacks so far will have been paid for. */
+struct cpu_state {
+        __u64 paid_ns;                 /* when the stacks so far will have been paid for */
+        __u64 words[SITE_STACK_WORDS]; /* too large for the BPF stack */
+};
+
 struct {
         __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
         __uint(max_entries, 1);
         __type(key, __u32);
-        __type(value, __u64);
-} stacks_paid_ns SEC(".maps");
+        __type(value, struct cpu_state);
+} cpu_states SEC(".maps");
+
+static __always_inline struct cpu_state *cpu_state(void) {
+        return bpf_map_lookup_elem(&cpu_states, &(__u32){ 0 });
+}
 
 static __always_inline __u64 site_spacing_ns(__u64 now_ns) {
-        const __u64 *paid_ns = bpf_map_lookup_elem(&stacks_paid_ns, &(__u32){ 0 });
+        const struct cpu_state *cpu = cpu_state();
         __u64 free_until_ns = now_ns + STACK_BURST * wait_settings.stack_cost_ns;
 
-        return paid_ns && *paid_ns > free_until_ns ? (*paid_ns - free_until_ns) / DEBT_PER_SPACING : 0;
+        return cpu && cpu->paid_ns > free_until_ns ? (cpu->paid_ns - free_until_ns) / DEBT_PER_SPACING : 0;
 }
 
 static __always_inline void site_charge(__u64 now_ns, __u64 size_bytes) {
-        __u64 *paid_ns = bpf_map_lookup_elem(&stacks_paid_ns, &(__u32){ 0 });
+        struct cpu_state *cpu = cpu_state();
 
-        if (paid_ns)
-                *paid_ns = (*paid_ns > now_ns ? *paid_ns : now_ns) +
-                           wait_settings.stack_cost_ns * (STACK_COST_BYTES + size_bytes) / STACK_COST_BYTES;
+        if (cpu)
+                cpu->paid_ns = (cpu->paid_ns > now_ns ? cpu->paid_ns : now_ns) +
+                               wait_settings.stack_cost_ns * (STACK_COST_BYTES + size_bytes) / STACK_COST_BYTES;
 }
 
 /* Tells places in the current thread's code apart without unwinding: by the two registers that say where it is and how
  * deep, and by the words near the top of its stack that point into the program, as return addresses do. */
 __noinline __u64 site_hash_place(__u64 hash) {
         struct task_struct *task = bpf_get_current_task_btf();
-        __u64 start = task->mm->start_code, size = task->mm->end_code - start, words[SITE_STACK_WORDS], sum = 0;
+        __u64 start = task->mm->start_code, size = task->mm->end_code - start, sum = 0;
         const bpf_user_pt_regs_t *regs = (void *) bpf_task_pt_regs(task);
+        struct cpu_state *cpu = cpu_state();
         __u64 pc, sp;
 
-        if (!start || task->flags & PF_KTHREAD)
+        if (!cpu || !start || task->flags & PF_KTHREAD)
                 return hash;
         bpf_probe_read_kernel(&pc, sizeof(pc), &REGS_PC(regs));
         bpf_probe_read_kernel(&sp, sizeof(sp), &REGS_SP(regs));
-        bpf_probe_read_user(words, sizeof(words), (void *) sp);
+        bpf_probe_read_user(cpu->words, sizeof(cpu->words), (void *) sp);
 
         /* Without a branch, as the verifier would follow every combination. */
 #pragma unroll
         for (int i = 0; i < SITE_STACK_WORDS; i++) {
-                __u64 offset = words[i] - start, inside = (offset - size) & ~offset;
+                __u64 offset = cpu->words[i] - start, inside = (offset - size) & ~offset;
 
                 OPAQUE(inside);
                 sum += offset * (inside >> 63) * (2 * i + 1);

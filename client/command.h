@@ -37,6 +37,8 @@ int command_diff(Endpoint *endpoint, int argc, char **argv);
 int command_doctor(Endpoint *endpoint, int argc, char **argv);
 int command_dump(Endpoint *endpoint, int argc, char **argv);
 int command_list(Endpoint *endpoint, int argc, char **argv);
+int command_locks(Endpoint *endpoint, int argc, char **argv);
+int command_offcpu(Endpoint *endpoint, int argc, char **argv);
 int command_record(Endpoint *endpoint, int argc, char **argv);
 int command_report(Endpoint *endpoint, int argc, char **argv);
 int command_script(Endpoint *endpoint, int argc, char **argv);

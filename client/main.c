@@ -14,6 +14,8 @@ static const Command commands[] = {
         { "top", "Watch the machine live: threads, functions, the kernel, stacks", command_top },
         { "dump", "Write a profile as JSON, folded stacks or another format", command_dump },
         { "report", "List the hottest functions, their callers, or a time series", command_report },
+        { "locks", "Show who waits for a lock, beside who held it", command_locks },
+        { "offcpu", "Show where threads sleep, for how long, and what woke them", command_offcpu },
         { "record", "Sample a command, processes or the machine into a file", command_record },
         { "stat", "Count events in a command, in processes or on the machine", command_stat },
         { "script", "Print every sample, as perf script does", command_script },

@@ -10,6 +10,7 @@ client_sources = files(
   'commands/report.c',
   'commands/script.c',
   'commands/status.c',
+  'commands/waits.c',
   'completion.c',
   'connection.c',
   'cost.c',
@@ -20,6 +21,7 @@ client_sources = files(
   'recorder.c',
   'session.c',
   'shell.c',
+  'source-heading.c',
   'source-options.c',
   'source.c',
   'timeline.c',
@@ -42,6 +44,7 @@ subdir('formats')
 subdir('report')
 subdir('stat')
 subdir('top')
+subdir('waits')
 
 # Everything but main(), so that tests and fuzzers can link it.
 client_core = declare_dependency(

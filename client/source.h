@@ -33,3 +33,6 @@ int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_in
 
 /* One allocated line: the file if any, the range really used, and the number of samples. */
 char *source_describe(const Source *source, const Profile *profile, EventId event);
+
+/* The lines with which a text report names its source, range and selection, and what it lacks. */
+void source_print_heading(const Source *source, const Profile *profile, FILE *file);

@@ -33,33 +33,11 @@ static const Usage usage = {
 
 typedef struct Settings {
         Source source;
-        const Format *format;
+        FormatChoice choice;
         const char *output;
         bool watch;
         uint64_t delay_ns;
 } Settings;
-
-typedef ARRAY(Option) Options;
-
-static Options format_options(void) {
-        Options list = {};
-
-        for (const Format *format = formats; format->name; format++)
-                array_push(&list,
-                           (Option){ .name = format->name, .help = format->help, .id = (int) (format - formats) });
-        array_push(&list, (Option){});
-        return list;
-}
-
-static int take_format(void *userdata, int id, const char *argument, Error *error) {
-        Settings *settings = userdata;
-
-        if (settings->format && settings->format != &formats[id])
-                return error_set(error, EINVAL, "usage", "give one format only; --%s came first",
-                                 settings->format->name);
-        settings->format = &formats[id];
-        return 0;
-}
 
 static int take_option(void *userdata, int id, const char *argument, Error *error) {
         Settings *settings = userdata;
@@ -75,6 +53,7 @@ static int take_option(void *userdata, int id, const char *argument, Error *erro
 
 static void settings_deinit(Settings *settings) {
         source_deinit(&settings->source);
+        format_choice_deinit(&settings->choice);
 }
 
 static EventId choose_event(const Format *format, Profile *profile) {
@@ -91,21 +70,22 @@ static EventId choose_event(const Format *format, Profile *profile) {
 
 /* Returns the exit status. */
 static int write_profile(const Settings *settings, Profile *profile, bool warn, bool *ret_reader_gone) {
-        EventId event = choose_event(settings->format, profile);
+        EventId event = choose_event(settings->choice.format, profile);
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source.query);
         int status = warnings_status(&warnings, settings->source.strict);
         _cleanup_(output_deinit) Output output = {};
         Error error;
 
         if (output_open(&output, settings->output, &error) < 0 ||
-            settings->format->write(&(Dump){ profile, event, &settings->source, &warnings }, output.file, &error) < 0 ||
+            settings->choice.format->write(&(Dump){ profile, event, &settings->source, &warnings }, output.file,
+                                           &error) < 0 ||
             output_commit(&output, &error) < 0)
                 return command_fail(&error);
 
         *ret_reader_gone = output.reader_gone;
         if (status != EXIT_SUCCESS || (warn && !output.reader_gone))
                 warnings_print(&warnings,
-                               settings->format->write == format_write_json ? SEVERITY_MISSING : SEVERITY_NOTE);
+                               settings->choice.format->write == format_write_json ? SEVERITY_MISSING : SEVERITY_NOTE);
         return status;
 }
 
@@ -172,9 +152,8 @@ static int dump_repeatedly(const Settings *settings, const Endpoint *endpoint) {
 
 int command_dump(Endpoint *endpoint, int argc, char **argv) {
         _cleanup_(settings_deinit) Settings settings = {};
-        _cleanup_(array_cleanup) Options format_list = format_options();
         const OptionGroup groups[] = {
-                { "Formats", format_list.items, take_format, &settings },
+                format_options(&settings.choice, NULL),
                 { "Output", options, take_option, &settings },
                 source_options(&settings.source),
                 {},
@@ -184,7 +163,7 @@ int command_dump(Endpoint *endpoint, int argc, char **argv) {
         if (options_parse(&usage, groups, endpoint, argc, argv, &status) < 0)
                 return status;
 
-        const Format *format = settings.format = settings.format ?: format_for_path(settings.output ?: "") ?: formats;
+        const Format *format = settings.choice.format = settings.choice.format ?: format_for_path(settings.output ?: "") ?: formats;
         if (format->is_binary && !settings.output && isatty(STDOUT_FILENO))
                 return usage_error("dump", "--%s is not text; name a file with -o", format->name);
         if (settings.watch && settings.source.input)

@@ -31,7 +31,7 @@ enum {
 
 /* In the order of the ids. An option's choices are in the order of their enumeration. */
 static const Option options[] = {
-        { "view", 0, "NAME", "Start in this view", OPTION_VIEW, "threads symbols kernel stacks flame" },
+        { "view", 0, "NAME", "Start in this view", OPTION_VIEW, "threads symbols kernel stacks flame locks waits" },
         { "delay", 'd', "SECONDS", "The heartbeat: 1 by default, 0.05 at least", OPTION_DELAY },
         { "once", 0, NULL, "Print the view as text, with every row, and end", OPTION_ONCE },
         { "span", 0, "SPAN", "interval, window (the default), or total since the start", OPTION_SPAN,

@@ -8,6 +8,8 @@ static void write_event(JsonWriter *json, const Profile *profile, const Sample *
         json_uint(json_key(json, "cpu"), sample->cpu);
         json_thread_members(json, profile, sample->thread);
         json_string(json_key(json, "event"), profile_string(profile, profile_event(profile, sample->event)->name));
+        if (sample->wait)
+                json_uint(json_key(json, "wait_ns"), sample->value / sample->count);
         json_boolean(json_key(json, "complete"), !sample->cut);
         json_stack_members(json, profile, sample);
         json_end_object(json);

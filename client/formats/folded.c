@@ -4,6 +4,7 @@
 
 #include "client/cost.h"
 #include "client/formats/format.h"
+#include "proto/base/clock.h"
 #include "proto/base/text.h"
 
 typedef struct Line {
@@ -72,6 +73,9 @@ void folded_write(const Profile *profile, EventId event, uint64_t value_per_weig
 }
 
 int format_write_folded(const Dump *dump, FILE *file, Error *error) {
-        folded_write(dump->profile, dump->event, !scale_of(dump->profile, dump->event).is_time, file);
+        bool of_waits = profile_end(dump->profile, ROW_WAIT) > 1;
+
+        folded_write(dump->profile, dump->event, of_waits ? NS_PER_USEC : !scale_of(dump->profile, dump->event).is_time,
+                     file);
         return 0;
 }

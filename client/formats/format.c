@@ -32,3 +32,27 @@ const Format *format_for_path(const char *path) {
                 }
         return best;
 }
+
+static int take_format(void *userdata, int id, const char *argument, Error *error) {
+        FormatChoice *choice = userdata;
+
+        if (choice->format && choice->format != &formats[id])
+                return error_set(error, EINVAL, "usage", "give one format only; --%s came first", choice->format->name);
+        choice->format = &formats[id];
+        return 0;
+}
+
+OptionGroup format_options(FormatChoice *choice, const char *json_help) {
+        for (const Format *format = formats; format->name; format++) {
+                const char *help = json_help && format->write == format_write_json ? json_help : format->help;
+
+                array_push(&choice->options,
+                           (Option){ .name = format->name, .help = help, .id = (int) (format - formats) });
+        }
+        array_push(&choice->options, (Option){});
+        return (OptionGroup){ "Formats", choice->options.items, take_format, choice };
+}
+
+void format_choice_deinit(FormatChoice *choice) {
+        array_deinit(&choice->options);
+}

@@ -29,6 +29,16 @@ extern const Format formats[];
 /* By the longest extension that fits; NULL if none does. */
 const Format *format_for_path(const char *path);
 
+/* All zeroes is no choice yet. */
+typedef struct FormatChoice {
+        const Format *format;
+        ARRAY(Option) options;
+} FormatChoice;
+
+/* An option for each format. `json_help` is for a command whose JSON is its own; else NULL. */
+OptionGroup format_options(FormatChoice *choice, const char *json_help);
+void format_choice_deinit(FormatChoice *choice);
+
 int format_write_json(const Dump *dump, FILE *file, Error *error);
 int format_write_events(const Dump *dump, FILE *file, Error *error);
 int format_write_folded(const Dump *dump, FILE *file, Error *error);

@@ -203,6 +203,12 @@ const Key keys[] = {
           &flame_view,
           "F5 tree" },
         { { ' ' }, "Space", "Open or close a branch of the tree; so do Right and Left", toggle_branch, 0, &flame_view },
+        { { ' ' },
+          "Space",
+          "Also show rest: condition variables, joins and parked threads",
+          toggle_branch,
+          0,
+          &locks_view },
         { { 's' }, "s", "Show or hide the source", annotate_toggle_source, 0, &annotate_view, "s source" },
 
         { { CODE_ENTER },

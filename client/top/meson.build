@@ -32,6 +32,7 @@ client_sources += files(
   'views/stacks.c',
   'views/symbols.c',
   'views/threads.c',
+  'views/waits.c',
 )
 # Its pkg-config file would define _XOPEN_SOURCE a second time.
 client_libraries += dependency('ncursesw').partial_dependency(link_args: true, links: true, includes: true)

@@ -4,7 +4,8 @@
 
 #include "proto/reason.h"
 
-static const View *const numbered[] = { &threads_view, &symbols_view, &kernel_view, &stacks_view, &flame_view };
+static const View *const numbered[] = { &threads_view, &symbols_view, &kernel_view, &stacks_view,
+                                        &flame_view,   &locks_view,   &waits_view };
 static const View *const others[] = { &changes_view, &annotate_view, &help_view };
 
 size_t view_count(void) {

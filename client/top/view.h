@@ -54,8 +54,8 @@ typedef struct View {
         bool (*gesture)(void *state, const Scene *scene, const Row *row, Gesture gesture);
 } View;
 
-extern const View threads_view, symbols_view, kernel_view, stacks_view, flame_view, changes_view, annotate_view,
-        help_view;
+extern const View threads_view, symbols_view, kernel_view, stacks_view, flame_view, locks_view, waits_view,
+        changes_view, annotate_view, help_view;
 
 /* The numbered views come first. The others are opened by a key, and Esc leaves them. */
 size_t view_count(void);

@@ -20,16 +20,16 @@
 #define SCAN_END_PATIENCE_NS (20 * NS_PER_MSEC)
 #define THREADS_PER_READ 512
 
-struct Probes {
+struct WaitProbes {
         struct waits_bpf *bpf;
         struct bpf_link *scan_link;
         pthread_t scanner;
         uint64_t scan_started_ns; /* 0 while there is no thread */
 };
 
-DEFINE_CLEANUP(Probes *, probes_free)
+DEFINE_CLEANUP(WaitProbes *, wait_probes_free)
 
-static int probes_load(Probes *probes, const Sampler *sampler, uint32_t stream) {
+static int wait_probes_load(WaitProbes *probes, const Sampler *sampler, uint32_t stream) {
         struct waits_bpf *bpf = probes->bpf = waits_bpf__open();
         KernelVersion kernel = kernel_version_running();
         bool reads_memory = kernel.major > 5 || kernel.minor >= 18;
@@ -49,9 +49,9 @@ static int probes_load(Probes *probes, const Sampler *sampler, uint32_t stream) 
         return probes->scan_link ? 0 : -errno;
 }
 
-int probes_new(const Sampler *sampler, uint32_t stream, Probes **ret_probes, Error *error) {
-        _cleanup_(probes_freep) Probes *probes = memory_new(Probes, 1);
-        int r = probes_load(probes, sampler, stream);
+int wait_probes_new(const Sampler *sampler, uint32_t stream, WaitProbes **ret_probes, Error *error) {
+        _cleanup_(wait_probes_freep) WaitProbes *probes = memory_new(WaitProbes, 1);
+        int r = wait_probes_load(probes, sampler, stream);
         struct waits_bpf *bpf = probes->bpf;
 
         if (r < 0)
@@ -69,25 +69,25 @@ int probes_new(const Sampler *sampler, uint32_t stream, Probes **ret_probes, Err
         return 0;
 }
 
-void probes_free(Probes *probes) {
+void wait_probes_free(WaitProbes *probes) {
         if (!probes)
                 return;
         /* With no scopes a scan runs out quickly. One that hangs has a descriptor of its own, and is left to it. */
         if (probes->scan_started_ns)
-                probes_set_scopes(probes, NULL, 0);
-        if (probes_await_scan(probes, SCAN_END_PATIENCE_NS) > 0)
+                wait_probes_set_scopes(probes, NULL, 0);
+        if (wait_probes_await_scan(probes, SCAN_END_PATIENCE_NS) > 0)
                 pthread_detach(probes->scanner);
         bpf_link__destroy(probes->scan_link);
         waits_bpf__destroy(probes->bpf);
         free(probes);
 }
 
-bool probes_see_kernel_locks(const Probes *probes) {
+bool wait_probes_see_kernel_locks(const WaitProbes *probes) {
         return probes->bpf->links.on_contention_begin;
 }
 
 /* A verdict that is reached meanwhile belongs to the old generation, and dies with it. */
-void probes_set_scopes(Probes *probes, const struct wait_scope *scopes, size_t n) {
+void wait_probes_set_scopes(WaitProbes *probes, const struct wait_scope *scopes, size_t n) {
         struct waits_bpf__bss *shared = probes->bpf->bss;
 
         for (size_t i = 0; i < n; i++)
@@ -97,7 +97,7 @@ void probes_set_scopes(Probes *probes, const struct wait_scope *scopes, size_t n
         shared->generation++;
 }
 
-void probes_overrule(Probes *probes, uint64_t identity, uint32_t wants) {
+void wait_probes_overrule(WaitProbes *probes, uint64_t identity, uint32_t wants) {
         uint32_t slot = WAIT_VERDICT_SLOT(identity);
         uint64_t verdict = identity | wants;
 
@@ -113,8 +113,8 @@ static void *scan_run(void *userdata) {
         return NULL;
 }
 
-bool probes_scan(Probes *probes, uint64_t since_ns) {
-        if (probes_await_scan(probes, 0) > 0)
+bool wait_probes_scan(WaitProbes *probes, uint64_t since_ns) {
+        if (wait_probes_await_scan(probes, 0) > 0)
                 return false;
 
         int fd = bpf_iter_create(bpf_link__fd(probes->scan_link));
@@ -128,7 +128,7 @@ bool probes_scan(Probes *probes, uint64_t since_ns) {
         return true;
 }
 
-uint64_t probes_await_scan(Probes *probes, uint64_t patience_ns) {
+uint64_t wait_probes_await_scan(WaitProbes *probes, uint64_t patience_ns) {
         uint64_t until_ns = clock_now_ns(CLOCK_REALTIME) + patience_ns;
         struct timespec until = { (time_t) (until_ns / NS_PER_SEC), (long) (until_ns % NS_PER_SEC) };
 
@@ -137,7 +137,7 @@ uint64_t probes_await_scan(Probes *probes, uint64_t patience_ns) {
         return probes->scan_started_ns = 0;
 }
 
-WaitThreads probes_read_threads(const Probes *probes) {
+WaitThreads wait_probes_read_threads(const WaitProbes *probes) {
         uint32_t keys[THREADS_PER_READ], cursor;
         WaitThreads threads = {};
 

@@ -38,7 +38,7 @@ static void take_wait(Tracer *tracer, const struct record_wait *record) {
                         wants |= (*trace)->wants | ((*trace)->access.sees_all ? WANT_ANY_WAKER : 0);
                 }
         if (is_new)
-                probes_overrule(tracer->probes, wait->identity, wants);
+                wait_probes_overrule(tracer->probes, wait->identity, wants);
 }
 
 static void take_release(Tracer *tracer, const struct record_release *record) {
@@ -117,7 +117,7 @@ static void follow_wait(Tracer *tracer, Trace *trace, const struct wait *wait, u
 
 /* Keeps what the waits that are going on will need at their end, and gives them to `trace` unless that is NULL. */
 static void follow_threads(Tracer *tracer, Trace *trace) {
-        _cleanup_(array_cleanup) WaitThreads threads = probes_read_threads(tracer->probes);
+        _cleanup_(array_cleanup) WaitThreads threads = wait_probes_read_threads(tracer->probes);
         uint64_t now_ns = clock_now_ns(CLOCK_BOOTTIME);
 
         collector_run_round(tracer->collector);
@@ -128,7 +128,7 @@ static void follow_threads(Tracer *tracer, Trace *trace) {
 }
 
 static void tracer_scan(Tracer *tracer) {
-        if (probes_scan(tracer->probes, tracer->unscanned_ns ?: clock_now_ns(CLOCK_BOOTTIME)))
+        if (wait_probes_scan(tracer->probes, tracer->unscanned_ns ?: clock_now_ns(CLOCK_BOOTTIME)))
                 tracer->unscanned_ns = 0;
         alarm_set_after(&tracer->tick, tracer->unscanned_ns ? RESCAN_NS : NS_PER_SEC);
 }
@@ -137,7 +137,7 @@ static void on_tick(void *userdata) {
         Tracer *tracer = userdata;
         const Collector *collector = tracer->collector;
 
-        if (!tracer->unscanned_ns || probes_await_scan(tracer->probes, 0) > SCAN_LATE_NS) {
+        if (!tracer->unscanned_ns || wait_probes_await_scan(tracer->probes, 0) > SCAN_LATE_NS) {
                 follow_threads(tracer, NULL);
                 take_notes(tracer);
 
@@ -158,11 +158,11 @@ static void tracer_set_scopes(Tracer *tracer) {
 
         for (size_t i = 0; i < tracer->traces.n; i++)
                 scopes[i] = trace_scope(tracer->traces.items[i]);
-        probes_set_scopes(tracer->probes, scopes, tracer->traces.n);
+        wait_probes_set_scopes(tracer->probes, scopes, tracer->traces.n);
 }
 
 static void tracer_stop(Tracer *tracer) {
-        probes_free(TAKE_PTR(tracer->probes));
+        wait_probes_free(TAKE_PTR(tracer->probes));
         collector_close_stream(tracer->collector, tracer->stream);
         alarm_clear(&tracer->tick);
         array_deinit(&tracer->notes);
@@ -178,7 +178,7 @@ static int tracer_start(Tracer *tracer, Error *error) {
         if (r < 0)
                 return error_set(error, r, "limit", "too many recordings are running; try again when one has ended");
         tracer->stream = (uint32_t) r;
-        r = probes_new(tracer->collector->sampler, tracer->stream, &tracer->probes, error);
+        r = wait_probes_new(tracer->collector->sampler, tracer->stream, &tracer->probes, error);
         if (r < 0)
                 tracer_stop(tracer);
         return r;
@@ -227,7 +227,7 @@ int tracer_add(Tracer *tracer, Trace *trace, Error *error) {
         array_push(&tracer->traces, trace);
         tracer_set_scopes(tracer);
         tracer->unscanned_ns = tracer->unscanned_ns ?: trace->since_ns;
-        probes_await_scan(tracer->probes, SCAN_PATIENCE_NS);
+        wait_probes_await_scan(tracer->probes, SCAN_PATIENCE_NS);
         tracer_scan(tracer);
         return 0;
 }
@@ -253,7 +253,7 @@ size_t tracer_count_of_user(const Tracer *tracer, uid_t uid) {
 
 void tracer_prepare(Tracer *tracer, Trace *trace) {
         if (trace->read_ns == trace->since_ns)
-                probes_await_scan(tracer->probes, SCAN_PATIENCE_NS);
+                wait_probes_await_scan(tracer->probes, SCAN_PATIENCE_NS);
         follow_threads(tracer, trace);
 }
 
@@ -264,11 +264,11 @@ static Profile *tracer_export(Tracer *tracer, Trace *trace, const Trace *source,
         take_notes(tracer);
 
         Profile *profile = trace_export(trace, source, tracer_blame(tracer), &range);
-        if (probes_await_scan(tracer->probes, 0) > SCAN_LATE_NS)
+        if (wait_probes_await_scan(tracer->probes, 0) > SCAN_LATE_NS)
                 profile_warn(profile, "partial",
                              "the search for threads that were already asleep is not done, so some may be missing",
                              "look for longer; if this stays, some process's memory is on a file system that hangs");
-        if (range.locks && !probes_see_kernel_locks(tracer->probes))
+        if (range.locks && !wait_probes_see_kernel_locks(tracer->probes))
                 profile_warn(profile, "no-kernel-locks", "this kernel does not report contention on its own locks",
                              "that needs Linux 5.19");
         return profile;

@@ -20,7 +20,7 @@ typedef struct Tracer {
         ARRAY(Trace *) traces;
         Trace kept; /* among them if `wants` is not 0 */
 
-        Probes *probes;
+        WaitProbes *probes;
         uint32_t stream;
         ARRAY(Note) notes;
         size_t n_notes_taken;

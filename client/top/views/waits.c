@@ -1,0 +1,244 @@
+/* Locks and Waits: each waiter beside the thread that held it up or woke it. Showing either starts a trace. */
+#include "client/top/view.h"
+#include "client/waits/trail.h"
+
+#define TEXT_FRAMES 9
+
+enum {
+        WAIT,
+        RUNQUEUE,
+        COUNT,
+        MEAN,
+        LONGEST,
+        WAITER,
+        PEER,
+        N_COLUMNS,
+};
+
+static const PageColumn lock_columns[] = {
+        { WAIT, "Wait", 9, .numeric = true, .sortable = true },
+        { RUNQUEUE, "", 1 }, /* not shown */
+        { COUNT, "Waits", 6, .optional = 1, .numeric = true, .sortable = true },
+        { MEAN, "Mean", 9, .optional = 3, .numeric = true, .sortable = true },
+        { LONGEST, "Longest", 9, .optional = 2, .numeric = true, .sortable = true },
+        { WAITER, "← Waiter", 26, .grow = 1 },
+        { PEER, "→ Holder", 26, .grow = 1 },
+        {},
+};
+
+static const PageColumn sleep_columns[] = {
+        { WAIT, "Asleep", 9, .numeric = true, .sortable = true },
+        { RUNQUEUE, "Runqueue", 9, .optional = 1, .numeric = true, .sortable = true },
+        { COUNT, "Waits", 6, .optional = 2, .numeric = true, .sortable = true },
+        { MEAN, "Mean", 9, .optional = 4, .numeric = true, .sortable = true },
+        { LONGEST, "Longest", 9, .optional = 3, .numeric = true, .sortable = true },
+        { WAITER, "← Sleeper", 26, .grow = 1 },
+        { PEER, "→ Waker", 26, .grow = 1 },
+        {},
+};
+
+typedef struct Waits {
+        WaitGroups groups;
+        bool with_rest;
+        bool adds_open; /* which of the two passes over the scene this is */
+        size_t max_frames;
+} Waits;
+
+static const char *request_trace(const char *what, Packer *params) {
+        pack_bool(pack_key(params, what), true);
+        pack_bool(pack_key(params, "past"), true);
+        return "trace";
+}
+
+static const char *locks_request(void *state, const Scene *scene, Packer *params) {
+        return request_trace("locks", params);
+}
+
+static const char *sleeps_request(void *state, const Scene *scene, Packer *params) {
+        return request_trace("offcpu", params);
+}
+
+static void waits_clear(void *state) {
+        groups_deinit(&((Waits *) state)->groups);
+}
+
+static void waits_add(void *userdata, const Scene *scene, const Sample *sample) {
+        Waits *waits = userdata;
+
+        if (outcome_is_open(wait_outcome(scene->catalog->rows, sample->wait)) == waits->adds_open)
+                groups_add(&waits->groups, sample);
+}
+
+static void waits_add_range(Waits *waits, const Scene *scene, TimeRange range, bool open) {
+        _cleanup_(scene_deinit) Scene part;
+
+        waits->adds_open = open;
+        scene_init(&part, scene->catalog, scene->settings, scene->reel, NULL);
+        scene_move(&part, range, waits_add, waits);
+}
+
+/* Every slice lists the waits that were open at its end, so only the last one's count. */
+static void waits_gather(Waits *waits, const Scene *scene, GroupBy by) {
+        TimeRange last = {};
+
+        ARRAY_FOREACH(slice, &scene->reel->slices)
+                if (range_holds(scene->range, slice))
+                        last = (TimeRange){ slice->span.start_ns, scene->range.until_ns };
+        groups_deinit(&waits->groups);
+        groups_init(&waits->groups, scene->catalog->rows, by);
+        waits_add_range(waits, scene, scene->range, false);
+        waits_add_range(waits, scene, last, true);
+        groups_finish(&waits->groups, waits->with_rest);
+}
+
+static bool group_matches(const WaitGroup *group, const Catalog *catalog, const Pattern *pattern) {
+        const GroupKey *key = &group->key;
+        const Profile *rows = catalog->rows;
+        const StackId stacks[] = { key->kernel_stack, key->user_stack, key->holder_kernel_stack,
+                                   key->holder_user_stack };
+
+        for (size_t i = 0; i < ELEMENTSOF(stacks); i++)
+                if (pattern_matches_stack(pattern, catalog, stacks[i]))
+                        return true;
+        return pattern_matches(pattern, profile_string(rows, profile_process(rows, key->process)->name)) ||
+               pattern_matches(pattern, profile_string(rows, profile_wait(rows, group->example.wait)->lock)) ||
+               pattern_matches(pattern, wait_kind_name(key->kind));
+}
+
+static uint64_t group_figure(const WaitGroup *group, int column) {
+        const uint64_t figures[N_COLUMNS] = { group->wait_ns, group->runqueue_ns, group->n_waits, group_mean_ns(group),
+                                              group->longest_ns };
+
+        return figures[column];
+}
+
+static void waits_list(Waits *waits, const Scene *scene, Page *page, const PageColumn *columns) {
+        ARRAY_FOREACH(group, &waits->groups.list)
+                if (group_matches(group, scene->catalog, &scene->settings->filter))
+                        page_add_row(page,
+                                     &(Row){ hash_bytes(&group->key, sizeof(group->key)), .samples = group->n_waits,
+                                             .sort_value = (double) group_figure(group, page->sort),
+                                             .item = (uint32_t) (group - waits->groups.list.items) });
+        for (const PageColumn *column = columns; column->width; column++)
+                if (*column->title)
+                        page_add_column(page, column);
+        page->row_lines = CLAMP(page->height / CLAMP((int) page->n_added, 1, 4), 4, 12);
+        waits->max_frames = page->is_text ? TEXT_FRAMES : (size_t) page->row_lines - 1;
+}
+
+static void locks_list(void *state, const Scene *scene, Page *page) {
+        Waits *waits = state;
+        char rest[AMOUNT_TEXT_MAX_BYTES];
+
+        waits_gather(waits, scene, BY_LOCK_PAIR);
+        waits_list(waits, scene, page, lock_columns);
+        page->noun = "pairs";
+        page->empty = scene->event ? "No lock is contended." : "There is no trace of locks here.";
+        if (waits->groups.rest_ns)
+                line_format(&page->note, ROLE_FAINT, "%s of rest is left out%s",
+                            wait_format(waits->groups.rest_ns, rest), page->is_text ? "" : "; Space shows it");
+}
+
+static void sleeps_list(void *state, const Scene *scene, Page *page) {
+        waits_gather(state, scene, BY_PROCESS_STACK);
+        waits_list(state, scene, page, sleep_columns);
+        page->noun = "stacks";
+        page->empty = scene->event ? "No thread has waited." : "There is no trace of off-CPU time here.";
+}
+
+static const WaitGroup *row_group(void *state, const Row *row) {
+        return &((Waits *) state)->groups.list.items[row->item];
+}
+
+/* Each line is cut by itself, so that the two sides stay level. */
+static void add_trail(Line *cell, Line *title, const Trail *trail, Style style, const char *mark, int width) {
+        line_cut(title, width);
+        line_append(cell, title);
+        ARRAY_FOREACH(frame, &trail->frames) {
+                _cleanup_(line_deinit) Line line = {};
+
+                line_format(&line, style, "%s %s", mark, *frame);
+                line_cut(&line, width);
+                line_break(cell);
+                line_append(cell, &line);
+        }
+}
+
+static void waits_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+        const Waits *waits = state;
+        const WaitGroup *group = row_group(state, row);
+        uint64_t figure = group_figure(group, column->id);
+        _cleanup_(trail_deinit) Trail trail = {};
+        _cleanup_(line_deinit) Line title = {};
+        _cleanup_free_ char *what = NULL;
+        char text[AMOUNT_TEXT_MAX_BYTES];
+
+        switch (column->id) {
+        case COUNT:
+                return line_add_count(line, ROLE_PLAIN, figure);
+        case WAITER:
+                trail = trail_of_waiter(&waits->groups, group, waits->max_frames);
+                what = group_describe(&waits->groups, group);
+                line_add(&title, ROLE_STRONG, what);
+                line_format(&title, ROLE_PLAIN, " in %s", trail.title);
+                return add_trail(line, &title, &trail, ROLE_WAITER, "←", column->width);
+        case PEER:
+                trail = trail_of_peer(&waits->groups, group, waits->max_frames);
+                line_add(&title, group->is_deadlocked ? ROLE_WARNING : ROLE_PLAIN, trail.title);
+                return add_trail(line, &title, &trail, ROLE_HOLDER, "→", column->width);
+        default:
+                line_add(line,
+                         !figure              ? ROLE_FAINT
+                         : column->id == WAIT ? ROLE_STRONG
+                                              : ROLE_PLAIN,
+                         figure ? wait_format(figure, text) : "-");
+        }
+}
+
+static bool waits_matches(void *state, const Scene *scene, const Row *row, const Pattern *pattern) {
+        return group_matches(row_group(state, row), scene->catalog, pattern);
+}
+
+static bool waits_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
+        const WaitGroup *group = row_group(state, row);
+
+        *ret = (Subject){ target_of_process(scene->catalog->rows, group->key.process),
+                          .thread = group->example.thread };
+        return true;
+}
+
+static bool locks_gesture(void *state, const Scene *scene, const Row *row, Gesture gesture) {
+        ((Waits *) state)->with_rest ^= gesture == GESTURE_TOGGLE;
+        return gesture == GESTURE_TOGGLE;
+}
+
+const View locks_view = {
+        .name = "locks",
+        .title = "Locks",
+        .summary = "who waits for a lock (←), beside who held it meanwhile (→)",
+        .columns = lock_columns,
+        .state_size = sizeof(Waits),
+        .request = locks_request,
+        .event = EVENT_LOCK_WAIT,
+        .clear = waits_clear,
+        .list = locks_list,
+        .cell = waits_cell,
+        .matches = waits_matches,
+        .subject = waits_subject,
+        .gesture = locks_gesture,
+};
+
+const View waits_view = {
+        .name = "waits",
+        .title = "Waits",
+        .summary = "where threads sleep (←) and what woke them (→); Runqueue is time spent waiting for a CPU",
+        .columns = sleep_columns,
+        .state_size = sizeof(Waits),
+        .request = sleeps_request,
+        .event = EVENT_OFF_CPU,
+        .clear = waits_clear,
+        .list = sleeps_list,
+        .cell = waits_cell,
+        .matches = waits_matches,
+        .subject = waits_subject,
+};

@@ -1,0 +1,60 @@
+/* Waits, summed as people want to read them: pairs of a waiter and a holder, or places where threads sleep. */
+#pragma once
+
+#include "proto/base/clock.h"
+#include "proto/waits.h"
+
+/* Kernel locks are contended for a moment all the time. A pair with less than this counts as rest. */
+#define KERNEL_LOCK_NOTABLE_NS NS_PER_MSEC
+
+typedef enum GroupBy {
+        BY_LOCK_PAIR,
+        BY_THREAD_STACK,
+        BY_PROCESS_STACK,
+} GroupBy;
+
+/* Fields that do not tell groups of this sort apart are 0. */
+typedef struct GroupKey {
+        ProcessId process;
+        ThreadId thread, holder;
+        StackId kernel_stack, user_stack, holder_kernel_stack, holder_user_stack;
+        StringId lock;
+        uint32_t kind, outcome;
+} GroupKey;
+
+typedef struct Waker {
+        Wait wait; /* only the peer and the outcome */
+        uint64_t wait_ns;
+} Waker;
+
+typedef struct WaitGroup {
+        GroupKey key;
+        Sample example; /* its largest sample, which gives a thread, a lock and a holder */
+        uint64_t wait_ns, n_waits, longest_ns;
+        uint64_t runqueue_ns; /* apart from `wait_ns`, for a sleep */
+        bool has_other_locks, is_ongoing, is_deadlocked;
+        ARRAY(Waker) wakers; /* of a sleep; the one that ended the most time first */
+} WaitGroup;
+
+typedef struct WaitGroups {
+        const Profile *rows;
+        GroupBy by;
+        ARRAY(WaitGroup) list;
+        Table positions, waker_positions;
+        uint64_t wait_ns, runqueue_ns, rest_ns; /* the last is what was left out */
+} WaitGroups;
+
+void groups_init(WaitGroups *groups, const Profile *rows, GroupBy by);
+void groups_deinit(WaitGroups *groups);
+
+/* Passes over a sample of another event. */
+void groups_add(WaitGroups *groups, const Sample *sample);
+/* Sorts them, the longest wait first, and finds deadlocks. Nothing can be added afterwards. */
+void groups_finish(WaitGroups *groups, bool with_rest);
+
+/* The words for how a pair's waits ended: "acquired", "timeout", "ongoing", ... */
+const char *group_outcome_name(const WaitGroup *group);
+
+static inline uint64_t group_mean_ns(const WaitGroup *group) {
+        return group->n_waits ? group->wait_ns / group->n_waits : 0;
+}

@@ -1,0 +1,1 @@
+client_sources += files('groups.c', 'inquiry.c', 'print-json.c', 'print-text.c', 'trail.c')
