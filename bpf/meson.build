@@ -9,6 +9,9 @@ libbpf = dependency('libbpf', version: '>= 1.0')
 clang = find_program('clang', native: true)
 bpftool = find_program('bpftool', '/usr/sbin/bpftool', native: true)
 
+# Debian keeps <asm/...> in a folder for each architecture; in a cross build, that is in the same tree as libbpf.
+multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+
 bpf_flags = [
   '-target', 'bpf',
   '-std=gnu11', '-O2', '-g', '-fno-stack-protector',
@@ -18,7 +21,8 @@ bpf_flags = [
   '-ffile-prefix-map=@0@=.'.format(meson.project_source_root()),
   '-fdebug-compilation-dir=.',
   '-idirafter', libbpf.get_variable('includedir'),
-  '-idirafter', '/usr/include' / run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip(),
+  '-idirafter', libbpf.get_variable('includedir') / multiarch,
+  '-idirafter', '/usr/include' / multiarch,
 ]
 if get_option('werror')
   bpf_flags += '-Werror'

@@ -60,8 +60,9 @@ class Binaries:
 class Programs:
     """Compiles the C and C++ files of tests/programs, each once for a set of flags."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, gcc="gcc"):
         self.folder = folder
+        self.gcc = gcc
         self.built = {}
         folder.mkdir()
 
@@ -71,7 +72,7 @@ class Programs:
             folder = self.folder / str(len(os.listdir(self.folder)))
             folder.mkdir()
             output = folder / (name or Path(source).stem)
-            compiler = "gcc" if source.endswith(".c") else "g++"
+            compiler = self.gcc if source.endswith(".c") else "g++"
             subprocess.run([compiler, "-O2", "-D_GNU_SOURCE", "-pthread", "-o", output,
                             ROOT / "tests/programs" / source, *flags], check=True)
             self.built[key] = output

@@ -68,7 +68,7 @@ def python_names(stack):
 def stacks_through(dump, name):
     interpreted = {row["symbol"] for row in dump["symbols"] if row["module"].endswith(".py")}
     found = [{**stack, "interpreted": interpreted} for stack in dump["stacks"] if name in stack["user_syms"]]
-    assert count(found) >= 10, name
+    assert count(found) >= 10, (name, dump["samples"], dump["losses"], codes(dump))
     return found
 
 

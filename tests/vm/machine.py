@@ -26,6 +26,8 @@ class Machine:
     `kernel`, `arguments`, `cpus` and `memory_mib` may be changed at any time, and hold from the next boot.
     """
 
+    PLATFORM = ("qemu-system-x86_64", "-cpu", "max,la57=off")
+
     def __init__(self, image, folder, kernel="6.1", arguments="", cpus=2, memory_mib=1024):
         self.image = image
         self.kernel = kernel
@@ -126,8 +128,8 @@ class Machine:
         # Always emulated: CI machines are guests themselves, where /dev/kvm may open and yet boot no stock kernel.
         # With cache=unsafe a write is safe from the guest's power cuts, though not from the host's.
         return [
-            "setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none",
-            "-accel", "tcg,thread=multi", "-cpu", "max,la57=off", "-smp", str(self.cpus), "-m", str(self.memory_mib),
+            "setpriv", "--pdeathsig", "KILL", *self.PLATFORM, "-nodefaults", "-no-reboot", "-display", "none",
+            "-accel", "tcg,thread=multi", "-smp", str(self.cpus), "-m", str(self.memory_mib),
             "-kernel", self.image.kernel(self.kernel), "-append", f"{KERNEL_ARGUMENTS} {self.arguments}",
             "-drive", f"if=none,id=root,format=qcow2,cache=unsafe,file={str(self._overlay).replace(',', ',,')}",
             "-device", "nvme,drive=root,serial=root", "-serial", "stdio",
