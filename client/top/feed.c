@@ -5,6 +5,7 @@
 #include "proto/base/clock.h"
 
 #define RETRY_NS (500 * NS_PER_MSEC)
+#define OVERDUE_NS (2 * NS_PER_SEC)
 #define STILL_SLICES_MAX 600
 
 static bool stream_subscribes(const Stream *stream) {
@@ -44,6 +45,7 @@ static int feed_connect(Feed *feed, Error *error) {
         feed->oldest_ns = value_uint(value_get(value_get(status, "history"), "start_ns"), 0);
         feed->connection = TAKE_PTR(connection);
         feed->retry_ns = 0;
+        feed->heard_ns = clock_now_ns(CLOCK_MONOTONIC);
         return 0;
 }
 
@@ -199,11 +201,17 @@ int feed_fd(const Feed *feed) {
         return feed->connection ? connection_fd(feed->connection) : -1;
 }
 
+uint64_t feed_silence_ns(const Feed *feed) {
+        uint64_t silence_ns = clock_now_ns(CLOCK_MONOTONIC) - feed->heard_ns;
+
+        return feed->is_live && feed->connection && silence_ns > feed->interval_ns + OVERDUE_NS ? silence_ns : 0;
+}
+
 int feed_timeout_msec(const Feed *feed) {
         uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
 
         if (!feed->retry_ns)
-                return -1;
+                return feed->is_live ? (int) ((feed->interval_ns + OVERDUE_NS) / NS_PER_MSEC) + 1 : -1;
         return feed->retry_ns > now_ns ? (int) ((feed->retry_ns - now_ns) / NS_PER_MSEC) + 1 : 0;
 }
 
@@ -225,6 +233,7 @@ bool feed_dispatch(Feed *feed) {
                         feed_lose(feed, &error);
                         continue;
                 }
+                feed->heard_ns = clock_now_ns(CLOCK_MONOTONIC);
                 had_reply |= !incoming.is_update;
                 /* What belongs to no stream is the tail of one that was stopped. */
                 for (Stream *stream = feed->streams; stream < feed->streams + STREAM_KINDS; stream++)
@@ -236,5 +245,5 @@ bool feed_dispatch(Feed *feed) {
         /* A whole window takes many times its size to decode, and that would stay resident. */
         if (had_reply)
                 malloc_trim(0);
-        return changed;
+        return changed || feed_silence_ns(feed);
 }

@@ -40,6 +40,7 @@ typedef struct Feed {
         Connection *connection;
         uint64_t retry_ns; /* on the monotonic clock: when to connect again; 0 unless the connection is lost */
         Error loss;
+        uint64_t heard_ns; /* on the same clock: when the daemon last sent something */
         Stream streams[STREAM_KINDS];
 } Feed;
 
@@ -55,6 +56,9 @@ void feed_stop(Feed *feed, StreamKind kind);
 void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns);
 /* Drops all samples, and asks for the live ones again. */
 void feed_restart(Feed *feed);
+
+/* For how long a live feed has been silent, once that is well beyond its interval; else 0. */
+uint64_t feed_silence_ns(const Feed *feed);
 
 /* To poll: the descriptor, or -1; and the time to wait, or -1. */
 int feed_fd(const Feed *feed);

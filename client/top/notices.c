@@ -66,6 +66,9 @@ void notices_collect(const Viewer *viewer, Lines *notices) {
 
         if (viewer->feed.retry_ns && (viewer->feed.is_live || stream->method))
                 line_format(lines_add(notices), ROLE_WARNING, "Reconnecting: %s", viewer->feed.loss.message);
+        else if (feed_silence_ns(&viewer->feed))
+                line_format(lines_add(notices), ROLE_WARNING, "The daemon has sent nothing for %.0f s.",
+                            ns_to_seconds(feed_silence_ns(&viewer->feed)));
         else if (stream->refusal.message[0])
                 line_add(lines_add(notices), ROLE_WARNING, stream->refusal.message);
         else if (stream->method && !stream->reel.n_messages && !stream->reel.window_ns)

@@ -234,7 +234,7 @@ def test_suspend_and_resume(top, work):
     screen.wait("Stopped")
     assert terminal_state(screen) == RESTORED
     screen.resize(70, 20)
-    screen.type("fg; echo status=$?\n")
+    screen.type("clear; fg; echo status=$?\n")
     screen.wait("spinner", r"\? help\n\Z")
     assert terminal_state(screen) == TAKEN
     screen.quit()
@@ -247,7 +247,12 @@ def test_reconnects_and_scrolls_back_through_history(top, start_daemon, programs
     screen = top("--process", "lasting", "--span", "total", daemon=daemon)
     screen.wait(r"total \d", absent="Collecting")
     run_to_end([spin, 0.1, "alpha"])
-    screen.wait("alpha")
+    screen.wait("root +alpha")
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        screen.wait("The daemon has sent nothing")
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
     daemon.stop()
     screen.wait("Reconnecting", "alpha")
     daemon.start()
