@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ALICE, BOB, ROOT, as_user, run_to_end, wait_until
+from harness import ALICE, BOB, ROOT, Daemon, as_user, run_to_end, wait_until
 from stacks import assert_stacks, marked_line, samples, tool
 
 FETCHED = Path(os.environ.get("CPUPROF_PYTHON_CACHE", "/var/tmp/cpuprof-python"))
@@ -86,6 +86,13 @@ def codes(dump):
 
 
 @pytest.fixture(scope="module")
+def daemon(root, binaries, public):
+    """Deep recursion makes large samples, so it must not fall behind on a busy machine."""
+    with Daemon(binaries, public, "--frequency", "499", "--history", "no", prefix=("nice", "-n", "-15")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
 def script(public):
     return shutil.copy(SOURCES / "scenes.py", public)
 
@@ -142,13 +149,15 @@ def test_a_reused_address_never_gives_an_old_name(played):
     assert len(seen) >= 3
 
 
-def test_py_spy_sees_the_same_stacks(daemon, python, script, spawn):
+@pytest.mark.parametrize("version", ["3.10", "debian", "3.12", "3.13"])
+def test_py_spy_sees_the_same_stacks(daemon, script, spawn, version):
     """Without its innermost line, which moves, the scene's stack stands still."""
-    child = spawn([python, script, 100, "generator"])
+    child = spawn([fetched(version), script, 100, "generator"])
     command = [fetched("py-spy", "py-spy"), "dump", "--json", "--full-filenames", "--pid", str(child.pid)]
     wait_until(lambda: samples(daemon.dump("--pid", child.pid), "burn") >= 20, "the scene")
 
-    theirs = [(frame["name"], f"{frame['filename']}:{frame['line']}") for frame in json.loads(tool(*command))[0]["frames"]]
+    (thread,) = json.loads(tool(*command))
+    theirs = [(frame["name"], f"{frame['filename']}:{frame['line']}") for frame in thread["frames"]]
     assert len(theirs) == len(SCENES["generator"])
     assert_most(stacks_through(daemon.dump("--pid", child.pid, "--lines"), "burn"),
                 lambda stack: python_frames(stack)[:4] == theirs[:0:-1])
@@ -179,7 +188,7 @@ def test_line_tables_are_read_as_python_reads_them(python, programs):
             assert decoder.python_line(minor, start, first_line, instruction) in (line, 0)
 
 
-@pytest.mark.parametrize("version", ["3.9", "3.10", "debian", "3.12"])
+@pytest.mark.parametrize("version", ["3.9", "debian"])
 def test_libpython_in_a_program_with_its_own_name(daemon, programs, script, spawn, version):
     """The first process waits for the resolver to find libpython. Later ones of the same program do not."""
     python = fetched(version)

@@ -11,7 +11,9 @@
 
 #include "../burn.h"
 
+#ifndef SECONDS
 #define SECONDS 0.15
+#endif
 
 static DISTINCT void work(void) {
         BURN(SECONDS);

@@ -1,0 +1,31 @@
+"""Fixtures for arm64 under QEMU. `./dev vm-arm64` builds the programs first."""
+
+import os
+
+import pytest
+
+import system
+from harness import ROOT, Programs
+
+CACHE = os.environ.get("CPUPROF_VM_CACHE", "/var/tmp/cpuprof-vm")
+
+
+@pytest.fixture(scope="session")
+def debian(root):
+    return system.build(CACHE)
+
+
+@pytest.fixture(scope="session")
+def programs(debian, public):
+    return Programs(public / "arm64", gcc=debian.compiler)
+
+
+@pytest.fixture(scope="session")
+def vm(debian, tmp_path_factory):
+    """A guest with the daemon running."""
+    with system.Arm64Guest(debian, tmp_path_factory.mktemp("arm64")) as guest:
+        for path in ("daemon/cpuprofd", "client/cpuprof"):
+            guest.put(ROOT / "build-arm64" / path, f"/usr/local/bin/{os.path.basename(path)}")
+        guest.check("mkdir -p /run/cpuprof; CPUPROF_BPF_LOG=1 nice -n -10 cpuprofd --frequency 199 --history no &>log &"
+                    "until cpuprof status; do kill -0 $! || { tail -n 50 log >&2; exit 1; }; sleep 1; done", timeout=600)
+        yield guest
