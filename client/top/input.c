@@ -66,7 +66,8 @@ static Input input_of_sequence(const char *sequence) {
         if (sscanf(sequence, "<%4d;%4d;%4d%c", &button, &x, &y, &action) == 4 && action == 'M') {
                 mmask_t state = button == 64 ? BUTTON4_PRESSED : button == 65 ? BUTTON5_PRESSED : 0;
 
-                return input_of_mouse(&(MEVENT){ .x = x - 1, .y = y - 1, .bstate = button == 0 ? BUTTON1_PRESSED : state });
+                return input_of_mouse(
+                        &(MEVENT){ .x = x - 1, .y = y - 1, .bstate = button == 0 ? BUTTON1_PRESSED : state });
         }
         for (size_t i = 0; i < ELEMENTSOF(special_keys); i++)
                 for (size_t j = 0; j < ELEMENTSOF(special_keys[i].sequences) && special_keys[i].sequences[j]; j++)

@@ -43,7 +43,8 @@ def test_a_function_without_an_entry(binaries, env):
 
 
 def test_search(binaries, env):
-    names = [line.split()[0] for line in binaries.run("dict", "search", "PAGE", "fault", env=env).stdout.splitlines()[::2]]
+    text = binaries.run("dict", "search", "PAGE", "fault", env=env).stdout
+    names = [line.split()[0] for line in text.splitlines()[::2]]
     assert "asm_exc_page_fault" in names and "__schedule" not in names
     assert not binaries.run("dict", "search", "xyzzy", env=env, status=1).stdout
 
