@@ -100,9 +100,10 @@ static __always_inline void scan_read_words(struct wait *wait, struct task_struc
         wait->words_ns = now_ns;
 }
 
-/* Changes when the task runs. */
+/* Changes when the task runs, and is odd while it does. The size of `on_cpu` has changed. */
 static __always_inline __u64 task_progress(struct task_struct *task) {
-        return 2 * (BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) + !!BPF_CORE_READ(task, on_cpu);
+        return 2 * (BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) +
+               !!BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
 static __always_inline int scan_task(struct task_struct *task, bool reads_memory) {

@@ -93,20 +93,16 @@ static __always_inline bool task_has_signal(struct task_struct *task) {
 
 /* An interrupt of user code stays on the thread's stack, and is told by there being no system call. A page fault looks
  * the same, but only that releases kernel locks. A kernel thread wakes a futex's waiter only for a timer. */
-static __always_inline enum wait_ending waking_cause(void *context, struct task_struct *sleeper,
-                                                     const struct wait_thread *thread, struct system_call *call) {
+static __always_inline bool waker_is_interrupt(void *context, const struct wait_thread *thread,
+                                               struct system_call *call) {
         struct task_struct *waker = bpf_get_current_task_btf();
-        bool in_interrupt = !waker->pid || on_interrupt_stack(context, waker);
 
-        if (!in_interrupt && waker->flags & PF_KTHREAD)
-                in_interrupt = thread->sleep.start_ns && thread->sleep.type == WAIT_FUTEX;
-        else if (!in_interrupt) {
-                system_call_read(waker, call);
-                in_interrupt = !call->is_call && !kernel_lock_is_awaited(thread) && !(waker->flags & PF_EXITING);
-        }
-        if (!call->is_futex && task_has_signal(sleeper) && !kernel_lock_is_awaited(thread))
-                return ENDED_BY_SIGNAL;
-        return in_interrupt ? ENDED_BY_INTERRUPT : ENDED_BY_THREAD;
+        if (!waker->pid || on_interrupt_stack(context, waker))
+                return true;
+        if (waker->flags & PF_KTHREAD)
+                return thread->sleep.start_ns && thread->sleep.type == WAIT_FUTEX;
+        system_call_read(waker, call);
+        return !call->is_call && !kernel_lock_is_awaited(thread) && !(waker->flags & PF_EXITING);
 }
 
 /* Under a storm, a release is sent only if it ends a grain of time. A long hold always does. */
@@ -138,19 +134,21 @@ int on_waking(__u64 *context) {
                 return 0;
 
         __u64 now_ns = bpf_ktime_get_boot_ns(), site = 0;
-        enum wait_ending ending = waking_cause(context, sleeper, thread, &call);
+        enum wait_ending ending = waker_is_interrupt(context, thread, &call) ? ENDED_BY_INTERRUPT : ENDED_BY_THREAD;
         __u32 flags = 0;
         if (ending == ENDED_BY_THREAD) {
                 if (thread->wants & WANT_ANY_WAKER ||
                     task_belongs_to((void *) bpf_get_current_task(), sleeper->real_cred->euid.val))
                         site = site_of_current(context, task_identity(bpf_get_current_task_btf()), SITE_WAKER, now_ns,
                                                &flags);
-        } else if (ending == ENDED_BY_INTERRUPT && !(~thread->wants & (WANT_ANY_WAKER | WANT_SLEEPS))) {
+        } else if (!(~thread->wants & (WANT_ANY_WAKER | WANT_SLEEPS))) {
                 site = hash_add(sleep->site, SITE_INTERRUPT);
                 if (site_visit(context, site, SITE_INTERRUPT, now_ns) == SITE_MISSING)
                         site = 0;
         }
 
+        if (!call.is_futex && !kernel_lock_is_awaited(thread) && task_has_signal(sleeper))
+                ending = ENDED_BY_SIGNAL;
         if (sleep->start_ns && !sleep->woken_ns) {
                 sleep->woken_ns = now_ns;
                 sleep->ending = ending;

@@ -12,11 +12,11 @@ void trail_deinit(Trail *trail) {
 
 static bool frame_is_plumbing(const Profile *rows, FrameId frame) {
         static const char *const prefixes[] = {
-                "__schedule",       "schedule",           "preempt_schedule", "__switch_to",
-                "try_to_wake_up",   "wake_up_",           "default_wake_fun", "__wake_up",
-                "do_syscall_",      "x64_sys_call",       "entry_SYSCALL",    "el0",
-                "invoke_syscall",   "do_el0_svc",         "ret_from_fork",    "queued_spin_lock",
-                "__pv_queued_spin", "native_queued_spin",
+                "__schedule",      "schedule",         "preempt_schedule",   "__switch_to",
+                "try_to_wake_up",  "wake_up_",         "default_wake_fun",   "__wake_up",
+                "do_syscall_",     "x64_sys_call",     "entry_SYSCALL",      "el0",
+                "invoke_syscall",  "do_el0_svc",       "ret_from_fork",      "queued_spin_lock",
+                "autoremove_wake", "__pv_queued_spin", "native_queued_spin",
         };
 
         for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
@@ -98,11 +98,25 @@ static char *holder_describe(const Profile *rows, const WaitGroup *group, Thread
         return string_format("%s%s %s", lead, group->key.outcome == OUTCOME_WOKEN ? "released by" : "held by", who);
 }
 
+/* Its stack is always the same, too. */
+static bool waker_is_timer(const Profile *rows, const Wait *wait) {
+        Stack stack = profile_stack(rows, wait->peer_kernel_stack);
+
+        for (size_t i = 0; i < stack.n; i++)
+                if (strcmp(profile_frame_name(rows, stack.frames[i]), "hrtimer_wakeup") == 0)
+                        return true;
+        return false;
+}
+
 static char *waker_describe(const Profile *rows, const Wait *wait) {
         const char *outcome = profile_string(rows, wait->outcome);
 
+        if (waker_is_timer(rows, wait))
+                return string_copy("woken by its timer");
         if (profile_thread(rows, wait->peer)->tid)
-                return thread_describe(rows, wait->peer, "woken by ");
+                return thread_describe(rows, wait->peer,
+                                       strcmp(outcome, outcome_name(OUTCOME_SIGNAL)) == 0 ? "signalled by "
+                                                                                          : "woken by ");
         if (strcmp(outcome, outcome_name(OUTCOME_ONGOING)) == 0)
                 return string_copy("still asleep");
         if (*outcome && strcmp(outcome, outcome_name(OUTCOME_QUEUED)) != 0)
@@ -121,8 +135,9 @@ Trail trail_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max
                 trail.title = waker_describe(rows, wait = &group->wakers.items[0].wait);
         else
                 trail.title = string_copy("");
-        trail_add_stacks(&trail, rows, telling_kernel_stack(group, wait->peer_kernel_stack), wait->peer_user_stack,
-                         max_frames);
+        if (!waker_is_timer(rows, wait))
+                trail_add_stacks(&trail, rows, telling_kernel_stack(group, wait->peer_kernel_stack),
+                                 wait->peer_user_stack, max_frames);
         return trail;
 }
 

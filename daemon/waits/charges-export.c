@@ -88,9 +88,10 @@ static bool stack_is_in_tracer(const Profile *profile, StackId id) {
         return false;
 }
 
-static Sample export_party(ChargesExport *work, Party party, bool is_interrupt) {
+static Sample export_party(ChargesExport *work, Party party) {
         Observation observation = party_observation(party);
         Sample sample = export_sample(&work->export, &observation);
+        bool is_interrupt = !store_actor(work->export.store, party.actor)->tid;
 
         sample.kernel_stack = stack_trim(work->export.profile, sample.kernel_stack, is_interrupt);
         return sample;
@@ -123,9 +124,8 @@ static WaitKind export_kind(ChargesExport *work, WaitKind guess, StackId stack) 
 static void export_sum(ChargesExport *work, const ChargeKey *key, ChargeSum sum) {
         const ChargesRange *range = work->range;
         Profile *profile = work->export.profile;
-        Sample sample = export_party(work, key->waiter, false);
-        Sample peer =
-                export_party(work, key->peer, key->outcome == OUTCOME_INTERRUPT || key->outcome == OUTCOME_TIMEOUT);
+        Sample sample = export_party(work, key->waiter);
+        Sample peer = export_party(work, key->peer);
         Wait wait = { .peer = peer.thread, .peer_kernel_stack = peer.kernel_stack, .peer_user_stack = peer.user_stack };
         uint64_t last_ns = MAX(range->end_ns - 1, range->start_ns);
         uint64_t end_ns = outcome_is_open(key->outcome) ? last_ns : CLAMP(key->end_ns, range->start_ns, last_ns);

@@ -1,0 +1,430 @@
+/* Waits in known ways: waiter MODE [NUMBER]. Each mode prints what it measured itself, as lines of "NAME NUMBER", so
+ * that a busy machine changes no verdict. Times are nanoseconds. */
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "burn.h"
+
+#define MSEC 1000
+#define THREADS_MAX 2000
+#define TIMED(sum, call)                     \
+        do {                                 \
+                long long start_ = now_ns(); \
+                call;                        \
+                (sum) += now_ns() - start_;  \
+        } while (0)
+
+typedef struct Helper {
+        pthread_t thread;
+        void (*run)(void);
+        atomic_int tid;
+} Helper;
+
+pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER, index_lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t inheriting_lock, robust_lock;
+pthread_rwlock_t cache_lock = PTHREAD_RWLOCK_INITIALIZER;
+pthread_cond_t queue_filled = PTHREAD_COND_INITIALIZER;
+sem_t tickets;
+pthread_barrier_t meeting;
+
+static Helper helpers[THREADS_MAX];
+static int n_helpers;
+static atomic_llong waited;
+static atomic_bool done;
+static long number;
+
+static long long now_ns(void) {
+        struct timespec now;
+
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+static void report(const char *name, long long value) {
+        printf("%s %lld\n", name, value);
+        fflush(stdout);
+}
+
+static void await_sleep(int tid) {
+        char path[64], state = 0;
+
+        snprintf(path, sizeof(path), "/proc/%d/stat", tid);
+        while (usleep(200), state != 'S') {
+                FILE *file = fopen(path, "r");
+
+                if (!file || fscanf(file, "%*d %*s %c", &state) != 1)
+                        abort();
+                fclose(file);
+        }
+}
+
+static void *helper_main(void *argument) {
+        Helper *helper = argument;
+
+        helper->tid = gettid();
+        helper->run();
+        return NULL;
+}
+
+static Helper *start(void (*run)(void)) {
+        Helper *helper = &helpers[n_helpers++];
+
+        *helper = (Helper){ .run = run };
+        if (pthread_create(&helper->thread, NULL, helper_main, helper) != 0)
+                abort();
+        return helper;
+}
+
+/* Returns the thread's ID once it is asleep. */
+static int start_waiter(void (*run)(void)) {
+        Helper *helper = start(run);
+
+        while (!helper->tid)
+                usleep(100);
+        await_sleep(helper->tid);
+        return helper->tid;
+}
+
+DISTINCT static void join_all(void) {
+        while (n_helpers > 0)
+                pthread_join(helpers[--n_helpers].thread, NULL);
+}
+
+static void mutex_init(pthread_mutex_t *mutex, int (*set)(pthread_mutexattr_t *, int), int value) {
+        pthread_mutexattr_t attributes;
+
+        pthread_mutexattr_init(&attributes);
+        set(&attributes, value);
+        pthread_mutex_init(mutex, &attributes);
+}
+
+/* convoy: a queue behind one long hold, where the last waker is mostly innocent. */
+
+static pthread_mutex_t *lock = &table_lock;
+
+DISTINCT static void polite(void) {
+        TIMED(waited, pthread_mutex_lock(lock));
+        pthread_mutex_unlock(lock);
+}
+
+DISTINCT static void hog(void (*queue_up)(void), long n, int hold_msec) {
+        pthread_mutex_lock(lock);
+        for (long i = 0; i < n; i++)
+                start_waiter(queue_up);
+        usleep(hold_msec * MSEC);
+        pthread_mutex_unlock(lock);
+}
+
+DISTINCT static void sleeper(void) {
+        pthread_mutex_lock(&index_lock);
+        while (!done)
+                pthread_cond_wait(&queue_filled, &index_lock);
+        pthread_mutex_unlock(&index_lock);
+}
+
+DISTINCT static void wake_sleepers(void) {
+        pthread_mutex_lock(&index_lock);
+        done = true;
+        pthread_mutex_unlock(&index_lock);
+        pthread_cond_broadcast(&queue_filled);
+}
+
+static void convoy(void) {
+        start_waiter(sleeper);
+        hog(polite, number, 700);
+        wake_sleepers();
+        join_all();
+        report("waited", waited);
+}
+
+/* relay: one wait that spans two holds. */
+
+static long long handed_over_ns, released_ns;
+
+DISTINCT static void second_holder(void) {
+        pthread_mutex_lock(lock);
+        usleep(100 * MSEC);
+        released_ns = now_ns();
+        pthread_mutex_unlock(lock);
+}
+
+DISTINCT static void first_holder(void) {
+        pthread_mutex_lock(lock);
+        start_waiter(second_holder);
+        start_waiter(polite);
+        usleep(200 * MSEC);
+        handed_over_ns = now_ns();
+        pthread_mutex_unlock(lock);
+}
+
+static void relay(void) {
+        first_holder();
+        join_all();
+        report("waited", waited);
+        report("second", released_ns - handed_over_ns);
+}
+
+/* kinds: one wait of each. */
+
+DISTINCT static void on_inheriting(void) {
+        polite();
+}
+
+DISTINCT static void on_robust(void) {
+        polite();
+}
+
+DISTINCT static void on_heap(void) {
+        polite();
+}
+
+DISTINCT static void on_read(void) {
+        pthread_rwlock_rdlock(&cache_lock);
+        pthread_rwlock_unlock(&cache_lock);
+}
+
+DISTINCT static void on_write(void) {
+        pthread_rwlock_wrlock(&cache_lock);
+        pthread_rwlock_unlock(&cache_lock);
+}
+
+DISTINCT static void writer(void) {
+        pthread_rwlock_wrlock(&cache_lock);
+        start_waiter(on_read);
+        start_waiter(on_write);
+        usleep(30 * MSEC);
+        pthread_rwlock_unlock(&cache_lock);
+}
+
+DISTINCT static void on_semaphore(void) {
+        sem_wait(&tickets);
+}
+
+DISTINCT static void on_barrier(void) {
+        pthread_barrier_wait(&meeting);
+}
+
+DISTINCT static void impatient(void) {
+        struct timespec until;
+
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_nsec += 200000000;
+        until.tv_sec += until.tv_nsec / 1000000000;
+        until.tv_nsec %= 1000000000;
+        if (pthread_mutex_timedlock(&table_lock, &until) != ETIMEDOUT)
+                abort();
+}
+
+static void kinds(void) {
+        static pthread_mutex_t *on_the_heap;
+
+        mutex_init(lock = &inheriting_lock, pthread_mutexattr_setprotocol, PTHREAD_PRIO_INHERIT);
+        hog(on_inheriting, 1, 30);
+        join_all();
+        mutex_init(lock = &robust_lock, pthread_mutexattr_setrobust, PTHREAD_MUTEX_ROBUST);
+        hog(on_robust, 1, 30);
+        join_all();
+        lock = on_the_heap = calloc(1, sizeof(*lock));
+        hog(on_heap, 1, 30);
+        writer();
+        join_all();
+
+        sem_init(&tickets, 0, 0);
+        pthread_barrier_init(&meeting, NULL, 2);
+        start_waiter(on_semaphore);
+        start_waiter(on_barrier);
+        start_waiter(sleeper);
+        sem_post(&tickets);
+        pthread_barrier_wait(&meeting);
+        wake_sleepers();
+        join_all();
+
+        pthread_mutex_lock(&table_lock);
+        start(impatient);
+        join_all();
+        report("heap", (long long) on_the_heap);
+}
+
+/* shared: a convoy of processes, each with the lock at an address of its own. */
+
+DISTINCT static void other_process(int fd, int n) {
+        for (int i = 0; i <= n; i++)
+                lock = mmap(NULL, sizeof(*lock), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        polite();
+        _exit(0);
+}
+
+DISTINCT static void shared_hog(int fd) {
+        pthread_mutex_lock(lock);
+        for (int i = 0, pid; i < 3; i++)
+                if ((pid = fork()) == 0)
+                        other_process(fd, i);
+                else
+                        await_sleep(pid);
+        usleep(500 * MSEC);
+        pthread_mutex_unlock(lock);
+}
+
+static void shared(void) {
+        int fd = memfd_create("lock", 0);
+
+        if (ftruncate(fd, sizeof(*lock)) < 0)
+                abort();
+        lock = mmap(NULL, sizeof(*lock), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        mutex_init(lock, pthread_mutexattr_setpshared, PTHREAD_PROCESS_SHARED);
+        shared_hog(fd);
+        while (wait(NULL) > 0)
+                continue;
+        report("holder", getpid());
+}
+
+/* deadlock: of two threads, among NUMBER that rest. It lasts until the process is killed. */
+
+DISTINCT static void index_first(void) {
+        pthread_mutex_lock(&index_lock);
+        pthread_mutex_lock(&table_lock);
+}
+
+DISTINCT static void table_first(void) {
+        pthread_mutex_lock(&table_lock);
+        report("index_first", start_waiter(index_first));
+        report("table_first", gettid());
+        pthread_mutex_lock(&index_lock);
+}
+
+static void deadlock(void) {
+        sem_init(&tickets, 0, 0);
+        for (long i = 0; i < number; i++)
+                start(on_semaphore);
+        for (long i = 0; i < number; i++) {
+                while (!helpers[i].tid)
+                        usleep(100);
+                await_sleep(helpers[i].tid);
+        }
+        table_first();
+}
+
+/* naps: sleeps of known lengths, and one that another thread ends. */
+
+static int ping[2], pong[2];
+
+DISTINCT static void short_naps(void) {
+        for (int i = 0; i < 20; i++)
+                usleep(10 * MSEC);
+}
+
+DISTINCT static void long_nap(void) {
+        usleep(400 * MSEC);
+}
+
+DISTINCT static void reader(void) {
+        if (read(ping[0], &(char){ 0 }, 1) != 1)
+                abort();
+}
+
+DISTINCT static void feeder(void) {
+        if (write(ping[1], "", 1) != 1)
+                abort();
+}
+
+static void naps(void) {
+        long long short_ns = 0, long_ns = 0;
+
+        if (pipe(ping) < 0)
+                abort();
+        start_waiter(reader);
+        TIMED(short_ns, short_naps());
+        TIMED(long_ns, long_nap());
+        feeder();
+        join_all();
+        report("short_naps", short_ns);
+        report("long_nap", long_ns);
+}
+
+/* storm: NUMBER round trips between two threads, with one long sleep among them. */
+
+static void echo(void) {
+        for (char byte; read(ping[0], &byte, 1) == 1 && write(pong[1], &byte, 1) == 1;)
+                continue;
+}
+
+DISTINCT static void round_trips(long n) {
+        for (char byte = 0; n > 0 && write(ping[1], &byte, 1) == 1 && read(pong[0], &byte, 1) == 1;)
+                n--;
+}
+
+static void storm(void) {
+        long long long_ns = 0, all_ns = 0;
+        double cpu_seconds = thread_seconds();
+
+        if (pipe(ping) < 0 || pipe(pong) < 0)
+                abort();
+        TIMED(all_ns, start(echo); round_trips(number / 2); TIMED(long_ns, long_nap()); round_trips(number / 2));
+        report("off_cpu", all_ns - (long long) ((thread_seconds() - cpu_seconds) * 1e9));
+        report("long_nap", long_ns);
+        close(ping[1]);
+        join_all();
+}
+
+/* hammer: four threads take one mutex NUMBER times each. */
+
+DISTINCT static void hammer_on(void) {
+        for (long i = 0; i < number; i++) {
+                pthread_mutex_lock(&table_lock);
+                for (int j = 0; j < 2000; j++)
+                        __asm__ volatile("");
+                pthread_mutex_unlock(&table_lock);
+                for (int j = 0; j < 2000; j++)
+                        __asm__ volatile("");
+        }
+}
+
+static void hammer(void) {
+        long long all_ns = 0;
+
+        TIMED(all_ns, for (int i = 0; i < 4; i++) start(hammer_on); join_all());
+        report("elapsed", all_ns);
+}
+
+/* mappings: contention for the kernel's lock on the address space, until stdin ends. */
+
+DISTINCT static void populate(void) {
+        while (!done)
+                munmap(mmap(NULL, 32 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+                       32 << 20);
+}
+
+static void mappings(void) {
+        start(populate);
+        start(populate);
+        while (getchar() != EOF)
+                continue;
+        done = true;
+        join_all();
+}
+
+int main(int argc, char **argv) {
+        static const struct {
+                const char *name;
+                void (*run)(void);
+        } modes[] = {
+                { "convoy", convoy }, { "relay", relay },       { "kinds", kinds },
+                { "shared", shared }, { "deadlock", deadlock }, { "naps", naps },
+                { "storm", storm },   { "hammer", hammer },     { "mappings", mappings },
+        };
+
+        number = argc > 2 ? atol(argv[2]) : 0;
+        for (size_t i = 0; argc > 1 && i < sizeof(modes) / sizeof(*modes); i++)
+                if (strcmp(argv[1], modes[i].name) == 0)
+                        return modes[i].run(), 0;
+        return 2;
+}
