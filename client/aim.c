@@ -1,6 +1,7 @@
 #include "client/aim.h"
 
 #include "proto/base/clock.h"
+#include "proto/base/log.h"
 #include "proto/base/memory.h"
 
 enum {
@@ -81,6 +82,12 @@ int aim_finish(Aim *aim, char **words, const Endpoint *endpoint, Error *error) {
                 return error_set(error, EINVAL, "usage", "give a command to run, or -p PID, or -a");
         if (aim_is_command(aim) && endpoint->host)
                 return error_set(error, EINVAL, "usage", "a command runs on this machine; with --host, give -a or -p");
+
+        aim->is_out_of_reach = aim_is_command(aim) && workload_gains_privileges(aim->command[0]);
+        if (aim->is_out_of_reach)
+                log_warning("%s cannot be measured by you, as it is setuid, setgid or unreadable, or has capabilities; "
+                            "use sudo and -a",
+                            aim->command[0]);
         return 0;
 }
 

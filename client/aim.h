@@ -12,12 +12,14 @@ typedef struct Aim {
         CpuList cpus;
         ARRAY(uint32_t) pids, tids;
         uint64_t duration_ns;
-        char **command; /* NULL if there is none */
+        char **command;       /* NULL if there is none */
+        bool is_out_of_reach; /* the kernel will drop the command's events at its exec */
 } Aim;
 
 void aim_deinit(Aim *aim);
 OptionGroup aim_options(Aim *aim);
-/* Takes the words after the options, and checks the whole. With nothing named, it is the machine. */
+/* Takes the words after the options, checks the whole, and warns of a command that is out of reach. With only a
+ * duration, it is the machine. */
 int aim_finish(Aim *aim, char **words, const Endpoint *endpoint, Error *error);
 
 /* Whether the command is what is measured. Otherwise it only sets the duration. */

@@ -1,12 +1,17 @@
 #include "client/workload.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 
 #include "client/shell.h"
 #include "proto/base/array.h"
 #include "proto/base/macro.h"
+#include "proto/base/memory.h"
 
 #define PATIENCE_MSEC 2000
 
@@ -117,4 +122,32 @@ char *workload_describe(char **argv) {
         }
         array_push(&line, '\0');
         return line.items;
+}
+
+static char *find_program(const char *name) {
+        _cleanup_free_ char *folders = string_copy(getenv("PATH") ?: "/bin:/usr/bin");
+
+        for (char *rest = folders, *folder; !strchr(name, '/') && (folder = strsep(&rest, ":"));) {
+                _cleanup_free_ char *path = string_format("%s/%s", *folder ? folder : ".", name);
+
+                if (access(path, X_OK) == 0)
+                        return TAKE_PTR(path);
+        }
+        return string_copy(name);
+}
+
+bool workload_gains_privileges(const char *name) {
+        _cleanup_free_ char *path = find_program(name);
+        struct statvfs mount;
+        struct stat file;
+
+        if (stat(path, &file) < 0 || !S_ISREG(file.st_mode) || access(path, X_OK) < 0 || statvfs(path, &mount) < 0)
+                return false;
+        if (access(path, R_OK) < 0)
+                return true;
+        if (mount.f_flag & ST_NOSUID || prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+                return false;
+        return (file.st_mode & S_ISUID && file.st_uid != getuid()) ||
+               (file.st_mode & S_ISGID && file.st_mode & S_IXGRP && file.st_gid != getgid()) ||
+               (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
 }

@@ -33,3 +33,5 @@ void workload_end(Workload *workload, int signal);
 int workload_status(const Workload *workload, bool failed);
 /* The words as an allocated line that a shell would take. */
 char *workload_describe(char **argv);
+/* Whether running this program, found as execvp() would, makes a process that its user cannot trace. */
+bool workload_gains_privileges(const char *name);

@@ -95,10 +95,10 @@ static int take_option(void *userdata, int id, const char *argument, Error *erro
 
 static int print_interval(Stat *stat, const Tally *now, Error *error) {
         _cleanup_(tally_deinit) Tally change = {};
+        bool is_first = !TAKE(stat->has_printed, true);
 
-        tally_add(&change, now, TAKE(stat->has_printed, true) ? &stat->latest : NULL);
-        stat_print_interval(&stat->style, &change, now->seconds.mean, change.seconds.mean == now->seconds.mean,
-                            stat->output.file);
+        tally_add(&change, now, is_first ? NULL : &stat->latest);
+        stat_print_interval(&stat->style, &change, now->seconds.mean, is_first, stat->output.file);
         return output_commit(&stat->output, error) ?: stat->output.reader_gone ? SESSION_ENOUGH : 0;
 }
 
@@ -139,6 +139,8 @@ static int run_once(Stat *stat, const Endpoint *endpoint, Connection *connection
 
         /* The daemon's time includes two messages, which a short command would notice. */
         if (aim_is_command(&stat->aim)) {
+                ARRAY_FOREACH(count, &stat->latest.counts)
+                        count->is_void = stat->aim.is_out_of_reach;
                 stat->latest.seconds.mean = ns_to_seconds(session.elapsed_ns);
                 spread_add(&stat->sum.user_seconds, seconds_of(workload.usage.ru_utime));
                 spread_add(&stat->sum.system_seconds, seconds_of(workload.usage.ru_stime));

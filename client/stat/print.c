@@ -109,7 +109,7 @@ static void write_count(const Tally *tally, const Count *count, JsonWriter *json
         json_string(json_key(json, "unit"), count->unit);
         json_double(json_key(json, "stddev"), count_is_known(count) ? spread_deviation(&count->value) : NAN);
         json_boolean(json_key(json, "supported"), count->supported);
-        json_boolean(json_key(json, "scaled"), count->running_ns < count->enabled_ns);
+        json_boolean(json_key(json, "scaled"), count_is_known(count) && count->running_ns < count->enabled_ns);
         json_double(json_key(json, "running_percent"), count->supported ? count_running_percent(count) : NAN);
         if (metric.unit) {
                 json_double(json_key(json, "metric"), metric.value);

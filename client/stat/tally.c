@@ -83,13 +83,14 @@ void tally_add(Tally *sum, const Tally *now, const Tally *before) {
 
                 /* A value that was scaled up can fall as the estimate improves. */
                 spread_add(&total->value, MAX(count->value.mean - earlier->value.mean, 0.0));
+                total->is_void = count->is_void;
                 total->enabled_ns += count->enabled_ns - earlier->enabled_ns;
                 total->running_ns += count->running_ns - earlier->running_ns;
         }
 }
 
 bool count_is_known(const Count *count) {
-        return count->supported && (count->running_ns > 0 || count->enabled_ns == 0);
+        return count->supported && !count->is_void && (count->running_ns > 0 || count->enabled_ns == 0);
 }
 
 double count_running_percent(const Count *count) {

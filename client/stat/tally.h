@@ -17,6 +17,7 @@ typedef struct Count {
         bool supported;
         Spread value;
         uint64_t enabled_ns, running_ns;
+        bool is_void; /* the event was taken away before the work began */
 } Count;
 
 typedef struct Tally {

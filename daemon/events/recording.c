@@ -112,10 +112,13 @@ int recording_add_event(Recording *recording, const Inventory *inventory, const 
                 .tap = { recording->probes, (uint32_t) stream },
                 .counted = memory_new(struct pace, recording->probes->n_cpus),
         };
-        if (scope->is_machine && event_spec_is_clock(spec) && !spec->exclude_user && !spec->exclude_kernel)
-                array_append(&track->clocked_cpus, scope->cpus.items, scope->cpus.n);
         array_push(&recording->tracks, track);
-        return tap_open(&track->tap, inventory, spec, scope, rate, error);
+
+        int r = tap_open(&track->tap, inventory, spec, scope, rate, error);
+        if (scope->is_machine && event_spec_is_clock(spec) && !spec->exclude_user && !spec->exclude_kernel)
+                ARRAY_FOREACH(part, &track->tap.meters[0].parts)
+                        array_push(&track->clocked_cpus, part->place);
+        return r;
 }
 
 void recording_warn(Recording *recording, const char *code, char *message, const char *fix) {

@@ -2,6 +2,7 @@
 fuzzers = [
   ['dictionary', client_core],
   ['elf', daemon_core],
+  ['events', [client_core, daemon_core]],
   ['expression', daemon_core],
   ['gopclntab', daemon_core],
   ['history', history_core],

@@ -75,12 +75,26 @@ def ask_unsubscribe(connection, pid):
     connection.receive()
 
 
+def ask_record(connection, pid):
+    events = ["cpu-clock", "page-faults", "context-switches", "raw_syscalls:sys_enter"]
+    for aim in ({"pids": [pid]}, {"tids": [pid]}, {"command": pid}, {"pid": pid}, {}):
+        follow(connection, "record", events=events, **aim, **EVERYTHING)
+
+
+def ask_count(connection, pid):
+    for aim in ({"pids": [pid]}, {}):
+        follow(connection, "count", events=["task-clock"], **aim)
+
+
 # For each method: how to ask it about a process, and whether root then gets the mark.
 METHODS = {
     "status": (lambda connection, pid: connection.request("status", pid=pid), False),
     "reload": (lambda connection, pid: connection.request("reload"), False),
     "profile": (ask_profile, True),
     "subscribe": (ask_subscribe, True),
+    "record": (ask_record, True),
+    "count": (ask_count, False),
+    "events": (lambda connection, pid: connection.request("events"), False),
     "unsubscribe": (ask_unsubscribe, True),
 }
 

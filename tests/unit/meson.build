@@ -4,6 +4,8 @@ unit_tests = [
   ['history', history_core],
   ['base', proto],
   ['codec', proto],
+  ['events', daemon_core],
+  ['stat', client_core],
   ['kernel', proto],
   ['kernel-names', daemon_core],
   ['resolver', daemon_core],

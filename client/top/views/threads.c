@@ -270,7 +270,7 @@ static void add_columns(const Threads *threads, const Scene *scene, Page *page) 
                         continue;
 
                 PageColumn *column = page_add_column(page, &columns[id]);
-                if (id == BAR)
+                if (id == BAR && scene->is_time)
                         snprintf(column->title, sizeof(column->title), " %.0f core%s", threads->full_percent / 100,
                                  threads->full_percent > 100 ? "s" : "");
                 if (id == PID && grouping == GROUP_THREAD)
