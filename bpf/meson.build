@@ -20,9 +20,11 @@ bpf_flags = [
   '-I' + meson.project_source_root(),
   '-ffile-prefix-map=@0@=.'.format(meson.project_source_root()),
   '-fdebug-compilation-dir=.',
+  '-nostdlibinc',
   '-idirafter', libbpf.get_variable('includedir'),
   '-idirafter', libbpf.get_variable('includedir') / multiarch,
   '-idirafter', '/usr/include' / multiarch,
+  '-idirafter', '/usr/include',
 ]
 if get_option('werror')
   bpf_flags += '-Werror'

@@ -91,8 +91,8 @@ def test_python(vm):
 
 def test_cycles_are_counted(vm, programs):
     chain = installed(vm, programs("stacks/chain.c"))
-    (event,) = vm.json(f"stat --json -e cycles -- {chain} 0.5")["events"]
-    assert event["count"] > 10**8
+    (counter,) = vm.json(f"stat --json -e cycles -- {chain} 0.5")["counters"]
+    assert counter["supported"] and counter["value"] > 10**8
 
 
 def test_cycles_are_sampled(vm, programs):
@@ -103,7 +103,7 @@ def test_cycles_are_sampled(vm, programs):
     assert_stacks(dump, *CHAIN)
 
 
-def test_a_lock(vm, programs):
+def test_a_wait(vm):
     code = "import threading; lock = threading.Lock(); lock.acquire(); lock.acquire(timeout=1)"
-    assert "PyThread_acquire_lock_timed" in vm.check(f"cpuprof --timeout 300 offcpu --folded -- python3 -c '{code}'",
-                                                     timeout=400)
+    folded = vm.check(f"cpuprof --timeout 300 offcpu --folded -- python3 -c '{code}'", timeout=400)
+    assert any("<module>" in line and "PyThread_acquire_lock_timed" in line for line in folded.splitlines())
