@@ -33,7 +33,8 @@ def installed(vm, program):
 
 def profile_shape(vm, programs, shape, *flags):
     """Emulation makes a program's start slow, so its work has to be longer."""
-    return vm.profile(f"{installed(vm, programs('stacks/shapes.c', '-DSECONDS=0.8', *flags))} {shape}")
+    path = installed(vm, programs("stacks/shapes.c", "-DSECONDS=1.5", *flags))
+    return vm.profile(f"{path} {shape}", f"--comm {os.path.basename(path)}")
 
 
 def test_the_processor_signs_return_addresses(vm):
