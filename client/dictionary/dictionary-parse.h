@@ -18,7 +18,7 @@ typedef struct ParsedDictionary {
 
 void parsed_dictionary_deinit(ParsedDictionary *parsed);
 /* `parsed` starts as all zeroes, and needs its deinit whether this fails or not. A blank text has no entries. */
-int dictionary_parse(const char *text, size_t size, ParsedDictionary *parsed, Error *error);
+int dictionary_parse(const char *bytes, size_t size, ParsedDictionary *parsed, Error *error);
 
 /* Makes `text` with `added` as its last entries. Every byte that was there stays, and so do its line ends. */
 int dictionary_append(const char *text, size_t size, const ParsedDictionary *added, Bytes *ret_text, Error *error);

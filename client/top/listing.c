@@ -43,7 +43,7 @@ static void columns_fit(Page *page) {
                 shares += column->grow;
         ARRAY_FOREACH(column, &page->columns) {
                 bool is_last = column == array_last(&page->columns);
-                int more = is_last ? spare : column->grow ? MAX(spare, 0) * column->grow / shares : 0;
+                int more = is_last ? spare : shares > 0 ? MAX(spare, 0) * column->grow / shares : 0;
 
                 if (column->max_width && !is_last)
                         more = MIN(more, column->max_width - column->width);

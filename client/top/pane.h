@@ -34,8 +34,8 @@ void pane_init(Pane *pane, const View *view);
 void pane_deinit(Pane *pane);
 /* Drops the sums and the page. */
 void pane_clear(Pane *pane);
-/* A SampleVisitor. */
-void pane_add(void *pane, const Scene *scene, const Sample *sample);
+/* A SampleVisitor, for a Pane. */
+void pane_add(void *userdata, const Scene *scene, const Sample *sample);
 
 /* Makes the page anew. A height of 0 is for printing. */
 void pane_list(Pane *pane, const Scene *scene, int width, int height);
