@@ -12,10 +12,6 @@ typedef struct Site {
         bool has_name;
 } Site;
 
-typedef struct SourceLine {
-        uint32_t file, line;
-} SourceLine;
-
 void annotation_deinit(Annotation *annotation) {
         pool_deinit(&annotation->strings);
         array_deinit(&annotation->instructions);
@@ -25,11 +21,11 @@ void annotation_deinit(Annotation *annotation) {
         *annotation = (Annotation){};
 }
 
-/* "sort" also names "sort(int*, int)" and "sort.isra.0". */
+/* "sort" also names "sort(int*, int)". */
 static bool name_matches(const char *symbol, const char *name) {
         const char *rest = name ? text_after(symbol, name) : "";
 
-        return rest && (!*rest || *rest == '(' || *rest == '.');
+        return rest && (!*rest || *rest == '(');
 }
 
 static Site site_of(const Profile *profile, const Sample *sample, const char *name) {
@@ -44,20 +40,50 @@ static Site site_of(const Profile *profile, const Sample *sample, const char *na
         return site;
 }
 
-static SymbolId choose_symbol(const Profile *profile, EventId event, const char *name, size_t *ret_n_candidates) {
+static bool is_in_module(const Profile *profile, SymbolId symbol, const char *name) {
+        const Module *module = profile_module(profile, profile_symbol(profile, symbol)->module);
+
+        return !name || strcmp(profile_string(profile, module->name), name) == 0;
+}
+
+static SymbolId choose_symbol(const Profile *profile, EventId event, const char *name, const char *module,
+                              size_t *ret_n_candidates) {
         _cleanup_(table_deinit) Table costs = TABLE_INIT(SymbolId, Cost);
         const Cost *hottest = NULL;
 
         ARRAY_FOREACH(sample, &profile->samples) {
                 Site site = site_of(profile, sample, name);
 
-                if (sample->event == event && site.has_name)
+                if (sample->event == event && site.has_name && is_in_module(profile, site.holder->symbol, module))
                         cost_add(table_put(&costs, &site.holder->symbol), sample);
         }
         TABLE_FOREACH(Cost, cost, &costs)
                 hottest = !hottest || cost_compare(*cost, *hottest) < 0 ? cost : hottest;
         *ret_n_candidates = costs.n;
         return hottest ? *(const SymbolId *) table_key(&costs, hottest) : 0;
+}
+
+/* For a function that only calls others. */
+static SymbolId find_caller(const Profile *profile, const char *name, const char *module) {
+        for (StackId id = 1; name && id < profile_end(profile, ROW_STACK); id++) {
+                Stack stack = profile_stack(profile, id);
+                bool has_name = false;
+
+                for (size_t i = 0; i < stack.n; i++) {
+                        const Frame *frame = profile_frame(profile, stack.frames[i]);
+
+                        has_name |= name_matches(profile_frame_name(profile, stack.frames[i]), name);
+                        if (!frame->inlined && TAKE(has_name, false) && is_in_module(profile, frame->symbol, module))
+                                return frame->symbol;
+                }
+        }
+        return 0;
+}
+
+static uint64_t frame_address(const Profile *profile, const Frame *frame) {
+        const Symbol *symbol = profile_symbol(profile, frame->symbol);
+
+        return symbol->address + frame->offset - MIN(symbol->offset, frame->offset);
 }
 
 static int compare_addresses(const void *a, const void *b) {
@@ -67,7 +93,6 @@ static int compare_addresses(const void *a, const void *b) {
 /* Fills the annotation with the sampled addresses alone. Returns the process of one of the samples. */
 static uint32_t gather_samples(Annotation *annotation, const Profile *profile, EventId event, SymbolId id) {
         _cleanup_(table_deinit) Table by_address = TABLE_INIT(uint64_t, Instruction);
-        const Symbol *symbol = profile_symbol(profile, id);
         uint32_t pid = 0;
 
         ARRAY_FOREACH(sample, &profile->samples) {
@@ -76,7 +101,7 @@ static uint32_t gather_samples(Annotation *annotation, const Profile *profile, E
                 if (sample->event != event || !site.holder || site.holder->symbol != id)
                         continue;
 
-                uint64_t address = symbol->address + site.holder->offset - MIN(symbol->offset, site.holder->offset);
+                uint64_t address = frame_address(profile, site.holder);
                 Instruction *instruction = table_put(&by_address, &address);
                 instruction->address = address;
                 instruction->file = annotation_add_string(annotation, profile_string(profile, site.innermost->file));
@@ -114,13 +139,42 @@ static void gather_lines(Annotation *annotation, const Profile *profile, EventId
                 instruction->address = 0;
 }
 
-/* Each sampled address goes to the instruction that holds it. The daemon's line for it is the better one. */
-static void merge_samples(Annotation *annotation, const Instruction *sampled, size_t n_sampled) {
-        Instruction *at = annotation->instructions.items, *last = array_last(&annotation->instructions);
+static Instruction *instruction_holding(const Annotation *annotation, uint64_t address) {
+        size_t low = 0, high = annotation->instructions.n;
 
+        while (high - low > 1) {
+                size_t middle = low + (high - low) / 2;
+
+                *(annotation->instructions.items[middle].address <= address ? &low : &high) = middle;
+        }
+        return &annotation->instructions.items[low];
+}
+
+/* Of a recursive function's calls, the innermost gets the sample. */
+static void add_call(Annotation *annotation, const Profile *profile, const Sample *sample, SymbolId id) {
+        Stack stack = profile_stack(profile, sample->user_stack);
+        FrameId callee = 0;
+
+        for (size_t i = 0; i < stack.n; i++) {
+                const Frame *frame = profile_frame(profile, stack.frames[i]);
+
+                if (frame->symbol == id && callee) {
+                        Instruction *call = instruction_holding(annotation, frame_address(profile, frame));
+                        uint32_t name = annotation_add_string(annotation, profile_frame_name(profile, callee));
+
+                        call->callee = call->called_samples == 0 || call->callee == name ? name : 0;
+                        call->called_samples += sample->count;
+                        return;
+                }
+                callee = frame->inlined ? callee : stack.frames[i];
+        }
+}
+
+/* The daemon's line for a sampled address is the better one. */
+static void merge_samples(Annotation *annotation, const Instruction *sampled, size_t n_sampled) {
         for (size_t i = 0; i < n_sampled; i++) {
-                while (at < last && at[1].address <= sampled[i].address)
-                        at++;
+                Instruction *at = instruction_holding(annotation, sampled[i].address);
+
                 at->cost.samples += sampled[i].cost.samples;
                 at->cost.value += sampled[i].cost.value;
                 if (sampled[i].line) {
@@ -134,7 +188,8 @@ static int add_code(Annotation *annotation, const Profile *profile, const Symbol
         _cleanup_(binary_deinit) Binary binary = { .fd = -1 };
         _cleanup_(array_cleanup) __typeof__(annotation->instructions) sampled = {};
         _cleanup_(array_cleanup) Bytes code = {};
-        uint64_t reach = annotation->instructions.items[annotation->instructions.n - 1].address - symbol->address;
+        const Instruction *last = array_last(&annotation->instructions);
+        uint64_t reach = last ? last->address - symbol->address : 0;
         int r;
 
         /* A label in assembly has no size. */
@@ -158,18 +213,20 @@ static const char *keep(Annotation *annotation, const char *text) {
         return annotation_string(annotation, annotation_add_string(annotation, text));
 }
 
-int annotation_build(Annotation *annotation, const Profile *profile, EventId event, const char *name, Error *error) {
+int annotation_build(Annotation *annotation, const Profile *profile, EventId event, const char *name,
+                     const char *module_name, Error *error) {
         size_t n_candidates;
-        SymbolId id = choose_symbol(profile, event, name, &n_candidates);
+        SymbolId id = choose_symbol(profile, event, name, module_name, &n_candidates)
+                              ?: find_caller(profile, name, module_name);
         const Symbol *symbol = profile_symbol(profile, id);
         const Module *module = profile_module(profile, symbol->module);
         Scale scale = scale_of(profile, event);
         Error cause;
 
         if (!id && name)
-                return error_set(
-                        error, ENOENT, "no-match",
-                        "no sample was taken in %s itself; 'cpuprof report' lists the functions that have some", name);
+                return error_set(error, ENOENT, "no-match",
+                                 "no sample was taken in %s; 'cpuprof report' lists the functions that have some",
+                                 name);
         if (!id)
                 return error_set(error, ENOENT, "no-match", "no sample matches the selection");
 
@@ -192,65 +249,9 @@ int annotation_build(Annotation *annotation, const Profile *profile, EventId eve
                 gather_lines(annotation, profile, event, id);
         if (add_code(annotation, profile, symbol, pid, &cause) < 0)
                 annotation->unreadable = string_copy(cause.message);
+        else
+                ARRAY_FOREACH(sample, &profile->samples)
+                        if (sample->event == event)
+                                add_call(annotation, profile, sample, id);
         return 0;
-}
-
-static Table line_costs(const Annotation *annotation) {
-        Table costs = TABLE_INIT(SourceLine, AnnotationRow);
-
-        ARRAY_FOREACH(instruction, &annotation->instructions) {
-                AnnotationRow *row = table_put(&costs, &(SourceLine){ instruction->file, instruction->line });
-
-                *row = (AnnotationRow){ row->instruction ?: instruction,
-                                        true,
-                                        { row->cost.samples + instruction->cost.samples,
-                                          row->cost.value + instruction->cost.value } };
-        }
-        return costs;
-}
-
-AnnotationRows annotation_rows(const Annotation *annotation, bool with_source) {
-        _cleanup_(table_deinit) Table costs = line_costs(annotation);
-        AnnotationRows rows = {};
-        SourceLine shown = {};
-
-        ARRAY_FOREACH(instruction, &annotation->instructions) {
-                if (with_source && instruction->line &&
-                    (instruction->file != shown.file || instruction->line != shown.line)) {
-                        shown = (SourceLine){ instruction->file, instruction->line };
-                        array_push(&rows, (AnnotationRow){ instruction, true,
-                                                           ((AnnotationRow *) table_get(&costs, &shown))->cost });
-                }
-                array_push(&rows, (AnnotationRow){ instruction, false, instruction->cost });
-        }
-        return rows;
-}
-
-static int compare_rows(const void *left, const void *right) {
-        const AnnotationRow *a = left, *b = right;
-
-        return cost_compare(a->cost, b->cost) ?: COMPARE(a->instruction, b->instruction);
-}
-
-AnnotationRows annotation_hottest(const Annotation *annotation) {
-        _cleanup_(table_deinit) Table costs = line_costs(annotation);
-        AnnotationRows rows = {};
-
-        TABLE_FOREACH(AnnotationRow, row, &costs)
-                if (row->instruction->line && row->cost.samples)
-                        array_push(&rows, *row);
-        ARRAY_FOREACH(instruction, &annotation->instructions)
-                if (!instruction->line && instruction->cost.samples)
-                        array_push(&rows, (AnnotationRow){ instruction, false, instruction->cost });
-        array_sort(&rows, compare_rows);
-        return rows;
-}
-
-double annotation_percent(const Annotation *annotation, Cost cost) {
-        return scale_percent(&(Scale){ .busy = annotation->cost }, cost);
-}
-
-const char *annotation_source(Annotation *annotation, const Instruction *instruction) {
-        return source_texts_line(&annotation->sources, annotation_string(annotation, instruction->file),
-                                 instruction->line);
 }

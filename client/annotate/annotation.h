@@ -12,6 +12,10 @@ typedef struct Instruction {
         uint32_t line;
         bool is_target; /* of a jump within the function */
         Cost cost;
+
+        /* For a call: the samples below it, and the function that it led to, if that was always the same. */
+        uint64_t called_samples;
+        uint32_t callee;
 } Instruction;
 
 /* A line of the listing: an instruction, or the source line that comes before it. */
@@ -38,8 +42,9 @@ typedef struct Annotation {
 } Annotation;
 
 /* Of the hottest function that has this name, or into which one with this name is inlined; for NULL, of the hottest.
- * The profile has DETAIL_ADDRESSES. Fails with "no-match". */
-int annotation_build(Annotation *annotation, const Profile *profile, EventId event, const char *name, Error *error);
+ * The module's name may be NULL too. The profile has DETAIL_ADDRESSES. Fails with "no-match". */
+int annotation_build(Annotation *annotation, const Profile *profile, EventId event, const char *name,
+                     const char *module, Error *error);
 void annotation_deinit(Annotation *annotation);
 
 /* The caller frees these arrays. The first is in the order of the code; the second has the sampled source lines, or
@@ -48,6 +53,8 @@ AnnotationRows annotation_rows(const Annotation *annotation, bool with_source);
 AnnotationRows annotation_hottest(const Annotation *annotation);
 
 double annotation_percent(const Annotation *annotation, Cost cost);
+/* The instruction, and for a call what was sampled below it; allocated. */
+char *annotation_code(const Annotation *annotation, const Instruction *instruction);
 /* NULL if it cannot be read. */
 const char *annotation_source(Annotation *annotation, const Instruction *instruction);
 

@@ -1,5 +1,6 @@
 client_sources += files(
   '../commands/annotate.c',
+  'annotation-rows.c',
   'annotation.c',
   'binary.c',
   'disassemble.c',

@@ -89,6 +89,11 @@ static void write_json(Annotation *annotation, const Warnings *warnings) {
                 json_string(json_key(&json, "text"), annotation_string(annotation, instruction->text));
                 write_line(annotation, instruction, &json);
                 write_cost(annotation, instruction->cost, &json);
+                if (instruction->called_samples) {
+                        json_uint(json_key(&json, "called_samples"), instruction->called_samples);
+                        json_string(json_key(&json, "callee"),
+                                    instruction->callee ? annotation_string(annotation, instruction->callee) : NULL);
+                }
                 json_end_object(&json);
         }
         json_end_array(&json);
@@ -117,11 +122,11 @@ static void print_row(Annotation *annotation, const AnnotationRow *row, bool wit
                 text_print(basename(annotation_string(annotation, instruction->file)), stdout);
                 printf(":%" PRIu32 "  ", instruction->line);
                 text_print(annotation_source(annotation, instruction) ?: "", stdout);
-        } else if (instruction->text) {
-                printf("%c %8" PRIx64 ":  ", instruction->is_target ? '>' : ' ', instruction->address);
-                text_print(annotation_string(annotation, instruction->text), stdout);
-        } else
-                printf("  offset 0x%" PRIx64, instruction->address - annotation->start);
+        } else {
+                _cleanup_free_ char *code = annotation_code(annotation, instruction);
+
+                text_print(code, stdout);
+        }
         putchar('\n');
 }
 
@@ -158,12 +163,9 @@ static int annotate(const Settings *settings, const Profile *profile) {
         _cleanup_(annotation_deinit) Annotation annotation = {};
         _cleanup_(output_deinit) Output output = {};
         Error error;
-        int r = -ENOENT;
 
-        /* The first event that has samples there; --event picks another. */
-        for (EventId event = 1; r < 0 && event < MAX(profile_end(profile, ROW_EVENT), 2u); event++)
-                r = annotation_build(&annotation, profile, event, settings->symbol, &error);
-        if (r < 0 || output_open(&output, NULL, &error) < 0)
+        if (annotation_build(&annotation, profile, 1, settings->symbol, NULL, &error) < 0 ||
+            output_open(&output, NULL, &error) < 0)
                 return command_fail(&error);
 
         if (settings->as_json)
@@ -172,6 +174,8 @@ static int annotate(const Settings *settings, const Profile *profile) {
                 print_text(settings, profile, &annotation);
         if (output_commit(&output, &error) < 0)
                 return command_fail(&error);
+        if (profile_end(profile, ROW_EVENT) > 2)
+                log_info("this is %s, the first of several events; --event picks another", annotation.event);
         if (annotation.remark)
                 log_info("%s", annotation.remark);
         if (annotation.unreadable)

@@ -51,6 +51,14 @@ def test_live_window_and_an_inlined_function(daemon, programs):
     assert "touch is inlined, and has the most samples in grow_" in result.stderr and "grow.c:" in result.stdout
 
 
+def test_call_shows_what_was_sampled_below_it(daemon, binaries, programs, scratch):
+    daemon.run("record", "-e", "page-faults", "-c", 1, "-o", scratch / "out", programs("grow.c"), 4)
+    result = annotate(binaries, scratch / "out", "main")
+    calls = {row["callee"]: row for row in result["instructions"] if "callee" in row}
+    assert calls["grow_much"]["called_samples"] >= 3 * calls["grow_little"]["called_samples"] - 9 > 100
+    assert re.match("call|bl", calls["grow_much"]["text"])
+
+
 def test_code_and_source_are_read_as_the_user(daemon, binaries, scratch):
     source = shutil.copy(SOURCE, scratch)
     subprocess.run(["gcc", "-O2", "-g", "-I", SOURCE.parent, "-o", scratch / "loops", source], check=True)

@@ -71,11 +71,11 @@ static void annotate_cell(void *state, const Scene *scene, const Row *row, const
         else if (column->id == CODE && shown->is_source)
                 line_format(line, ROLE_LABEL, "%s:%" PRIu32 "  %s",
                             basename(annotation_string(annotation, instruction->file)), instruction->line, row->name);
-        else if (column->id == CODE && instruction->text)
-                line_format(line, has_cost ? ROLE_STRONG : ROLE_PLAIN, "%c %8" PRIx64 ":  %s",
-                            instruction->is_target ? '>' : ' ', instruction->address, row->name);
-        else if (column->id == CODE)
-                line_format(line, ROLE_PLAIN, "  offset 0x%" PRIx64, instruction->address - annotation->start);
+        else if (column->id == CODE) {
+                _cleanup_free_ char *code = annotation_code(annotation, instruction);
+
+                line_add(line, has_cost ? ROLE_STRONG : ROLE_PLAIN, code);
+        }
 }
 
 const View annotate_view = {
@@ -102,7 +102,7 @@ static int load_function(const Viewer *viewer, SymbolId symbol, Profile **ret_pr
         query->until_ns = range.until_ns;
         query->last_ns = query->step_ns = 0;
         source.optional_detail = DETAIL_LINES;
-        if (query_add(query, FILTER_DSO, 0, catalog_module_name(&viewer->catalog, symbol), error) < 0)
+        if (query_add(query, FILTER_SYM, 0, catalog_name(&viewer->catalog, symbol), error) < 0)
                 return -EINVAL;
 
         int r = source_load(&source, viewer->feed.endpoint, ret_profile, error);
@@ -124,7 +124,7 @@ static void point_at_hottest(Pane *pane) {
                         hottest = row;
         pane_rewind(pane);
         pane->follows = true;
-        pane->key = (uint64_t) (hottest - annotate->rows.items);
+        pane->key = hottest ? (uint64_t) (hottest - annotate->rows.items) : 0;
 }
 
 void annotate_open(Viewer *viewer, int unused) {
@@ -136,7 +136,8 @@ void annotate_open(Viewer *viewer, int unused) {
         if (!viewer_subject(viewer, &subject) || !subject.symbol)
                 return;
         if (load_function(viewer, subject.symbol, &profile, &error) < 0 ||
-            annotation_build(&annotation, profile, 1, catalog_name(&viewer->catalog, subject.symbol), &error) < 0) {
+            annotation_build(&annotation, profile, 1, catalog_name(&viewer->catalog, subject.symbol),
+                             catalog_module_name(&viewer->catalog, subject.symbol), &error) < 0) {
                 viewer_say(viewer, "%s", error.message);
                 return;
         }
