@@ -4,7 +4,7 @@
 #include "proto/base/memory.h"
 #include "proto/base/parse.h"
 
-#define NAME_WIDTH 26
+#define NAME_WIDTH 23 /* leaves room for two CPUs in 80 columns */
 #define CELL_WIDTH 19
 #define CHANGE_WIDTH 12
 
@@ -51,7 +51,7 @@ static void add_cell(Line *line, Cost cost, const char *unit) {
 }
 
 static void add_titles(const Scene *scene, size_t n_cells, size_t n_wanted, Line *line) {
-        line_add(line, ROLE_LABEL, scene->reel->window_ns ? "Interval: samples, change" : "Samples, counter change");
+        line_add(line, ROLE_LABEL, scene->reel->window_ns ? "Latest samples, change" : "Samples, counter change");
         line_pad(line, NAME_WIDTH);
         for (size_t i = 0; i < n_cells; i++) {
                 Line title = {};

@@ -43,7 +43,7 @@ static void columns_fit(Page *page) {
                 shares += column->grow;
         ARRAY_FOREACH(column, &page->columns) {
                 bool is_last = column == array_last(&page->columns);
-                int more = is_last ? spare : shares > 0 ? MAX(spare, 0) * column->grow / shares : 0;
+                int more = is_last ? spare : shares > 0 ? spare * column->grow / shares : 0;
 
                 if (column->max_width && !is_last)
                         more = MIN(more, column->max_width - column->width);
@@ -278,7 +278,9 @@ void listing_summarize(const Pane *pane, const Scene *scene, Line *line) {
         for (size_t i = pane->scroll; i < MIN(pane->scroll + pane->n_shown, page->rows.n); i++)
                 left_out -= page->rows.items[i].samples;
         if (page->noun && page->n_added > pane->n_shown) {
-                line_format(line, ROLE_PLAIN, "%zu more %s", page->n_added - pane->n_shown, page->noun);
+                size_t n = page->n_added - pane->n_shown;
+
+                line_format(line, ROLE_PLAIN, "%zu more %s", n, n > 1 ? page->noun : "row");
                 if (left_out)
                         line_format(line, ROLE_PLAIN, " (%.1f%%)", scene_share(scene, left_out));
         } else if (page->noun && page->n_added > 0)

@@ -174,6 +174,7 @@ void viewer_show(Viewer *viewer, const View *view) {
         if (!viewer->scene.reel)
                 viewer_start_scenes(viewer);
         pane_clear(viewer->pane);
+        pattern_set(&viewer->search, "");
         viewer->pane = &viewer->panes.items[index];
         if (index < view_count_numbered())
                 viewer->behind = viewer->pane;

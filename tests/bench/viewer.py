@@ -68,11 +68,12 @@ class StandIn(threading.Thread):
 
     def __init__(self, path):
         super().__init__(daemon=True)
+        self.ran_dry = False
         chance = random.Random(1)
         window = busy_seconds(range(WINDOW_SECONDS), chance)
         self.distinct = len({(sample["user_stack"], sample["kernel_stack"]) for sample in window.entries["samples"]})
         self.messages = [msgpack.packb({"id": 2, "result": window.message()})]
-        for second in range(WINDOW_SECONDS, WINDOW_SECONDS + len(VIEWS) * (SECONDS_PER_VIEW + 10)):
+        for second in range(WINDOW_SECONDS, WINDOW_SECONDS + len(VIEWS) * (SECONDS_PER_VIEW + 12)):
             self.messages.append(msgpack.packb({"id": 2, "update": busy_seconds([second], chance).message()}))
         self.listener = socket.socket(socket.AF_UNIX)
         self.listener.bind(str(path))
@@ -87,7 +88,8 @@ class StandIn(threading.Thread):
                 for message in self.messages:
                     peer.sendall(message)
                     time.sleep(1)
-            except BrokenPipeError:
+                self.ran_dry = True
+            except ConnectionError:
                 pass
 
 
@@ -157,6 +159,7 @@ def main():
         stand_in = StandIn(f"{folder}/stand-in")
         stand_in.start()
         measure(f"{stand_in.distinct:,} distinct stacks in the window", binaries.client, f"{folder}/stand-in")
+        assert not stand_in.ran_dry, "the updates ran out before the end, so the last figures are too low"
 
 
 if __name__ == "__main__":
