@@ -195,7 +195,7 @@ static int compare(const Settings *settings, DiffBasis basis) {
                 return command_fail(&error);
 
         for (Side side = 0; side < SIDES; side++) {
-                warnings_print(&operands[side].warnings, SEVERITY_NOTE);
+                warnings_print(&operands[side].warnings, SEVERITY_NAMES);
                 status = status ?: warnings_status(&operands[side].warnings, settings->source.strict);
         }
         return status ?: diff_report_regressions(&report) ? EXIT_REGRESSION : EXIT_SUCCESS;

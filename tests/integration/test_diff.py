@@ -7,7 +7,6 @@ from collections import Counter
 import msgpack
 import pytest
 
-from harness import run_to_end
 from synthetic import END, HEADER, INFO, START, Synthetic, part
 
 
@@ -142,14 +141,12 @@ def test_different_events_are_not_compared(binaries, files):
     assert "no event in common" in binaries.run("diff", *sides, status=1).stderr
 
 
-def test_a_real_function_made_a_tenth_slower(start_daemon, programs, diff, tmp_path):
-    daemon = start_daemon("--frequency", 4999, "--history", "no")
+def test_a_real_function_made_a_tenth_slower(daemon, programs, diff, tmp_path):
+    def record(name, seconds, *flags):
+        file = tmp_path / f"{name}.cpuprof"
+        daemon.run("record", "-F", 1999, "-o", file, programs("phases.c", *flags), 0.2, seconds)
+        return file
 
-    def run(name, seconds, *flags):
-        pid = run_to_end([programs("phases.c", *flags), 0.2, seconds])
-        daemon.run("dump", "--pid", pid, "--user-only", "-o", tmp_path / f"{name}.cpuprof")
-        return tmp_path / f"{name}.cpuprof"
-
-    first, again, slower = run("first", 1.5), run("again", 1.5), run("slower", 1.65, "-O1")
-    assert changed(diff("--by", "seconds", first, again)) == []
-    assert changed(diff("--by", "seconds", "--fail-above", "5%", first, slower, status=3)) == ["changing"]
+    first, again, slower = record("first", 2), record("again", 2), record("slower", 2.2, "-O1")
+    assert changed(diff("--user-only", first, again)) == []
+    assert changed(diff("--user-only", "--fail-above", "5%", first, slower, status=3)) == ["changing"]
