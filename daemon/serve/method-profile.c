@@ -35,8 +35,11 @@ static void on_profile_synced(Call *call) {
 }
 
 int method_profile(Call *call, const msgpack_object *params, Error *error) {
-        call_sync(call, on_profile_synced);
-        return 0;
+        int r = past_check_call(call, error);
+
+        if (r >= 0)
+                call_sync(call, on_profile_synced);
+        return r;
 }
 
 static Profile *subscription_next(void *state, const Call *call) {

@@ -119,13 +119,13 @@ typedef struct Times {
         uint64_t window_start_ns, unsaved_ns, now_ns;
 } Times;
 
-static Times find_times(const Call *call, const HistoryView *view) {
+static Times find_times(const Call *call, const HistoryView *view, uint64_t now_ns) {
         const Window *window = &call->server->collector->window;
         const Query *query = &call->query;
         Times times = {
-                .window_start_ns = window_start_ns(window, call->sync.time_ns) + window->unix_offset_ns,
+                .window_start_ns = window_start_ns(window, now_ns) + window->unix_offset_ns,
                 .unsaved_ns = view->unsaved_ns + window->unix_offset_ns,
-                .now_ns = call->sync.time_ns + window->unix_offset_ns,
+                .now_ns = now_ns + window->unix_offset_ns,
         };
 
         /* What was written before the clock was set back lies in the future, for a range that starts there. */
@@ -135,6 +135,11 @@ static Times find_times(const Call *call, const HistoryView *view) {
         times.since_ns =
                 MAX(query->since_ns, query->last_ns ? times.until_ns - MIN(times.until_ns, query->last_ns) : 0);
         return times;
+}
+
+static bool leaves_window(const Query *query, const Times *times) {
+        return (query->since_ns || query->until_ns || query->last_ns) && times->since_ns < times->until_ns &&
+               (times->since_ns + WINDOW_OVERHANG_NS < times->window_start_ns || times->since_ns > times->now_ns);
 }
 
 static bool holds_any(const Catalog *catalog, uint64_t since_ns, uint64_t until_ns) {
@@ -151,6 +156,15 @@ static bool has_older_samples(const Times *times, const Catalog *catalog) {
 
         uint64_t until_ns = MIN(times->until_ns, times->window_start_ns);
         return MAX(times->since_ns, times->unsaved_ns) < until_ns || holds_any(catalog, times->since_ns, until_ns);
+}
+
+int past_check_call(const Call *call, Error *error) {
+        HistoryView view = history_view(call->server->history);
+        Times times = find_times(call, &view, clock_now_ns(CLOCK_BOOTTIME));
+
+        if (view.ledger && leaves_window(&call->query, &times) && has_older_samples(&times, &view.ledger->catalog))
+                return recall_check(&call->query, error);
+        return 0;
 }
 
 static int start_job(Past *past, Call *call, const Times *times, const HistoryView *view) {
@@ -186,11 +200,10 @@ static int start_job(Past *past, Call *call, const Times *times, const HistoryVi
 /* Returns 0 to leave the call to the window. */
 static int take_call(Past *past, Call *call, Error *error) {
         HistoryView view = history_view(call->server->history);
-        Times times = find_times(call, &view);
+        Times times = find_times(call, &view, call->sync.time_ns);
         Query *query = &call->query;
 
-        if ((!query->since_ns && !query->until_ns && !query->last_ns) || times.since_ns >= times.until_ns ||
-            (times.since_ns + WINDOW_OVERHANG_NS >= times.window_start_ns && times.since_ns <= times.now_ns))
+        if (!leaves_window(query, &times))
                 return 0;
         if (view.is_opening)
                 return error_set(error, EBUSY, "limit", "history is still being opened; try again in a moment");

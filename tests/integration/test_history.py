@@ -14,9 +14,11 @@ from types import SimpleNamespace
 import msgpack
 import pytest
 
-from harness import ALICE, BOB, ROOT, Daemon, as_user, rows, run_to_end, wait_until
+from harness import ROOT, Daemon, as_user, rows, run_to_end, wait_until
 from synthetic import SECOND, START, Synthetic, compress
 
+# Users of their own, as a daemon also sees the work of the tests that run beside these.
+ALICE, BOB = 61801, 61802
 FOREVER = "history-age = 3650d\n"
 
 
@@ -239,7 +241,7 @@ def test_limits_and_turning_it_off(unstarted):
         daemon.call("reload")
 
     reload("history-size = 64K")
-    wait_until(lambda: sum(path.stat().st_blocks * 512 for path in slices(daemon)) <= 64 << 10, "history to shrink")
+    wait_until(lambda: history(daemon)["size_bytes"] <= 64 << 10 and len(slices(daemon)) <= 16, "history to shrink")
     reload("history-age = 10m")
     wait_until(lambda: not 0 < history(daemon)["start_ns"] < (now - 600) * SECOND, "history to expire")
     reload("history = no")
