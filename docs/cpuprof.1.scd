@@ -33,11 +33,11 @@ error.
 *report* [*--sort* _KEYS_] [*--callers* _SYM_] [*--callees* _SYM_] [*--every* _DURATION_] [*--json*]
 	Print a table of costs, a call graph or a time series.
 
-*locks* [*--json*] [*--duration* _DURATION_ | _COMMAND_...]
-	Show who waits for which lock, and who holds it.
+*locks* [*--all*] [*--json*] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
+	Show who waits for which lock, beside who held it. *--all* adds condition variables, joins and parked threads.
 
-*offcpu* [*--json* | *--folded*] [*--duration* _DURATION_ | _COMMAND_...]
-	Show where threads wait.
+*offcpu* [*--json* | *--folded*] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
+	Show where threads sleep, for how long, and what woke them, or export that in any format of *dump*.
 
 *record* [*-F* _HZ_] [*-e* _EVENTS_] [*-a* | *-p* _PID_] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
 	Record at a rate and with events of its own, into _profile.cpuprof_.

@@ -72,6 +72,7 @@ static void print_status(const msgpack_object *status, const Endpoint *endpoint)
         _cleanup_free_ char *group = value_string(value_get(status, "group"));
         const msgpack_object *cpus = value_get(status, "cpus"), *history = value_get(status, "history");
         _cleanup_free_ char *problem = value_string(value_get(history, "problem"));
+        const msgpack_object *tracing = value_get(status, "tracing");
         char started[TIME_TEXT_MAX_BYTES];
 
         print_row("Daemon", "cpuprofd %s on %s, PID %" PRIu64 ", since %s", version ?: "?", host ?: "?",
@@ -88,6 +89,10 @@ static void print_status(const msgpack_object *status, const Endpoint *endpoint)
                 print_row("", "paused: %s", problem);
         if (number(history, "damaged") > 0)
                 print_row("", "damaged slices, which are skipped: %" PRIu64, number(history, "damaged"));
+        print_row("Waits", "%s",
+                  value_bool(value_get(tracing, "kept"), false)       ? "always traced"
+                  : value_bool(value_get(tracing, "attached"), false) ? "traced, as someone looks"
+                                                                      : "not traced");
         print_row("Resolver", "%" PRIu64 " restarts", number(value_get(status, "resolver"), "restarts"));
         if (value_bool(value_get(status, "sees_all"), false))
                 print_row("You see", "every process");

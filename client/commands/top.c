@@ -182,7 +182,8 @@ static int await_samples(Viewer *viewer, Error *error) {
 
 /* The header has told the rest of what the text lacks. */
 static int report_missing(const Viewer *viewer) {
-        _cleanup_(profile_freep) Profile *profile = scene_to_profile(viewer_overview(viewer), true);
+        const Scene *scene = viewer->pane->view->event ? &viewer->scene : viewer_overview(viewer);
+        _cleanup_(profile_freep) Profile *profile = scene_to_profile(scene, true);
         const Source *source = viewer->feed.source;
         const Profile *rows = viewer->catalog.rows;
 

@@ -142,7 +142,7 @@ Trail trail_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max
 }
 
 const char *wait_format(uint64_t time_ns, char buffer[static AMOUNT_TEXT_MAX_BYTES]) {
-        if (time_ns >= NS_PER_SEC)
+        if (time_ns >= NS_PER_SEC || time_ns == 0)
                 return amount_format(time_ns, "nanoseconds", buffer);
 
         bool is_short = time_ns < NS_PER_MSEC;

@@ -86,6 +86,11 @@ def ask_count(connection, pid):
         follow(connection, "count", events=["task-clock"], **aim)
 
 
+def ask_trace(connection, pid):
+    for aim in ({"pid": pid}, {"uid": ALICE}):
+        follow(connection, "trace", locks=True, offcpu=True, past=True, **aim, **EVERYTHING)
+
+
 # For each method: how to ask it about a process, and whether root then gets the mark.
 METHODS = {
     "status": (lambda connection, pid: connection.request("status", pid=pid), False),
@@ -95,6 +100,7 @@ METHODS = {
     "record": (ask_record, True),
     "count": (ask_count, False),
     "events": (lambda connection, pid: connection.request("events"), False),
+    "trace": (ask_trace, True),
     "unsubscribe": (ask_unsubscribe, True),
 }
 

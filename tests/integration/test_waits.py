@@ -15,7 +15,7 @@ from harness import ALICE, BOB, ROOT, as_user, rows, wait_until
 from terminal import Terminal
 from waits import check_deadlock, codes, has, measured, pairs_of, stacks_of, total
 
-YELLOW, CYAN = 3, 6
+YELLOW, CYAN = 178, 44  # of 256 colours
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,7 @@ unit_tests = [
   ['resolver-parsers', daemon_core],
   ['times', client_core],
   ['viewer', client_core],
+  ['waits', daemon_core],
   ['window', daemon_core],
 ]
 
