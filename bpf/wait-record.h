@@ -29,6 +29,7 @@ struct wait_scope {
         __u32 wants;
         __u32 owner; /* unless WANT_ANY_WAKER */
         __u32 pids[WAIT_SCOPE_IDS], tids[WAIT_SCOPE_IDS], trees[WAIT_SCOPE_IDS];
+        __u32 uids[WAIT_SCOPE_IDS]; /* each plus 1 */
 };
 
 /* The map `verdicts` holds a thread's identity, with enum wait_want in its low bits. */
@@ -98,6 +99,10 @@ struct wait {
 struct wait_thread {
         struct wait sleep;
         struct wait kernel_lock; /* stays here after its end, until it is safe to send */
+        struct {
+                __u64 time_ns, site;
+                __u32 ending, unused;
+        } early_waking; /* the last that came while it was still on its way to sleep */
         __u32 wants;
         __u32 phase; /* of the sampling of short waits */
 };

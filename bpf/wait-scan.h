@@ -100,10 +100,14 @@ static __always_inline void scan_read_words(struct wait *wait, struct task_struc
         wait->words_ns = now_ns;
 }
 
-/* Changes when the task runs, and is odd while it does. The size of `on_cpu` has changed. */
+/* The field's size has changed. */
+static __always_inline bool task_is_on_cpu(struct task_struct *task) {
+        return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
+/* Changes when the task runs, and is odd while it does. */
 static __always_inline __u64 task_progress(struct task_struct *task) {
-        return 2 * (BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) +
-               !!BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+        return 2 * (BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw)) + task_is_on_cpu(task);
 }
 
 static __always_inline int scan_task(struct task_struct *task, bool reads_memory) {

@@ -101,6 +101,7 @@ __noinline __u32 scope_wants(__u32 index, __u64 task_address) {
 
         const struct wait_scope *scope = &scopes[at];
         if ((!(scope->wants & WANT_ANY_WAKER) && !task_belongs_to(task, scope->owner)) ||
+            (scope->uids[0] && !ids_hold(scope->uids, BPF_CORE_READ(task, real_cred, euid.val) + 1)) ||
             (scope->pids[0] && !ids_hold(scope->pids, task_pid(task))) ||
             (scope->tids[0] && !ids_hold(scope->tids, task_tid(task_address))) ||
             (scope->trees[0] && !scope_tree_holds(index, task_address)))

@@ -4,6 +4,8 @@
 #include "bpf/wait-scan.h"
 
 #define LOCKS_REMEMBERED 4096
+/* A waking on another CPU can begin this long before the switch that it undoes. */
+#define EARLY_WAKING_NS 1000000
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -60,8 +62,7 @@ static __always_inline void switch_out(void *context, struct task_struct *task, 
                 bpf_probe_read_user(wait->words, sizeof(wait->words), (void *) wait->lock.address);
                 wait->words_ns = now_ns;
         }
-        /* A waker on another CPU can be that quick. */
-        if (type == WAIT_PREEMPTED || state & TASK_WAKING)
+        if (type == WAIT_PREEMPTED)
                 wait->woken_ns = now_ns;
         wait->site = site_of_current(context, identity, SITE_WAITER + type, now_ns, &wait->flags);
         wait->start_ns = now_ns;
@@ -70,10 +71,17 @@ static __always_inline void switch_out(void *context, struct task_struct *task, 
 static __always_inline void switch_in(struct task_struct *task) {
         struct wait_thread *thread = thread_find(task->pid);
 
-        if (thread && thread->sleep.start_ns) {
-                thread->sleep.end_ns = bpf_ktime_get_boot_ns();
-                wait_send(thread, &thread->sleep);
+        if (!thread || !thread->sleep.start_ns)
+                return;
+
+        struct wait *wait = &thread->sleep;
+        if (!wait->woken_ns && thread->early_waking.time_ns + EARLY_WAKING_NS > wait->start_ns) {
+                wait->woken_ns = wait->start_ns;
+                wait->waker_site = thread->early_waking.site;
+                wait->ending = thread->early_waking.ending;
         }
+        wait->end_ns = bpf_ktime_get_boot_ns();
+        wait_send(thread, wait);
 }
 
 SEC("tp_btf/sched_switch")
@@ -130,7 +138,8 @@ int on_waking(__u64 *context) {
                 return 0;
 
         struct wait *sleep = &thread->sleep, *kernel_lock = &thread->kernel_lock;
-        if ((!sleep->start_ns || sleep->woken_ns) && !kernel_lock_is_awaited(thread))
+        bool is_asleep = sleep->start_ns && !sleep->woken_ns;
+        if (!is_asleep && !kernel_lock_is_awaited(thread) && !task_is_on_cpu(sleeper))
                 return 0;
 
         __u64 now_ns = bpf_ktime_get_boot_ns(), site = 0;
@@ -149,7 +158,11 @@ int on_waking(__u64 *context) {
 
         if (!call.is_futex && !kernel_lock_is_awaited(thread) && task_has_signal(sleeper))
                 ending = ENDED_BY_SIGNAL;
-        if (sleep->start_ns && !sleep->woken_ns) {
+        if (!sleep->start_ns || sleep->woken_ns) {
+                thread->early_waking.time_ns = now_ns;
+                thread->early_waking.site = site;
+                thread->early_waking.ending = ending;
+        } else {
                 sleep->woken_ns = now_ns;
                 sleep->ending = ending;
                 sleep->waker_site = site;

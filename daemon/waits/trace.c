@@ -37,12 +37,13 @@ static void scope_list(const Query *query, Filter filter, __u32 ids[static WAIT_
 
         if (query->terms[filter].n <= WAIT_SCOPE_IDS)
                 ARRAY_FOREACH(term, &query->terms[filter])
-                        ids[n++] = term->number ?: UINT32_MAX;
+                        ids[n++] = (term->number + (filter == FILTER_UID)) ?: UINT32_MAX;
 }
 
 struct wait_scope trace_scope(const Trace *trace) {
         struct wait_scope scope = { trace->wants | (trace->access.sees_all ? WANT_ANY_WAKER : 0), trace->access.uid };
 
+        scope_list(&trace->threads, FILTER_UID, scope.uids);
         scope_list(&trace->threads, FILTER_PID, scope.pids);
         scope_list(&trace->threads, FILTER_TID, scope.tids);
         scope_list(&trace->threads, FILTER_TREE, scope.trees);
