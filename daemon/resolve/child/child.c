@@ -16,6 +16,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 #define ANSWERS_HELD_BYTES (64 * KIB)
 #define DATA_MAX_BYTES (512 * MIB)
@@ -160,7 +161,8 @@ static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
         for (size_t i = 0; i < naming->answer.n_frames; i++) {
                 const NamedFrame *frame = &naming->frames[i];
                 const char *file = with_lines && frame->file ? frame->file : "";
-                bool is_last = i + 1 == naming->answer.n_frames, relative = *file && *file != '/' && frame->directory;
+                bool is_last = i + 1 == naming->answer.n_frames;
+                bool relative = *file && *file != '/' && frame->directory && !text_after(file, frame->directory);
                 uint32_t line = *file ? frame->line : 0;
                 char name[NAME_MAX_BYTES];
 

@@ -2,6 +2,7 @@
 
 #include "daemon/resolve/child/arch.h"
 #include "daemon/resolve/search.h"
+#include "proto/base/text.h"
 
 #define RUNTIME_FUNCTIONS_MAX UINT64_C(20000)
 
@@ -185,9 +186,9 @@ void go_function_line(const GoTable *table, const GoFunction *function, uint64_t
 
 bool go_function_rule(const GoTable *table, const GoFunction *function, uint64_t address, Rule *rule) {
         int32_t frame_size = value_at(table, function, function->frame_sizes, address);
-        RuleKind kind = function->flags & FLAG_TOP_FRAME   ? RULE_ROOT
-                        : function->flags & FLAG_WRITES_SP ? RULE_UNKNOWN
-                                                           : RULE_GO;
+        RuleKind kind = function->flags & FLAG_TOP_FRAME || text_after(function->name, "_rt0_") ? RULE_ROOT
+                        : function->flags & FLAG_WRITES_SP                                      ? RULE_UNKNOWN
+                                                                                                : RULE_GO;
 
         if (frame_size < 0)
                 return false;
