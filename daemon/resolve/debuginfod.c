@@ -18,11 +18,22 @@ static bool link_wants(const Link *link, const BuildId *id) {
         return link->build_id.size == id->size && memcmp(link->build_id.bytes, id->bytes, id->size) == 0;
 }
 
+/* A server that is down is worth one line, and a file that it lacks none. */
+static void debuginfod_report(Debuginfod *debuginfod, int error) {
+        if (error == ENOENT || TAKE(debuginfod->last_error, error) == error || error == 0)
+                return;
+        log_errno(error, "cannot download debug files from %s: %m%s", debuginfod->urls,
+                  error == ELIBACC ? "; install libdebuginfod1" : "");
+}
+
 static int debuginfod_on_exit(sd_event_source *source, int fd, uint32_t events, void *userdata) {
         Resolver *resolver = userdata;
         Debuginfod *debuginfod = &resolver->debuginfod;
 
-        waitpid(TAKE(debuginfod->pid, 0), NULL, WNOHANG);
+        int status = 0;
+
+        waitpid(TAKE(debuginfod->pid, 0), &status, WNOHANG);
+        debuginfod_report(debuginfod, WIFEXITED(status) ? WEXITSTATUS(status) : ETIMEDOUT);
         debuginfod->exit = sd_event_source_disable_unref(debuginfod->exit);
 
         TABLE_FOREACH(File *, file, &resolver->files.by_id) {

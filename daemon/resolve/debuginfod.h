@@ -13,6 +13,7 @@ typedef struct Debuginfod {
         ARRAY(BuildId) queue;
         BuildId current;
         pid_t pid;
+        int last_error;
         sd_event_source *exit;
 } Debuginfod;
 

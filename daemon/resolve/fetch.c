@@ -12,7 +12,6 @@
 
 #include "daemon/resolve/child/sandbox.h"
 #include "proto/base/array.h"
-#include "proto/base/log.h"
 #include "proto/base/macro.h"
 
 #define CACHE_MAX_BYTES (2048 * MIB)
@@ -81,17 +80,12 @@ void fetch_prune_cache(const char *cache_dir, uint64_t max_bytes) {
 static int download(const char *build_id) {
         void *library = dlopen("libdebuginfod.so.1", RTLD_NOW);
 
-        if (!library) {
-                log_error("cannot use debuginfod: %s; install libdebuginfod1", dlerror());
-                return -ENOSYS;
-        }
+        if (!library)
+                return -ELIBACC;
 
         debuginfod_client *client = LIBRARY_FUNCTION(library, debuginfod_begin)();
-        int r = client ? LIBRARY_FUNCTION(library, debuginfod_find_debuginfo)(client, (const void *) build_id, 0, NULL)
-                       : -ENOMEM;
-        if (r < 0 && r != -ENOENT)
-                log_errno(r, "cannot download the debug file %s from debuginfod: %m", build_id);
-        return r;
+        return client ? LIBRARY_FUNCTION(library, debuginfod_find_debuginfo)(client, (const void *) build_id, 0, NULL)
+                      : -ENOMEM;
 }
 
 int fetch_main(const char *urls, const char *cache_dir, const char *build_id) {
@@ -101,10 +95,8 @@ int fetch_main(const char *urls, const char *cache_dir, const char *build_id) {
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
         prctl(PR_SET_NAME, "cpuprof-fetch");
-        if (sandbox_drop_privileges(&error) < 0) {
-                log_error("%s", error.message);
-                return EXIT_FAILURE;
-        }
+        if (sandbox_drop_privileges(&error) < 0)
+                return EPERM;
         prctl(PR_SET_PDEATHSIG, SIGKILL);
 
         signal(SIGXFSZ, SIG_IGN);
@@ -115,5 +107,5 @@ int fetch_main(const char *urls, const char *cache_dir, const char *build_id) {
 
         fetch_prune_cache(cache_dir, CACHE_MAX_BYTES - DOWNLOAD_MAX_BYTES);
         alarm(DOWNLOAD_MAX_SECONDS);
-        return download(build_id) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+        return -MIN(download(build_id), 0);
 }

@@ -7,22 +7,18 @@
 #include "daemon/resolve/child/perf-map.h"
 #include "proto/base/clock.h"
 
-/* Pages that are dropped and soon read again cost time, so the slack doubles while that goes on. */
-#define MAPPED_SLACK_MIN_BYTES (6 * MIB)
-#define MAPPED_SLACK_MAX_BYTES (24 * MIB)
 #define SOON_NS (5 * NS_PER_SEC)
-
-#define HEAP_BUDGET_BYTES (40 * MIB)
-#define HEAP_SLACK_BYTES (8 * MIB)
+#define HEAP_STEP_BYTES (8 * MIB)
 
 typedef struct Usage {
-        uint64_t mapped_bytes, heap_bytes;
+        uint64_t mapped_bytes, anonymous_bytes;
 } Usage;
 
 void footprint_init(Footprint *footprint) {
         *footprint = (Footprint){
                 .statm_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC),
-                .mapped_slack_bytes = MAPPED_SLACK_MIN_BYTES,
+                .mapped = { 6 * MIB, 24 * MIB, 6 * MIB, .floor_bytes = UINT64_MAX },
+                .heap = { 40 * MIB, 80 * MIB, 40 * MIB },
         };
 }
 
@@ -37,24 +33,28 @@ static Usage footprint_measure(const Footprint *footprint) {
         return (Usage){ pages[2] * getpagesize(), (pages[1] - pages[2]) * getpagesize() };
 }
 
-static void footprint_drop_pages(Footprint *footprint, const Table *binaries) {
-        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
-        bool soon = now_ns - TAKE(footprint->dropped_ns, now_ns) < SOON_NS;
+/* Only this much can be freed by dropping caches. */
+static uint64_t heap_allocated_bytes(void) {
+        struct mallinfo2 info = mallinfo2();
 
-        TABLE_FOREACH(Binary *, binary, binaries)
-                binary_drop_pages(*binary);
-        footprint->mapped_floor_bytes = footprint_measure(footprint).mapped_bytes;
-        footprint->mapped_slack_bytes =
-                CLAMP(soon ? footprint->mapped_slack_bytes * 2 : footprint->mapped_slack_bytes / 2,
-                      MAPPED_SLACK_MIN_BYTES, MAPPED_SLACK_MAX_BYTES);
+        return info.uordblks + info.hblkhd;
+}
+
+static void budget_note_trimming(Budget *budget) {
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+        bool soon = now_ns - TAKE(budget->trimmed_ns, now_ns) < SOON_NS;
+
+        budget->room_bytes =
+                CLAMP(soon ? budget->room_bytes * 2 : budget->room_bytes / 2, budget->min_bytes, budget->max_bytes);
 }
 
 static int binary_compare_use(const void *a, const void *b) {
         return COMPARE((*(Binary *const *) a)->last_used, (*(Binary *const *) b)->last_used);
 }
 
-/* The binary in use keeps its caches, however large, or no work on it would ever end. */
-static void footprint_drop_caches(Footprint *footprint, const Table *binaries, const Table *perf_maps) {
+/* DWARF goes first, as it is the largest and no stack waits for it. The binary in use keeps its caches, however large,
+ * or no work on it would ever end. */
+static void caches_drop(const Table *binaries, const Table *perf_maps, uint64_t goal_bytes) {
         _cleanup_(array_cleanup) ARRAY(Binary *) by_use = {};
 
         TABLE_FOREACH(Binary *, binary, binaries)
@@ -62,27 +62,35 @@ static void footprint_drop_caches(Footprint *footprint, const Table *binaries, c
                         array_push(&by_use, *binary);
         array_sort(&by_use, binary_compare_use);
 
-        for (size_t i = 0; i + 1 < by_use.n; i++) {
+        for (size_t i = 0; i + 1 < by_use.n; i++)
+                if (by_use.items[i]->inlines && heap_allocated_bytes() > goal_bytes)
+                        inlines_free(TAKE_PTR(by_use.items[i]->inlines));
+        for (size_t i = 0; i + 1 < by_use.n && heap_allocated_bytes() > goal_bytes; i++)
                 binary_drop_caches(by_use.items[i]);
-                malloc_trim(0);
-                if (footprint_measure(footprint).heap_bytes < HEAP_BUDGET_BYTES - HEAP_SLACK_BYTES)
-                        return;
-        }
         TABLE_FOREACH(PerfMap *, map, perf_maps)
-                perf_map_unload(*map);
-        malloc_trim(0);
+                if (heap_allocated_bytes() > goal_bytes)
+                        perf_map_unload(*map);
 }
 
 void footprint_trim(Footprint *footprint, const Table *binaries, const Table *perf_maps) {
+        Budget *mapped = &footprint->mapped, *heap = &footprint->heap;
         Usage usage = footprint_measure(footprint);
 
-        footprint->mapped_floor_bytes = MIN(footprint->mapped_floor_bytes ?: UINT64_MAX, usage.mapped_bytes);
-        if (usage.mapped_bytes > footprint->mapped_floor_bytes + footprint->mapped_slack_bytes)
-                footprint_drop_pages(footprint, binaries);
+        mapped->floor_bytes = MIN(mapped->floor_bytes, usage.mapped_bytes);
+        if (usage.mapped_bytes > mapped->floor_bytes + mapped->room_bytes) {
+                TABLE_FOREACH(Binary *, binary, binaries)
+                        binary_drop_pages(*binary);
+                budget_note_trimming(mapped);
+                mapped->floor_bytes = footprint_measure(footprint).mapped_bytes;
+        }
 
-        footprint->heap_floor_bytes = MIN(footprint->heap_floor_bytes, usage.heap_bytes);
-        if (usage.heap_bytes > MAX(HEAP_BUDGET_BYTES, footprint->heap_floor_bytes + HEAP_SLACK_BYTES)) {
-                footprint_drop_caches(footprint, binaries, perf_maps);
-                footprint->heap_floor_bytes = footprint_measure(footprint).heap_bytes;
+        heap->floor_bytes = MIN(heap->floor_bytes, usage.anonymous_bytes);
+        if (usage.anonymous_bytes > MAX(heap->room_bytes, heap->floor_bytes + HEAP_STEP_BYTES)) {
+                if (heap_allocated_bytes() > heap->room_bytes) {
+                        budget_note_trimming(heap);
+                        caches_drop(binaries, perf_maps, heap->room_bytes - HEAP_STEP_BYTES);
+                }
+                malloc_trim(0);
+                heap->floor_bytes = footprint_measure(footprint).anonymous_bytes;
         }
 }

@@ -1,14 +1,21 @@
-/* Keeps the child's memory within a budget, by the kernel's own count. */
+/* Keeps the child's memory within a budget: the pages of files that it has mapped, and its heap. */
 #pragma once
 
 #include <stdint.h>
 
 #include "proto/base/table.h"
 
+/* What is dropped and soon needed again costs time, so the room doubles while that goes on, and halves when it stops.
+ */
+typedef struct Budget {
+        uint64_t min_bytes, max_bytes, room_bytes;
+        uint64_t floor_bytes; /* what was left after the last trimming */
+        uint64_t trimmed_ns;
+} Budget;
+
 typedef struct Footprint {
         int statm_fd;
-        uint64_t mapped_floor_bytes, heap_floor_bytes; /* what was left after the last trimming */
-        uint64_t mapped_slack_bytes, dropped_ns;
+        Budget mapped, heap;
 } Footprint;
 
 /* Before the sandbox is entered. */
