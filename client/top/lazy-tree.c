@@ -2,6 +2,7 @@
 
 #define LABEL_NONE (LABEL_PROGRAM - 3)
 #define RECENT_CHILDREN 64
+#define PREFETCH_DISTANCE 24
 
 void lazy_tree_init(LazyTree *tree, const Catalog *catalog, bool inverted) {
         *tree = (LazyTree){ .catalog = catalog, .inverted = inverted, .by_parent = TABLE_INIT(uint32_t[2], uint32_t) };
@@ -17,19 +18,28 @@ void lazy_tree_deinit(LazyTree *tree) {
         table_deinit(&tree->by_parent);
 }
 
-/* The label that follows a node at `depth`, or LABEL_NONE where the path ends. */
-static NodeLabel path_label(const LazyTree *tree, const CallPath *path, uint32_t depth) {
-        uint32_t length = (uint32_t) path->n_marks + path->n_user + path->n_kernel;
+static inline uint32_t path_length(const CallPath *path) {
+        return (uint32_t) path->n_marks + path->n_user + path->n_kernel;
+}
 
-        if (depth >= MIN(length, LAZY_TREE_MAX_DEPTH))
-                return LABEL_NONE;
+/* The frame that follows a node at `depth`; NULL if that is a mark, or the path has ended. */
+static inline const FrameId *path_frame(const LazyTree *tree, const CallPath *path, uint32_t depth) {
+        uint32_t from_leaf = tree->inverted ? depth : path_length(path) - 1 - depth;
 
-        uint32_t from_leaf = tree->inverted ? depth : length - 1 - depth;
         if (from_leaf < path->n_kernel)
-                return catalog_symbol(tree->catalog, path->kernel[from_leaf]);
-        if (from_leaf - path->n_kernel < path->n_user)
-                return catalog_symbol(tree->catalog, path->user[from_leaf - path->n_kernel]);
-        return from_leaf == length - 1 ? LABEL_PROGRAM + path->program : LABEL_INCOMPLETE;
+                return &path->kernel[from_leaf];
+        return from_leaf - path->n_kernel < path->n_user ? &path->user[from_leaf - path->n_kernel] : NULL;
+}
+
+/* LABEL_NONE where the path ends. */
+static inline NodeLabel path_label(const LazyTree *tree, const CallPath *path, uint32_t depth) {
+        const FrameId *frame = path_frame(tree, path, depth);
+
+        if (depth >= MIN(path_length(path), LAZY_TREE_MAX_DEPTH))
+                return LABEL_NONE;
+        if (frame)
+                return catalog_symbol(tree->catalog, *frame);
+        return depth == (tree->inverted ? path_length(path) - 1 : 0) ? LABEL_PROGRAM + path->program : LABEL_INCOMPLETE;
 }
 
 static uint32_t child_make(LazyTree *tree, uint32_t parent, NodeLabel label) {
@@ -85,6 +95,9 @@ static void node_hand_down(LazyTree *tree, uint32_t parent) {
                 NodeLabel label = path_label(tree, path, node.depth);
                 uint32_t *child = &recent[label % RECENT_CHILDREN];
 
+                /* Stacks lie all over the heap, and waiting for each would be half of the work. */
+                if ((size_t) (path - node.waiting.items) + PREFETCH_DISTANCE < node.waiting.n)
+                        __builtin_prefetch(path_frame(tree, path + PREFETCH_DISTANCE, node.depth));
                 if (label == LABEL_NONE)
                         continue;
                 if (tree->nodes.items[*child].label != label)

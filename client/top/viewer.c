@@ -24,6 +24,7 @@ void viewer_init(Viewer *viewer, const Dictionary *dictionary, const Endpoint *e
                  uint64_t interval_ns) {
 
         viewer->settings.is_partial = query_narrows(&source->query);
+        viewer->max_bytes = VIEWER_MAX_BYTES;
         viewer->settings.is_local = !source->input && !endpoint->host;
         viewer->feed = (Feed){ endpoint, source, &viewer->catalog, interval_ns };
         catalog_init(&viewer->catalog, dictionary);
@@ -78,13 +79,25 @@ static TimeRange viewer_range(const Viewer *viewer, const Reel *reel) {
         return (TimeRange){ MAX(viewer->moment.since_ns, held.since_ns), MIN(viewer->moment.until_ns, held.until_ns) };
 }
 
+static void viewer_start_scenes(Viewer *viewer) {
+        const View *view = viewer->pane->view;
+
+        pane_clear(viewer->pane);
+        scene_deinit(&viewer->scene);
+        scene_deinit(&viewer->cpu_scene);
+        scene_init(&viewer->scene, &viewer->catalog, &viewer->settings, view_reel(viewer), view->event);
+        viewer->cpu_scene = (Scene){};
+        if (view->event || view_reel(viewer) != &cpu_stream(viewer)->reel)
+                scene_init(&viewer->cpu_scene, &viewer->catalog, &viewer->settings, &cpu_stream(viewer)->reel, NULL);
+}
+
 static void viewer_keep_small(Viewer *viewer) {
         size_t size = catalog_size_bytes(&viewer->catalog), shown = (size_t) (viewer->behind - viewer->panes.items);
 
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
                 size += reel_size_bytes(&viewer->feed.streams[kind].reel);
         /* A window that is this large by itself must not be asked for over and over. */
-        if (!viewer->feed.is_live || size < VIEWER_MAX_BYTES ||
+        if (!viewer->feed.is_live || size < viewer->max_bytes ||
             reel_range(&viewer->feed.streams[STREAM_MAIN].reel, PERIOD_WINDOW).since_ns <
                     viewer->feed.streams[STREAM_MAIN].reel.began_ns)
                 return;
@@ -97,20 +110,9 @@ static void viewer_keep_small(Viewer *viewer) {
         viewer->search.verdicts.n = viewer->settings.filter.verdicts.n = 0;
         viewer->past = viewer->moment = (TimeRange){};
         viewer_make_panes(viewer);
+        viewer_start_scenes(viewer);
         viewer_show(viewer, view_at(shown));
         viewer_say(viewer, "The viewer held %zu MiB, its limit, so the total starts again here.", size / MIB);
-}
-
-static void viewer_start_scenes(Viewer *viewer) {
-        const View *view = viewer->pane->view;
-
-        pane_clear(viewer->pane);
-        scene_deinit(&viewer->scene);
-        scene_deinit(&viewer->cpu_scene);
-        scene_init(&viewer->scene, &viewer->catalog, &viewer->settings, view_reel(viewer), view->event);
-        viewer->cpu_scene = (Scene){};
-        if (view->event || view_reel(viewer) != &cpu_stream(viewer)->reel)
-                scene_init(&viewer->cpu_scene, &viewer->catalog, &viewer->settings, &cpu_stream(viewer)->reel, NULL);
 }
 
 void viewer_sync(Viewer *viewer) {

@@ -19,6 +19,7 @@ typedef struct Viewer {
         Error dictionary_problem;
         Catalog catalog;
         Feed feed;
+        size_t max_bytes;
 
         ARRAY(Pane) panes; /* in the order of the views */
         Pane *pane;

@@ -410,6 +410,23 @@ static void the_clock_may_go_back(void **state) {
         assert_shows(rig, "09:00:03 .*samples 100 ");
 }
 
+static void memory_is_bounded(void **state) {
+        Rig *rig = *state;
+
+        rig->viewer.max_bytes = 1;
+        rig->viewer.feed.window_ns = WINDOW_SECONDS * NS_PER_SEC;
+        tick(rig, shop);
+        type(rig, "/app\n\n4b");
+        for (int i = 0; i < WINDOW_SECONDS; i++) {
+                assert_lacks(rig, "its limit");
+                tick(rig, shop);
+        }
+        assert_shows(rig, "its limit, so the total starts again");
+        assert_int_equal(catalog_size_bytes(&rig->viewer.catalog), 0);
+        tick(rig, shop);
+        assert_shows(rig, "^Selection: thread app \\(100\\)\n.*\n +66.7 .* parse ← serve ← main$");
+}
+
 /* Sums that were kept up from update to update must be those that are made anew. */
 static void running_sums_are_exact(void **state) {
         static const char *const keys_of_views[] = { "1", "g", "2", "cf", "3", "4", "5", "T", "T", "K", "w", "w" };
@@ -557,6 +574,7 @@ int main(void) {
                 RIG_TEST(spans_keep_what_they_should),
                 RIG_TEST(a_pause_loses_nothing),
                 RIG_TEST(the_clock_may_go_back),
+                RIG_TEST(memory_is_bounded),
                 RIG_TEST(running_sums_are_exact),
                 RIG_TEST(changes_are_told_from_noise),
                 RIG_TEST(the_header_explains_load_on_idle_cpus),
