@@ -71,10 +71,10 @@ char *annotation_code(const Annotation *annotation, const Instruction *instructi
                 return string_format("  offset 0x%" PRIx64, instruction->address - annotation->start);
         if (!instruction->called_samples)
                 return string_format("%c %8" PRIx64 ":  %s", mark, instruction->address, text);
-        return string_format("%c %8" PRIx64 ":  %-24s # %" PRIu64 " samples in %s", mark, instruction->address, text,
+        return string_format("%c %8" PRIx64 ":  %-24s # %" PRIu64 " samples%s in %s", mark, instruction->address, text,
                              instruction->called_samples,
-                             instruction->callee ? annotation_string(annotation, instruction->callee)
-                                                 : "several functions");
+                             instruction->callee_samples < instruction->called_samples ? ", most" : "",
+                             annotation_string(annotation, instruction->callee));
 }
 
 const char *annotation_source(Annotation *annotation, const Instruction *instruction) {

@@ -12,6 +12,11 @@ typedef struct Site {
         bool has_name;
 } Site;
 
+typedef struct Call {
+        Instruction *instruction;
+        uintptr_t callee; /* wide, as a key has no padding */
+} Call;
+
 void annotation_deinit(Annotation *annotation) {
         pool_deinit(&annotation->strings);
         array_deinit(&annotation->instructions);
@@ -151,7 +156,7 @@ static Instruction *instruction_holding(const Annotation *annotation, uint64_t a
 }
 
 /* Of a recursive function's calls, the innermost gets the sample. */
-static void add_call(Annotation *annotation, const Profile *profile, const Sample *sample, SymbolId id) {
+static bool find_call(Annotation *annotation, const Profile *profile, const Sample *sample, SymbolId id, Call *ret) {
         Stack stack = profile_stack(profile, sample->user_stack);
         FrameId callee = 0;
 
@@ -159,14 +164,29 @@ static void add_call(Annotation *annotation, const Profile *profile, const Sampl
                 const Frame *frame = profile_frame(profile, stack.frames[i]);
 
                 if (frame->symbol == id && callee) {
-                        Instruction *call = instruction_holding(annotation, frame_address(profile, frame));
-                        uint32_t name = annotation_add_string(annotation, profile_frame_name(profile, callee));
-
-                        call->callee = call->called_samples == 0 || call->callee == name ? name : 0;
-                        call->called_samples += sample->count;
-                        return;
+                        *ret = (Call){ instruction_holding(annotation, frame_address(profile, frame)),
+                                       annotation_add_string(annotation, profile_frame_name(profile, callee)) };
+                        return true;
                 }
                 callee = frame->inlined ? callee : stack.frames[i];
+        }
+        return false;
+}
+
+static void add_calls(Annotation *annotation, const Profile *profile, EventId event, SymbolId id) {
+        _cleanup_(table_deinit) Table counts = TABLE_INIT(Call, uint64_t);
+        Call call;
+
+        ARRAY_FOREACH(sample, &profile->samples) {
+                if (sample->event != event || !find_call(annotation, profile, sample, id, &call))
+                        continue;
+
+                uint64_t count = *(uint64_t *) table_put(&counts, &call) += sample->count;
+                call.instruction->called_samples += sample->count;
+                if (count > call.instruction->callee_samples) {
+                        call.instruction->callee = (uint32_t) call.callee;
+                        call.instruction->callee_samples = count;
+                }
         }
 }
 
@@ -250,8 +270,6 @@ int annotation_build(Annotation *annotation, const Profile *profile, EventId eve
         if (add_code(annotation, profile, symbol, pid, &cause) < 0)
                 annotation->unreadable = string_copy(cause.message);
         else
-                ARRAY_FOREACH(sample, &profile->samples)
-                        if (sample->event == event)
-                                add_call(annotation, profile, sample, id);
+                add_calls(annotation, profile, event, id);
         return 0;
 }

@@ -13,8 +13,8 @@ typedef struct Instruction {
         bool is_target; /* of a jump within the function */
         Cost cost;
 
-        /* For a call: the samples below it, and the function that it led to, if that was always the same. */
-        uint64_t called_samples;
+        /* For a call: the samples below it, and the function that has the most of them. */
+        uint64_t called_samples, callee_samples;
         uint32_t callee;
 } Instruction;
 

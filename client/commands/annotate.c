@@ -91,8 +91,7 @@ static void write_json(Annotation *annotation, const Warnings *warnings) {
                 write_cost(annotation, instruction->cost, &json);
                 if (instruction->called_samples) {
                         json_uint(json_key(&json, "called_samples"), instruction->called_samples);
-                        json_string(json_key(&json, "callee"),
-                                    instruction->callee ? annotation_string(annotation, instruction->callee) : NULL);
+                        json_string(json_key(&json, "callee"), annotation_string(annotation, instruction->callee));
                 }
                 json_end_object(&json);
         }

@@ -245,6 +245,10 @@ Profile *recording_export(Recording *recording, uint64_t end_ns, unsigned detail
         ARRAY_FOREACH(track, &recording->tracks)
                 export_paces(*track, profile);
 
+        if (recording->lost[LOSS_MEMORY] > 0)
+                profile_warn(profile, "backlog", "samples were lost because the client did not take them in time",
+                             "lower the rate, or write to a faster disk");
+
         Span span = window_span(window, profile->start_ns, end_ns - TAKE(recording->exported_ns, end_ns));
         for (Loss cause = 0; cause < LOSS_MAX; cause++)
                 span.lost[cause] = TAKE(recording->lost[cause], 0);
