@@ -12,12 +12,13 @@ from harness import ALICE, BOB, Daemon, as_user, rows, run_to_end, wait_until
 MARK = "zq7marked"
 WATCHERS = 61100
 EVERYTHING = {"detail": ["cpu", "time", "lines", "addresses"]}
+EVENTS = ["cpu-clock", "page-faults", "sched:sched_switch"]
 KERNEL_ADDRESSES_START = 0xffff << 48
 
 
 @pytest.fixture(scope="module")
 def daemon(root, binaries, public):
-    with Daemon(binaries, public, "--frequency", "499", "--group", WATCHERS, "--history-cmdlines") as running:
+    with Daemon(binaries, public, "--frequency", "499", "--group", WATCHERS, "--history", "no") as running:
         yield running
 
 
@@ -71,8 +72,7 @@ def ask_subscribe(connection, pid):
 
 
 def ask_unsubscribe(connection, pid):
-    connection.request("unsubscribe", subscription=connection.send("subscribe", last_ns=10**9, **EVERYTHING))
-    connection.receive()
+    connection.request("unsubscribe", subscription=connection.request("subscribe", last_ns=1, **EVERYTHING)["id"])
 
 
 def ask_record(connection, pid):
@@ -193,12 +193,49 @@ def test_hidden_parent_and_earlier_program_stay_hidden(daemon, programs):
         assert (MARK.encode() in connection.received) == (uid is None)
 
 
-def test_no_kernel_address_in_any_number_or_name(daemon):
-    pid = run_to_end(["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=50", "status=none"], **as_user(BOB))
-    with daemon.connect(BOB) as connection:
-        profile = connection.call("profile", pid=pid, **EVERYTHING)
+def test_waker_of_another_user_stays_hidden(daemon, spawn):
+    """Alice's program writes to a pipe on which Bob's sleeps."""
+    reader = spawn(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, **as_user(BOB))
+    spawn(["sh", "-c", "while sleep 0.01; do echo; done", MARK], stdout=reader.stdin, **as_user(ALICE))
 
-    assert "vfs_read" in profile["strings"]
+    with daemon.connect() as roots, daemon.connect(BOB) as bobs:
+        for connection in (roots, bobs):
+            connection.call("trace", offcpu=True, pid=reader.pid, interval_ns=10**8)
+        wait_until(lambda: roots.receive() and MARK.encode() in roots.received, "root to see the waker")
+        wait_until(lambda: sum(row["count"] for row in rows(bobs.receive()["update"], "samples")) > 1, "Bob's waits")
+        assert MARK.encode() not in bobs.received
+
+
+def test_history_keeps_owners_apart(start_daemon, marked, spawn):
+    daemon = start_daemon("--frequency", "499", "--history-cmdlines")
+    with spawn([marked, MARK], stdout=subprocess.DEVNULL, **as_user(ALICE)) as child:
+        wait_until(lambda: samples(daemon, None, pid=child.pid, sym=f"{MARK}_*") > 5, "Alice's samples")
+        child.kill()
+    daemon.stop()
+    daemon.start()
+
+    for uid in (ALICE, BOB):
+        with daemon.connect(uid) as connection:
+            for aim in ({}, {"pid": child.pid}, {"uid": ALICE}, {"sym": "zq7*"}, {"step_ns": 10**10}, EVERYTHING):
+                connection.request("profile", last_ns=3600 * 10**9, **aim)
+            follow(connection, "subscribe", last_ns=3600 * 10**9)
+        assert (MARK.encode() in connection.received) == (uid == ALICE)
+    assert daemon.state.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("method, params", [
+    ("subscribe", {}), ("record", {"events": EVENTS}), ("trace", {"locks": True, "offcpu": True})])
+def test_no_kernel_address_in_any_number_or_name(daemon, marked, spawn, method, params):
+    child = spawn([marked], stdout=subprocess.DEVNULL, **as_user(BOB))
+
+    def update_with_kernel_frames():
+        update = connection.receive()["update"]
+        return any(row["kernel_stack"] for row in rows(update, "samples")) and update
+
+    with daemon.connect(BOB) as connection:
+        connection.call(method, pid=child.pid, interval_ns=3 * 10**8, **params, **EVERYTHING)
+        profile = wait_until(update_with_kernel_frames, "samples in the kernel")
+
     tables = [table["rows"] for table in profile.values() if isinstance(table, dict)]
     assert max(number for table in tables for row in table for number in row) < KERNEL_ADDRESSES_START
     assert [text for text in profile["strings"] if "0xffff" in text or text.startswith("ffff")] == []
@@ -225,7 +262,3 @@ def test_show_kernel_gives_function_totals_and_nothing_more(start_daemon, progra
 def test_only_root_reloads(daemon):
     with daemon.connect(BOB, [WATCHERS]) as connection:
         assert connection.request("reload")["error"]["code"] == "denied"
-
-
-def test_state_is_closed_to_users(daemon):
-    assert daemon.state.stat().st_mode & 0o077 == 0
