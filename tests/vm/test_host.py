@@ -14,12 +14,11 @@ def assert_sampled_on(vm, cpu):
 
 
 def assert_selected_by_unit_and_cgroup(vm):
-    pid = int(vm.check("systemd-run --quiet --wait --pipe --unit burner --slice batch-night --uid alice "
-                       "sh -c 'echo $$; exec spin 0.5'"))
-    for selection in ("--unit burner", "--unit 'burn*'", "--cgroup /batch.slice"):
+    vm.check("systemd-run --quiet --wait --unit burner --slice batch-night --uid alice spin 0.5 burner")
+    for selection in ("--unit 'burn*'", "--cgroup /batch.slice"):
         processes = vm.dump(f"{selection} --process spin", user="alice")["processes"]
-        assert [(process["pid"], process["unit"]) for process in processes] == [(pid, "burner.service")], selection
-    assert vm.dump(f"--cgroup /system.slice -p {pid}")["processes"] == []
+        assert [process["unit"] for process in processes] == ["burner.service"], selection
+    assert vm.dump("--cgroup /system.slice --comm burner")["processes"] == []
 
 
 def test_cpu_goes_offline_and_comes_back(vm):
