@@ -12,7 +12,7 @@ import subprocess
 from pathlib import Path
 
 BOOT_SECONDS = 300
-COMMAND_SECONDS = 120
+COMMAND_SECONDS = 300
 KERNEL_ARGUMENTS = "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests"
 
 

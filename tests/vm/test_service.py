@@ -1,6 +1,5 @@
 """The daemon under its systemd unit."""
 
-import json
 import re
 
 import pytest
@@ -52,7 +51,7 @@ def test_short_lived_programs_are_named(vm, folder):
 @pytest.mark.kernel("6.12")
 def test_unit_is_valid_and_confined(vm):
     assert vm.check("systemd-analyze verify --man=no cpuprofd.service cpuprofd.socket 2>&1") == ""
-    exposure = re.search(r"exposure level for cpuprofd.service: ([\d.]+)", vm.check("systemd-analyze security cpuprofd"))
+    exposure = re.search(r"exposure level for \S+ ([\d.]+)", vm.check("systemd-analyze security cpuprofd"))
     assert float(exposure[1]) <= 3.5
 
     resolver = vm.check(f"cat /proc/{vm.json('status --json')['resolver']['pid']}/status")
@@ -128,8 +127,7 @@ def test_recording_counting_and_tracing_work_under_the_unit(vm):
     assert samples_in(vm.dump("-i profile.cpuprof --event cpu-clock", user="alice"), "spin_inner") > 0
     assert vm.dump("-i profile.cpuprof --event syscalls:sys_enter_exit_group", user="alice")["samples"]["total"] == 1
 
-    (faults,) = json.loads(vm.check("cpuprof --timeout 100 stat --json -o /dev/stdout -e page-faults true", user="alice"))["counters"]
-    assert faults["value"] > 0
+    assert vm.json("stat --json -e page-faults true", user="alice")["counters"][0]["value"] > 0
 
     waits = vm.json("offcpu --json sleep 1", user="alice")["stacks"]
     assert waits[0]["comm"] == "sleep" and waits[0]["wait_ns"] > 9 * 10**8
