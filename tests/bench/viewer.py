@@ -28,7 +28,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from harness import Binaries, Daemon  # noqa: E402
 from synthetic import SECOND, Synthetic  # noqa: E402
 
-STACKS, WINDOW_SECONDS, SECONDS_PER_VIEW, ROUNDS = 100_000, 60, 8, 7
+STACKS, WINDOW_SECONDS, SECONDS_PER_VIEW, ROUNDS = 100_000, 60, 4, 5
 VIEWS = {"1": "threads", "2": "symbols", "3": "kernel", "4": "stacks", "5": "flame"}
 DOWN, ENTER, BACK = "\x1bOB", "\n", "\x7f"
 COMPILE = "while :; do echo '#include <regex>\nstd::regex r(\"a\");' | g++ -O1 -x c++ -S -o /dev/null -; done"
@@ -73,7 +73,7 @@ class StandIn(threading.Thread):
         window = busy_seconds(range(WINDOW_SECONDS), chance)
         self.distinct = len({(sample["user_stack"], sample["kernel_stack"]) for sample in window.entries["samples"]})
         self.messages = [msgpack.packb({"id": 2, "result": window.message()})]
-        for second in range(WINDOW_SECONDS, WINDOW_SECONDS + len(VIEWS) * (SECONDS_PER_VIEW + 12)):
+        for second in range(WINDOW_SECONDS, WINDOW_SECONDS + len(VIEWS) * (SECONDS_PER_VIEW + 8)):
             self.messages.append(msgpack.packb({"id": 2, "update": busy_seconds([second], chance).message()}))
         self.listener = socket.socket(socket.AF_UNIX)
         self.listener.bind(str(path))
@@ -151,12 +151,12 @@ def main():
         with Daemon(binaries, folder, "--history", "no") as daemon:
             load = subprocess.Popen(["sh", "-c", COMPILE], start_new_session=True)
             try:
-                time.sleep(WINDOW_SECONDS / 2)
+                # The window fills while the stand-in's messages are made.
+                stand_in = StandIn(f"{folder}/stand-in")
                 measure("A compiler on one core, 99 Hz", binaries.client, daemon.socket)
             finally:
                 os.killpg(load.pid, signal.SIGKILL)
 
-        stand_in = StandIn(f"{folder}/stand-in")
         stand_in.start()
         measure(f"{stand_in.distinct:,} distinct stacks in the window", binaries.client, f"{folder}/stand-in")
         assert not stand_in.ran_dry, "the updates ran out before the end, so the last figures are too low"
