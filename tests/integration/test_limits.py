@@ -105,7 +105,7 @@ def test_flood_that_never_reads_is_held_back(daemon, connect, programs):
 
 
 def test_turns_go_by_user_and_not_by_connection(daemon, connect):
-    """Each of one user's 200 connections asks 5 times and ends. A later one of another's asks 30 times, yet ends first."""
+    """One user's 200 connections each ask 5 times and end. Another's comes later, asks 30 times, and ends first."""
     request = msgpack.packb({"id": 1, "method": "status"})
     daemon.process.send_signal(signal.SIGSTOP)
     try:
@@ -120,7 +120,7 @@ def test_turns_go_by_user_and_not_by_connection(daemon, connect):
 
 
 def test_user_who_hoards_replies_is_cut_off(daemon, connect, programs):
-    """Long command lines make each reply more than a socket holds, and 250 of them more than a user may leave unread."""
+    """Long command lines make each reply more than a socket holds, and 250 more than a user may leave unread."""
     start_ns = time.time_ns()
     script = 'for i in $(seq 100); do "$0" 0.02 "$i$1"; done'
     shell = run_to_end(["sh", "-c", script, programs("spin.c"), "x" * 4000], **as_user(BOB))

@@ -15,7 +15,8 @@ def check(binaries, path, content):
 
 
 def test_file_as_an_editor_on_windows_saves_it(start_daemon):
-    daemon = start_daemon("--window", "7s", config='\ufeff# Ours\r\n\r\n\tfrequency="123"  # prime?\r\nwindow = 9s\r\nhistory = No')
+    config = '\ufeff# Ours\r\n\r\n\tfrequency="123"  # why\r\nwindow = 9s\r\nhistory = No'
+    daemon = start_daemon("--window", "7s", config=config)
     status = daemon.call("status")
     assert (status["frequency"], status["window_ns"]) == (123, 7 * 10**9)
 

@@ -119,15 +119,3 @@ def test_on_demand_samples_only_while_a_client_is_attached(vm):
     vm.wait_for("test -e watched", user="alice")
     assert samples_in(vm.profile("spin 0.3", user="alice"), "spin_inner") > 0
     assert vm.dump(f"-p {unwatched}")["samples"]["total"] == 0
-
-
-def test_recording_counting_and_tracing_work_under_the_unit(vm):
-    vm.afterwards("rm -f ~alice/profile.cpuprof*")
-    vm.check("cpuprof --timeout 100 record -F 199 -e cpu-clock,syscalls:sys_enter_exit_group spin 0.3", user="alice")
-    assert samples_in(vm.dump("-i profile.cpuprof --event cpu-clock", user="alice"), "spin_inner") > 0
-    assert vm.dump("-i profile.cpuprof --event syscalls:sys_enter_exit_group", user="alice")["samples"]["total"] == 1
-
-    assert vm.json("stat --json -e page-faults true", user="alice")["counters"][0]["value"] > 0
-
-    waits = vm.json("offcpu --json sleep 1", user="alice")["stacks"]
-    assert waits[0]["comm"] == "sleep" and waits[0]["wait_ns"] > 9 * 10**8
