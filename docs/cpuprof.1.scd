@@ -111,6 +111,9 @@ and different ones "and".
 *--kernel-only*, *--user-only*
 	Samples taken in the kernel, or in user code.
 
+*--lines*
+	Add source files and lines.
+
 *--strict*
 	Fail if nothing matches, or if there is a gap or a loss.
 

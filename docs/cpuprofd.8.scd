@@ -46,7 +46,8 @@ Options overrule the file. There, *#* starts a comment. A _DURATION_ is such as
 	Sample only while a client is attached (no).
 
 *--keep-tracing* [*yes*|*no*]
-	Trace locks and off-CPU time even while nobody looks, and keep them as long as the window (no).
+	Trace locks and off-CPU time even while nobody looks, and keep them as long
+	as the window (no).
 
 *--group* _NAME_
 	Its members see every user's work (cpuprof).
