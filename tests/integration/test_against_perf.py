@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+OURS = "profile.cpuprof"
+
 
 def perf(*args, folder):
     return subprocess.run(["perf", *map(str, args)], check=True, capture_output=True, text=True, cwd=folder,
@@ -17,7 +19,8 @@ def folder(daemon, programs, tmp_path_factory):
     """With profile.cpuprof and perf.data of one run. The two rates do not fall in step."""
     path = tmp_path_factory.mktemp("perf")
     ours = [daemon.binaries.client, "--socket", daemon.socket, "--timeout", 60, "record", "-F", 4999]
-    perf("record", "-No", "perf.data", "-e", "cpu-clock", "-F", 3989, *ours, programs("loops.c", "-g"), 1.5, folder=path)
+    perf("record", "-No", "perf.data", "-e", "cpu-clock", "-F", 3989, *ours, programs("loops.c", "-g"), 1.5,
+         folder=path)
     return path
 
 
@@ -29,9 +32,10 @@ def test_page_faults_within_2_percent(daemon, programs, tmp_path):
 
 
 def test_shares_within_3_points(binaries, folder):
-    text = perf("report", "-i", "perf.data", "--stdio", "--comm", "loops", "--percentage", "relative", "--sort", "sym", folder=folder).stdout
+    text = perf("report", "-i", "perf.data", "--stdio", "--comm", "loops", "--percentage", "relative",
+                "--sort", "sym", folder=folder).stdout
     theirs = {name: float(share) for share, name in re.findall(r"([\d.]+)% +\[.\] (\w+)", text)}
-    rows = json.loads(binaries.run("report", "--json", "--sort", "sym", "-i", folder / "profile.cpuprof").stdout)["rows"]
+    rows = json.loads(binaries.run("report", "--json", "--sort", "sym", "-i", folder / OURS).stdout)["rows"]
     ours = {row["sym"]: row["percent"] for row in rows}
     for function in ("two_loops", "one_loop"):
         assert theirs[function] > 20 and ours[function] == pytest.approx(theirs[function], abs=3)
@@ -40,7 +44,7 @@ def test_shares_within_3_points(binaries, folder):
 def test_same_hottest_loop(binaries, folder):
     text = perf("annotate", "-i", "perf.data", "--stdio", "--no-source", "-s", "two_loops", folder=folder).stdout
     theirs = {int(address, 16): float(share) for share, address in re.findall(r"^ +([\d.]+) +: +(\w+):", text, re.M)}
-    ours = json.loads(binaries.run("annotate", "--json", "-i", folder / "profile.cpuprof", "two_loops").stdout)
+    ours = json.loads(binaries.run("annotate", "--json", "-i", folder / OURS, "two_loops").stdout)
 
     loop = [row["address"] for row in ours["instructions"] if row["line"] == ours["lines"][0]["line"]]
     assert max(theirs, key=theirs.get) in loop
@@ -51,4 +55,4 @@ def test_recording_is_50_times_smaller(daemon, programs, tmp_path):
     command = [programs("loops.c", "-g"), 0.5]
     perf("record", "-No", "perf.data", "-e", "cpu-clock", "-F", 999, "--call-graph", "dwarf", *command, folder=tmp_path)
     daemon.run("record", "-F", 999, *command, cwd=tmp_path)
-    assert (tmp_path / "perf.data").stat().st_size > 50 * (tmp_path / "profile.cpuprof").stat().st_size
+    assert (tmp_path / "perf.data").stat().st_size > 50 * (tmp_path / OURS).stat().st_size

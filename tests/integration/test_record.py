@@ -179,7 +179,8 @@ def test_full_disk_leaves_a_partial_file_and_lets_the_command_finish(daemon, bin
 def test_machine_is_only_ones_own_work(record, report, programs, spawn):
     spawn([programs("spin.c"), 60, "bobs"], **as_user(BOB))
     spawn(["dd", "if=/dev/zero", "of=/dev/null"], **as_user(BOB))
-    said = record("-a", "-F", 5000, "-e", "cpu-clock,page-faults,raw_syscalls:sys_enter", programs("spin.c"), 0.2, "hers")
+    events = "cpu-clock,page-faults,raw_syscalls:sys_enter"
+    said = record("-a", "-F", 5000, "-e", events, programs("spin.c"), 0.2, "hers")
     assert "hidden" in said and "1000 Hz, not at 5000" in said
     assert {row["user"] for row in report("--sort", "user")} == {str(ALICE)}
     assert {row["event"] for row in report("--comm", "hers")} >= {"cpu-clock", "raw_syscalls:sys_enter"}

@@ -50,9 +50,9 @@ def test_hardware_counts_where_list_says_that_they_work(daemon, listed, programs
 
 
 def test_runs_are_exact_and_give_the_commands_status(daemon, programs, scratch):
+    script = f"echo >> {scratch}/runs; echo | {programs('writers.c')} 2 $(wc -l < {scratch}/runs); exit 4"
     daemon.run("stat", "--json", "-o", scratch / "out", "-r", 3, "-e", f"{WRITE},faults:u,faults:k", "-e", "faults",
-               "sh", "-c", f"echo >> {scratch}/runs; echo | {programs('writers.c')} 2 $(wc -l < {scratch}/runs); exit 4",
-               uid=ALICE, status=4)
+               "sh", "-c", script, uid=ALICE, status=4)
     result = json.loads((scratch / "out").read_text())
     counts = values(result)
     assert (result["runs"], counts[WRITE], result["counters"][0]["stddev"]) == (3, 6, 3)

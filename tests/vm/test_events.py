@@ -1,7 +1,5 @@
 """Recordings and counts under the service's confinement, on kernels whose insides differ."""
 
-import json
-
 import pytest
 
 MIB = 1 << 20
@@ -37,5 +35,5 @@ def test_kernels_cap_and_throttling_are_reported(vm):
     # The limit falls while it runs, as when the kernel finds that sampling takes too long.
     vm.check(f"cpuprof --timeout 100 record -F 5000 -o /tmp/events.cpuprof sh -c 'echo 200 >{limit}; spin 0.2'")
 
-    warnings = {row["code"]: row for row in json.loads(vm.check("cpuprof dump --json -i /tmp/events.cpuprof"))["warnings"]}
+    warnings = {row["code"]: row for row in vm.dump("-i /tmp/events.cpuprof")["warnings"]}
     assert "perf_event_max_sample_rate" in warnings["rate-capped"]["fix"] and "throttled" in warnings
