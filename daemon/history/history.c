@@ -8,6 +8,7 @@
 /* However short the window, it must hold a slice until that is written. */
 #define WINDOW_KEEP_NS (30 * NS_PER_SEC)
 #define OPEN_WAIT_MSEC 200
+#define TICK_DELAY_NS (20 * NS_PER_MSEC) /* more than the window's time can be off */
 #define TICK_SLACK_NS (100 * NS_PER_MSEC)
 /* A clock that leaps ahead may be wrong, and would expire everything: there is this long to set it right. */
 #define LEAP_MIN_NS (60 * NS_PER_SEC)
@@ -71,7 +72,7 @@ static uint64_t next_boundary_ns(const History *history, uint64_t time_ns) {
 }
 
 static uint64_t trusted_now_ns(History *history) {
-        uint64_t offset_ns = history->collector->window.unix_offset_ns, now_ns = clock_now_ns(CLOCK_BOOTTIME);
+        uint64_t now_ns = clock_now_ns(CLOCK_BOOTTIME), offset_ns = clock_now_ns(CLOCK_REALTIME) - now_ns;
 
         if (history->unix_offset_ns && (int64_t) (offset_ns - history->unix_offset_ns) > (int64_t) LEAP_MIN_NS)
                 history->distrust_until_ns = now_ns + LEAP_DISTRUST_NS;
@@ -153,11 +154,11 @@ static void on_synced(void *userdata) {
         save_next(history);
 }
 
+/* By the clock itself, as the window learns Unix time only in the collector's first round. */
 static void plan_tick(History *history) {
-        uint64_t now_ns = clock_now_ns(CLOCK_BOOTTIME);
+        uint64_t length_ns = slice_levels[0].length_ns, left_ns = length_ns - clock_now_ns(CLOCK_REALTIME) % length_ns;
 
-        alarm_set(&history->tick, clock_now_ns(CLOCK_MONOTONIC) + next_boundary_ns(history, now_ns) - now_ns,
-                  TICK_SLACK_NS);
+        alarm_set(&history->tick, clock_now_ns(CLOCK_MONOTONIC) + left_ns + TICK_DELAY_NS, TICK_SLACK_NS);
 }
 
 static void on_tick(void *userdata) {

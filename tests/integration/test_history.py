@@ -234,7 +234,7 @@ def test_limits_and_turning_it_off(unstarted):
     for i, age in enumerate([8 * 86400, *range(4000, 3500, -10)]):
         write_slice(daemon, i + 1, now - age, {"serve": 1})
     daemon.start()
-    wait_until(lambda: history(daemon)["start_ns"] == (now - 4000) * SECOND, "the oldest slice to go")
+    assert wait_until(lambda: history(daemon)["start_ns"], "history to open") == (now - 4000) * SECOND
 
     def reload(config):
         daemon.config.write_text(config)
