@@ -57,8 +57,8 @@ def test_signal_handlers(vm, programs, shape):
 
 
 def test_the_vdso(vm, programs):
-    assert_stacks(profile_shape(vm, programs, "in_vdso"), "main", "in_vdso", ".*clock_gettime", "__kernel_clock_gettime",
-                  share=0.3, adjacent=False)
+    dump = profile_shape(vm, programs, "in_vdso")
+    assert_stacks(dump, "main", "in_vdso", ".*clock_gettime", "__kernel_clock_gettime", share=0.3, adjacent=False)
 
 
 def test_a_system_call(vm, programs):
