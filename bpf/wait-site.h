@@ -60,12 +60,11 @@ static __always_inline __u64 site_spacing_ns(__u64 now_ns) {
         return cpu && cpu->paid_ns > free_until_ns ? (cpu->paid_ns - free_until_ns) / DEBT_PER_SPACING : 0;
 }
 
-static __always_inline void site_charge(__u64 now_ns, __u64 size_bytes) {
+static __always_inline void debt_add(__u64 now_ns, __u64 cost_ns) {
         struct cpu_state *cpu = cpu_state();
 
         if (cpu)
-                cpu->paid_ns = (cpu->paid_ns > now_ns ? cpu->paid_ns : now_ns) +
-                               wait_settings.stack_cost_ns * (STACK_COST_BYTES + size_bytes) / STACK_COST_BYTES;
+                cpu->paid_ns = (cpu->paid_ns > now_ns ? cpu->paid_ns : now_ns) + cost_ns;
 }
 
 /* Tells places in the current thread's code apart without unwinding: by the two registers that say where it is and how
@@ -124,7 +123,8 @@ static __always_inline bool site_send(void *context, __u64 key, enum site_role r
                 sample_describe(stage_index, wait_settings.stream, key);
         if (role != SITE_THREAD) {
                 sample_add_kernel_stack(stage, context, 0);
-                site_charge(now_ns, stage->sample.user_bytes);
+                debt_add(now_ns, wait_settings.stack_cost_ns * (STACK_COST_BYTES + stage->sample.user_bytes) /
+                                         STACK_COST_BYTES);
         }
         sample_send(stage_index);
         return true;

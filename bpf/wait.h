@@ -6,8 +6,9 @@
 
 #include "bpf/wait-site.h"
 
-/* Under a storm, records go at this many times the rate of stacks. */
-#define RECORDS_PER_STACK 8
+/* Under a storm, records go at this many times the rate of stacks, and are charged half as much in all. */
+#define RECORDS_PER_STACK 4
+#define CROWDED_GRAIN_NS 250000ULL
 #define PHASE_BITS 20
 
 struct {
@@ -92,14 +93,19 @@ static __always_inline void wait_set_futex(struct wait *wait, struct task_struct
                 wait->flags |= WAIT_HAS_TIMEOUT;
 }
 
-/* Times shorter than this are sampled. */
+/* Times shorter than this are sampled. If the daemon falls behind, it doubles with each 64th of the ring past half, so
+ * that the result grows coarser instead of losing time. */
 static __always_inline __u64 wait_grain_ns(__u64 now_ns) {
-        return site_spacing_ns(now_ns) / RECORDS_PER_STACK;
+        __u64 grain_ns = site_spacing_ns(now_ns) / RECORDS_PER_STACK,
+              used = ring_used_bytes() * 64 / settings.ring_bytes;
+
+        return used < 32 ? grain_ns : grain_ns + (CROWDED_GRAIN_NS << (used < 44 ? used - 32 : 12));
 }
 
 /* These may go on a little after stacks have had to stop. */
 static __always_inline void note_send(struct record_note *note, enum record_type type, __u64 size_bytes) {
         *note = (struct record_note){ header_now(type), .stream = wait_settings.stream };
+        debt_add(note->header.time_ns, wait_settings.stack_cost_ns / RECORDS_PER_STACK / 2);
         if (ring_used_bytes() >= stream_room_bytes(note->stream) + settings.ring_bytes / 16 ||
             !ring_send(note, size_bytes, false))
                 count(COUNTER_STREAM_LOST(wait_settings.stream));

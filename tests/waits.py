@@ -1,9 +1,11 @@
 """Reading what `locks` and `offcpu` say about tests/programs/waiter.c, on this machine or in a guest."""
 
+import re
+
 
 def measured(output):
     """The program's own figures."""
-    return {name: int(value) for name, value in map(str.split, output.splitlines())}
+    return {name: int(value) for name, value in re.findall(r"^(\w+) (\d+)$", output, re.M)}
 
 
 def has(symbols, function):

@@ -57,8 +57,7 @@ def under_cpuprof(daemon, command, comm):
 def under_bpftrace(comm):
     """It needs tracefs, which it gets in a mount namespace of its own."""
     script = 'mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; exec bpftrace -q -e "$0"'
-    with until_interrupted(["unshare", "--mount", "sh", "-c", script, BPFTRACE % comm], stdout=subprocess.PIPE,
-                           stderr=None) as tool:
+    with until_interrupted(["unshare", "--mount", "sh", "-c", script, BPFTRACE % comm], stdout=subprocess.PIPE) as tool:
         assert tool.stdout.readline() == b"ready\n", "bpftrace did not start"
         yield
 

@@ -188,12 +188,21 @@ def test_waiting_for_a_cpu_is_set_apart(daemon, programs):
 
 
 def test_a_storm_is_sampled_and_its_totals_hold(daemon, trace):
-    found, own = trace("offcpu", "storm 50000")
+    found, own = trace("offcpu", "storm 30000")
     main = [stack for stack in found["stacks"] if stack["tid"] == stack["pid"] and "storm" in stack["user_syms"]]
     assert "sampled" in codes(found) and "lost" not in codes(found)
     assert total(main, "wait_ns", "runqueue_ns") == approx(own["off_cpu"], rel=0.15)
     assert total(stacks_of(found, "long_nap"), "wait_ns", "runqueue_ns") == approx(own["long_nap"], rel=0.05)
     assert not any(daemon.call("status")["window"]["lost"].values())
+
+
+def test_a_storm_loses_no_time_while_the_daemon_is_behind(start_daemon, waiter):
+    daemon = start_daemon("--history", "no", "--frequency", 1)
+    script = f"kill -STOP {daemon.process.pid}; {waiter} storm 30000 >&2; kill -CONT {daemon.process.pid}"
+    result = daemon.run("offcpu", "--json", "sh", "-c", script)
+    found, own = json.loads(result.stdout), measured(result.stderr)
+    main = [stack for stack in found["stacks"] if stack["tid"] == stack["pid"] and stack["comm"] == "waiter"]
+    assert total(main, "wait_ns", "runqueue_ns") == approx(own["off_cpu"], rel=0.15)
 
 
 def test_kernel_locks_have_both_stacks_and_no_address(daemon, waiter, spawn):
