@@ -37,23 +37,29 @@ def profile_shape(vm, programs, shape, *flags):
     return vm.profile(f"{path} {shape}", f"--comm {os.path.basename(path)}")
 
 
+def assert_reached_through(dump, *patterns, adjacent=True):
+    """Under emulation a program's start can outweigh its work, so only the samples in the last function are judged."""
+    in_last = [stack for stack in dump["stacks"] if samples({"stacks": [stack]}, patterns[-1])]
+    assert_stacks({"stacks": in_last}, *patterns, share=0.9, adjacent=adjacent)
+
+
 def test_the_processor_signs_return_addresses(vm):
     assert "paca" in vm.check("cat /proc/cpuinfo").split()
 
 
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_leaf_keeps_its_caller(vm, programs, build):
-    assert_stacks(profile_shape(vm, programs, "in_leaf", *BUILDS[build]), "main", "in_leaf", "count")
+    assert_reached_through(profile_shape(vm, programs, "in_leaf", *BUILDS[build]), "main", "in_leaf", "count")
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shape(vm, programs, shape):
-    assert_stacks(profile_shape(vm, programs, shape, SIGNED), *SHAPES[shape])
+    assert_reached_through(profile_shape(vm, programs, shape, SIGNED), *SHAPES[shape])
 
 
 @pytest.mark.parametrize("shape", SIGNAL_SHAPES)
 def test_signal_handlers(vm, programs, shape):
-    assert_stacks(profile_shape(vm, programs, shape, SIGNED), *SIGNAL_SHAPES[shape], adjacent=False)
+    assert_reached_through(profile_shape(vm, programs, shape, SIGNED), *SIGNAL_SHAPES[shape], adjacent=False)
 
 
 def test_the_vdso(vm, programs):
@@ -76,7 +82,7 @@ def test_a_stock_program(vm):
 def test_stripped_go(vm, public, kind):
     program = public / "go"
     if not program.exists():
-        tool("go", "build", "-o", program, "-ldflags=-s -w", "work.go", cwd=SOURCES,
+        tool("go", "build", "-o", program, "-ldflags=-s -w -X main.cpuTime=3s", "work.go", cwd=SOURCES,
              env={"GOCACHE": str(public / "go-cache"), **os.environ, "GOARCH": "arm64"})
     frames = [name.replace("__vdso_", "__kernel_") for name in GO_KINDS[kind]]
     assert_stacks(vm.profile(f"{installed(vm, program)} {kind}"), *frames, share=0.3, adjacent=False)
@@ -101,7 +107,7 @@ def test_cycles_are_sampled(vm, programs):
     vm.check(f"cpuprof --timeout 100 record -e cycles -F 199 -o cycles.cpuprof -- {chain} 1")
     dump = vm.dump("-i cycles.cpuprof")
     assert dump["event"] == "cycles"
-    assert_stacks(dump, *CHAIN)
+    assert_reached_through(dump, *CHAIN)
 
 
 def test_a_wait(vm):

@@ -10,10 +10,14 @@ import (
 
 var sink int
 
+// The linker can set another, with -X.
+var cpuTime = "400ms"
+var budget, _ = time.ParseDuration(cpuTime)
+
 func busy() bool {
 	var usage syscall.Rusage
 	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-	return time.Duration(usage.Utime.Nano()+usage.Stime.Nano()) < 400*time.Millisecond
+	return time.Duration(usage.Utime.Nano()+usage.Stime.Nano()) < budget
 }
 
 //go:noinline
