@@ -1,6 +1,6 @@
 /* bench-history STATE_DIR: writes the history of a week on a host whose 16 CPUs are always busy, up to now.
  *
- * The last ten minutes are appended and summed as the daemon does it, and timed. That would take hours for the rest, so
+ * The last few minutes are appended and summed as the daemon does it, and timed. That would take hours for the rest, so
  * each older slice is written at its own level, and their contents repeat with a period longer than any query reads. */
 #include <math.h>
 
@@ -186,7 +186,7 @@ static int append_rest(Host *host, Ledger *ledger, uint64_t since_ns, uint64_t u
 int main(int argc, char **argv) {
         uint64_t now_ns = clock_now_ns(CLOCK_REALTIME), longest_ns = slice_levels[LEVELS - 1].length_ns;
         Span week = { .start_ns = (now_ns - WEEK_NS) / longest_ns * longest_ns, .end_ns = now_ns };
-        uint64_t recent_ns = (now_ns - 600 * NS_PER_SEC) / slice_levels[0].length_ns * slice_levels[0].length_ns;
+        uint64_t recent_ns = (now_ns - 180 * NS_PER_SEC) / slice_levels[0].length_ns * slice_levels[0].length_ns;
         _cleanup_(ledger_close) Ledger ledger = LEDGER_INIT;
         static Host host;
         Error error;

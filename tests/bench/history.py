@@ -1,6 +1,6 @@
 """history.py BUILD_DIR [STATE_DIR]: a synthetic week of a busy 16-CPU host, through the real daemon and client.
 
-Writing the week takes a few minutes. A STATE_DIR keeps it for the next run."""
+Writing the week takes over a minute. A STATE_DIR keeps it for the next run."""
 
 import json
 import statistics
@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from harness import Binaries, Daemon, Programs  # noqa: E402
 
 HOUR, DAY = 3600, 86400
-RUNS = 5
+RUNS = 3
 WRITER = "tests/bench/bench-history"
 
 
