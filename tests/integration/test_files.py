@@ -23,7 +23,8 @@ def resolver_status(daemon):
 
 
 def in_container(daemon, script):
-    return profile_while_alive(daemon, ["unshare", "--mount", "--pid", "--fork", "sh", "-ec", script], "--comm", "chain")
+    argv = ["unshare", "--mount", "--pid", "--fork", "sh", "-ec", script]
+    return profile_while_alive(daemon, argv, "--comm", "chain")
 
 
 def test_the_resolver_has_no_privileges(daemon, programs):

@@ -9,8 +9,8 @@ import socket
 import pytest
 
 from harness import ALICE, BOB, Daemon, as_user, rows, run_to_end, wait_until
-from stacks import (CHAIN, INLINED, SOURCES, assert_stacks, build_id, build_id_path, copy, marked_line, reasons, samples,
-                    split_debug, symbol_address, tool)
+from stacks import (CHAIN, INLINED, SOURCES, assert_stacks, build_id, build_id_path, copy, marked_line, reasons,
+                    samples, split_debug, symbol_address, tool)
 
 UNNAMED = (r"stripped\+0x\w+",) * 3
 

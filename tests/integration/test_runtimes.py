@@ -31,7 +31,7 @@ def go(public):
 
 
 def go_profile(daemon, program, kind):
-    """Its stacks are copied in full only once the resolver has seen that it is Go, so the first samples are left out."""
+    """Its stacks are copied in full only once the resolver has seen that it is Go, which asking brings about."""
     with subprocess.Popen([program, kind]) as child:
         wait_until(lambda: samples(daemon.dump("--pid", child.pid)), "the first sample")
     return daemon.dump("--pid", child.pid)
@@ -143,7 +143,8 @@ def test_a_perf_map_must_be_a_file_of_the_processs_user(start_jit, scratch):
 
 def test_a_perf_map_in_a_container_goes_by_the_inner_pid(start_jit, scratch):
     script = f'exec 3<"$0"; mount --bind {scratch} /tmp; cp /dev/fd/3 /tmp/jit; chmod +x /tmp/jit; exec /tmp/jit'
-    jit = start_jit(["unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-ec", script], scratch / "perf-1.map")
+    jit = start_jit(["unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-ec", script],
+                    scratch / "perf-1.map")
     jit.write(f"{jit.address:x} 8 contained\n")
     jit.work()
     jit.wait_for("contained")

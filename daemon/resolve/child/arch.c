@@ -47,12 +47,15 @@ bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule 
         Cursor code = image_at(image, exact ? address : address + 1), before = image_at(image, address - 1);
         unsigned word_size = image_word_size(image);
 
-        if (CODE_IS(code, sigreturn) || (exact && CODE_IS(image_at(image, address - 7), sigreturn)))
+        if (CODE_IS(code, sigreturn) || (exact && CODE_IS(image_at(image, address - 7), sigreturn))) {
                 rule_for_sigreturn(rule);
-        else if (!exact)
+                return true;
+        }
+        if (!exact)
                 return false;
-        else if (CODE_IS(code, ENDBR) || CODE_IS(code, "\xc3") || CODE_IS(code, "\x55\x48\x89\xe5") ||
-                 CODE_IS(code, "\x55\x89\xe5")) /* ret; push %rbp and mov %rsp, %rbp */
+
+        if (CODE_IS(code, ENDBR) || CODE_IS(code, "\xc3") || CODE_IS(code, "\x55\x48\x89\xe5") ||
+            CODE_IS(code, "\x55\x89\xe5")) /* ret; push %rbp and mov %rsp, %rbp */
                 arch_rule_at_entry(word_size, rule);
         else if (CODE_IS(before, "\x55\x48\x89\xe5") || CODE_IS(before, "\x55\x89\xe5"))
                 rule_after_pushing(word_size, word_size, rule);
@@ -198,12 +201,15 @@ bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule 
         uint32_t next = instruction_at(image, address), last = instruction_at(image, address - 4);
 
         if (CODE_IS(image_at(image, exact ? address : address + 1), sigreturn) ||
-            (exact && CODE_IS(image_at(image, address - 4), sigreturn)))
+            (exact && CODE_IS(image_at(image, address - 4), sigreturn))) {
                 rule_for_sigreturn(rule);
-        else if (!exact)
+                return true;
+        }
+        if (!exact)
                 return false;
-        else if (next == INSTRUCTION_BTI_C || next == INSTRUCTION_PACIASP || next == INSTRUCTION_AUTIASP ||
-                 next == INSTRUCTION_RET || is_frame_push(next))
+
+        if (next == INSTRUCTION_BTI_C || next == INSTRUCTION_PACIASP || next == INSTRUCTION_AUTIASP ||
+            next == INSTRUCTION_RET || is_frame_push(next))
                 arch_rule_at_entry(8, rule);
         else if (next == INSTRUCTION_MOV_FP_SP && is_frame_push(last)) {
                 arch_rule_at_entry(8, rule);

@@ -217,11 +217,14 @@ static void binary_make_rule(Binary *binary, uint64_t address, bool exact, Rule 
                 return;
 
         /* A signal trampoline is known best by its code: tables for it may be missing, or leave out registers. */
-        if (arch_rule_from_code(binary->image, address, exact, &guess) && guess.is_trampoline)
+        if (arch_rule_from_code(binary->image, address, exact, &guess) && guess.is_trampoline) {
                 *rule = guess;
-        else if (has_tables)
                 return;
-        else if (binary_is_entry_code(binary, address))
+        }
+        if (has_tables)
+                return;
+
+        if (binary_is_entry_code(binary, address))
                 rule->kind = RULE_ROOT;
         else if (exact && plt_section_at(binary->image, address, &section))
                 arch_rule_at_entry(image_word_size(binary->image), rule);
