@@ -44,7 +44,7 @@ class Bench:
 def running(*commands):
     """Runs shell commands or argument lists meanwhile, and then kills them with all that they started."""
     jobs = [subprocess.Popen(["sh", "-c", command] if isinstance(command, str) else [*map(str, command)],
-                             start_new_session=True, **QUIET) for command in commands]
+                             process_group=0, **QUIET) for command in commands]
     try:
         yield jobs
     finally:

@@ -64,7 +64,7 @@ def main():
     readings = []
 
     print("minute   MiB  descriptors  BPF MiB    work   idle   lost    due")
-    with running(*(["nice", *(["sh", "-c", load] if isinstance(load, str) else load)] for load in loads)), \
+    with running(*(["nice", "-19", *(["sh", "-c", load] if isinstance(load, str) else load)] for load in loads)), \
             bench.daemon() as daemon:
         start = time.monotonic()
         for minute in range(1, minutes + 1):
