@@ -11,7 +11,6 @@ def test_waits(vm, programs):
     vm.put(programs("waiter.c"), "/usr/local/bin/waiter")
     vm.afterwards("rm -f /usr/local/bin/waiter /tmp/waits.*")
 
-
     vm.check("setsid waiter deadlock >/tmp/waits.tids 2>&1 </dev/null &", user="alice")
     tids = measured(vm.wait_for("grep -q table_first /tmp/waits.tids && cat /tmp/waits.tids"))
     vm.afterwards(f"kill {tids['table_first']}")
