@@ -23,8 +23,9 @@ def watch(daemon, seconds, wait=time.sleep):
 
 
 def large_host(bench):
+    n_cpus = os.cpu_count()
     for workload, commands in WORKLOADS.items():
-        with running(*commands * (os.cpu_count() // 2)), bench.daemon("--frequency", LARGE_HOST_RATE // os.cpu_count()) as daemon:
+        with running(*commands * (n_cpus // 2)), bench.daemon("--frequency", LARGE_HOST_RATE // n_cpus) as daemon:
             time.sleep(10)
             print(f"{'large host, ' + workload:28}", watch(daemon, 55)[0], flush=True)
     subprocess.run(["ninja", "--quiet", "-C", bench.build, "tests/bench/bench-window"], check=True)

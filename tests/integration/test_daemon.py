@@ -11,8 +11,8 @@ from harness import ALICE, PATIENCE_SECONDS, as_user, wait_until
 
 def attempt(binaries, *options, uid=None):
     """Runs a daemon that must refuse to start, in one line. Returns its status and that line."""
-    result = subprocess.run([binaries.daemon, "--config", "/dev/null", "--history", "no", *map(str, options)], text=True,
-                            capture_output=True, timeout=PATIENCE_SECONDS, **as_user(uid))
+    result = subprocess.run([binaries.daemon, "--config", "/dev/null", "--history", "no", *map(str, options)],
+                            text=True, capture_output=True, timeout=PATIENCE_SECONDS, **as_user(uid))
     assert result.stdout == "" and len(result.stderr.splitlines()) == 1, result.stderr
     return result.returncode, result.stderr
 
