@@ -97,7 +97,7 @@ static __always_inline void wait_set_futex(struct wait *wait, struct task_struct
  * that the result grows coarser instead of losing time. */
 static __always_inline __u64 wait_grain_ns(__u64 now_ns) {
         __u64 grain_ns = site_spacing_ns(now_ns) / RECORDS_PER_STACK,
-              used = ring_used_bytes() * 64 / settings.ring_bytes;
+              used = ring_used_bytes() * 64 / (settings.ring_bytes ?: 1);
 
         return used < 32 ? grain_ns : grain_ns + (CROWDED_GRAIN_NS << (used < 44 ? used - 32 : 12));
 }

@@ -23,24 +23,21 @@ void groups_deinit(WaitGroups *groups) {
         table_deinit(&groups->waker_positions);
 }
 
-/* Locks with no name, such as one in each of a thousand objects, are told apart only by their stacks. The kernel's part
- * of a futex call is always the same. */
+/* Locks with no name, such as one in each of a thousand objects, are told apart only by their stacks. */
 static GroupKey pair_key(const Profile *rows, const Sample *sample) {
         const Wait *wait = profile_wait(rows, sample->wait);
         Outcome outcome = wait_outcome(rows, sample->wait);
         GroupKey key = {
                 .process = profile_thread(rows, sample->thread)->process,
+                .kernel_stack = sample->kernel_stack,
                 .user_stack = sample->user_stack,
+                .holder_kernel_stack = wait->peer_kernel_stack,
                 .holder_user_stack = wait->peer_user_stack,
                 .lock = text_after(profile_string(rows, wait->lock), "0x") ? 0 : wait->lock,
                 .kind = wait_kind(rows, sample->wait),
                 .outcome = outcome == OUTCOME_QUEUED ? OUTCOME_WOKEN : outcome,
         };
 
-        if (wait_kind_is_kernel_lock(key.kind)) {
-                key.kernel_stack = sample->kernel_stack;
-                key.holder_kernel_stack = wait->peer_kernel_stack;
-        }
         if (key.outcome != OUTCOME_WOKEN)
                 key.holder = wait->peer;
         if (key.outcome == OUTCOME_ONGOING)

@@ -132,6 +132,9 @@ static void export_sum(ChargesExport *work, const ChargeKey *key, ChargeSum sum)
 
         if (wait_kind_is_kernel_lock(key->kind) && stack_is_in_tracer(profile, sample.kernel_stack))
                 return;
+        /* The kernel's part of a futex call is always the same. Without it, user_only and kernel_only pick locks. */
+        if (key->event == CHARGE_LOCK_WAIT && !wait_kind_is_kernel_lock(key->kind))
+                sample.kernel_stack = wait.peer_kernel_stack = 0;
         wait.kind = profile_add_string(profile, wait_kind_name(export_kind(work, key->kind, sample.user_stack)));
         wait.lock = export_lock(work, key);
         wait.outcome = profile_add_string(profile, outcome_name(key->outcome));

@@ -7,8 +7,8 @@ typedef struct Sweep {
 
 _Static_assert(sizeof(ChargeKey) == offsetof(ChargeKey, is_mmap_lock) + 1, "a key has no padding");
 
-void charges_init(Charges *charges, Store *store) {
-        *charges = (Charges){ store, TABLE_INIT(ChargeKey, ChargeSum) };
+void charges_init(Charges *charges, Store *store, size_t max_sums) {
+        *charges = (Charges){ store, max_sums, TABLE_INIT(ChargeKey, ChargeSum) };
 }
 
 void charges_deinit(Charges *charges) {
@@ -28,7 +28,7 @@ static ChargeSum *charges_open(Charges *charges, const ChargeKey *key, size_t li
 }
 
 Charged charges_add(Charges *charges, const ChargeKey *key, ChargeSum added) {
-        ChargeSum *sum = charges_open(charges, key, CHARGES_MAX / 2);
+        ChargeSum *sum = charges_open(charges, key, charges->max_sums / 2);
         Charged charged = sum ? CHARGED_IN_FULL : CHARGED_COARSELY;
 
         if (!sum) {
@@ -36,7 +36,7 @@ Charged charges_add(Charges *charges, const ChargeKey *key, ChargeSum added) {
 
                 coarse.address = 0;
                 coarse.peer = (Party){};
-                sum = charges_open(charges, &coarse, CHARGES_MAX);
+                sum = charges_open(charges, &coarse, charges->max_sums);
         }
         if (!sum)
                 return CHARGED_NOT;

@@ -4,9 +4,6 @@
 #include "daemon/waits/sites.h"
 #include "proto/waits.h"
 
-/* Past half of this, new sums do without their lock's address and their peer; past all of it, they are lost. */
-#define CHARGES_MAX 65536
-
 typedef enum ChargeEvent {
         CHARGE_LOCK_WAIT,
         CHARGE_OFF_CPU,
@@ -30,7 +27,9 @@ typedef struct ChargeSum {
 
 typedef struct Charges {
         Store *store;
-        Table sums; /* ChargeKey → ChargeSum */
+        size_t max_sums; /* past half of this, new sums do without their address and their peer; past all, they are lost
+                          */
+        Table sums;      /* ChargeKey → ChargeSum */
 } Charges;
 
 typedef enum Charged {
@@ -39,11 +38,11 @@ typedef enum Charged {
         CHARGED_NOT,
 } Charged;
 
-void charges_init(Charges *charges, Store *store);
+void charges_init(Charges *charges, Store *store, size_t max_sums);
 /* Empties it; it can be used again. */
 void charges_deinit(Charges *charges);
 
-Charged charges_add(Charges *charges, const ChargeKey *key, ChargeSum sum);
+Charged charges_add(Charges *charges, const ChargeKey *key, ChargeSum added);
 void charges_forget(Charges *charges, uint64_t ended_before_ns);
 
 /* Which sums go into a profile, and where on its timeline. Times are CLOCK_BOOTTIME. */

@@ -5,6 +5,8 @@
 #include "proto/matcher.h"
 
 #define VERDICTS_MAX 65536
+#define CHARGES_MAX 65536
+#define KEPT_CHARGES_MAX 262144
 
 /* A thread can be asleep and waiting for a kernel lock at once. */
 typedef struct UnendedKey {
@@ -21,7 +23,7 @@ void trace_init(Trace *trace, Store *store) {
         trace->since_ns = trace->read_ns = clock_now_ns(CLOCK_BOOTTIME);
         trace->verdicts = TABLE_INIT(uint64_t, bool);
         trace->unended = TABLE_INIT(UnendedKey, struct wait);
-        charges_init(&trace->charges, store);
+        charges_init(&trace->charges, store, trace->is_kept ? KEPT_CHARGES_MAX : CHARGES_MAX);
 }
 
 void trace_deinit(Trace *trace) {

@@ -14,7 +14,9 @@ ROUNDS = 5
 
 # As bcc's offwaketime: the stacks of each sleeper and of its waker, with the time between.
 BPFTRACE = """
-tracepoint:sched:sched_waking /@since[args->pid]/ { @waker_kernel[args->pid] = kstack; @waker_user[args->pid] = ustack; }
+tracepoint:sched:sched_waking /@since[args->pid]/ {
+    @waker_kernel[args->pid] = kstack; @waker_user[args->pid] = ustack;
+}
 tracepoint:sched:sched_switch {
     if (comm == "%s") { @since[tid] = nsecs; @kernel[tid] = kstack; @user[tid] = ustack; }
     $next = args->next_pid;

@@ -110,7 +110,8 @@ def test_each_kind_is_told_even_without_names(daemon, programs, scratch, flags):
 
 def test_a_lock_is_one_lock_in_all_the_processes_that_map_it(trace):
     found, own = trace("locks", "shared")
-    pairs = [pair for pair in pairs_of(found, "polite") if pair["kind"] == "mutex" and pair["holder_pid"] == own["holder"]]
+    pairs = [pair for pair in pairs_of(found, "polite")
+             if pair["kind"] == "mutex" and pair["holder_pid"] == own["holder"]]
     assert len({pair["pid"] for pair in pairs}) == len({pair["lock"] for pair in pairs}) == 3
     assert all("shared_hog" in pair["holder_syms"] and pair["wait_ns"] >= 0.5e9 for pair in pairs)
 
@@ -214,15 +215,18 @@ def test_kernel_locks_have_both_stacks_and_no_address(daemon, waiter, spawn):
         return [pair for pair in pairs_of(found, "populate", "populate") if pair["lock"] == "mmap_lock"]
 
     pair = wait_until(contended, "contention for mmap_lock")[0]
+    assert daemon.json("locks", "--json", "--duration", 0.1, "-p", child.pid, "--user-only")["pairs"] == []
     assert pair["kind"] == "kernel-rwsem" and "rwsem" in pair["waiter_syms"][0]
 
 
-@pytest.mark.parametrize("selection", ["--process locked-up", "--comm locked-up", f"--user {BOB}", "--sym table_first"])
+@pytest.mark.parametrize("selection", ["--process locked-up", "--comm locked-up", f"--user {BOB}",
+                                       "--sym table_first --user-only"])
 def test_selections(daemon, deadlock, spawn, programs, selection):
     unwanted = deadlock(uid=ALICE)
     child = spawn([programs("waiter.c", name="locked-up"), "deadlock"], stdout=subprocess.DEVNULL, **as_user(BOB))
     wait_until(lambda: all_asleep(child.pid, 2), "the deadlock")
-    found = daemon.json("locks", "--json", "--duration", 0.1, "-p", child.pid, "-p", unwanted["child"], *selection.split())
+    found = daemon.json("locks", "--json", "--duration", 0.1, "-p", child.pid, "-p", unwanted["child"],
+                        *selection.split())
     expected = [child.pid, unwanted["child"]] if "sym" in selection else [child.pid] * 2
     assert sorted(pair["pid"] for pair in found["pairs"]) == sorted(expected)
 
@@ -304,7 +308,7 @@ def test_a_trace_is_saved_and_exported_like_any_profile(daemon, binaries, waiter
     for name, read in [("a.html", bytes), ("a.speedscope.json", bytes), ("a.pprof", gzip.decompress)]:
         binaries.run("offcpu", "-i", saved, "-o", scratch / name)
         assert b"long_nap" in read((scratch / name).read_bytes())
-    assert re.search(r"← long_nap", binaries.run("top", "-i", saved, "--view", "waits", env={"LC_ALL": "C.UTF-8"}).stdout)
+    assert "← long_nap" in binaries.run("top", "-i", saved, "--view", "waits", env={"LC_ALL": "C.UTF-8"}).stdout
     assert "no waits for locks" in binaries.run("locks", "-i", saved, status=1).stderr
 
     events = daemon.json("offcpu", "--events", "--event", "off-cpu", "sh", "-c", f"{waiter} naps >&2")

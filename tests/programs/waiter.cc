@@ -10,7 +10,7 @@
 namespace store {
 std::mutex table_lock;
 std::shared_mutex cache_lock;
-}
+} // namespace store
 
 static std::mutex queue_lock;
 static std::condition_variable queue_filled;

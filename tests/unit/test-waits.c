@@ -11,6 +11,7 @@
 
 #define GLIBC_BITSET (FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME)
 #define HOLDERS 4
+#define CHARGES_MAX UINT64_C(64)
 
 static const struct wait_lock the_lock = { 1, 0x1000 };
 
@@ -121,7 +122,7 @@ static void test_sums_past_the_limit_lose_detail_before_they_lose_time(void **st
         uint64_t total_ns = 0;
         Charges charges;
 
-        charges_init(&charges, &world->store);
+        charges_init(&charges, &world->store, CHARGES_MAX);
         for (uint64_t i = 0; i < 2 * CHARGES_MAX; i++)
                 assert_int_equal(charges_add(&charges, &(ChargeKey){ .address = i + 1, .peer = world->holders[1] },
                                              (ChargeSum){ 1, 10 }),
