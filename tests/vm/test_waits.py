@@ -23,7 +23,7 @@ def test_waits(vm, programs):
 
     check_deadlock(everything, tids)
     assert total(pairs_of(convoy, "polite")) == approx(own["waited"], rel=0.1)
-    assert total(pairs_of(convoy, "polite", "hog")) >= 3 * 0.7e9
+    assert total(pairs_of(convoy, "polite", "hog")) >= 3 * 0.7e9, json.dumps(convoy)
     assert total(stacks_of(naps, "long_nap"), "wait_ns", "runqueue_ns") == approx(own["long_nap"], rel=0.1)
     assert stacks_of(naps, "long_nap")[0]["wakers"][0]["cause"] == "interrupt"
     assert "feeder" in stacks_of(naps, "reader")[0]["wakers"][0]["user_syms"]
