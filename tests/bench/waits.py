@@ -51,6 +51,7 @@ def under_cpuprof(daemon, command, comm):
     with until_interrupted([daemon.binaries.client, "--socket", daemon.socket, command, "--comm", comm,
                             "--duration", "1h"]):
         wait_until(lambda: daemon.call("status")["tracing"]["attached"], "the trace to start")
+        daemon.call("profile", last_ns=1)  # by its answer, the threads that were asleep have been dealt with
         yield
     wait_until(lambda: not daemon.call("status")["tracing"]["attached"], "the trace to end")
 
