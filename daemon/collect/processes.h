@@ -38,12 +38,12 @@ bool processes_read_some(Processes *processes);
 /* Forgets what no later sample can need. */
 void processes_sweep(Processes *processes, uint64_t now_ns);
 
-void processes_fork(Processes *processes, const PerfFork *fork, uint64_t time_ns);
+void processes_fork(Processes *processes, const PerfFork *record, uint64_t time_ns);
 void processes_begin_exec(Processes *processes, const PerfComm *comm, uint64_t time_ns);
 void processes_map(Processes *processes, const PerfMmap *mapping, uint64_t time_ns);
 void processes_end_exec(Processes *processes, const struct record_exec *exec);
 void processes_exit(Processes *processes, const struct record_exit *exit);
-void processes_name_cgroup(Processes *processes, const struct record_cgroup *cgroup);
+void processes_name_cgroup(Processes *processes, const struct record_cgroup *record);
 
 /* Returns a reference to the task's actor. `ret_space` is NULL for a task that is no user process. */
 ActorRef processes_identify(Processes *processes, const struct record_task *task, Space **ret_space);

@@ -13,7 +13,8 @@ from pathlib import Path
 
 BOOT_SECONDS = 300
 COMMAND_SECONDS = 300
-KERNEL_ARGUMENTS = "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests"
+KERNEL_ARGUMENTS = ("root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests "
+                    "mitigations=off init_on_alloc=0")
 
 
 class MachineError(Exception):
@@ -26,7 +27,7 @@ class Machine:
     `kernel`, `arguments`, `cpus` and `memory_mib` may be changed at any time, and hold from the next boot.
     """
 
-    PLATFORM = ("qemu-system-x86_64", "-cpu", "max,la57=off")
+    PLATFORM = ("qemu-system-x86_64", "-cpu", "qemu64,+rdrand")
 
     def __init__(self, image, folder, kernel="6.1", arguments="", cpus=2, memory_mib=1024):
         self.image = image
