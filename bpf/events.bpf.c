@@ -128,7 +128,7 @@ static __always_inline bool watch_follows(const struct watch *watch, struct task
 /* Hits until the next sample. It wavers, so as not to fall in step with a loop, and grows as the ring buffer fills. */
 static __always_inline __u64 next_goal(const struct watch *watch, const struct pace *pace, __u64 now_ns) {
         __u64 doublings = (pace->paid_ns - now_ns) / (watch->sample_ns * SAMPLES_PER_DOUBLING);
-        __u64 sixteenths = ring_used_bytes() / (settings.ring_bytes / 16);
+        __u64 sixteenths = ring_used_bytes() / (settings.ring_bytes / 16 ?: 1);
 
         doublings += sixteenths > 4 ? 2 * (sixteenths - 4) : 0;
 

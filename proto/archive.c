@@ -3,7 +3,9 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <zstd.h>
+#ifndef __clang_analyzer__ /* it finds a null pointer in there that cannot be */
 #define XXH_INLINE_ALL
+#endif
 #include <xxhash.h>
 
 #include "proto/base/memory.h"

@@ -119,10 +119,6 @@ char *value_string(const msgpack_object *value) {
         return NULL;
 }
 
-size_t value_length(const msgpack_object *value) {
-        return value_has_type(value, MSGPACK_OBJECT_ARRAY) ? value->via.array.size : 0;
-}
-
 int param_uint(const msgpack_object *params, const char *key, uint64_t min, uint64_t max, uint64_t *value,
                Error *error) {
         const msgpack_object *param = value_get(params, key);

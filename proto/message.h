@@ -45,8 +45,11 @@ bool value_bool(const msgpack_object *value, bool fallback);
 bool value_is(const msgpack_object *value, const char *text);
 /* An allocated, valid UTF-8 copy of a string or of binary; NULL if absent. */
 char *value_string(const msgpack_object *value);
+
 /* The length of an array; 0 if absent. */
-size_t value_length(const msgpack_object *value);
+static inline size_t value_length(const msgpack_object *value) {
+        return value && value->type == MSGPACK_OBJECT_ARRAY ? value->via.array.size : 0;
+}
 
 #define VALUE_FOREACH(item, list)                                                            \
         for (const msgpack_object *item = value_length(list) ? (list)->via.array.ptr : NULL; \

@@ -35,7 +35,7 @@ int sampler_attach(Sampler *sampler, int event_fd, uint32_t stream);
 int sampler_share_maps(const Sampler *sampler, struct bpf_object *object, volatile struct settings *ret_settings);
 
 void sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint);
-/* A KernelLookup. The text holds until the next call. */
-const char *sampler_kernel_name(void *sampler, uint64_t address);
+/* A KernelLookup, whose userdata is the sampler. The text holds until the next call. */
+const char *sampler_kernel_name(void *userdata, uint64_t address);
 /* Walks every thread of the machine. */
 uint64_t sampler_count_uninterruptible(Sampler *sampler);
