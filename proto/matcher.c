@@ -137,6 +137,10 @@ static bool event_rule(Matcher *matcher, EventId id) {
         return takes_text(matcher, FILTER_EVENT, profile_event(matcher->profile, id)->name, fits_whole);
 }
 
+bool matcher_takes_thread(Matcher *matcher, ThreadId thread) {
+        return judge(matcher, ROW_THREAD, thread, thread_rule);
+}
+
 bool matcher_takes_event(Matcher *matcher, EventId event) {
         return judge(matcher, ROW_EVENT, event, event_rule);
 }
@@ -160,5 +164,5 @@ bool matcher_takes_sample(Matcher *matcher, const Sample *sample) {
         if (sample->kernel_stack ? matcher->query->user_only : matcher->query->kernel_only)
                 return false;
         return matcher_takes_event(matcher, sample->event) && matcher_takes_cpu(matcher, sample->cpu) &&
-               judge(matcher, ROW_THREAD, sample->thread, thread_rule) && takes_code(matcher, sample);
+               matcher_takes_thread(matcher, sample->thread) && takes_code(matcher, sample);
 }

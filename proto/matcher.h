@@ -16,5 +16,6 @@ void matcher_init(Matcher *matcher, const Profile *profile, const Query *query);
 void matcher_deinit(Matcher *matcher);
 
 bool matcher_takes_sample(Matcher *matcher, const Sample *sample);
+bool matcher_takes_thread(Matcher *matcher, ThreadId thread);
 bool matcher_takes_event(Matcher *matcher, EventId event);
 bool matcher_takes_cpu(const Matcher *matcher, uint32_t cpu);

@@ -2,6 +2,7 @@
 
 #include "daemon/keep/export.h"
 #include "proto/base/clock.h"
+#include "proto/matcher.h"
 
 typedef struct CpuTally {
         uint64_t user, kernel, lost, idle;
@@ -19,6 +20,7 @@ typedef struct WindowExport {
         const Window *window;
         Export export;
         EventId event;
+        Table unwanted; /* a set of ActorRefs */
         uint32_t n_cpus;
         ARRAY(Part) parts;
         ARRAY(CpuTally) tallies; /* `n_cpus` for each part */
@@ -45,6 +47,24 @@ static uint32_t slice_cpu_end(const Window *window, const Slice *slice) {
         return end;
 }
 
+/* The matcher needs every thread to be in the profile first. */
+static void find_unwanted(WindowExport *work, const WindowInterest *interest) {
+        Profile *profile = work->export.profile;
+        Matcher matcher;
+
+        ARRAY_FOREACH(part, &work->parts)
+                ARRAY_FOREACH(entry, &part->slice->entries)
+                        if (part_holds(part, entry->offset_ns))
+                                export_sample(&work->export, &(Observation){ .actor = entry->actor });
+
+        matcher_init(&matcher, profile, interest->query);
+        TABLE_FOREACH(ThreadId, thread, &work->export.threads)
+                if (!(interest->any_owner || profile_thread_process(profile, *thread)->owner == interest->owner) ||
+                    !matcher_takes_thread(&matcher, *thread))
+                        table_put(&work->unwanted, table_key(&work->export.threads, thread));
+        matcher_deinit(&matcher);
+}
+
 static void add_samples(WindowExport *work, const Part *part) {
         Profile *profile = work->export.profile;
         const Slice *slice = part->slice;
@@ -54,14 +74,15 @@ static void add_samples(WindowExport *work, const Part *part) {
                         continue;
 
                 CpuTally *tally = &work->tallies.items[part->first_tally + entry->cpu];
-                Sample sample = export_sample(&work->export, &(Observation){
-                                                                     .value = NS_PER_SEC / work->window->frequency,
-                                                                     .cpu = entry->cpu,
-                                                                     .actor = entry->actor,
-                                                                     .kernel_stack = entry->kernel_stack,
-                                                                     .user_stack = entry->user_stack,
-                                                                     .cut = entry->cut,
-                                                             });
+                Observation observation = {
+                        .value = NS_PER_SEC / work->window->frequency,
+                        .cpu = entry->cpu,
+                        .actor = entry->actor,
+                        .kernel_stack = entry->kernel_stack,
+                        .user_stack = table_get(&work->unwanted, &entry->actor) ? 0 : entry->user_stack,
+                        .cut = entry->cut,
+                };
+                Sample sample = export_sample(&work->export, &observation);
                 sample.event = work->event;
                 sample.time_ns = profile->detail & DETAIL_TIME
                                          ? slice->start_ns + entry->offset_ns + work->window->unix_offset_ns
@@ -139,9 +160,10 @@ static int compare_times(const void *a, const void *b) {
         return COMPARE(((const Sample *) a)->time_ns, ((const Sample *) b)->time_ns);
 }
 
-Profile *window_export(const Window *window, uint64_t start_ns, uint64_t end_ns, uint64_t step_ns, unsigned detail) {
+Profile *window_export_for(const Window *window, uint64_t start_ns, uint64_t end_ns, uint64_t step_ns, unsigned detail,
+                           const WindowInterest *interest) {
         Profile *profile = profile_new(detail);
-        WindowExport work = { .window = window };
+        WindowExport work = { .window = window, .unwanted = TABLE_INIT(ActorRef, bool) };
         Event event = { .name = profile_add_string(profile, PROFILE_DEFAULT_EVENT), .frequency = window->frequency };
 
         event.unit = profile_add_string(profile, "nanoseconds");
@@ -160,6 +182,8 @@ Profile *window_export(const Window *window, uint64_t start_ns, uint64_t end_ns,
                 array_push(&work.parts, part);
                 work.n_cpus = MAX(work.n_cpus, slice_cpu_end(window, slice));
         }
+        if (interest && (!interest->any_owner || query_narrows(interest->query)))
+                find_unwanted(&work, interest);
         ARRAY_FOREACH(part, &work.parts) {
                 part->first_tally = work.tallies.n;
                 for (uint32_t cpu = 0; cpu < work.n_cpus; cpu++)
@@ -176,8 +200,13 @@ Profile *window_export(const Window *window, uint64_t start_ns, uint64_t end_ns,
                 array_sort(&profile->samples, compare_times);
                 table_deinit(&profile->sample_index);
         }
+        table_deinit(&work.unwanted);
         array_deinit(&work.parts);
         array_deinit(&work.tallies);
         export_deinit(&work.export);
         return profile;
+}
+
+Profile *window_export(const Window *window, uint64_t start_ns, uint64_t end_ns, uint64_t step_ns, unsigned detail) {
+        return window_export_for(window, start_ns, end_ns, step_ns, detail, NULL);
 }

@@ -7,6 +7,7 @@
 
 #include "daemon/keep/store.h"
 #include "proto/base/parse.h"
+#include "proto/query.h"
 
 typedef struct WindowEntry {
         uint32_t offset_ns; /* from the start of the slice */
@@ -69,3 +70,14 @@ uint64_t window_start_ns(const Window *window, uint64_t end_ns);
 Profile *window_export(const Window *window, uint64_t start_ns, uint64_t end_ns, uint64_t step_ns, unsigned detail);
 /* A span with the machine's latest figures, for samples that are kept elsewhere. */
 Span window_span(const Window *window, uint64_t unix_start_ns, uint64_t length_ns);
+
+/* Which threads the next steps will keep. It only saves work, and is no access check. */
+typedef struct WindowInterest {
+        const Query *query;
+        bool any_owner;
+        uint32_t owner;
+} WindowInterest;
+
+/* As window_export(), but the samples of other threads are only there to be counted: they lack their user stacks. */
+Profile *window_export_for(const Window *window, uint64_t start_ns, uint64_t end_ns, uint64_t step_ns, unsigned detail,
+                           const WindowInterest *interest);

@@ -23,8 +23,10 @@ static Range query_range(const Query *query, const Window *window, uint64_t now_
 }
 
 static Profile *export_range(const Call *call, Range range) {
-        return window_export(&call->server->collector->window, range.start_ns, range.end_ns, call->query.step_ns,
-                             call_detail(call));
+        Access access = peer_access(call->peer);
+
+        return window_export_for(&call->server->collector->window, range.start_ns, range.end_ns, call->query.step_ns,
+                                 call_detail(call), &(WindowInterest){ &call->query, access.sees_all, access.uid });
 }
 
 static void on_profile_synced(Call *call) {

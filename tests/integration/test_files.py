@@ -75,9 +75,10 @@ def test_a_memfd(daemon, programs):
 
 
 def test_a_program_that_is_deleted(daemon, programs, scratch):
-    loop = f"while cp {programs('stacks/shapes.c')} {scratch}; do {scratch}/shapes deleted; done"
-    assert_stacks(profile_while_alive(daemon, ["sh", "-c", loop], "--comm", "shapes"), "main", "deleted", "work",
-                  share=0.5)
+    """It is gone before it starts, so no path can lead to it."""
+    copy(programs("stacks/chain.c", "-DINNER=first"), scratch / "gone")
+    script = f"exec 3<{scratch}/gone; rm {scratch}/gone; exec /proc/self/fd/3 100"
+    assert_stacks(profile_while_alive(daemon, ["sh", "-c", script], "--process", "gone"), "main", "outer", "first")
 
 
 def test_a_program_that_is_rewritten_in_place(daemon, programs, scratch):

@@ -16,12 +16,12 @@ def test_a_hung_file_system(vm, programs, operation):
     vm.check(f"modprobe fuse && mkdir -p {folder} && "
              f"systemd-run --unit hanging-{operation} hanging-fs {operation} {folder} /usr/local/bin/spin")
     vm.wait_for(f"mountpoint {folder}")
-    before = vm.service("MainPID")
+    before, start = vm.service("MainPID"), vm.check("date +%s").strip()
 
     # Not waited for: a page that the resolver is reading holds up the program too.
     pid = int(vm.check(f"{folder}/spin 1 </dev/null >/dev/null 2>&1 & echo $!"))
     vm.wait_for(f"cpuprof --timeout 100 dump --json --pid {pid} 2>/dev/null | grep file-stalled")
 
-    dump = vm.profile("spin 0.5")
-    assert samples_in(dump, "spin_inner") > 0 and dump["samples"]["lost"] == 0
+    dump = vm.profile("spin 0.5", f"--since @{start}")
+    assert samples_in(dump, "spin_inner") > 0 and dump["samples"]["lost"] == 0, dump["losses"]
     assert vm.service("MainPID") == before

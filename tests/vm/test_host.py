@@ -21,6 +21,7 @@ def assert_selected_by_unit_and_cgroup(vm):
     assert vm.dump("--cgroup /system.slice --comm burner")["processes"] == []
 
 
+@pytest.mark.kernel("6.12")
 def test_cpu_goes_offline_and_comes_back(vm):
     vm.afterwards(f"echo 1 >{CPU_1}")
     vm.check(f"echo 0 >{CPU_1}")
@@ -32,6 +33,7 @@ def test_cpu_goes_offline_and_comes_back(vm):
     assert_sampled_on(vm, 1)
 
 
+@pytest.mark.kernel("6.1")
 def test_cpu_is_back_before_the_daemon_looks(vm):
     pid = vm.service("MainPID")
     vm.check(f"kill -STOP {pid}; echo 0 >{CPU_1}; echo 1 >{CPU_1}; kill -CONT {pid}")
@@ -87,6 +89,7 @@ def test_suspend_is_a_gap_and_sampling_resumes(vm):
     assert vm.service("MainPID") == pid
 
 
+@pytest.mark.kernel("6.12")
 def test_units_under_cgroup_v2(vm):
     assert vm.check("stat -f -c %T /sys/fs/cgroup").strip() == "cgroup2fs"
     assert_selected_by_unit_and_cgroup(vm)

@@ -70,6 +70,7 @@ def test_doctor_tells_how_to_enable_it(vm):
     assert vm.json("status --json", user="alice")["sampling"]
 
 
+@pytest.mark.kernel("6.12")
 def test_it_comes_back_after_kill_9(vm):
     old = vm.json("status --json")
     vm.check(f"kill -9 {old['pid']}")

@@ -151,13 +151,6 @@ static DISTINCT void coroutine(void) {
         swapcontext(&caller, &callee);
 }
 
-static DISTINCT void deleted(void) {
-        char path[4096] = "";
-
-        if (readlink("/proc/self/exe", path, sizeof(path) - 1) > 0 && unlink(path) == 0)
-                work();
-}
-
 static DISTINCT void in_vdso(void) {
         struct timespec now;
 
@@ -194,8 +187,8 @@ DISTINCT int main(int argc, char **argv) {
                 SHAPE(realigned), SHAPE(signalled), SHAPE(signalled_twice),
                 SHAPE(alternate), SHAPE(trapped),   SHAPE(never_returns),
                 SHAPE(threaded),  SHAPE(orphaned),  SHAPE(forked),
-                SHAPE(coroutine), SHAPE(deleted),   SHAPE(in_vdso),
-                SHAPE(in_kernel), SHAPE(in_leaf),
+                SHAPE(coroutine), SHAPE(in_vdso),   SHAPE(in_kernel),
+                SHAPE(in_leaf),
         };
 
         for (size_t i = 0; argc > 1 && i < sizeof(shapes) / sizeof(shapes[0]); i++)
