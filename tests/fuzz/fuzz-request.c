@@ -34,7 +34,7 @@ static void answer(const msgpack_object *request) {
         _cleanup_(query_deinit) Query query = {};
         Error error;
 
-        if (query_decode(value_get(request, "params"), &query, &error) < 0)
+        if (!value_get(request, "params") || query_decode(value_get(request, "params"), &query, &error) < 0)
                 return;
 
         _cleanup_(profile_freep) Profile *profile = access_select(&(Access){ .uid = 1 }, small_profile(), &query);
