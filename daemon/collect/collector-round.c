@@ -239,6 +239,7 @@ static void sync_resolver(Collector *collector) {
 static void round_begin(Collector *collector) {
         collector->previous_round_ns = TAKE(collector->round_ns, clock_now_ns(CLOCK_BOOTTIME));
         advance_window(collector, collector->round_ns);
+        count_losses(collector);
         ARRAY_FOREACH(sync, &collector->syncs)
                 (*sync)->time_ns = (*sync)->time_ns ?: collector->round_ns;
         timers_read(&collector->timers);
@@ -252,7 +253,6 @@ static void round_continue(Collector *collector) {
         }
         if (!collector->paused) {
                 take_sideband(collector, collector->round_ns);
-                count_losses(collector);
                 sync_resolver(collector);
         }
         resolver_flush(collector->store.resolver);

@@ -46,10 +46,10 @@ def stacks(found):
     return counts
 
 
-def spin(daemon, programs, **options):
-    """Runs a workload. Returns its PID, and its stacks as the window has them."""
-    pid = run_to_end([programs("spin.c"), 0.2, "marked-argument-here"], **options)
-    found = stacks(daemon.dump("--pid", pid))
+def spin(daemon, programs, uid=None):
+    """Runs a workload. Returns its PID, and its stacks as the window has them for its user."""
+    pid = run_to_end([programs("spin.c"), 0.2, "marked-argument-here"], **as_user(uid))
+    found = stacks(daemon.dump("--pid", pid, uid=uid))
     assert sum(found.values()) > 5
     return pid, found
 
@@ -144,7 +144,7 @@ def test_a_clean_stop_loses_nothing_and_downtime_is_a_gap(start_daemon, programs
 
 def test_who_sees_what_holds_for_the_past(start_daemon, programs):
     daemon = start_daemon()
-    pid, expected = spin(daemon, programs, **as_user(ALICE))
+    pid, expected = spin(daemon, programs, ALICE)
     restart(daemon)
     assert recalled(daemon, pid, uid=ALICE) == expected
     assert recalled(daemon, pid, uid=BOB) == {}

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -32,9 +33,15 @@ def go(public):
 
 def go_profile(daemon, program, kind):
     """Its stacks are copied in full only once the resolver has seen that it is Go, which asking brings about."""
-    with subprocess.Popen([program, kind]) as child:
-        wait_until(lambda: samples(daemon.dump("--pid", child.pid)), "the first sample")
-    return daemon.dump("--pid", child.pid)
+    with subprocess.Popen([program, kind, "forever"]) as child:
+        try:
+            wait_until(lambda: samples(daemon.dump("--pid", child.pid), r"main\..*|c_inner|cgo\..*"), "a sample in Go")
+            selection = "--pid", child.pid, "--since", f"@{time.time():.3f}"
+            time.sleep(0.01)
+            wait_until(lambda: samples(daemon.dump(*selection)) >= 100, "later samples")
+            return daemon.dump(*selection)
+        finally:
+            child.kill()
 
 
 @pytest.mark.parametrize("kind", GO_KINDS)

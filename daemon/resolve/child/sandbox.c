@@ -17,7 +17,7 @@ static const int allowed_calls[] = {
         SCMP_SYS(munmap),         SCMP_SYS(mremap),        SCMP_SYS(madvise),         SCMP_SYS(futex),
         SCMP_SYS(getrandom),      SCMP_SYS(clock_gettime), SCMP_SYS(restart_syscall), SCMP_SYS(rt_sigreturn),
         SCMP_SYS(rt_sigprocmask), SCMP_SYS(getpid),        SCMP_SYS(gettid),          SCMP_SYS(exit),
-        SCMP_SYS(exit_group),
+        SCMP_SYS(exit_group),     SCMP_SYS(sigaltstack), /* AddressSanitizer calls it before _exit() */
 };
 
 int sandbox_drop_privileges(Error *error) {

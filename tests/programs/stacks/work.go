@@ -1,4 +1,4 @@
-// work KIND: main.main → main.outer → work of that kind, which goes on for a stretch of the process's CPU time.
+// work KIND [forever]: main.main → main.outer → work of that kind, for a stretch of CPU time or until it is killed.
 package main
 
 import (
@@ -35,7 +35,7 @@ func descend(depth int) {
 		sink += pad[sink&63]
 		return
 	}
-	for busy() {
+	for busy() || os.Args[len(os.Args)-1] == "forever" {
 		leaf()
 	}
 }
@@ -61,7 +61,7 @@ var kinds = map[string]func(){"leaf": leaf, "deep": func() { descend(300) }, "sy
 
 //go:noinline
 func outer(work func()) {
-	for busy() {
+	for busy() || os.Args[len(os.Args)-1] == "forever" {
 		work()
 	}
 }
