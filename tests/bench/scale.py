@@ -26,8 +26,8 @@ def large_host(bench):
     n_cpus = os.cpu_count()
     for workload, commands in WORKLOADS.items():
         with running(*commands * (n_cpus // 2)), bench.daemon("--frequency", LARGE_HOST_RATE // n_cpus) as daemon:
-            time.sleep(10)
-            print(f"{'large host, ' + workload:28}", watch(daemon, 55)[0], flush=True)
+            time.sleep(5)
+            print(f"{'large host, ' + workload:28}", watch(daemon, 20)[0], flush=True)
     subprocess.run(["ninja", "--quiet", "-C", bench.build, "tests/bench/bench-window"], check=True)
     subprocess.run([bench.build / "tests/bench/bench-window"], check=True)
 
@@ -59,8 +59,8 @@ def crowd(bench, label, processes=1, threads=2, depth=4, clients=0):
                 for key, _ in selector.select(0.1):
                     key.fileobj.recv(1 << 20)
 
-        read(3)
-        print(f"{label:28}", watch(daemon, 10, read)[0], flush=True)
+        read(2)
+        print(f"{label:28}", watch(daemon, 8, read)[0], flush=True)
 
 
 def main():
