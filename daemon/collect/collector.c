@@ -6,6 +6,11 @@
 #include "proto/base/memory.h"
 #include "proto/kernel.h"
 
+#define TICK_NS (950 * NS_PER_MSEC)
+/* On a machine this idle, most of the daemon's cost is that of waking. */
+#define QUIET_TICK_NS (4 * NS_PER_SEC)
+#define QUIET_SAMPLES_PER_SECOND 5
+
 DEFINE_CLEANUP(Collector *, collector_free)
 
 static int check_kernel(const Config *config, Error *error) {
@@ -24,6 +29,14 @@ static int on_ring_filling(sd_event_source *source, int fd, uint32_t events, voi
         return 0;
 }
 
+static void plan_tick(Collector *collector) {
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), passed_ns = now_ns - TAKE(collector->ticked_ns, now_ns);
+        uint64_t n_samples = collector->n_samples - TAKE(collector->n_samples_ticked, collector->n_samples);
+        bool quiet = n_samples * NS_PER_SEC < QUIET_SAMPLES_PER_SECOND * MIN(passed_ns, QUIET_TICK_NS);
+
+        alarm_set_after(&collector->tick, quiet ? QUIET_TICK_NS : TICK_NS);
+}
+
 static void on_tick(void *userdata) {
         Collector *collector = userdata;
 
@@ -36,7 +49,7 @@ static void on_tick(void *userdata) {
 
                 window_set_figures(&collector->window, &span);
         }
-        alarm_set_after(&collector->tick, NS_PER_SEC - NS_PER_SEC / 20);
+        plan_tick(collector);
 }
 
 /* The processes that were there first are read between other work, so that a large host answers at once. */
@@ -175,7 +188,9 @@ int collector_configure(Collector *collector, const Config *config, Error *error
 void collector_sync(Collector *collector, Sync *sync) {
         sync->time_ns = sync->batch = 0;
         array_push(&collector->syncs, sync);
-        alarm_set(&collector->round, ALARM_NOW, 0);
+        /* A tick has a round in it, and brings the machine's figures up to date. */
+        bool stale = clock_now_ns(CLOCK_MONOTONIC) > collector->ticked_ns + TICK_NS;
+        alarm_set(stale ? &collector->tick : &collector->round, ALARM_NOW, 0);
 }
 
 void collector_cancel_sync(Collector *collector, Sync *sync) {

@@ -1,7 +1,7 @@
 /* The way of a sample through the daemon: out of the ring, past the process table and the resolver, and into the window
  * or another stream.
  *
- * It works in rounds: once a second, when the kernel asks, and when a client does. A round notes the time, reads every
+ * It works in rounds: at each tick, when the kernel asks, and when a client does. A round notes the time, reads every
  * side-band ring, and then handles only records that are older, so that each sample meets the mappings of its time. */
 #pragma once
 
@@ -70,6 +70,7 @@ typedef struct Collector {
         CpuLosses *losses;
         uint64_t n_process_records_lost;
         uint64_t n_samples; /* since the start */
+        uint64_t n_samples_ticked, ticked_ns;
 } Collector;
 
 /* It does not sample yet. */

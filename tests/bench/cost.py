@@ -40,7 +40,9 @@ def cpuprof(bench):
 
 def idle_percent(bench):
     with bench.daemon() as daemon:
-        time.sleep(SECONDS / 2)
+        for _ in range(30):  # so that it has read the C library's tables, which it does once
+            daemon.dump()
+        time.sleep(SECONDS / 3)
         before = cpu_seconds(daemon)
         time.sleep(SECONDS)
         return 100 * (cpu_seconds(daemon) - before) / SECONDS

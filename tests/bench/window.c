@@ -1,9 +1,10 @@
 /* Replays two minutes of a busy host with 256 CPUs into the window, and times its queries. The stacks are kernel ones
  * with made-up names, as unwinding costs the same on any number of CPUs and is measured at the full rate elsewhere. */
-#include <sys/resource.h>
+#include <fcntl.h>
 
 #include "daemon/keep/window.h"
 #include "proto/base/clock.h"
+#include "proto/base/file.h"
 #include "proto/profile-codec.h"
 #include "tests/unit/dice.h"
 
@@ -49,13 +50,21 @@ static void time_query(const Window *window, const char *label, uint64_t seconds
                1e3 * ns_to_seconds(clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns), packer.bytes.n / KIB);
 }
 
+/* getrusage() would also count the program that started this one. */
+static unsigned long peak_mib(void) {
+        _cleanup_free_ char *status = NULL;
+
+        if (file_read(AT_FDCWD, "/proc/self/status", MIB, &status, NULL) < 0)
+                abort();
+        return strtoul(strstr(status, "VmHWM:") + strlen("VmHWM:"), NULL, 10) / 1024;
+}
+
 int main(void) {
         char name[64];
         Store store = { .kernel = { look_up, name } };
         Window window = { &store, FREQUENCY, 60 * NS_PER_SEC, SIZE_MAX };
         _cleanup_(array_cleanup) CpuList cpus = {};
         Image *images[N_PROCESSES];
-        struct rusage usage;
         Dice dice = { 1 };
 
         for (uint32_t i = 0; i < N_PROCESSES; i++)
@@ -72,8 +81,7 @@ int main(void) {
 
         time_query(&window, "the last second, by CPU", 1, DETAIL_CPU);
         time_query(&window, "the whole window", 60, 0);
-        getrusage(RUSAGE_SELF, &usage);
-        printf("%-28s peak with those queries: %ld MiB\n", "", usage.ru_maxrss / 1024);
+        printf("%-28s peak with those queries: %lu MiB\n", "", peak_mib());
 
         window_deinit(&window);
         for (size_t i = 0; i < N_PROCESSES; i++)
