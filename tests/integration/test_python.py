@@ -134,7 +134,8 @@ def test_frames_have_files_and_lines(played, script):
 def test_a_stack_that_is_too_deep_is_marked(played):
     too_deep = [stack for stack in played["stacks"] if stack["user_syms"].count("descend") > 500]
     assert count(too_deep) >= 10
-    assert_most(too_deep, lambda stack: not stack["complete"] and "burn" in stack["user_syms"])
+    # The way down takes as long as its page faults do, so only the samples at the bottom are sure to be cut.
+    assert {stack["complete"] for stack in too_deep if "burn" in stack["user_syms"]} == {False}
     assert not any(stack["complete"] and "abyss" not in stack["user_syms"] for stack in too_deep)
     assert "stack-too-large" in codes(played)
 
