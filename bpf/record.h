@@ -147,7 +147,7 @@ struct record_sample {
         __u32 stream;
         __u32 user_bytes;
         __u32 n_kernel;
-        __u32 in_kernel;
+        __u32 unused;
 };
 
 /* Sent without the unused end of `cmdline`. */

@@ -110,7 +110,6 @@ static __always_inline void sample_add_kernel_stack(struct stage *stage, void *c
         if (n <= 0)
                 frames[0] = pc;
         stage->sample.n_kernel = n > 0 ? (__u64) n / sizeof(__u64) : 1;
-        stage->sample.in_kernel = true;
 }
 
 /* The idle task leaves its own stack only to handle an interrupt, which is work. */

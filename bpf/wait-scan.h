@@ -55,7 +55,6 @@ static __always_inline void scan_add_kernel_stack(struct stage *stage, struct ta
 
         long n = bpf_get_task_stack(task, (void *) &stage->user + (offset & ~7ULL), max_bytes, 0);
         stage->sample.n_kernel = n > 0 ? (__u64) n / sizeof(__u64) : 0;
-        stage->sample.in_kernel = true;
 }
 
 static __noinline void scan_copy_registers(struct stage *stage, struct task_struct *task) {

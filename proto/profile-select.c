@@ -1,5 +1,6 @@
 #include "proto/profile-select.h"
 
+#include "proto/base/search.h"
 #include "proto/matcher.h"
 #include "proto/profile-copy.h"
 
@@ -51,17 +52,9 @@ static int compare_times(const void *a, const void *b) {
 
 /* The latest of the sorted `starts` that is not after `time_ns`. */
 static uint64_t span_start_at(const uint64_t *starts, size_t n, uint64_t time_ns) {
-        size_t low = 0, high = n;
+        size_t n_begun = COUNT_WHILE(i, n, starts[i] <= time_ns);
 
-        while (low < high) {
-                size_t middle = low + (high - low) / 2;
-
-                if (starts[middle] <= time_ns)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-        return low > 0 ? starts[low - 1] : time_ns;
+        return n_begun > 0 ? starts[n_begun - 1] : time_ns;
 }
 
 static void add_samples(Selection *selection, bool recount) {

@@ -4,6 +4,7 @@
 #include "client/annotate/disassemble.h"
 #include "client/annotate/line-table.h"
 #include "proto/base/memory.h"
+#include "proto/base/search.h"
 #include "proto/base/text.h"
 
 /* Where a sample was taken: the innermost frame, which has its line, and the function that holds the instruction. */
@@ -145,14 +146,10 @@ static void gather_lines(Annotation *annotation, const Profile *profile, EventId
 }
 
 static Instruction *instruction_holding(const Annotation *annotation, uint64_t address) {
-        size_t low = 0, high = annotation->instructions.n;
+        Instruction *instructions = annotation->instructions.items;
+        size_t n = COUNT_WHILE(i, annotation->instructions.n, instructions[i].address <= address);
 
-        while (high - low > 1) {
-                size_t middle = low + (high - low) / 2;
-
-                *(annotation->instructions.items[middle].address <= address ? &low : &high) = middle;
-        }
-        return &annotation->instructions.items[low];
+        return &instructions[n > 0 ? n - 1 : 0];
 }
 
 /* Of a recursive function's calls, the innermost gets the sample. */

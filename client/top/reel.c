@@ -1,5 +1,6 @@
 #include "client/top/reel.h"
 
+#include "proto/base/search.h"
 #include "proto/profile-schema.h"
 
 #define WARNINGS_MAX 16
@@ -35,17 +36,9 @@ static int compare_slices(const void *a, const void *b) {
 
 /* The last slice from `first` on that starts no later than `time_ns`, or NULL. */
 static Slice *reel_find(Reel *reel, size_t first, uint64_t time_ns) {
-        size_t low = first, high = reel->slices.n;
+        size_t n = COUNT_WHILE(i, reel->slices.n - first, reel->slices.items[first + i].span.start_ns <= time_ns);
 
-        while (low < high) {
-                size_t middle = low + (high - low) / 2;
-
-                if (reel->slices.items[middle].span.start_ns <= time_ns)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-        return low > first ? &reel->slices.items[low - 1] : NULL;
+        return n > 0 ? &reel->slices.items[first + n - 1] : NULL;
 }
 
 static void reel_add_slices(Reel *reel, const Profile *profile, uint64_t since_ns) {

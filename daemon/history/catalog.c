@@ -4,6 +4,7 @@
 
 #include "proto/base/clock.h"
 #include "proto/base/macro.h"
+#include "proto/base/search.h"
 #include "proto/base/text.h"
 
 #define MINUTE_NS (60 * NS_PER_SEC)
@@ -54,17 +55,8 @@ void catalog_copy(Catalog *to, const Catalog *from) {
 
 size_t catalog_seek(const Catalog *catalog, unsigned level, uint64_t number) {
         const SliceFiles *slices = &catalog->levels[level];
-        size_t low = 0, high = slices->n;
 
-        while (low < high) {
-                size_t middle = low + (high - low) / 2;
-
-                if (slices->items[middle].last < number)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-        return low;
+        return COUNT_WHILE(i, slices->n, slices->items[i].last < number);
 }
 
 void catalog_add(Catalog *catalog, const SliceFile *slice) {

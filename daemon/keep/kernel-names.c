@@ -1,5 +1,6 @@
 #include "daemon/keep/kernel-names.h"
 
+#include "proto/base/search.h"
 #include "proto/base/text.h"
 
 #define MODULE_NAME_MAX_BYTES 64
@@ -17,17 +18,7 @@ void kernel_names_deinit(KernelNames *names) {
 
 /* The first range that ends after `address`. */
 static size_t range_search(const KernelNames *names, uint64_t address) {
-        size_t low = 0, high = names->ranges.n;
-
-        while (low < high) {
-                size_t middle = low + (high - low) / 2;
-
-                if (names->ranges.items[middle].start + names->ranges.items[middle].size <= address)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-        return low;
+        return COUNT_WHILE(i, names->ranges.n, names->ranges.items[i].start + names->ranges.items[i].size <= address);
 }
 
 /* Returns where a range that starts at `start` now belongs. */

@@ -1,7 +1,7 @@
 #include "daemon/resolve/space.h"
 
-#include "daemon/resolve/search.h"
 #include "daemon/resolve/state.h"
+#include "proto/base/search.h"
 #include "proto/base/text.h"
 
 #define MAPPINGS_MAX 16384

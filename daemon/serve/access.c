@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "proto/base/memory.h"
+#include "proto/base/search.h"
 #include "proto/profile-copy.h"
 #include "proto/profile-select.h"
 
@@ -90,17 +91,10 @@ static Sample anonymous_sample(ProfileCopy *copy, const Sample *sample) {
 
 /* Only a profile with DETAIL_TIME has samples inside spans, and its spans are in order. */
 static uint64_t span_start(const Profile *profile, uint64_t time_ns) {
-        size_t low = 0, high = profile->detail & DETAIL_TIME ? profile->spans.n : 0;
+        const Span *spans = profile->spans.items;
+        size_t n = COUNT_WHILE(i, profile->detail & DETAIL_TIME ? profile->spans.n : 0, spans[i].start_ns <= time_ns);
 
-        while (low < high) {
-                size_t middle = low + (high - low) / 2;
-
-                if (profile->spans.items[middle].start_ns <= time_ns)
-                        low = middle + 1;
-                else
-                        high = middle;
-        }
-        return low > 0 ? profile->spans.items[low - 1].start_ns : time_ns;
+        return n > 0 ? spans[n - 1].start_ns : time_ns;
 }
 
 static void warn_hidden(const Access *access, Profile *profile) {

@@ -4,6 +4,10 @@
 
 #include <stddef.h>
 
+/* Whether AddressSanitizer is linked in. */
+extern void __asan_init(void) __attribute__((weak));
+#define MEMORY_IS_SANITIZED (__asan_init != NULL)
+
 #define memory_new(type, n) ((type *) memory_zeroed((n), sizeof(type)))
 
 __attribute__((returns_nonnull)) void *memory_zeroed(size_t n, size_t size);

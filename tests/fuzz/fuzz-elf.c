@@ -23,11 +23,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         for (uint64_t offset = 0, address; offset < size; offset += 1 + size / 64) {
                 char name[NAME_MAX_BYTES];
                 ElfSymbol symbol;
+                GElf_Shdr section;
                 Extent entry;
 
                 if (!image_code_address(image, offset, &address))
                         continue;
-                plt_find(image, symbols, address, &entry);
+                if (plt_section_at(image, address, &section))
+                        plt_find(image, symbols, &section, address, &entry);
                 if (symbols_find(symbols, address, &symbol))
                         demangle(symbol.name, name);
         }

@@ -36,23 +36,27 @@ static const char *binary_find_function(Binary *binary, const NameCommand *comma
         }
 
         const Symbols *symbols = binary_symbols(binary, false, command->use_debug);
-        const char *callee = plt_find(binary->image, symbols, address, &found);
+        bool in_plt = plt_section_at(binary->image, address, &section);
+        const char *callee = in_plt ? plt_find(binary->image, symbols, &section, address, extent) : NULL;
         if (callee) {
                 naming->suffix = "@plt";
-                *extent = found;
                 return callee;
+        }
+
+        bool has_symbol = !in_plt && symbols_find(symbols, address, &symbol);
+        if (has_symbol && symbol.size > 0) {
+                *extent = (Extent){ .address = symbol.address, .size = symbol.size };
+                return symbol.name;
         }
 
         *extent = (Extent){ .address = address };
         if (cfi_find_function(binary_cfi(binary), address, &found) && address - found.address < found.size)
                 *extent = found;
-
-        if (plt_section_at(binary->image, address, &section) || !symbols_find(symbols, address, &symbol) ||
-            (symbol.size == 0 && !label_reaches(binary, &symbol, address)))
+        if (!has_symbol || !label_reaches(binary, &symbol, address))
                 return NULL;
 
-        if (symbol.size > 0 || symbol.address != extent->address)
-                *extent = (Extent){ .address = symbol.address, .size = symbol.size };
+        if (symbol.address != extent->address)
+                *extent = (Extent){ .address = symbol.address };
         return symbol.name;
 }
 

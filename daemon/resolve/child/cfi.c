@@ -4,8 +4,8 @@
 
 #include "daemon/resolve/child/arch.h"
 #include "daemon/resolve/child/sections.h"
-#include "daemon/resolve/search.h"
 #include "proto/base/memory.h"
+#include "proto/base/search.h"
 
 #define FUNCTIONS_MAX 1000000
 

@@ -23,8 +23,6 @@
 /* While files are being read, memory is measured this often. */
 #define TRIM_NS NS_PER_MSEC
 
-extern void __asan_init(void) __attribute__((weak));
-
 typedef ARRAY(Region) Regions;
 
 typedef struct Child {
@@ -151,10 +149,12 @@ static void handle_stack(Child *child, const Packet *packet) {
 }
 
 static void text_add(Bytes *text, const char *first, const char *second, const char *third) {
-        char joined[NAME_MAX_BYTES];
+        const char *const parts[] = { first, second, third };
+        size_t end = text->n + NAME_MAX_BYTES - 1;
 
-        snprintf(joined, sizeof(joined), "%s%s%s", first, second, third);
-        array_append(text, joined, strlen(joined) + 1);
+        for (size_t i = 0; i < ELEMENTSOF(parts); i++)
+                array_append(text, parts[i], strnlen(parts[i], end - text->n));
+        array_push(text, '\0');
 }
 
 static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
@@ -247,7 +247,7 @@ static void limits_set(void) {
         if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
                 setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
         /* AddressSanitizer's shadow counts as data. */
-        if (!__asan_init)
+        if (!MEMORY_IS_SANITIZED)
                 setrlimit(RLIMIT_DATA, &(struct rlimit){ DATA_MAX_BYTES, DATA_MAX_BYTES });
         /* With a fixed threshold, large blocks always go back to the kernel when they are freed. */
         mallopt(M_MMAP_THRESHOLD, 256 * KIB);

@@ -1,7 +1,7 @@
 #include "daemon/resolve/child/golang.h"
 
 #include "daemon/resolve/child/arch.h"
-#include "daemon/resolve/search.h"
+#include "proto/base/search.h"
 #include "proto/base/text.h"
 
 #define RUNTIME_FUNCTIONS_MAX UINT64_C(20000)

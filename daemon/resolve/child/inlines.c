@@ -3,9 +3,9 @@
 #include <dwarf.h>
 
 #include "daemon/resolve/child/sections.h"
-#include "daemon/resolve/search.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/base/search.h"
 #include "proto/base/table.h"
 #include "proto/base/text.h"
 

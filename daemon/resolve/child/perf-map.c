@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 
-#include "daemon/resolve/search.h"
 #include "proto/base/array.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
+#include "proto/base/search.h"
 #include "proto/base/table.h"
 
 /* Beyond these, the oldest entries go. */

@@ -36,12 +36,13 @@ static const char *relocations_find(const Image *image, const Symbols *symbols, 
         return symbols_find(symbols, chooser, &symbol) && symbol.address == chooser ? symbol.name : NULL;
 }
 
-const char *plt_find(const Image *image, const Symbols *symbols, uint64_t address, Extent *ret_entry) {
+const char *plt_find(const Image *image, const Symbols *symbols, const GElf_Shdr *plt, uint64_t address,
+                     Extent *ret_entry) {
         const char *name = NULL;
         GElf_Shdr header;
         uint64_t slot;
 
-        if (!plt_section_at(image, address, &header) || !arch_plt_entry(image, &header, address, ret_entry, &slot))
+        if (!arch_plt_entry(image, plt, address, ret_entry, &slot))
                 return NULL;
 
         for (Elf_Scn *section = NULL; !name && (section = elf_nextscn(image->elf, section));)

@@ -6,4 +6,5 @@
 
 bool plt_section_at(const Image *image, uint64_t address, GElf_Shdr *ret_section);
 /* The name of the function that is called, or NULL. */
-const char *plt_find(const Image *image, const Symbols *symbols, uint64_t address, Extent *ret_entry);
+const char *plt_find(const Image *image, const Symbols *symbols, const GElf_Shdr *plt, uint64_t address,
+                     Extent *ret_entry);

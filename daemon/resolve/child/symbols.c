@@ -1,8 +1,8 @@
 #include "daemon/resolve/child/symbols.h"
 
 #include "daemon/resolve/child/arch.h"
-#include "daemon/resolve/search.h"
 #include "proto/base/memory.h"
+#include "proto/base/search.h"
 
 #define SYMBOLS_MAX 2000000
 #define TABLE_ENTRIES_MAX ((size_t) 20000000)
@@ -232,15 +232,18 @@ bool symbols_find(const Symbols *symbols, uint64_t address, ElfSymbol *ret_symbo
 
                 if (best.size > 0 && entry->address != best.address)
                         break;
-                if (!symbol_table_get(&symbols->tables[entry->table], entry->index, &symbol) ||
-                    symbol_is_marker(&symbol))
+
+                /* The name of one that has ended is not needed, and would cost a page. */
+                bool has_ended = entry->size > 0 && address - entry->address >= entry->size;
+                if (!has_ended && (!symbol_table_get(&symbols->tables[entry->table], entry->index, &symbol) ||
+                                   symbol_is_marker(&symbol)))
                         continue;
 
                 n_starts += entry->address != last_start;
                 last_start = symbol.address = entry->address;
                 symbol.size = entry->size;
-                if (symbol.size > 0 && address - symbol.address >= symbol.size) {
-                        /* It has ended, and so have any labels in it. */
+                if (has_ended) {
+                        /* So have any labels in it. */
                         if (best.size == 0 && best.address - symbol.address < symbol.size)
                                 best = (ElfSymbol){};
                         n_starts++;

@@ -3,7 +3,7 @@
 #include "daemon/resolve/child/arch.h"
 #include "daemon/resolve/child/expression.h"
 #include "daemon/resolve/child/python.h"
-#include "daemon/resolve/search.h"
+#include "proto/base/search.h"
 
 typedef struct Walk {
         const AddressSpace *space;
