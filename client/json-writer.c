@@ -8,8 +8,32 @@
 #include "proto/base/text.h"
 #include "proto/message.h"
 
-static void put(JsonWriter *json, const char *text) {
-        fputs_unlocked(text, json->file);
+static void flush(JsonWriter *json) {
+        fwrite(json->buffer, 1, TAKE(json->n_buffered, 0), json->file);
+}
+
+static inline void put_bytes(JsonWriter *json, const char *bytes, size_t size) {
+        if (size > sizeof(json->buffer) - json->n_buffered)
+                flush(json);
+        if (size > sizeof(json->buffer))
+                fwrite(bytes, 1, size, json->file);
+        else {
+                memcpy(json->buffer + json->n_buffered, bytes, size);
+                json->n_buffered += size;
+        }
+}
+
+static inline void put(JsonWriter *json, const char *text) {
+        put_bytes(json, text, strlen(text));
+}
+
+static inline void put_char(JsonWriter *json, char c) {
+        put_bytes(json, &c, 1);
+}
+
+static void end_value(JsonWriter *json) {
+        if (json->depth == 0)
+                flush(json);
 }
 
 static bool members_have_lines(const JsonWriter *json) {
@@ -17,7 +41,7 @@ static bool members_have_lines(const JsonWriter *json) {
 }
 
 static void start_line(JsonWriter *json, unsigned depth) {
-        putc_unlocked('\n', json->file);
+        put_char(json, '\n');
         while (depth-- > 0)
                 put(json, "  ");
 }
@@ -26,17 +50,17 @@ static void start_value(JsonWriter *json) {
         if (TAKE(json->after_key, false) || json->depth == 0)
                 return;
         if (json->has_members)
-                putc_unlocked(',', json->file);
+                put_char(json, ',');
         if (members_have_lines(json))
                 start_line(json, json->depth);
         else if (json->has_members)
-                putc_unlocked(' ', json->file);
+                put_char(json, ' ');
         json->has_members = true;
 }
 
 static void begin(JsonWriter *json, char bracket) {
         start_value(json);
-        putc_unlocked(bracket, json->file);
+        put_char(json, bracket);
         json->depth++;
         json->has_members = false;
 }
@@ -44,10 +68,11 @@ static void begin(JsonWriter *json, char bracket) {
 static void end(JsonWriter *json, char bracket) {
         if (json->has_members && members_have_lines(json))
                 start_line(json, json->depth - 1);
-        putc_unlocked(bracket, json->file);
+        put_char(json, bracket);
         json->has_members = true;
         if (--json->depth == 0)
-                putc_unlocked('\n', json->file);
+                put_char(json, '\n');
+        end_value(json);
 }
 
 void json_begin_object(JsonWriter *json) {
@@ -76,6 +101,7 @@ JsonWriter *json_key(JsonWriter *json, const char *key) {
 static void put_value(JsonWriter *json, const char *text) {
         start_value(json);
         put(json, text);
+        end_value(json);
 }
 
 void json_null(JsonWriter *json) {
@@ -125,23 +151,22 @@ void json_seconds(JsonWriter *json, uint64_t ns) {
         put_decimal(json, text);
 }
 
-static bool is_plain(char c) {
-        return c >= ' ' && c <= '~' && c != '"' && c != '\\';
-}
-
 /* Returns the number of bytes that it stood for. */
 static size_t put_special(JsonWriter *json, const char *text) {
         uint32_t c;
         size_t length = text_decode(text, strnlen(text, 4), &c);
+        char escape[8];
 
         if (length == 0)
                 put(json, "\\ufffd");
         else if (c == '"' || c == '\\')
-                fprintf(json->file, "\\%c", (char) c);
-        else if (c < 0xa0 || c == 0x061c || (c >= 0x2000 && c < 0x2070))
-                fprintf(json->file, "\\u%04x", c); /* controls, and the marks that reorder or break lines */
-        else
-                fwrite_unlocked(text, 1, length, json->file);
+                put_bytes(json, (char[]){ '\\', (char) c }, 2);
+        else if (c < 0xa0 || c == 0x061c || (c >= 0x2000 && c < 0x2070)) {
+                /* Controls, and the marks that reorder or break lines. */
+                snprintf(escape, sizeof(escape), "\\u%04x", c);
+                put(json, escape);
+        } else
+                put_bytes(json, text, length);
         return length ?: 1;
 }
 
@@ -152,18 +177,17 @@ void json_string(JsonWriter *json, const char *text) {
         }
 
         start_value(json);
-        putc_unlocked('"', json->file);
-        while (*text) {
-                size_t n = 0;
+        put_char(json, '"');
+        for (const char *end = text + strlen(text); text < end;) {
+                size_t n = text_unquoted_length(text, (size_t) (end - text));
 
-                while (is_plain(text[n]))
-                        n++;
-                fwrite_unlocked(text, 1, n, json->file);
+                put_bytes(json, text, n);
                 text += n;
-                if (*text)
+                if (text < end)
                         text += put_special(json, text);
         }
-        putc_unlocked('"', json->file);
+        put_char(json, '"');
+        end_value(json);
 }
 
 void json_msgpack(JsonWriter *json, const msgpack_object *value) {

@@ -13,6 +13,9 @@ typedef struct JsonWriter {
         unsigned depth;
         unsigned inline_depth; /* members this deep or deeper share a line; 0 means 3 */
         bool has_members, after_key;
+        /* A call to stdio for each name and comma would double the time. It is empty once the outermost value ends. */
+        size_t n_buffered;
+        char buffer[32 * 1024];
 } JsonWriter;
 
 /* Closing the outermost one ends the line. */

@@ -106,7 +106,7 @@ void archive_add_split(Bytes *bytes, const Profile *profile, size_t part_max_byt
         _cleanup_(packer_deinit) Packer packer = {};
         size_t n = profile->samples.n;
 
-        profile_encode(profile, &packer);
+        profile_encode(profile, false, &packer);
         if (packer.bytes.n <= part_max_bytes || n < 2) {
                 append_part(bytes, PART_PROFILE, &packer.bytes);
                 return;

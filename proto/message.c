@@ -7,7 +7,7 @@
 #include "proto/base/macro.h"
 #include "proto/base/text.h"
 
-static int bytes_write(void *bytes, const char *data, size_t size) {
+static inline int bytes_write(void *bytes, const char *data, size_t size) {
         array_append((Bytes *) bytes, data, size);
         return 0;
 }
@@ -27,7 +27,8 @@ void pack_bool(Packer *packer, bool value) {
         (value ? msgpack_pack_true : msgpack_pack_false)(MSGPACK(packer));
 }
 
-void pack_uint(Packer *packer, uint64_t value) {
+/* Inlined, msgpack's callback and its copy of a few bytes become plain stores. Most of a profile is numbers. */
+__attribute__((flatten)) void pack_uint(Packer *packer, uint64_t value) {
         msgpack_pack_uint64(MSGPACK(packer), value);
 }
 
@@ -36,9 +37,10 @@ void pack_double(Packer *packer, double value) {
 }
 
 void pack_string(Packer *packer, const char *text) {
-        char *repaired = text_is_valid(text, strlen(text)) ? NULL : text_repair(text, strlen(text));
+        size_t size = strlen(text);
+        char *repaired = text_is_valid(text, size) ? NULL : text_repair(text, size);
 
-        msgpack_pack_str_with_body(MSGPACK(packer), repaired ?: text, strlen(repaired ?: text));
+        msgpack_pack_str_with_body(MSGPACK(packer), repaired ?: text, repaired ? strlen(repaired) : size);
         free(repaired);
 }
 
@@ -50,7 +52,7 @@ void pack_value(Packer *packer, const msgpack_object *value) {
         msgpack_pack_object(MSGPACK(packer), *value);
 }
 
-void pack_array(Packer *packer, size_t n) {
+__attribute__((flatten)) void pack_array(Packer *packer, size_t n) {
         msgpack_pack_array(MSGPACK(packer), n);
 }
 
@@ -76,10 +78,6 @@ void pack_map_end(Packer *packer) {
         memcpy(packer->bytes.items + packer->maps[packer->depth].offset, &n, sizeof(n));
 }
 
-static bool value_has_type(const msgpack_object *value, msgpack_object_type type) {
-        return value && value->type == type;
-}
-
 const msgpack_object *value_get(const msgpack_object *map, const char *key) {
         if (!value_has_type(map, MSGPACK_OBJECT_MAP))
                 return NULL;
@@ -90,10 +88,6 @@ const msgpack_object *value_get(const msgpack_object *map, const char *key) {
                         return pair->val.type == MSGPACK_OBJECT_NIL ? NULL : &pair->val;
         }
         return NULL;
-}
-
-uint64_t value_uint(const msgpack_object *value, uint64_t fallback) {
-        return value_has_type(value, MSGPACK_OBJECT_POSITIVE_INTEGER) ? value->via.u64 : fallback;
 }
 
 double value_double(const msgpack_object *value, double fallback) {

@@ -39,16 +39,23 @@ void pack_map_end(Packer *packer);
 
 /* The readers take NULL, or a value of another type, as absent. Nil is absent too. */
 const msgpack_object *value_get(const msgpack_object *map, const char *key);
-uint64_t value_uint(const msgpack_object *value, uint64_t fallback);
 double value_double(const msgpack_object *value, double fallback);
 bool value_bool(const msgpack_object *value, bool fallback);
 bool value_is(const msgpack_object *value, const char *text);
 /* An allocated, valid UTF-8 copy of a string or of binary; NULL if absent. */
 char *value_string(const msgpack_object *value);
 
+static inline bool value_has_type(const msgpack_object *value, msgpack_object_type type) {
+        return value && value->type == type;
+}
+
+static inline uint64_t value_uint(const msgpack_object *value, uint64_t fallback) {
+        return value_has_type(value, MSGPACK_OBJECT_POSITIVE_INTEGER) ? value->via.u64 : fallback;
+}
+
 /* The length of an array; 0 if absent. */
 static inline size_t value_length(const msgpack_object *value) {
-        return value && value->type == MSGPACK_OBJECT_ARRAY ? value->via.array.size : 0;
+        return value_has_type(value, MSGPACK_OBJECT_ARRAY) ? value->via.array.size : 0;
 }
 
 #define VALUE_FOREACH(item, list)                                                            \

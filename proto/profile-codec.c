@@ -6,33 +6,45 @@
 
 #define COLUMNS_MAX 64
 
-/* Opens a table's map and its list of rows. */
-static void table_begin(Packer *packer, const Schema *schema, size_t n_rows) {
+/* A table's rows are those of a pool, or else of an array. */
+typedef struct Rows {
+        const Schema *schema;
+        size_t n;
+        const Pool *pool;
+        const char *entries;
+} Rows;
+
+static const void *rows_get(const Rows *rows, size_t i) {
+        return rows->pool ? pool_get(rows->pool, (uint32_t) i) : rows->entries + i * rows->schema->size;
+}
+
+static bool column_is_blank(const Rows *rows, const Column *column) {
+        for (size_t i = 0; i < rows->n; i++)
+                if (column_get(column, rows_get(rows, i)))
+                        return false;
+        return true;
+}
+
+static void encode_table(Packer *packer, const Rows *rows, bool compact) {
+        const Column *columns[COLUMNS_MAX];
         size_t n_columns = 0;
 
-        while (schema->columns[n_columns].name)
-                n_columns++;
-        pack_map_begin(pack_key(packer, schema->name));
+        for (const Column *column = rows->schema->columns; column->name; column++)
+                if (!compact || !column_is_blank(rows, column))
+                        columns[n_columns++] = column;
+
+        pack_map_begin(pack_key(packer, rows->schema->name));
         pack_array(pack_key(packer, "columns"), n_columns);
         for (size_t i = 0; i < n_columns; i++)
-                pack_string(packer, schema->columns[i].name);
-        pack_array(pack_key(packer, "rows"), n_rows);
-}
+                pack_string(packer, columns[i]->name);
+        pack_array(pack_key(packer, "rows"), rows->n);
+        for (size_t position = 0; position < rows->n; position++) {
+                const void *row = rows_get(rows, position);
 
-static void encode_row(Packer *packer, const Schema *schema, const void *row) {
-        const Column *end = schema->columns;
-
-        while (end->name)
-                end++;
-        pack_array(packer, (size_t) (end - schema->columns));
-        for (const Column *column = schema->columns; column < end; column++)
-                pack_uint(packer, column_get(column, row));
-}
-
-static void encode_entries(Packer *packer, const Schema *schema, const void *entries, size_t n) {
-        table_begin(packer, schema, n);
-        for (size_t i = 0; i < n; i++)
-                encode_row(packer, schema, (const char *) entries + i * schema->size);
+                pack_array(packer, n_columns);
+                for (size_t i = 0; i < n_columns; i++)
+                        pack_uint(packer, column_get(columns[i], row));
+        }
         pack_map_end(packer);
 }
 
@@ -42,28 +54,25 @@ static void encode_stack(Packer *packer, Stack stack) {
                 pack_uint(packer, stack.frames[i]);
 }
 
-static void encode_pool(Packer *packer, const Profile *profile, RowKind kind) {
+static void encode_pool(Packer *packer, const Profile *profile, RowKind kind, bool compact) {
         const Schema *schema = &row_schemas[kind];
         uint32_t end = profile_end(profile, kind);
 
-        if (schema->columns)
-                table_begin(packer, schema, end);
-        else
-                pack_array(pack_key(packer, schema->name), end);
-
+        if (schema->columns) {
+                encode_table(packer, &(Rows){ schema, end, .pool = &profile->rows[kind] }, compact);
+                return;
+        }
+        pack_array(pack_key(packer, schema->name), end);
         for (uint32_t id = 0; id < end; id++)
                 if (kind == ROW_STRING)
                         pack_string(packer, profile_string(profile, id));
-                else if (kind == ROW_STACK)
+                else
                         encode_stack(packer, profile_stack(profile, id));
-                else if (schema->columns)
-                        encode_row(packer, schema, pool_get(&profile->rows[kind], id));
-
-        if (schema->columns)
-                pack_map_end(packer);
 }
 
-void profile_encode(const Profile *profile, Packer *packer) {
+#define ROWS_OF(schema, array) (&(Rows){ schema, (array).n, .entries = (const char *) (array).items })
+
+void profile_encode(const Profile *profile, bool compact, Packer *packer) {
         pack_map_begin(packer);
         pack_string(pack_key(packer, "host"), profile_string(profile, profile->host));
         pack_uint(pack_key(packer, "start_ns"), profile->start_ns);
@@ -71,16 +80,17 @@ void profile_encode(const Profile *profile, Packer *packer) {
         pack_uint(pack_key(packer, "resolution_ns"), profile->resolution_ns);
         detail_encode(profile->detail, pack_key(packer, "detail"));
         for (RowKind kind = 0; kind < ROW_KINDS; kind++)
-                encode_pool(packer, profile, kind);
-        encode_entries(packer, &sample_schema, profile->samples.items, profile->samples.n);
-        encode_entries(packer, &cpu_schema, profile->cpus.items, profile->cpus.n);
-        encode_entries(packer, &span_schema, profile->spans.items, profile->spans.n);
+                encode_pool(packer, profile, kind, compact);
+        encode_table(packer, ROWS_OF(&sample_schema, profile->samples), compact);
+        encode_table(packer, ROWS_OF(&cpu_schema, profile->cpus), compact);
+        encode_table(packer, ROWS_OF(&span_schema, profile->spans), compact);
         pack_map_end(packer);
 }
 
 typedef struct Decoder {
         Profile *profile;
         Profile *rows; /* where the rows go: the same profile, or a store that outlives it */
+        bool for_copying;
         /* Position in the message → id. They differ when the message repeats a row. As a row can only name positions
          * that came before it, there are no cycles. */
         ARRAY(uint32_t) ids[ROW_KINDS];
@@ -95,20 +105,34 @@ static bool decode_id(const Decoder *decoder, RowKind kind, const msgpack_object
         return true;
 }
 
+static void decoder_expect(Decoder *decoder, RowKind kind, const msgpack_object *list) {
+        array_reserve(&decoder->ids[kind], value_length(list));
+        if (!decoder->for_copying && decoder->rows == decoder->profile)
+                pool_reserve(&decoder->rows->rows[kind], value_length(list));
+}
+
+/* Only a message's stacks, and what they refer to, are many enough for interning to count. */
+static uint32_t decoder_keep(Decoder *decoder, RowKind kind, const void *bytes, size_t size) {
+        Pool *pool = &decoder->rows->rows[kind];
+        uint32_t id = (decoder->for_copying && kind <= ROW_STACK ? pool_append : pool_add)(pool, bytes, size);
+
+        array_push(&decoder->ids[kind], id);
+        return id;
+}
+
 static bool decode_strings(Decoder *decoder, const msgpack_object *strings) {
         VALUE_FOREACH(value, strings) {
                 const msgpack_object_str *bytes = &value->via.str;
 
                 if (value->type == MSGPACK_OBJECT_STR && text_is_valid(bytes->ptr, bytes->size)) {
-                        array_push(&decoder->ids[ROW_STRING],
-                                   pool_add(&decoder->rows->rows[ROW_STRING], bytes->ptr, bytes->size));
+                        decoder_keep(decoder, ROW_STRING, bytes->ptr, bytes->size);
                         continue;
                 }
 
                 char *text = value_string(value);
                 if (!text)
                         return false;
-                array_push(&decoder->ids[ROW_STRING], profile_add_string(decoder->rows, text));
+                decoder_keep(decoder, ROW_STRING, text, strlen(text));
                 free(text);
         }
         return true;
@@ -129,7 +153,7 @@ static bool decode_stacks(Decoder *decoder, const msgpack_object *stacks) {
                                 return false;
                         frames[n++] = (FrameId) id;
                 }
-                array_push(&decoder->ids[ROW_STACK], profile_add_stack(decoder->rows, frames, n));
+                decoder_keep(decoder, ROW_STACK, frames, n * sizeof(FrameId));
         }
         return true;
 }
@@ -153,7 +177,9 @@ static bool ancestry_is_bounded(const Profile *profile, ProcessId id) {
 }
 
 static bool store_row(Decoder *decoder, const Schema *schema, const AnyRow *row) {
-        if (schema == &sample_schema)
+        if (schema == &sample_schema && decoder->for_copying)
+                array_push(&decoder->profile->samples, row->sample);
+        else if (schema == &sample_schema)
                 profile_add_sample(decoder->profile, &row->sample);
         else if (schema == &cpu_schema)
                 profile_add_cpu(decoder->profile, &row->cpu);
@@ -162,9 +188,9 @@ static bool store_row(Decoder *decoder, const Schema *schema, const AnyRow *row)
                 return row->span.start_ns <= row->span.end_ns;
         } else {
                 RowKind kind = (RowKind) (schema - row_schemas);
-                uint32_t id = profile_add_row(decoder->rows, kind, row);
+                uint32_t id =
+                        decoder_keep(decoder, kind, row, memcmp(row, pool_blank, schema->size) ? schema->size : 0);
 
-                array_push(&decoder->ids[kind], id);
                 return kind != ROW_PROCESS || ancestry_is_bounded(decoder->rows, id);
         }
         return true;
@@ -174,6 +200,7 @@ static bool decode_table(Decoder *decoder, const Schema *schema, const msgpack_o
         const msgpack_object *names = value_get(table, "columns"), *rows = value_get(table, "rows");
         const Column *columns[COLUMNS_MAX] = {};
         size_t n_columns = value_length(names);
+        AnyRow row = { .words = {} }; /* every row sets the same columns */
 
         if (table && (!names || !rows || rows->type != MSGPACK_OBJECT_ARRAY || n_columns > COLUMNS_MAX))
                 return false;
@@ -183,9 +210,6 @@ static bool decode_table(Decoder *decoder, const Schema *schema, const msgpack_o
                                 columns[i] = column;
 
         VALUE_FOREACH(cells, rows) {
-                AnyRow row;
-
-                memset(&row, 0, sizeof(row));
                 if (value_length(cells) != n_columns)
                         return false;
                 for (size_t i = 0; i < n_columns; i++)
@@ -204,6 +228,10 @@ static const Schema *decode_tables(Decoder *decoder, const msgpack_object *value
         for (size_t i = 0; i < ROW_KINDS + ELEMENTSOF(entries); i++) {
                 const Schema *schema = i < ROW_KINDS ? &row_schemas[i] : entries[i - ROW_KINDS];
                 const msgpack_object *table = value_get(value, schema->name);
+
+                if (i < ROW_KINDS)
+                        decoder_expect(decoder, i, schema->columns ? value_get(table, "rows") : table);
+
                 bool sound = i == ROW_STRING  ? decode_strings(decoder, table)
                              : i == ROW_STACK ? decode_stacks(decoder, table)
                                               : decode_table(decoder, schema, table);
@@ -240,13 +268,21 @@ static int decoder_run(Decoder *decoder, const msgpack_object *value, Error *err
         return 0;
 }
 
-int profile_decode(const msgpack_object *value, Profile **ret_profile, Error *error) {
-        _cleanup_(decoder_deinit) Decoder decoder = {};
+static int decode(const msgpack_object *value, bool for_copying, Profile **ret_profile, Error *error) {
+        _cleanup_(decoder_deinit) Decoder decoder = { .for_copying = for_copying };
         int r = decoder_run(&decoder, value, error);
 
         if (r >= 0)
                 *ret_profile = TAKE_PTR(decoder.profile);
         return r;
+}
+
+int profile_decode(const msgpack_object *value, Profile **ret_profile, Error *error) {
+        return decode(value, false, ret_profile, error);
+}
+
+int profile_decode_for_copying(const msgpack_object *value, Profile **ret_profile, Error *error) {
+        return decode(value, true, ret_profile, error);
 }
 
 void instalment_deinit(Instalment *instalment) {

@@ -7,9 +7,13 @@
 
 #define PROFILE_STACK_MAX_FRAMES 16384
 
-void profile_encode(const Profile *profile, Packer *packer);
+/* `compact` leaves out the columns that hold only 0, which are half of those of a profile with no detail. */
+void profile_encode(const Profile *profile, bool compact, Packer *packer);
 /* Checks every id, so what comes out is safe to follow. Fails with "bad-profile". */
 int profile_decode(const msgpack_object *value, Profile **ret_profile, Error *error);
+/* Quicker, for a profile that will only be copied into another. That interns its rows, so this does not: rows and
+ * samples that the message repeats stay apart. */
+int profile_decode_for_copying(const msgpack_object *value, Profile **ret_profile, Error *error);
 
 /* One of a series of profiles whose rows are kept together in a store. All its ids are those of the store. */
 typedef struct Instalment {

@@ -12,26 +12,26 @@ void profile_copy_init(ProfileCopy *copy, Profile *to, const Profile *from) {
 void profile_copy_deinit(ProfileCopy *copy) {
         for (RowKind kind = 0; kind < ROW_KINDS; kind++)
                 free(TAKE_PTR(copy->ids[kind]));
+        array_deinit(&copy->frames);
 }
 
 static void translate_columns(ProfileCopy *copy, const Schema *schema, void *row) {
         for (const Column *column = schema->columns; column->name; column++)
                 if (column->detail & ~copy->to->detail)
                         column_set(column, row, 0);
-                else if (column->refers != COLUMN_NUMBER)
+                else if (column->refers != COLUMN_NUMBER && column_get(column, row))
                         column_set(column, row,
                                    profile_copy_row(copy, column->refers, (uint32_t) column_get(column, row)));
 }
 
 static StackId copy_stack(ProfileCopy *copy, StackId id) {
         Stack stack = profile_stack(copy->from, id);
-        FrameId *frames = memory_resize(NULL, stack.n, sizeof(FrameId));
 
+        array_reserve(&copy->frames, stack.n);
         for (size_t i = 0; i < stack.n; i++)
-                frames[i] = copy->ids[ROW_FRAME][stack.frames[i]] ?: profile_copy_row(copy, ROW_FRAME, stack.frames[i]);
-        id = profile_add_stack(copy->to, frames, stack.n);
-        free(frames);
-        return id;
+                copy->frames.items[i] =
+                        copy->ids[ROW_FRAME][stack.frames[i]] ?: profile_copy_row(copy, ROW_FRAME, stack.frames[i]);
+        return profile_add_stack(copy->to, copy->frames.items, stack.n);
 }
 
 uint32_t profile_copy_row(ProfileCopy *copy, RowKind kind, uint32_t id) {

@@ -8,6 +8,7 @@ typedef struct ProfileCopy {
         Profile *to; /* columns that its detail leaves out become 0 */
         const Profile *from;
         uint32_t *ids[ROW_KINDS]; /* id in `from` → id in `to`; 0 until copied */
+        ARRAY(FrameId) frames;    /* room for the stack in hand */
 
         /* Optional: sees each structure before it is copied, still with the ids of `from`, and may change it. */
         void (*edit)(RowKind kind, void *row, const Profile *from, void *userdata);

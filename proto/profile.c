@@ -8,6 +8,8 @@ Profile *profile_new(unsigned detail) {
         Profile *profile = memory_new(Profile, 1);
 
         profile->detail = detail;
+        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
+                profile->rows[kind].only_grows = true;
         profile->sample_index = TABLE_INIT(char[offsetof(Sample, count)], uint32_t);
         profile->cpu_index = TABLE_INIT(char[offsetof(CpuTotal, user)], uint32_t);
         profile->span_index = TABLE_INIT(uint64_t, uint32_t);

@@ -10,7 +10,6 @@ void key_finder_deinit(KeyFinder *finder) {
         if (finder->dictionary)
                 dictionary_free(finder->dictionary);
         table_deinit(&finder->users);
-        free(finder->lines);
 }
 
 static const Process *process_of(const KeyFinder *finder, const Sample *sample) {
@@ -94,7 +93,8 @@ static uint32_t find_cpu(KeyFinder *finder, const Sample *sample, FrameId frame)
 }
 
 /* Code with no line goes by its function. */
-static StringId name_line(Profile *profile, FrameId id) {
+static uint32_t find_line(KeyFinder *finder, const Sample *sample, FrameId id) {
+        Profile *profile = finder->profile;
         const Frame *frame = profile_frame(profile, id);
 
         if (!frame->file)
@@ -102,12 +102,6 @@ static StringId name_line(Profile *profile, FrameId id) {
 
         _cleanup_free_ char *place = string_format("%s:%u", profile_string(profile, frame->file), frame->line);
         return profile_add_string(profile, place);
-}
-
-static uint32_t find_line(KeyFinder *finder, const Sample *sample, FrameId frame) {
-        if (!finder->lines)
-                finder->lines = memory_new(StringId, profile_end(finder->profile, ROW_FRAME));
-        return finder->lines[frame] = finder->lines[frame] ?: name_line(finder->profile, frame);
 }
 
 static const SortKey sort_keys[] = {

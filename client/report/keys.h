@@ -10,8 +10,7 @@
 typedef struct KeyFinder {
         Profile *profile;
         Dictionary *dictionary;
-        Table users;     /* UID → StringId */
-        StringId *lines; /* by FrameId */
+        Table users; /* UID → StringId */
 } KeyFinder;
 
 void key_finder_deinit(KeyFinder *finder);
@@ -21,7 +20,7 @@ typedef struct SortKey {
         /* A number, or a StringId. */
         uint32_t (*find)(KeyFinder *finder, const Sample *sample, FrameId frame);
         bool is_number;
-        bool of_frame; /* it differs along a stack, so a row has children */
+        bool of_frame; /* it needs no sample, and differs along a stack, so a row has children */
         unsigned detail;
 } SortKey;
 

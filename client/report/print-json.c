@@ -38,10 +38,10 @@ static void write_row(JsonWriter *json, const Report *report, const Section *sec
         begin_row(json, report, section);
         for (size_t i = 0; i < keys->n; i++)
                 if (keys->items[i]->is_number)
-                        json_uint(json_key(json, keys->items[i]->name), row->values[i]);
+                        json_uint(json_key(json, keys->items[i]->name), report_values(report, row)[i]);
                 else
                         json_string(json_key(json, keys->items[i]->name),
-                                    profile_string(report->profile, row->values[i]));
+                                    profile_string(report->profile, report_values(report, row)[i]));
         write_cost(json, "", &section->scale, row->rank);
 
         if (section->relation != RELATION_NONE)
@@ -58,7 +58,8 @@ static void write_interval(JsonWriter *json, const Report *report, const Section
         write_cost(json, "", &section->scale, section->scale.busy);
         json_uint(json_key(json, "kernel_samples"), section->kernel_samples);
         json_string(json_key(json, "hottest"),
-                    section->rows.n > 0 ? profile_string(report->profile, section->rows.items[0].values[0]) : NULL);
+                    section->rows.n > 0 ? profile_string(report->profile, report_values(report, section->rows.items)[0])
+                                        : NULL);
         end_row(json, section);
 }
 

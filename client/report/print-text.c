@@ -8,6 +8,7 @@
 #define KEY_WIDTH_MAX 40 /* a longer value pushes the rest of its line along */
 #define BAR_WIDTH 20
 #define GRAPH_MARGIN 10
+#define FIGURES_MAX_BYTES 128
 
 typedef struct Printer {
         const Report *report;
@@ -38,13 +39,11 @@ static const char *amount_heading(const Scale *scale) {
         return scale->is_time ? "CPU%" : strcmp(scale->unit, "bytes") == 0 ? "Bytes" : "Events";
 }
 
-static void print_amount(const Printer *printer, const Scale *scale, Cost cost) {
-        char amount[AMOUNT_TEXT_MAX_BYTES];
-
-        if (scale->is_time)
-                fprintf(printer->file, " %7.1f", 100 * scale_cores(scale, cost));
-        else
-                fprintf(printer->file, " %12s", amount_format(cost.value, scale->unit, amount));
+static const char *format_amount(const Scale *scale, Cost cost, char buffer[static AMOUNT_TEXT_MAX_BYTES]) {
+        if (!scale->is_time)
+                return amount_format(cost.value, scale->unit, buffer);
+        snprintf(buffer, AMOUNT_TEXT_MAX_BYTES, "%.1f", 100 * scale_cores(scale, cost));
+        return buffer;
 }
 
 static int amount_width(const Scale *scale) {
@@ -52,23 +51,28 @@ static int amount_width(const Scale *scale) {
 }
 
 static const char *cell_text(const Printer *printer, const Row *row, size_t column, char buffer[static 16]) {
+        uint32_t value = report_values(printer->report, row)[column];
+
         if (!printer->layout->keys.items[column]->is_number)
-                return row->values[column] ? profile_string(printer->profile, row->values[column]) : "-";
-        snprintf(buffer, 16, "%u", row->values[column]);
+                return value ? profile_string(printer->profile, value) : "-";
+        snprintf(buffer, 16, "%u", value);
         return buffer;
 }
 
+/* Nothing follows the last column, which is mostly that of the long names. */
 static void measure(Printer *printer) {
         const SortKeys *keys = &printer->layout->keys;
         char buffer[16];
 
-        for (size_t i = 0; i < keys->n; i++)
+        for (size_t i = 0; i + 1 < keys->n; i++)
                 printer->widths[i] = (int) strlen(keys->items[i]->heading);
         ARRAY_FOREACH(section, &printer->report->sections)
                 ARRAY_FOREACH(row, &section->rows)
-                        for (size_t i = 0; i < keys->n; i++)
-                                printer->widths[i] = CLAMP((int) text_print(cell_text(printer, row, i, buffer), NULL),
-                                                           printer->widths[i], KEY_WIDTH_MAX);
+                        for (size_t i = 0; i + 1 < keys->n; i++)
+                                if (printer->widths[i] < KEY_WIDTH_MAX)
+                                        printer->widths[i] =
+                                                CLAMP((int) text_print(cell_text(printer, row, i, buffer), NULL),
+                                                      printer->widths[i], KEY_WIDTH_MAX);
 }
 
 /* The headings if `row` is NULL. */
@@ -80,10 +84,11 @@ static void print_keys(const Printer *printer, const Row *row) {
         for (size_t i = 0; i < keys->n; i++) {
                 const char *text = row ? cell_text(printer, row, i, buffer) : keys->items[i]->heading;
 
-                fprintf(printer->file, "  %*s", MAX(padding, 0), "");
+                for (padding = MAX(padding, 0) + 2; padding > 0; padding--)
+                        putc_unlocked(' ', printer->file);
                 padding = printer->widths[i] - (int) text_print(text, printer->file);
         }
-        fputc('\n', printer->file);
+        putc_unlocked('\n', printer->file);
 }
 
 static void print_columns(const Printer *printer, const Section *section) {
@@ -107,16 +112,28 @@ static void print_time(const Printer *printer, const Section *section) {
                 fprintf(printer->file, "%-20s", time_format(section->span.start_ns, time));
 }
 
+static void format_figures(const Printer *printer, const Scale *scale, const Row *row,
+                           char buffer[static FIGURES_MAX_BYTES]) {
+        char children[32] = "", amount[AMOUNT_TEXT_MAX_BYTES];
+
+        if (printer->has_children)
+                snprintf(children, sizeof(children), " %8.2f%% ", scale_percent(scale, row->total));
+        snprintf(buffer, FIGURES_MAX_BYTES, "%7.2f%%%s %*s %8" PRIu64,
+                 scale_percent(scale, printer->has_children ? row->self : row->rank), children, amount_width(scale),
+                 format_amount(scale, row->rank, amount), row->rank.samples);
+}
+
 static void print_rows(const Printer *printer, const Section *section) {
         const Scale *scale = &section->scale;
+        char figures[FIGURES_MAX_BYTES];
 
         ARRAY_FOREACH(row, &section->rows) {
+                /* The long tail of a report is runs of equal costs, and printf() is slow with fractions. */
+                if (row == section->rows.items || cost_compare(row->self, row[-1].self) ||
+                    cost_compare(row->total, row[-1].total))
+                        format_figures(printer, scale, row, figures);
                 print_time(printer, section);
-                fprintf(printer->file, "%7.2f%%", scale_percent(scale, printer->has_children ? row->self : row->rank));
-                if (printer->has_children)
-                        fprintf(printer->file, " %8.2f%% ", scale_percent(scale, row->total));
-                print_amount(printer, scale, row->rank);
-                fprintf(printer->file, " %8" PRIu64, row->rank.samples);
+                fputs_unlocked(figures, printer->file);
                 print_keys(printer, row);
                 if (row->graph) {
                         report_print_graph(printer->report, scale, row->graph, GRAPH_MARGIN, printer->file);
@@ -159,14 +176,16 @@ static void print_interval_columns(Printer *printer, const Section *first) {
 static void print_interval(const Printer *printer, const Section *section) {
         int bar = printer->peak_rate > 0 ? (int) (BAR_WIDTH * rate_of(section) / printer->peak_rate + 0.5) : 0;
         uint64_t samples = section->scale.busy.samples;
+        char amount[AMOUNT_TEXT_MAX_BYTES];
 
         print_time(printer, section);
-        print_amount(printer, &section->scale, section->scale.busy);
-        fprintf(printer->file, " %8" PRIu64 " %6.0f%%", samples,
+        fprintf(printer->file, " %*s %8" PRIu64 " %6.0f%%", amount_width(&section->scale),
+                format_amount(&section->scale, section->scale.busy, amount), samples,
                 100 * (double) section->kernel_samples / (double) (samples ?: 1));
         if (section->rows.n > 0) {
                 fprintf(printer->file, "  %-*.*s  ", BAR_WIDTH, bar, "********************");
-                text_print(profile_string(printer->profile, section->rows.items[0].values[0]), printer->file);
+                text_print(profile_string(printer->profile, report_values(printer->report, section->rows.items)[0]),
+                           printer->file);
         }
         fputc('\n', printer->file);
 }

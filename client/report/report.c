@@ -16,35 +16,59 @@ typedef struct Builder {
         const Profile *profile;
         KeyFinder finder;
         Chain chain;
+        uint32_t *frame_values[SORT_KEYS_MAX]; /* by FrameId, for the keys that depend on the frame alone */
 
         /* Of the section in hand: */
         Timeline samples;
         Section *section;
-        Table positions; /* Row.values → position + 1 */
+        ARRAY(uint32_t) positions; /* by Row.key; left over from another section unless that row has the key */
 } Builder;
 
 static void builder_deinit(Builder *builder) {
         key_finder_deinit(&builder->finder);
         array_deinit(&builder->chain);
+        for (size_t i = 0; i < SORT_KEYS_MAX; i++)
+                free(builder->frame_values[i]);
         array_deinit(&builder->samples);
-        table_deinit(&builder->positions);
+        array_deinit(&builder->positions);
+}
+
+static void find_frame_values(Builder *builder) {
+        const SortKeys *keys = &builder->layout->keys;
+        uint32_t end = profile_end(builder->profile, ROW_FRAME);
+
+        for (size_t i = 0; i < keys->n; i++) {
+                if (!keys->items[i]->of_frame)
+                        continue;
+                builder->frame_values[i] = memory_new(uint32_t, end);
+                for (FrameId frame = 0; frame < end; frame++)
+                        builder->frame_values[i][frame] = keys->items[i]->find(&builder->finder, NULL, frame);
+        }
 }
 
 /* The row of the chain's frame at `depth`. With `add`, it is made if need be; else it may be NULL. */
 static Row *find_row(Builder *builder, const Sample *sample, size_t depth, bool add) {
         const SortKeys *keys = &builder->layout->keys;
-        Row row = {};
+        FrameId frame = builder->chain.items[depth];
+        Section *section = builder->section;
+        uint32_t values[SORT_KEYS_MAX];
 
         for (size_t i = 0; i < keys->n; i++)
-                row.values[i] = keys->items[i]->find(&builder->finder, sample, builder->chain.items[depth]);
+                values[i] = builder->frame_values[i] ? builder->frame_values[i][frame]
+                                                     : keys->items[i]->find(&builder->finder, sample, frame);
 
-        size_t *position =
-                add ? table_put(&builder->positions, row.values) : table_get(&builder->positions, row.values);
-        if (position && !*position) {
-                array_push(&builder->section->rows, row);
-                *position = builder->section->rows.n;
+        uint32_t key = pool_add(&builder->report->keys, values, keys->n * sizeof(*values));
+        while (builder->positions.n <= key)
+                array_push(&builder->positions, UINT32_MAX);
+
+        uint32_t *position = &builder->positions.items[key];
+        if (*position >= section->rows.n || section->rows.items[*position].key != key) {
+                if (!add)
+                        return NULL;
+                *position = (uint32_t) section->rows.n;
+                array_push(&section->rows, (Row){ .key = key });
         }
-        return position ? &builder->section->rows.items[*position - 1] : NULL;
+        return &section->rows.items[*position];
 }
 
 static void count_frame(Builder *builder, const Sample *sample, size_t depth) {
@@ -110,11 +134,8 @@ static void count_neighbours(Builder *builder, const char *pattern, CallDirectio
 
 static int compare_rows(const void *left, const void *right) {
         const Row *a = left, *b = right;
-        int order = cost_compare(a->rank, b->rank) ?: cost_compare(a->total, b->total) ?: cost_compare(a->self, b->self);
 
-        for (size_t i = 0; order == 0 && i < SORT_KEYS_MAX; i++)
-                order = COMPARE(a->values[i], b->values[i]);
-        return order;
+        return cost_compare(a->rank, b->rank) ?: cost_compare(a->total, b->total) ?: cost_compare(a->self, b->self) ?: COMPARE(a->key, b->key);
 }
 
 static void rank_rows(Section *section, const Layout *layout) {
@@ -142,11 +163,9 @@ static void grow_graphs(Builder *builder) {
         CallTree *graphs = &builder->report->graphs;
         Section *section = builder->section;
 
-        table_deinit(&builder->positions);
         ARRAY_FOREACH(row, &section->rows)
                 if (scale_percent(&section->scale, row->rank) >= layout_graph_min_percent(builder->layout)) {
-                        *(size_t *) table_put(&builder->positions, row->values) =
-                                (size_t) (row - section->rows.items) + 1;
+                        builder->positions.items[row->key] = (uint32_t) (row - section->rows.items);
                         row->graph = call_tree_add_root(graphs);
                         row->last_counted = NULL;
                 }
@@ -163,7 +182,7 @@ static void grow_graphs(Builder *builder) {
                 for (size_t depth = to_callees || !has_frames ? chain->n : 1; depth-- > 0;) {
                         Row *row = find_row(builder, *sample, depth, false);
 
-                        if (row && TAKE(row->last_counted, *sample) != *sample)
+                        if (row && row->graph && TAKE(row->last_counted, *sample) != *sample)
                                 call_tree_add(graphs, row->graph, builder->profile, *sample, chain, depth,
                                               to_callees || !has_frames ? TO_CALLEES : TO_CALLERS);
                 }
@@ -182,7 +201,6 @@ static void add_section(Builder *builder, Scale scale, Span span, Relation relat
         }
 
         builder->section = &section;
-        table_deinit(&builder->positions);
         if (relation == RELATION_CALLERS)
                 count_neighbours(builder, layout->callers, TO_CALLERS);
         else if (relation == RELATION_CALLEES)
@@ -266,11 +284,11 @@ int report_build(Report *report, const Layout *layout, Profile *profile, Error *
                 .layout = layout,
                 .profile = profile,
                 .finder = { profile },
-                .positions = TABLE_INIT(uint32_t[SORT_KEYS_MAX], size_t),
         };
         uint32_t end = profile_end(profile, ROW_EVENT);
 
-        *report = (Report){ layout, profile };
+        *report = (Report){ layout, profile, .keys.only_grows = true };
+        find_frame_values(&builder);
         for (EventId event = end > 1 ? 1 : 0; event < end; event++)
                 add_event(&builder, event, &timeline, &intervals);
         call_tree_sort(&report->graphs);
@@ -283,4 +301,5 @@ void report_deinit(Report *report) {
                 array_deinit(&section->rows);
         array_deinit(&report->sections);
         call_tree_deinit(&report->graphs);
+        pool_deinit(&report->keys);
 }

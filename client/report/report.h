@@ -27,9 +27,9 @@ typedef struct Layout {
 } Layout;
 
 typedef struct Row {
-        uint32_t values[SORT_KEYS_MAX];
         Cost self, total; /* a sample counts once in a total, however often its stack has the row */
         Cost rank;        /* one of those two: what rows are ordered by */
+        uint32_t key;     /* in Report.keys */
         CallId graph;
         const Sample *last_counted;
 } Row;
@@ -56,11 +56,16 @@ typedef struct Report {
         Profile *profile;
         ARRAY(Section) sections; /* by event, then by time. A gap in a series is a section that covers no time */
         CallTree graphs;
+        Pool keys; /* each is a value for every one of the layout's keys */
 } Report;
 
 /* Fails with "not-found" if no stack has the function whose callers or callees are asked for. */
 int report_build(Report *report, const Layout *layout, Profile *profile, Error *error);
 void report_deinit(Report *report);
+
+static inline const uint32_t *report_values(const Report *report, const Row *row) {
+        return pool_get(&report->keys, row->key);
+}
 
 static inline double layout_graph_min_percent(const Layout *layout) {
         return layout->min_percent < 0 ? GRAPH_DEFAULT_MIN_PERCENT : layout->min_percent;

@@ -2,6 +2,7 @@
 
 #include "daemon/history/coarsen.h"
 #include "daemon/history/plan.h"
+#include "daemon/history/relay.h"
 #include "daemon/history/thin.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -23,8 +24,8 @@ typedef struct Answer {
         Query query; /* borrows the terms of the caller's, and has no range */
         Profile *profile;
         uint64_t start_ns;
-        uint64_t deadline_ns; /* on the thread's CPU clock */
-        bool met_merged;      /* some processes that the caller may see have lost their PIDs */
+        uint64_t cpu_ns;
+        bool met_merged; /* some processes that the caller may see have lost their PIDs */
 } Answer;
 
 static const char *dropped_detail(const Query *query) {
@@ -71,7 +72,7 @@ static int check_limits(const Answer *answer, Error *error) {
         if (profile_bytes(answer->profile) > RECALL_MAX_BYTES)
                 return error_set(error, E2BIG, "limit", "the answer is larger than %zu MiB: %s", RECALL_MAX_BYTES / MIB,
                                  advice);
-        if (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) > answer->deadline_ns)
+        if (answer->cpu_ns > RECALL_MAX_CPU_NS)
                 return error_set(error, ETIME, "limit", "the query takes more than %.0f s: %s",
                                  ns_to_seconds(RECALL_MAX_CPU_NS), advice);
         return 0;
@@ -105,7 +106,7 @@ static void add_part(Answer *answer, Profile *part, size_t max_rows) {
         if (part->samples.n > max_rows && query_narrows(query))
                 replace(&part, profile_select(part, query));
         if (part->samples.n > max_rows)
-                replace(&part, profile_thin(part, max_rows));
+                profile_thin_in_place(part, max_rows);
 
         /* Parts that claim one start fall into one span. */
         part->start_ns = answer->start_ns;
@@ -128,24 +129,71 @@ static size_t rows_for_sum(const Recall *recall, const SliceFile *slice, const P
         return fit < 0.5 ? (size_t) (fit * (double) part->samples.n) : SIZE_MAX;
 }
 
-/* Returns 0 if a slice proved unusable, so that another plan is needed. */
-static int add_slices(Answer *answer, Ledger *ledger, const Plan *plan, Error *error) {
-        bool is_costly = plan->size_bytes > budget_bytes(answer->recall), is_series = answer->query.step_ns > 0;
-        SlicePart wanted = is_costly && is_series ? part_for_series(&answer->query, plan) : PART_FULL;
+/* One try at adding up the slices of a plan. */
+typedef struct Pass {
+        Answer *answer;
+        const Ledger *ledger;
+        const Plan *plan;
+        bool is_costly;
+        SlicePart wanted;
+        int result; /* 0 if a slice proved unusable, so that another plan is needed */
+        Error *error;
+} Pass;
 
-        ARRAY_FOREACH(slice, &plan->slices) {
-                Profile *part = NULL;
-                int r = check_limits(answer, error) ?: ledger_read(ledger, *slice, wanted, &part, error);
+typedef struct Reading {
+        SliceFile *slice;
+        uint64_t began_ns; /* on the CPU clock of the thread that reads it, and then adds it */
+        int result;
+        Profile *part;
+        Error error;
+} Reading;
 
-                if (!part)
-                        return r;
-                if (!is_costly)
-                        add_part(answer, part, SIZE_MAX);
-                else
-                        add_part(answer, part,
-                                 is_series ? SERIES_ROWS / plan->slices.n : rows_for_sum(answer->recall, *slice, part));
+static void reading_free(void *item) {
+        profile_free(((Reading *) item)->part);
+        free(item);
+}
+
+static void *read_slice(size_t position, void *userdata) {
+        const Pass *pass = userdata;
+        Reading *reading = memory_new(Reading, 1);
+
+        reading->slice = pass->plan->slices.items[position];
+        reading->began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+        reading->result = ledger_read(pass->ledger, reading->slice, pass->wanted, &reading->part, &reading->error);
+        return reading;
+}
+
+static size_t rows_for(const Pass *pass, const Reading *reading) {
+        if (!pass->is_costly)
+                return SIZE_MAX;
+        return pass->answer->query.step_ns ? SERIES_ROWS / pass->plan->slices.n
+                                           : rows_for_sum(pass->answer->recall, reading->slice, reading->part);
+}
+
+static bool add_slice(void *item, void *userdata) {
+        Reading *reading = item;
+        Pass *pass = userdata;
+
+        pass->result = check_limits(pass->answer, &reading->error) ?: reading->result;
+        if (pass->result < 0)
+                *pass->error = reading->error;
+        if (pass->result > 0) {
+                size_t max_rows = rows_for(pass, reading);
+
+                add_part(pass->answer, TAKE_PTR(reading->part), max_rows);
         }
-        return 1;
+        pass->answer->cpu_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - reading->began_ns;
+        reading_free(reading);
+        return pass->result > 0;
+}
+
+static int add_slices(Answer *answer, const Ledger *ledger, const Plan *plan, Error *error) {
+        Pass pass = { answer, ledger, plan, .result = 1, .error = error };
+
+        pass.is_costly = plan->size_bytes > budget_bytes(answer->recall);
+        pass.wanted = pass.is_costly && answer->query.step_ns ? part_for_series(&answer->query, plan) : PART_FULL;
+        relay_run(&(Relay){ plan->slices.n, read_slice, add_slice, reading_free, &pass });
+        return pass.result;
 }
 
 static void warn(Profile *profile, const char *code, char *message, const char *fix) {
@@ -238,7 +286,6 @@ int recall_run(const Recall *recall, Ledger *ledger, Profile **ret_profile, Erro
         int r;
 
         answer.query.since_ns = answer.query.until_ns = answer.query.last_ns = 0;
-        answer.deadline_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) + RECALL_MAX_CPU_NS;
         do {
                 plan_query(&plan, &ledger->catalog, &request);
                 find_range(recall, &ledger->catalog, &plan, unsaved, &range);

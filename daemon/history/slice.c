@@ -34,7 +34,7 @@ static int append_part(Bytes *file, SlicePart part, const Profile *profile) {
 
         if (!zstd)
                 memory_exhausted();
-        profile_encode(profile, &packer);
+        profile_encode(profile, true, &packer);
         if (packer.bytes.n > SLICE_PART_MAX_BYTES)
                 return -EFBIG;
 
@@ -167,7 +167,7 @@ int slice_read(int dir_fd, const SliceFile *slice, SlicePart part, Profile **ret
                 return r;
         if (wire_decode(plain.items, plain.n, &value) < 0)
                 return -EBADMSG;
-        r = profile_decode(&value.data, &profile, &error);
+        r = profile_decode_for_copying(&value.data, &profile, &error);
         msgpack_unpacked_destroy(&value);
         if (r < 0 || !is_plausible(profile, slice))
                 return -EBADMSG;

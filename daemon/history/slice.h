@@ -21,7 +21,7 @@ int slice_encode(const Profile *full, const Profile *summary, Bytes *file);
 int slice_write(int dir_fd, const SliceFile *slice, const Bytes *file);
 
 /* These fail with -EBADMSG for damage, and with -EPROTONOSUPPORT for a later version. A slice with no summary gives its
- * full part for both. */
+ * full part for both. The profile is only for copying from. */
 int slice_read(int dir_fd, const SliceFile *slice, SlicePart part, Profile **ret_profile);
 /* Only tests the checksums. */
 int slice_verify(int dir_fd, const SliceFile *slice);

@@ -24,6 +24,7 @@ typedef struct Group {
 
 typedef ARRAY(Row) Rows;
 typedef ARRAY(Group) Groups;
+typedef ARRAY(Sample) Samples;
 
 /* Neighbours share their thread and innermost function, so that a draw seldom moves cost from one to another. */
 static int compare_rows(const void *left, const void *right) {
@@ -106,14 +107,8 @@ static uint64_t parts_of(uint64_t whole, uint64_t n, uint64_t n_parts) {
         return (uint64_t) ((unsigned __int128) whole * n / n_parts);
 }
 
-static void keep(ProfileCopy *copy, const Sample *sample) {
-        Sample copied = profile_copy_sample(copy, sample);
-
-        profile_add_sample(copy->to, &copied);
-}
-
 /* Systematic sampling: the rare rows are laid end to end, and drawn at even steps from a random start. */
-static void thin_group(ProfileCopy *copy, const Group *group, size_t quota, double start) {
+static void thin_group(Samples *kept, const Group *group, size_t quota, double start) {
         Rare rare = quota < group->n_rows ? find_rare(group, quota) : (Rare){};
         uint64_t passed = 0;
         size_t drawn = 0;
@@ -122,7 +117,7 @@ static void thin_group(ProfileCopy *copy, const Group *group, size_t quota, doub
                 Sample sample = *group->rows[i].sample;
 
                 if (sample.count > rare.max_count) {
-                        keep(copy, &sample);
+                        array_push(kept, sample);
                         continue;
                 }
                 passed += sample.count;
@@ -135,25 +130,47 @@ static void thin_group(ProfileCopy *copy, const Group *group, size_t quota, doub
                         sample.count = to - from;
                         sample.value = parts_of(rare.value, to, rare.count) - parts_of(rare.value, from, rare.count);
                         sample.max_value = MAX(sample.value, rare.max_value);
-                        keep(copy, &sample);
+                        array_push(kept, sample);
                 }
         }
 }
 
-Profile *profile_thin(const Profile *from, size_t max_rows) {
+/* A row that is drawn twice is there twice. */
+static Samples draw_samples(const Profile *from, size_t max_rows) {
         _cleanup_(array_cleanup) Groups groups = {};
         _cleanup_(array_cleanup) Rows rows = {};
-        _cleanup_(profile_copy_deinit) ProfileCopy copy;
         /* The same input gives the same output, so that a query has one answer. */
         uint64_t seed = from->start_ns * UINT64_C(0x9e3779b97f4a7c15);
         unsigned short random_state[] = { seed >> 48, seed >> 32, seed >> 16 };
+        Samples kept = {};
 
-        profile_copy_init(&copy, profile_new(from->detail), from);
-        profile_copy_outline(&copy);
         find_groups(from, &rows, &groups);
 
         double scale = find_scale(&groups, max_rows);
         ARRAY_FOREACH(group, &groups)
-                thin_group(&copy, group, group_quota(group, scale), erand48(random_state));
+                thin_group(&kept, group, group_quota(group, scale), erand48(random_state));
+        return kept;
+}
+
+Profile *profile_thin(const Profile *from, size_t max_rows) {
+        _cleanup_(array_cleanup) Samples kept = draw_samples(from, max_rows);
+        _cleanup_(profile_copy_deinit) ProfileCopy copy;
+
+        profile_copy_init(&copy, profile_new(from->detail), from);
+        profile_copy_outline(&copy);
+        ARRAY_FOREACH(sample, &kept) {
+                Sample copied = profile_copy_sample(&copy, sample);
+
+                profile_add_sample(copy.to, &copied);
+        }
         return copy.to;
+}
+
+void profile_thin_in_place(Profile *profile, size_t max_rows) {
+        _cleanup_(array_cleanup) Samples kept = draw_samples(profile, max_rows);
+
+        table_deinit(&profile->sample_index);
+        profile->samples.n = 0;
+        ARRAY_FOREACH(sample, &kept)
+                profile_add_sample(profile, sample);
 }

@@ -11,3 +11,5 @@
 
 /* A new profile of `max_rows` samples at most, beyond the one that each process needs for each of its totals. */
 Profile *profile_thin(const Profile *from, size_t max_rows);
+/* Quicker, for a profile that will only be copied from: the rows of the samples that go stay behind. */
+void profile_thin_in_place(Profile *profile, size_t max_rows);

@@ -123,7 +123,7 @@ bool call_send_profile(Call *call, Profile *profile) {
         Error error;
 
         profile = access_select(&access, profile, &call->query);
-        profile_encode(profile,
+        profile_encode(profile, call->query.compact,
                        message_begin(&message, &call->id, call->peer->unanswered == call ? "result" : "update"));
         pack_map_end(&message);
         profile_free(profile);

@@ -54,7 +54,7 @@ static void run_job(void *userdata) {
 
         job->result = recall_run(&recall, &job->ledger, &profile, &job->error);
         if (job->result >= 0)
-                profile_encode(profile, &job->answer);
+                profile_encode(profile, job->query.compact, &job->answer);
 }
 
 /* By the clock, not by CPU time: while it waits for the disk, others wait for it. */

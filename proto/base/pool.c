@@ -3,89 +3,128 @@
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 
-struct PoolItem {
-        uint32_t hash;
-        uint32_t next; /* the next item in its bucket */
-        uint32_t refs;
-        uint32_t size;
-        char bytes[];
+/* Linear probing. With the hash in the slot, neither a miss nor growing reads an item. */
+struct PoolSlot {
+        uint32_t hash, id;
 };
 
-/* The allocator's header, the id's slot and its share of the buckets. */
-#define ITEM_OVERHEAD_BYTES (sizeof(PoolItem) + 56)
+/* The item's header and the allocator's, the id's pointer and its share of the slots. */
+#define ITEM_OVERHEAD_BYTES 64
+/* AddressSanitizer can only guard an item that has a block to itself. */
+#define BLOCK_MAX_BYTES (MEMORY_IS_SANITIZED ? 0 : 64 * KIB)
+
+const uint64_t pool_blank[POOL_BLANK_SIZE / sizeof(uint64_t)];
 
 void pool_deinit(Pool *pool) {
-        ARRAY_FOREACH(item, &pool->items)
-                free(*item);
+        if (!pool->only_grows)
+                ARRAY_FOREACH(item, &pool->items)
+                        free(*item);
+        ARRAY_FOREACH(block, &pool->blocks)
+                free(*block);
+        array_deinit(&pool->blocks);
         array_deinit(&pool->items);
         array_deinit(&pool->free_ids);
-        free(pool->buckets);
-        *pool = (Pool){};
+        free(pool->slots);
+        *pool = (Pool){ .only_grows = pool->only_grows };
 }
 
-static uint32_t *bucket_of(const Pool *pool, uint32_t hash) {
-        return &pool->buckets[hash & (pool->n_buckets - 1)];
+static PoolItem *item_allocate(Pool *pool, size_t size) {
+        if (!pool->only_grows)
+                return memory_resize(NULL, size, 1);
+
+        if (size > pool->unused_bytes) {
+                pool->unused_bytes = MAX(size, MIN(pool->size_bytes, BLOCK_MAX_BYTES) & ~(size_t) 7);
+                pool->unused = memory_resize(NULL, pool->unused_bytes, 1);
+                array_push(&pool->blocks, pool->unused);
+        }
+        size = MIN(size + -size % 8, pool->unused_bytes);
+        pool->unused_bytes -= size;
+        return (PoolItem *) TAKE(pool->unused, pool->unused + size);
 }
 
-static void grow_buckets(Pool *pool) {
-        free(pool->buckets);
-        pool->n_buckets = pool->n_buckets * 4 ?: 16;
-        pool->buckets = memory_new(uint32_t, pool->n_buckets);
-        for (uint32_t id = 1; id < pool->items.n; id++) {
-                PoolItem *item = pool->items.items[id];
+uint32_t pool_append(Pool *pool, const void *bytes, size_t size) {
+        if (size == 0)
+                return 0;
 
-                if (item)
-                        item->next = TAKE(*bucket_of(pool, item->hash), id);
+        PoolItem *item = item_allocate(pool, sizeof(PoolItem) + size + 1);
+        *item = (PoolItem){ .refs = 1, .size = (uint32_t) size };
+        *(char *) mempcpy(item->bytes, bytes, size) = 0;
+        pool->size_bytes += size + ITEM_OVERHEAD_BYTES;
+
+        if (pool->free_ids.n > 0) {
+                uint32_t id = pool->free_ids.items[--pool->free_ids.n];
+
+                pool->items.items[id] = item;
+                return id;
+        }
+        if (pool->items.n == 0)
+                array_push(&pool->items, NULL);
+        array_push(&pool->items, item);
+        return (uint32_t) pool->items.n - 1;
+}
+
+void pool_reserve(Pool *pool, size_t n) {
+        size_t n_slots = pool->n_slots ?: 16;
+
+        while (pool->n_used_slots + n > n_slots / 2)
+                n_slots *= 2;
+        if (n_slots == pool->n_slots)
+                return;
+
+        PoolSlot *slots = memory_new(PoolSlot, n_slots);
+        for (size_t from = 0; from < pool->n_slots; from++) {
+                size_t to = pool->slots[from].hash & (n_slots - 1);
+
+                if (!pool->slots[from].id)
+                        continue;
+                while (slots[to].id)
+                        to = (to + 1) & (n_slots - 1);
+                slots[to] = pool->slots[from];
+        }
+        free(TAKE(pool->slots, slots));
+        pool->n_slots = n_slots;
+}
+
+/* The slot that holds these bytes, or the free one where they belong. */
+static PoolSlot *slot_find(const Pool *pool, uint32_t hash, const void *bytes, size_t size) {
+        for (size_t i = hash;; i++) {
+                PoolSlot *slot = &pool->slots[i & (pool->n_slots - 1)];
+
+                if (!slot->id || (slot->hash == hash && pool_size(pool, slot->id) == size &&
+                                  memcmp(pool_get(pool, slot->id), bytes, size) == 0))
+                        return slot;
         }
 }
 
-static uint32_t chain_find(const Pool *pool, uint32_t hash, const void *bytes, size_t size) {
-        uint32_t id = *bucket_of(pool, hash);
+static void slot_clear(Pool *pool, size_t hole) {
+        size_t mask = pool->n_slots - 1;
 
-        for (; id; id = pool->items.items[id]->next) {
-                const PoolItem *item = pool->items.items[id];
-
-                if (item->hash == hash && item->size == size && memcmp(item->bytes, bytes, size) == 0)
-                        break;
-        }
-        return id;
+        for (size_t i = (hole + 1) & mask; pool->slots[i].id; i = (i + 1) & mask)
+                if (((i - pool->slots[i].hash) & mask) >= ((i - hole) & mask))
+                        pool->slots[TAKE(hole, i)] = pool->slots[i];
+        pool->slots[hole].id = 0;
+        pool->n_used_slots--;
 }
 
 uint32_t pool_find(const Pool *pool, const void *bytes, size_t size) {
-        return size > 0 && pool->buckets ? chain_find(pool, (uint32_t) hash_bytes(bytes, size), bytes, size) : 0;
+        return size > 0 && pool->slots ? slot_find(pool, (uint32_t) hash_bytes(bytes, size), bytes, size)->id : 0;
 }
 
 uint32_t pool_add(Pool *pool, const void *bytes, size_t size) {
         if (size == 0)
                 return 0;
-        if (pool->items.n == 0)
-                array_push(&pool->items, NULL);
-        if (pool->items.n > pool->n_buckets / 2)
-                grow_buckets(pool);
+        if (pool->n_used_slots >= pool->n_slots / 2)
+                pool_reserve(pool, 1);
 
         uint32_t hash = (uint32_t) hash_bytes(bytes, size);
-        uint32_t *first = bucket_of(pool, hash);
-        uint32_t id = chain_find(pool, hash, bytes, size);
-        if (id) {
-                pool_ref(pool, id);
-                return id;
+        PoolSlot *slot = slot_find(pool, hash, bytes, size);
+        if (slot->id)
+                pool_ref(pool, slot->id);
+        else {
+                *slot = (PoolSlot){ hash, pool_append(pool, bytes, size) };
+                pool->n_used_slots++;
         }
-
-        PoolItem *item = memory_resize(NULL, sizeof(PoolItem) + size + 1, 1);
-        *item = (PoolItem){ .hash = hash, .next = *first, .refs = 1, .size = (uint32_t) size };
-        memcpy(item->bytes, bytes, size);
-        item->bytes[size] = 0;
-        pool->size_bytes += size + ITEM_OVERHEAD_BYTES;
-
-        if (pool->free_ids.n > 0) {
-                id = pool->free_ids.items[--pool->free_ids.n];
-                pool->items.items[id] = item;
-        } else {
-                id = (uint32_t) pool->items.n;
-                array_push(&pool->items, item);
-        }
-        *first = id;
-        return id;
+        return slot->id;
 }
 
 void pool_ref(Pool *pool, uint32_t id) {
@@ -99,11 +138,8 @@ void pool_unref(Pool *pool, uint32_t id) {
         if (!item || --item->refs > 0)
                 return;
 
-        uint32_t *link = bucket_of(pool, item->hash);
-        while (*link != id)
-                link = &pool->items.items[*link]->next;
-        *link = item->next;
-
+        uint32_t hash = (uint32_t) hash_bytes(item->bytes, item->size);
+        slot_clear(pool, (size_t) (slot_find(pool, hash, item->bytes, item->size) - pool->slots));
         pool->size_bytes -= item->size + ITEM_OVERHEAD_BYTES;
         pool->items.items[id] = NULL;
         array_push(&pool->free_ids, id);
@@ -112,14 +148,4 @@ void pool_unref(Pool *pool, uint32_t id) {
 
 uint32_t pool_refs(const Pool *pool, uint32_t id) {
         return id && id < pool->items.n && pool->items.items[id] ? pool->items.items[id]->refs : 0;
-}
-
-const void *pool_get(const Pool *pool, uint32_t id) {
-        static const uint64_t blank[POOL_BLANK_SIZE / sizeof(uint64_t)];
-
-        return id ? (const void *) pool->items.items[id]->bytes : blank;
-}
-
-size_t pool_size(const Pool *pool, uint32_t id) {
-        return id ? pool->items.items[id]->size : 0;
 }

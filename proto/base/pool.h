@@ -11,20 +11,34 @@
 /* Id 0 is in every pool: the empty string, which reads as this many zeroes, and so as a blank structure too. */
 #define POOL_BLANK_SIZE 128
 
-typedef struct PoolItem PoolItem;
+typedef struct PoolItem {
+        uint32_t refs, size;
+        char bytes[];
+} PoolItem;
+
+typedef struct PoolSlot PoolSlot;
 
 typedef struct Pool {
         ARRAY(PoolItem *) items; /* by id */
         ARRAY(uint32_t) free_ids;
-        uint32_t *buckets; /* the first id of each chain; chains run through the items, which hold their keys anyway */
-        size_t n_buckets;
+        PoolSlot *slots; /* hashes and ids; a Table would hold every key a second time */
+        size_t n_slots, n_used_slots;
         size_t size_bytes; /* held by the items, their overhead included */
+
+        bool only_grows; /* set it while the pool is empty: nothing is ever released, so items can share blocks */
+        ARRAY(char *) blocks;
+        char *unused;
+        size_t unused_bytes;
 } Pool;
 
 void pool_deinit(Pool *pool);
 
 /* Returns the id and takes a reference. If nothing is ever released, ids count up from 1. */
 uint32_t pool_add(Pool *pool, const void *bytes, size_t size);
+/* A new id, even for bytes that have one; nothing will find it. Only for a pool that only grows. */
+uint32_t pool_append(Pool *pool, const void *bytes, size_t size);
+/* Makes room for this many more items at once. */
+void pool_reserve(Pool *pool, size_t n);
 /* The id, or 0. Takes no reference. */
 uint32_t pool_find(const Pool *pool, const void *bytes, size_t size);
 void pool_ref(Pool *pool, uint32_t id);
@@ -33,8 +47,15 @@ void pool_unref(Pool *pool, uint32_t id);
 /* 1 for an item that was just added or is about to go: the time to take or drop what it refers to. 0 for a free id. */
 uint32_t pool_refs(const Pool *pool, uint32_t id);
 
-__attribute__((returns_nonnull)) const void *pool_get(const Pool *pool, uint32_t id);
-size_t pool_size(const Pool *pool, uint32_t id);
+extern const uint64_t pool_blank[POOL_BLANK_SIZE / sizeof(uint64_t)];
+
+__attribute__((returns_nonnull)) static inline const void *pool_get(const Pool *pool, uint32_t id) {
+        return id ? (const void *) pool->items.items[id]->bytes : pool_blank;
+}
+
+static inline size_t pool_size(const Pool *pool, uint32_t id) {
+        return id ? pool->items.items[id]->size : 0;
+}
 
 /* Every id is below this. */
 static inline uint32_t pool_end(const Pool *pool) {

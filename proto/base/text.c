@@ -27,19 +27,45 @@ size_t text_decode(const char *text, size_t size, uint32_t *ret_character) {
         return length;
 }
 
-/* Nearly all text is printable ASCII, which needs no decoding. */
-static size_t plain_length(const char *text, size_t size) {
+/* Nearly all text is printable ASCII, which needs no decoding, and is tested eight bytes at a time. A byte that is less
+ * than what is taken from it borrows its top bit; one above '~' has that bit, or carries into it. */
+#define EACH(byte) (UINT64_MAX / 0xff * (byte))
+
+static inline bool word_is_plain(uint64_t word, bool stops_at_quotes) {
+        uint64_t flags = (word - EACH(' ')) | word | (word + EACH(1));
+
+        if (stops_at_quotes)
+                flags |= ((word ^ EACH('"')) - EACH(1)) | ((word ^ EACH('\\')) - EACH(1));
+        return !(flags & EACH(0x80));
+}
+
+static inline uint64_t word_at(const char *text) {
+        uint64_t word;
+
+        memcpy(&word, text, sizeof(word));
+        return word;
+}
+
+static inline size_t plain_length(const char *text, size_t size, bool stops_at_quotes) {
         size_t n = 0;
 
-        while (n < size && text[n] >= ' ' && text[n] <= '~')
+        while (n + 8 <= size && word_is_plain(word_at(text + n), stops_at_quotes))
+                n += 8;
+        if (n > 0 && n + 8 > size && word_is_plain(word_at(text + size - 8), stops_at_quotes))
+                return size;
+        while (n < size && word_is_plain(EACH((uint8_t) text[n]), stops_at_quotes))
                 n++;
         return n;
+}
+
+size_t text_unquoted_length(const char *text, size_t size) {
+        return plain_length(text, size, true);
 }
 
 bool text_is_valid(const char *text, size_t size) {
         uint32_t c;
 
-        for (size_t i = plain_length(text, size), length; i < size; i += length) {
+        for (size_t i = plain_length(text, size, false), length; i < size; i += length) {
                 length = text_decode(text + i, size - i, &c);
                 if (length == 0)
                         return false;
@@ -67,7 +93,7 @@ static bool character_steers(uint32_t c) {
 }
 
 const char *text_printable(const char *text, char *buffer, size_t size) {
-        size_t used = plain_length(text, size - 1);
+        size_t used = plain_length(text, strnlen(text, size - 1), false);
 
         memcpy(buffer, text, used);
         text += used;
@@ -96,7 +122,15 @@ const char *text_printable(const char *text, char *buffer, size_t size) {
 }
 
 size_t text_print(const char *text, FILE *file) {
-        size_t size = 4 * strlen(text) + 1, n = 0; /* an escape is at most four times as long as its bytes */
+        size_t length = strlen(text);
+
+        if (plain_length(text, length, false) == length) {
+                if (file)
+                        fwrite_unlocked(text, 1, length, file);
+                return length;
+        }
+
+        size_t size = 4 * length + 1, n = 0; /* an escape is at most four times as long as its bytes */
         char *printable = memory_resize(NULL, size, 1);
 
         text_printable(text, printable, size);

@@ -9,6 +9,8 @@
 /* Returns the length of the UTF-8 character at `text`, or 0 if it is malformed or NUL. */
 size_t text_decode(const char *text, size_t size, uint32_t *ret_character);
 bool text_is_valid(const char *text, size_t size);
+/* How many bytes, from the first on, are printable ASCII and neither a double quote nor a backslash. */
+size_t text_unquoted_length(const char *text, size_t size);
 /* An allocated copy with U+FFFD for each byte that text_decode() refuses. */
 char *text_repair(const char *text, size_t size);
 

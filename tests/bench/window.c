@@ -44,7 +44,7 @@ static void time_query(const Window *window, const char *label, uint64_t seconds
         Profile *profile = window_export(window, window->end_ns - seconds * NS_PER_SEC, window->end_ns, 0, detail);
         _cleanup_(packer_deinit) Packer packer = {};
 
-        profile_encode(profile, &packer);
+        profile_encode(profile, true, &packer);
         profile_free(profile);
         printf("%-28s %s: %.0f ms, %zu KiB\n", "", label,
                1e3 * ns_to_seconds(clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns), packer.bytes.n / KIB);

@@ -27,6 +27,17 @@ def test_the_documented_client_works(daemon, programs, spawn):
     assert "('spin_inner', " in output
 
 
+def test_only_a_compact_profile_leaves_out_blank_columns(daemon, programs):
+    run_to_end([programs("spin.c"), 0.2, "compact"])
+    whole, compact = (daemon.call("profile", tree=os.getpid(), comm="compact", **extra)
+                      for extra in ({}, {"compact": True}))
+
+    assert "line" in whole["frames"]["columns"] and "line" not in compact["frames"]["columns"]
+    assert len(whole["frames"]["rows"]) > 1
+    assert [{name: cell for name, cell in row.items() if cell} for row in rows(compact, "frames")] == \
+           [{name: cell for name, cell in row.items() if cell} for row in rows(whole, "frames")]
+
+
 def test_every_method_is_documented(daemon):
     page = (ROOT / "docs/protocol.md").read_text()
     assert [method for method in daemon.call("status")["methods"] if f"| `{method}` |" not in page] == []

@@ -8,6 +8,7 @@ unit_tests = [
   ['stat', client_core],
   ['kernel', proto],
   ['kernel-names', daemon_core],
+  ['relay', history_core],
   ['resolver', daemon_core],
   ['resolver-parsers', daemon_core],
   ['times', client_core],

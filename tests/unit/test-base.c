@@ -73,6 +73,59 @@ static void test_pool_counts_references(void **state) {
         pool_deinit(&pool);
 }
 
+/* Key `n` is the number, repeated to a length of its own. */
+static size_t spell_key(uint32_t key, uint32_t words[static 32]) {
+        for (size_t i = 0; i < 32; i++)
+                words[i] = key;
+        return sizeof(key) + key % 120;
+}
+
+static void test_pool_equals_an_array(void **state) {
+        for (int only_grows = false; only_grows <= true; only_grows++) {
+                uint32_t ids[KEYS] = {}, refs[KEYS] = {}, words[32];
+                Pool pool = { .only_grows = only_grows };
+                Dice dice = { 2 };
+
+                for (uint64_t step = 1; step <= 200000; step++) {
+                        uint32_t key = roll(&dice, KEYS);
+                        size_t size = spell_key(key, words);
+
+                        assert_int_equal(pool_find(&pool, words, size), refs[key] ? ids[key] : 0);
+                        if (only_grows || roll(&dice, 10) < (step / 20000 % 2 ? 1 : 6)) {
+                                ids[key] = pool_add(&pool, words, size);
+                                refs[key]++;
+                        } else if (refs[key] > 0) {
+                                pool_unref(&pool, ids[key]);
+                                refs[key]--;
+                        }
+                        if (refs[key] == 0)
+                                continue;
+
+                        const char *item = pool_get(&pool, ids[key]);
+                        assert_int_equal(pool_refs(&pool, ids[key]), refs[key]);
+                        assert_int_equal(pool_size(&pool, ids[key]), size);
+                        assert_memory_equal(item, words, size);
+                        assert_true(item[size] == 0 && (uintptr_t) item % 8 == 0);
+                }
+                pool_deinit(&pool);
+        }
+}
+
+static void test_any_byte_is_found_at_any_place_in_plain_text(void **state) {
+        char text[26];
+
+        for (size_t size = 1; size <= sizeof(text); size++)
+                for (size_t at = 0; at < size; at++)
+                        for (int byte = 0; byte < 256; byte++) {
+                                bool is_unquoted = byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+
+                                memset(text, at % 2 ? ' ' : '~', size);
+                                text[at] = (char) byte;
+                                assert_int_equal(text_unquoted_length(text, size), is_unquoted ? size : at);
+                                assert_int_equal(text_is_valid(text, size), byte > 0 && byte < 0x80);
+                        }
+}
+
 static void test_text_stays_text(void **state) {
         static const char *const malformed[] = { "\xff", "\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80", "\xe2\x82" };
         char buffer[64];
@@ -110,6 +163,8 @@ int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_table_equals_an_array),
                 cmocka_unit_test(test_pool_counts_references),
+                cmocka_unit_test(test_pool_equals_an_array),
+                cmocka_unit_test(test_any_byte_is_found_at_any_place_in_plain_text),
                 cmocka_unit_test(test_text_stays_text),
                 cmocka_unit_test(test_typed_values),
         };

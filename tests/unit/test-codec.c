@@ -9,6 +9,7 @@
 
 #include "proto/profile-codec.h"
 #include "proto/profile-schema.h"
+#include "proto/profile-select.h"
 #include "proto/wire.h"
 #include "tests/unit/dice.h"
 
@@ -79,7 +80,7 @@ static void test_round_trip(void **state) {
                 msgpack_unpacked value;
                 Error error;
 
-                profile_encode(sent, &packer);
+                profile_encode(sent, seed % 2, &packer);
                 assert_int_equal(wire_decode(packer.bytes.items, packer.bytes.n, &value), 0);
                 assert_int_equal(profile_decode(&value.data, &received, &error), 0);
                 msgpack_unpacked_destroy(&value);
@@ -95,6 +96,37 @@ static void test_round_trip(void **state) {
                 ASSERT_ARRAYS_EQUAL(&sent->samples, &received->samples);
                 ASSERT_ARRAYS_EQUAL(&sent->cpus, &received->cpus);
                 ASSERT_ARRAYS_EQUAL(&sent->spans, &received->spans);
+        }
+}
+
+/* A message may repeat a row or a sample. A copy has each once, with the counts added up. */
+static void test_decoding_for_copying_gives_the_same_copy(void **state) {
+        for (uint64_t seed = 1; seed <= 200; seed++) {
+                _cleanup_(profile_freep) Profile *sent = random_profile(&(Dice){ seed }), *interned = NULL,
+                                                 *bare = NULL;
+                _cleanup_(packer_deinit) Packer packer = {}, expected = {}, found = {};
+                const Query all = { .detail = DETAIL_ALL };
+                msgpack_unpacked value;
+                Error error;
+
+                if (sent->samples.n > 0) {
+                        Sample twin = sent->samples.items[0];
+                        Stack stack = profile_stack(sent, twin.user_stack);
+
+                        twin.user_stack = pool_append(&sent->rows[ROW_STACK], stack.frames, stack.n * sizeof(FrameId));
+                        array_push(&sent->samples, twin);
+                }
+                profile_encode(sent, true, &packer);
+                assert_int_equal(wire_decode(packer.bytes.items, packer.bytes.n, &value), 0);
+                assert_int_equal(profile_decode(&value.data, &interned, &error), 0);
+                assert_int_equal(profile_decode_for_copying(&value.data, &bare, &error), 0);
+                msgpack_unpacked_destroy(&value);
+                assert_int_equal(bare->samples.n, interned->samples.n + (sent->samples.n > 0));
+
+                _cleanup_(profile_freep) Profile *a = profile_select(interned, &all), *b = profile_select(bare, &all);
+                profile_encode(a, false, &expected);
+                profile_encode(b, false, &found);
+                ASSERT_ARRAYS_EQUAL(&expected.bytes, &found.bytes);
         }
 }
 
@@ -123,6 +155,7 @@ static void test_framing_limits(void **state) {
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_round_trip),
+                cmocka_unit_test(test_decoding_for_copying_gives_the_same_copy),
                 cmocka_unit_test(test_framing_limits),
         };
 
