@@ -54,3 +54,8 @@ resolve_libraries = [
   dependency('libsystemd'),
   dependency('threads'),
 ]
+
+libdeflate = dependency('libdeflate', required: false)
+if libdeflate.found()
+  resolve_libraries += declare_dependency(dependencies: libdeflate, compile_args: '-DHAVE_LIBDEFLATE')
+endif

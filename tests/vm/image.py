@@ -24,8 +24,9 @@ BASE_PACKAGES = ("systemd", "systemd-sysv", "dbus", "procps", "tiny-initramfs")
 
 # What the .deb depends on, as the guest has no network to fetch it from.
 LIBRARIES = (
-    "libbpf1", "libcap2", "libcapstone4", "libdebuginfod1", "libdw1", "libelf1", "libjson-c5", "liblzma5",
-    "libmsgpackc2", "libncursesw6", "libpfm4", "libprotobuf-c1", "libseccomp2", "libstdc++6", "libxxhash0", "libzstd1",
+    "libbpf1", "libcap2", "libcapstone4", "libdebuginfod1", "libdeflate0", "libdw1", "libelf1", "libjson-c5",
+    "liblzma5", "libmsgpackc2", "libncursesw6", "libpfm4", "libprotobuf-c1", "libseccomp2", "libstdc++6", "libxxhash0",
+    "libzstd1",
 )
 
 # Each would cost boot time, wait for the absent udev, or start work in the middle of a test.

@@ -1,6 +1,9 @@
 #include "daemon/resolve/child/sections.h"
 
 #include <zstd.h>
+#ifdef HAVE_LIBDEFLATE
+#include <libdeflate.h>
+#endif
 
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -44,18 +47,42 @@ static bool section_serves(const char *name, unsigned purposes) {
         return false;
 }
 
-/* libelf learnt zstd only in 0.189. */
-static bool section_inflate_zstd(Sections *sections, Elf_Scn *section, GElf_Shdr *header, size_t size) {
+typedef bool Unpacker(Cursor packed, void *buffer, size_t size);
+
+static bool unpack_zstd(Cursor packed, void *buffer, size_t size) {
+        return ZSTD_decompress(buffer, size, packed.bytes, packed.left) == size;
+}
+
+#ifdef HAVE_LIBDEFLATE
+static bool unpack_zlib(Cursor packed, void *buffer, size_t size) {
+        struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
+        bool done =
+                state && packed.bytes &&
+                libdeflate_zlib_decompress(state, packed.bytes, packed.left, buffer, size, NULL) == LIBDEFLATE_SUCCESS;
+
+        libdeflate_free_decompressor(state);
+        return done;
+}
+#endif
+
+/* NULL leaves the section to libelf. That learnt zstd only in 0.189, and its zlib takes three times as long as
+ * libdeflate: for the C library's DWARF, a tenth of all that a busy half minute costs. */
+static Unpacker *unpacker_for(unsigned compression) {
+#ifdef HAVE_LIBDEFLATE
+        if (compression == ELFCOMPRESS_ZLIB)
+                return unpack_zlib;
+#endif
+        return compression == COMPRESSED_WITH_ZSTD ? unpack_zstd : NULL;
+}
+
+static bool section_unpack(Sections *sections, Elf_Scn *section, GElf_Shdr *header, size_t size, Unpacker *unpack) {
         Cursor packed = cursor_at(cursor_slice(image_bytes(sections->image), header->sh_offset, header->sh_size),
                                   gelf_fsize(sections->image->elf, ELF_T_CHDR, 1, EV_CURRENT));
         Elf_Data *data = elf_getdata(section, NULL);
-
-        if (elf_compress(section, 0, 0) >= 0)
-                return true;
-
         void *buffer = memory_resize(NULL, size, 1);
+
         array_push(&sections->buffers, buffer);
-        if (!data || ZSTD_decompress(buffer, size, packed.bytes, packed.left) != size)
+        if (!data || !unpack(packed, buffer, size))
                 return false;
 
         data->d_buf = buffer;
@@ -79,8 +106,9 @@ static bool section_admit(Sections *sections, Elf_Scn *section, GElf_Shdr *heade
         if (compression.ch_size > *budget)
                 return false;
         *budget -= compression.ch_size;
-        return compression.ch_type != COMPRESSED_WITH_ZSTD ||
-               section_inflate_zstd(sections, section, header, compression.ch_size);
+
+        Unpacker *unpack = unpacker_for(compression.ch_type);
+        return !unpack || section_unpack(sections, section, header, compression.ch_size, unpack);
 }
 
 Sections *sections_new(const Image *image, unsigned purposes) {
