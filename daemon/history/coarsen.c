@@ -86,32 +86,37 @@ static void forget_programs(RowKind kind, void *row, const Profile *from, void *
                 *process = (Process){ .uid = process->uid, .owner = process->owner, .name = pass->other };
 }
 
-static Profile *copy_through(const Profile *from, Edit edit, Pass pass) {
+/* Stacks are nearly all of a profile, and no edit touches them: they stay as they are, with all that they refer to. */
+static void rewrite(Profile *profile, Edit edit, Pass pass) {
+        _cleanup_(profile_freep) Profile *other = profile_new(0);
         _cleanup_(profile_copy_deinit) ProfileCopy copy;
 
-        profile_copy_init(&copy, profile_new(0), from);
+        profile_copy_init(&copy, other, profile);
         copy.edit = edit;
         copy.userdata = &pass;
+        for (RowKind kind = 0; kind <= ROW_STACK; kind++)
+                for (uint32_t id = 1; id < profile_end(profile, kind); id++)
+                        copy.ids[kind][id] = id;
+
         profile_copy_outline(&copy);
-        ARRAY_FOREACH(sample, &from->samples) {
+        ARRAY_FOREACH(sample, &profile->samples) {
                 Sample copied = profile_copy_sample(&copy, sample);
 
-                profile_add_sample(copy.to, &copied);
+                profile_add_sample(other, &copied);
         }
+        for (RowKind kind = 0; kind <= ROW_STACK; kind++)
+                other->rows[kind] = TAKE(profile->rows[kind], other->rows[kind]);
+        *other = TAKE(*profile, *other);
         free(pass.busiest);
-        return copy.to;
 }
 
-Profile *profile_coarsen(const Profile *from, size_t max_processes, bool keep_cmdlines) {
-        Pass pass = { find_busiest(from, max_processes, STAND_OUT_FACTOR), keep_cmdlines };
-        _cleanup_(profile_freep) Profile *profile = copy_through(from, forget_ids, pass);
-
+void profile_coarsen(Profile *profile, size_t max_processes, bool keep_cmdlines) {
+        rewrite(profile, forget_ids, (Pass){ find_busiest(profile, max_processes, STAND_OUT_FACTOR), keep_cmdlines });
         if (profile_end(profile, ROW_PROCESS) <= COARSEN_PROGRAMS_MAX)
-                return TAKE_PTR(profile);
+                return;
 
-        pass = (Pass){ find_busiest(profile, COARSEN_PROGRAMS_MAX, 1),
-                       .other = profile_add_string(profile, "[other]") };
-        return copy_through(profile, forget_programs, pass);
+        StringId other = profile_add_string(profile, "[other]");
+        rewrite(profile, forget_programs, (Pass){ find_busiest(profile, COARSEN_PROGRAMS_MAX, 1), .other = other });
 }
 
 static StackId copy_innermost(ProfileCopy *copy, StackId id) {
@@ -144,12 +149,11 @@ static void set_frequency(RowKind kind, void *row, const Profile *from, void *us
                 ((Event *) row)->frequency = ((const Pass *) userdata)->frequency;
 }
 
-bool profile_match_frequency(Profile **profile, const Profile *model) {
-        if (profile_end(*profile, ROW_EVENT) < 2 || profile_end(model, ROW_EVENT) < 2 ||
-            profile_event(*profile, 1)->frequency == profile_event(model, 1)->frequency)
+bool profile_match_frequency(Profile *profile, const Profile *model) {
+        if (profile_end(profile, ROW_EVENT) < 2 || profile_end(model, ROW_EVENT) < 2 ||
+            profile_event(profile, 1)->frequency == profile_event(model, 1)->frequency)
                 return false;
 
-        Pass pass = { .frequency = profile_event(model, 1)->frequency };
-        profile_free(TAKE(*profile, copy_through(*profile, set_frequency, pass)));
+        rewrite(profile, set_frequency, (Pass){ .frequency = profile_event(model, 1)->frequency });
         return true;
 }

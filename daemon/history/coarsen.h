@@ -7,9 +7,10 @@
  * programs or cgroups comes near it. */
 #define COARSEN_PROGRAMS_MAX 8192
 
-/* A new profile with no Detail and no thread IDs. The busiest processes, counting their descendants, keep their PIDs.
- * The rest are summed by program with PID 0, as children of their nearest ancestor that stays. */
-Profile *profile_coarsen(const Profile *from, size_t max_processes, bool keep_cmdlines);
+/* Forgets the thread IDs of a profile that has no Detail. The busiest processes, counting their descendants, keep their
+ * PIDs. The rest are summed by program with PID 0, as children of their nearest ancestor that stays. What is forgotten
+ * is still among the strings, so only a copy may be written out. */
+void profile_coarsen(Profile *profile, size_t max_processes, bool keep_cmdlines);
 
 /* Whether it is such a sum. */
 bool process_is_merged(const Profile *profile, const Process *process);
@@ -18,5 +19,5 @@ bool process_is_merged(const Profile *profile, const Process *process);
 Profile *profile_summarize(const Profile *from);
 
 /* Samples taken at two frequencies would be two events, of which commands show one. If the profile's frequency is not
- * that of `model`, replaces it with a copy that claims so, and returns true. Samples keep their values. */
-bool profile_match_frequency(Profile **profile, const Profile *model);
+ * that of `model`, makes it claim so, and returns true. Samples keep their values. */
+bool profile_match_frequency(Profile *profile, const Profile *model);

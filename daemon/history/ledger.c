@@ -132,11 +132,11 @@ void ledger_close(Ledger *ledger) {
         catalog_deinit(&ledger->catalog);
 }
 
+/* Even where all samples fit, the copy is needed: it leaves behind the command lines that coarsening has dropped. */
 static int encode_thinned(const Profile *profile, size_t max_rows, const Profile *summary, Bytes *file) {
-        _cleanup_(profile_freep) Profile *thinned =
-                profile->samples.n > max_rows ? profile_thin(profile, max_rows) : NULL;
+        _cleanup_(profile_freep) Profile *thinned = profile_thin(profile, max_rows);
 
-        return slice_encode(thinned ?: profile, summary, file);
+        return slice_encode(thinned, summary, file);
 }
 
 /* Size is known only after compression, and falls more slowly than the number of stacks, which share their names. */
@@ -160,14 +160,14 @@ static int encode_within(const Profile *profile, size_t max_rows, size_t max_byt
         }
 }
 
-int ledger_write(Ledger *ledger, SliceFile slice, const Profile *profile, const Retention *retention, Error *error) {
+int ledger_write(Ledger *ledger, SliceFile slice, Profile *profile, const Retention *retention, Error *error) {
         const Level *level = &slice_levels[slice.level];
-        _cleanup_(profile_freep) Profile *coarse =
-                profile_coarsen(profile, level->max_processes, retention->keep_cmdlines);
         _cleanup_(array_cleanup) Bytes file = {};
 
+        profile_coarsen(profile, level->max_processes, retention->keep_cmdlines);
+
         size_t max_bytes = MIN(level->max_bytes, retention->max_size_bytes / SLICES_PER_SIZE_MIN);
-        int r = encode_within(coarse, level->max_rows, max_bytes, &file) ?: slice_write(ledger->dir_fd, &slice, &file);
+        int r = encode_within(profile, level->max_rows, max_bytes, &file) ?: slice_write(ledger->dir_fd, &slice, &file);
         if (r < 0)
                 return error_set(error, r, "history", "cannot write to the state directory: %m");
 
@@ -176,7 +176,7 @@ int ledger_write(Ledger *ledger, SliceFile slice, const Profile *profile, const 
         return 0;
 }
 
-int ledger_append(Ledger *ledger, const Profile *profile, const Retention *retention, Error *error) {
+int ledger_append(Ledger *ledger, Profile *profile, const Retention *retention, Error *error) {
         uint64_t number = catalog_summarize(&ledger->catalog).last + 1;
         SliceFile slice = { .first = number, .last = number, .start_ns = profile->start_ns, .end_ns = profile->end_ns };
 
@@ -222,7 +222,7 @@ static int try_sum(Ledger *ledger, const SliceFile *target, const Retention *ret
 
                 if (r <= 0)
                         return r;
-                profile_match_frequency(&part, sum);
+                profile_match_frequency(part, sum);
                 part->start_ns = target->start_ns;
                 profile_add(sum, part, &(Query){});
         }

@@ -22,10 +22,10 @@ typedef struct Ledger {
 int ledger_open(Ledger *ledger, const char *state_dir, Error *error);
 void ledger_close(Ledger *ledger);
 
-/* Writes `profile`, which has one span, as coarse as the slice's level requires. */
-int ledger_write(Ledger *ledger, SliceFile slice, const Profile *profile, const Retention *retention, Error *error);
+/* Makes `profile`, which has one span, as coarse as the slice's level requires, and writes it. */
+int ledger_write(Ledger *ledger, SliceFile slice, Profile *profile, const Retention *retention, Error *error);
 /* Writes it as the next slice of the finest level. */
-int ledger_append(Ledger *ledger, const Profile *profile, const Retention *retention, Error *error);
+int ledger_append(Ledger *ledger, Profile *profile, const Retention *retention, Error *error);
 /* Writes the coarser slices that are now complete. */
 int ledger_roll_up(Ledger *ledger, const Retention *retention, Error *error);
 /* With `now_ns` 0, only the limit on size applies. */

@@ -98,7 +98,7 @@ static void add_part(Answer *answer, Profile *part, size_t max_rows) {
         if (recall->restrict_profile)
                 part = recall->restrict_profile(part, recall->caller);
         answer->met_merged |= holds_merged(part);
-        if (profile_match_frequency(&part, answer->profile))
+        if (profile_match_frequency(part, answer->profile))
                 profile_warn(answer->profile, "mixed-frequency", "the sampling frequency changed within the range",
                              "go by cores and CPU%, which allow for that, and not by the counts of samples");
 

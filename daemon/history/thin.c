@@ -144,6 +144,10 @@ static Samples draw_samples(const Profile *from, size_t max_rows) {
         unsigned short random_state[] = { seed >> 48, seed >> 32, seed >> 16 };
         Samples kept = {};
 
+        if (from->samples.n <= max_rows) {
+                array_append(&kept, from->samples.items, from->samples.n);
+                return kept;
+        }
         find_groups(from, &rows, &groups);
 
         double scale = find_scale(&groups, max_rows);

@@ -38,11 +38,18 @@ static uint32_t key_hash(const Table *table, const void *key) {
         return (uint32_t) hash_bytes(key, table->key_size) ?: 1;
 }
 
+/* Most keys are one number, for which a call would be most of the work. */
+static bool keys_equal(const Table *table, const void *a, const void *b) {
+        return (table->key_size == 8   ? memcmp(a, b, 8)
+                : table->key_size == 4 ? memcmp(a, b, 4)
+                                       : memcmp(a, b, table->key_size)) == 0;
+}
+
 /* The slot that holds the key, or the free one where it belongs. */
 static size_t slot_find(const Table *table, const void *key, uint32_t hash) {
         size_t mask = table->n_slots - 1, i = hash & mask;
 
-        while (table->hashes[i] && (table->hashes[i] != hash || memcmp(slot_key(table, i), key, table->key_size) != 0))
+        while (table->hashes[i] && (table->hashes[i] != hash || !keys_equal(table, slot_key(table, i), key)))
                 i = (i + 1) & mask;
         return i;
 }

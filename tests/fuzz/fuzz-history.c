@@ -31,9 +31,11 @@ static void use(Ledger *ledger) {
         if (slice_read(ledger->dir_fd, ledger->catalog.levels[0].items, PART_FULL, &full) < 0)
                 return;
 
-        _cleanup_(profile_freep) Profile *coarse = profile_coarsen(full, 1, false), *thin = profile_thin(coarse, 2);
-        _cleanup_(profile_freep) Profile *summary = profile_summarize(thin);
-        if (profile_totals(summary, 0).user != profile_totals(full, 0).user)
+        uint64_t user = profile_totals(full, 0).user;
+        profile_coarsen(full, 1, false);
+
+        _cleanup_(profile_freep) Profile *thin = profile_thin(full, 2), *summary = profile_summarize(thin);
+        if (profile_totals(summary, 0).user != user)
                 abort();
 }
 

@@ -410,17 +410,31 @@ static void test_coarsening_keeps_owner_program_and_tree(void **state) {
         sample.count = 50;
         add_sample(storm, sample, add_process(storm, 20, 0, "db"));
 
-        _cleanup_(profile_freep) Profile *coarse = profile_coarsen(storm, 8, false);
-        assert_in_range(profile_end(coarse, ROW_PROCESS), 4, 8);
-        assert_int_equal(count_selected(coarse, FILTER_PROCESS, 0, "cc1"), 2000);
-        assert_int_equal(count_selected(coarse, FILTER_CGROUP, 0, "cc1"), 2000);
-        assert_int_equal(count_selected(coarse, FILTER_UNIT, 0, "cc1"), 2000);
-        assert_int_equal(count_selected(coarse, FILTER_TREE, 10, NULL), 2000);
-        assert_int_equal(count_selected(coarse, FILTER_PID, 20, NULL), 50);
-        assert_int_equal(count_selected(coarse, FILTER_UID, 1, NULL), 1000);
-        for (ProcessId id = 1; id < profile_end(coarse, ROW_PROCESS); id++) {
-                assert_int_equal(profile_process(coarse, id)->owner, profile_process(coarse, id)->uid);
-                assert_int_equal(profile_process(coarse, id)->cmdline, 0);
+        profile_coarsen(storm, 8, false);
+        assert_in_range(profile_end(storm, ROW_PROCESS), 4, 8);
+        assert_int_equal(count_selected(storm, FILTER_PROCESS, 0, "cc1"), 2000);
+        assert_int_equal(count_selected(storm, FILTER_CGROUP, 0, "cc1"), 2000);
+        assert_int_equal(count_selected(storm, FILTER_UNIT, 0, "cc1"), 2000);
+        assert_int_equal(count_selected(storm, FILTER_TREE, 10, NULL), 2000);
+        assert_int_equal(count_selected(storm, FILTER_PID, 20, NULL), 50);
+        assert_int_equal(count_selected(storm, FILTER_UID, 1, NULL), 1000);
+        for (ProcessId id = 1; id < profile_end(storm, ROW_PROCESS); id++) {
+                assert_int_equal(profile_process(storm, id)->owner, profile_process(storm, id)->uid);
+                assert_int_equal(profile_process(storm, id)->cmdline, 0);
+        }
+}
+
+static void test_no_file_holds_a_command_line(void **state) {
+        World *world = *state;
+
+        run(world, MIDNIGHT, MIDNIGHT + 70);
+        assert_true(world->ledger.catalog.levels[1].n > 0);
+        CATALOG_FOREACH(slice, &world->ledger.catalog) {
+                _cleanup_(profile_freep) Profile *profile = NULL;
+
+                assert_int_equal(slice_read(world->ledger.dir_fd, slice, PART_FULL, &profile), 0);
+                for (StringId id = 1; id < profile_end(profile, ROW_STRING); id++)
+                        assert_null(strstr(profile_string(profile, id), "secret"));
         }
 }
 
@@ -514,6 +528,7 @@ int main(void) {
                 WORLD_TEST(test_a_busy_machine_stays_within_bounds_with_exact_totals),
                 WORLD_TEST(test_one_daemon_at_a_time),
                 WORLD_TEST(test_coarsening_keeps_owner_program_and_tree),
+                WORLD_TEST(test_no_file_holds_a_command_line),
                 WORLD_TEST(test_a_pid_that_was_merged_away_is_an_error),
                 WORLD_TEST(test_thinning_keeps_totals_and_favours_no_function),
         };
