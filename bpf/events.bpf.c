@@ -204,7 +204,7 @@ int on_overflow(struct bpf_perf_event_data *context) {
         __u64 pc = REGS_PC(&context->regs);
         OPAQUE(pc);
         if (value)
-                sample_take(context, stream, value, REGS_IN_KERNEL(&context->regs) ? pc : 0);
+                sample_take(context, stream, value, REGS_IN_KERNEL(&context->regs) ? pc : 0, true);
         return 0;
 }
 
@@ -219,7 +219,7 @@ int on_tracepoint(void *context) {
                 __u64 value = stream ? watch_judge(stream, 0, false) : 0;
 
                 if (value)
-                        sample_take(context, stream, value, !(watches[stream].flags & WATCH_USER_SIDE));
+                        sample_take(context, stream, value, !(watches[stream].flags & WATCH_USER_SIDE), true);
         }
         return 1;
 }

@@ -69,8 +69,8 @@ static __always_inline __u64 stream_room_bytes(__u32 stream) {
 }
 
 /* Fills the stage with all but the kernel stack. The last eighth of the ring that the stream may use takes registers
- * without stacks, so that under overload every thread's share stays true. */
-__noinline int sample_describe(__u32 stage_index, __u32 stream, __u64 value) {
+ * without stacks, so that under overload every thread's share stays true. Returns how much it copied. */
+__noinline __u32 sample_describe(__u32 stage_index, __u32 stream, __u64 value, __u32 with_stack) {
         struct task_struct *task = (void *) bpf_get_current_task();
         __u64 cgroup = cgroup_announce(stage_index, (__u64) task);
         __u64 used = ring_used_bytes() + settings.ring_bytes / 8, room = stream_room_bytes(stream);
@@ -84,16 +84,20 @@ __noinline int sample_describe(__u32 stage_index, __u32 stream, __u64 value) {
                 return 0;
 
         stack_copy_registers(stage_index);
+        if (!with_stack)
+                used = room;
         if (used < room) {
                 stack_copy(stage_index);
                 python_copy(stage_index);
         }
-        if (used + stack_size_bytes(&stage->user) > room) {
+
+        __u32 copied_bytes = stack_size_bytes(&stage->user);
+        if (used + copied_bytes > room) {
                 stack_clear(&stage->user);
                 stage->user.flags |= USER_STACK_SKIPPED;
         }
         stage->sample.user_bytes = stack_size_bytes(&stage->user);
-        return 0;
+        return copied_bytes;
 }
 
 /* `pc` stands in if the kernel cannot walk its stack. */
@@ -142,17 +146,20 @@ __noinline int sample_send(__u32 stage_index) {
         return 0;
 }
 
-/* `value` is the period that the sample stands for. `kernel_pc` is 0 if it was taken in user code. */
-static __always_inline void sample_take(void *context, __u32 stream, __u64 value, __u64 kernel_pc) {
+/* `value` is the period that the sample stands for. `kernel_pc` is 0 if it was taken in user code. Returns how much it
+ * copied. */
+static __always_inline __u32 sample_take(void *context, __u32 stream, __u64 value, __u64 kernel_pc, bool with_stack) {
         __u32 stage_index = ring_used_bytes() < stream_room_bytes(stream) ? stage_claim() : NO_STAGE;
         struct stage *stage = stage_at(stage_index);
 
         if (!stage) {
                 sample_count_lost(stream);
-                return;
+                return 0;
         }
-        sample_describe(stage_index, stream, value);
+
+        __u32 copied_bytes = sample_describe(stage_index, stream, value, with_stack);
         if (kernel_pc)
                 sample_add_kernel_stack(stage, context, kernel_pc);
         sample_send(stage_index);
+        return copied_bytes;
 }

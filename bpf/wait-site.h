@@ -120,7 +120,7 @@ static __always_inline bool site_send(void *context, __u64 key, enum site_role r
         if (role == SITE_THREAD || role == SITE_INTERRUPT)
                 site_describe_task(stage_index, role == SITE_THREAD ? bpf_get_current_task() : 0, key);
         else
-                sample_describe(stage_index, wait_settings.stream, key);
+                sample_describe(stage_index, wait_settings.stream, key, true);
         if (role != SITE_THREAD) {
                 sample_add_kernel_stack(stage, context, 0);
                 debt_add(now_ns, wait_settings.stack_cost_ns * (STACK_COST_BYTES + stage->sample.user_bytes) /

@@ -37,14 +37,23 @@ void collector_doubt(Collector *collector) {
         kernel_names_forget(&collector->store.kernel, true);
 }
 
-static void take_throttle(Collector *collector, const SidebandRecord *record, bool throttled) {
-        uint64_t *since_ns = &collector->losses[record->cpu].throttled_ns;
-        uint64_t missed = *since_ns ? (record->time_ns - *since_ns) * collector->window.frequency / NS_PER_SEC : 0;
+/* The kernel throttles an event that fires too often between two scheduler ticks, and lifts that at the next. An idle
+ * CPU has no such ticks, so it is throttled at any rate and for long; but work can hide in one jiffy of that at most.
+ */
+static void take_throttle(Collector *collector, const SidebandRecord *record, const PerfThrottle *throttle) {
+        CpuLosses *losses = &collector->losses[record->cpu];
 
-        if (!throttled && missed > 0)
+        if (throttle->header.type == PERF_RECORD_THROTTLE) {
+                losses->throttled_ns = record->time_ns;
+                losses->throttled_busy = throttle->tid != 0;
+                return;
+        }
+
+        uint64_t since_ns = TAKE(losses->throttled_ns, 0);
+        uint64_t missed = MIN(record->time_ns - since_ns, clock_jiffy_ns()) * collector->window.frequency / NS_PER_SEC;
+        if (since_ns && missed > 0 && (losses->throttled_busy || throttle->tid != 0))
                 window_add_loss(&collector->window, MAX(record->time_ns, collector->previous_round_ns), record->cpu,
                                 LOSS_THROTTLE, missed);
-        *since_ns = throttled ? record->time_ns : 0;
 }
 
 static void take_ksymbol(Collector *collector, const PerfKsymbol *symbol) {
@@ -76,7 +85,7 @@ static void take_sideband(Collector *collector, uint64_t until_ns) {
                         break;
                 case PERF_RECORD_THROTTLE:
                 case PERF_RECORD_UNTHROTTLE:
-                        take_throttle(collector, &record, header->type == PERF_RECORD_THROTTLE);
+                        take_throttle(collector, &record, (const PerfThrottle *) header);
                         break;
                 default:
                         break;

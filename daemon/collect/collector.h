@@ -43,6 +43,7 @@ typedef struct Unfinished {
 
 typedef struct CpuLosses {
         uint64_t counted, throttled_ns;
+        bool throttled_busy;
 } CpuLosses;
 
 typedef struct Collector {
@@ -90,7 +91,7 @@ static inline bool collector_is_sampling(const Collector *collector) {
 void collector_sync(Collector *collector, Sync *sync);
 void collector_cancel_sync(Collector *collector, Sync *sync);
 
-/* Returns the stream's number, for sampler_attach(); or -EBUSY. */
+/* Returns the stream's number, or -EBUSY. */
 int collector_open_stream(Collector *collector, const Stream *stream);
 void collector_close_stream(Collector *collector, uint32_t number);
 /* Asks for the name of a variable. The stream gets an observation with this value, no actor, and a user stack as

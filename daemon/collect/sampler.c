@@ -179,8 +179,8 @@ int sampler_open_event(struct perf_event_attr *attr, pid_t pid, uint32_t cpu) {
         return fd < 0 ? -errno : (int) fd;
 }
 
-int sampler_attach(Sampler *sampler, int event_fd, uint32_t stream) {
-        LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = stream);
+int sampler_attach(Sampler *sampler, int event_fd, uint64_t period_ns) {
+        LIBBPF_OPTS(bpf_link_create_opts, options, .perf_event.bpf_cookie = period_ns);
 
         return bpf_link_create(bpf_program__fd(sampler->bpf->progs.on_sample), event_fd, BPF_PERF_EVENT, &options);
 }

@@ -29,8 +29,8 @@ uint64_t sampler_counter(const Sampler *sampler, uint32_t index);
 int sampler_follow_processes(Sampler *sampler, bool follow, Error *error);
 /* Opens a disabled perf event on the daemon's clock. Returns its descriptor; -ENODEV if the CPU is offline. */
 int sampler_open_event(struct perf_event_attr *attr, pid_t pid, uint32_t cpu);
-/* Makes the event's overflows samples of `stream`, until the returned descriptor and the event are closed. */
-int sampler_attach(Sampler *sampler, int event_fd, uint32_t stream);
+/* Makes the event's overflows samples of the window, until the returned descriptor and the event are closed. */
+int sampler_attach(Sampler *sampler, int event_fd, uint64_t period_ns);
 /* Makes another object, which is open but not loaded, use the maps that it has in common with the sampler's. */
 int sampler_share_maps(const Sampler *sampler, struct bpf_object *object, volatile struct settings *ret_settings);
 

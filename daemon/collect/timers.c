@@ -35,7 +35,7 @@ static int timer_setup(Timers *timers, CpuTimer *timer, uint32_t cpu) {
                 .type = PERF_TYPE_SOFTWARE,
                 .config = PERF_COUNT_SW_CPU_CLOCK,
                 .sample_period = NS_PER_SEC / timers->frequency,
-                .sample_type = PERF_SAMPLE_TIME,
+                .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
                 .sample_id_all = true,
                 .mmap = true,
                 .mmap2 = true,
@@ -57,7 +57,7 @@ static int timer_setup(Timers *timers, CpuTimer *timer, uint32_t cpu) {
                 return -errno;
         timer->ring = ring;
 
-        timer->link_fd = sampler_attach(timers->sampler, timer->fd, STREAM_WINDOW);
+        timer->link_fd = sampler_attach(timers->sampler, timer->fd, attr.sample_period);
         if (timer->link_fd < 0)
                 return timer->link_fd;
         r = sd_event_add_io(timers->event, &timer->source, timer->fd, EPOLLIN | EPOLLET, timers->on_filling,

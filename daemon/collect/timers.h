@@ -48,6 +48,12 @@ const struct perf_event_header *timers_take(Timers *timers, uint64_t until_ns, S
 bool timers_foresee_change(Timers *timers, uint32_t pid);
 
 /* The side-band records, as perf_event_open(2) lays them out. */
+typedef struct PerfThrottle {
+        struct perf_event_header header;
+        uint64_t time_ns, id, stream_id;
+        uint32_t pid, tid; /* of the thread that was running; 0 on an idle CPU */
+} PerfThrottle;
+
 typedef struct PerfMmap {
         struct perf_event_header header;
         uint32_t pid, tid;

@@ -22,3 +22,11 @@ static inline uint64_t clock_now_ns(clockid_t clock) {
 static inline double ns_to_seconds(uint64_t ns) {
         return (double) ns / (double) NS_PER_SEC;
 }
+
+/* The time between two of the scheduler's ticks. */
+static inline uint64_t clock_jiffy_ns(void) {
+        struct timespec resolution = {};
+
+        clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
+        return (uint64_t) resolution.tv_nsec;
+}

@@ -24,9 +24,22 @@ def first_answer_ms(bench):
 
 
 def refresh_ms(daemon):
-    """All of the daemon's time in a second with a viewer attached, so sampling is in it."""
+    """The daemon's time for what a viewer gets each second, once the samples of that second have been kept."""
+    query, costs = {"last_ns": 10**9, "step_ns": 10**9, "detail": ["cpu"], "compact": True}, []
     with daemon.connect() as connection:
-        connection.call("subscribe", step_ns=10**9, detail=["cpu"])
+        for _ in range(REFRESHES):
+            time.sleep(1)
+            connection.call("profile", last_ns=1)
+            before = cpu_seconds(daemon)
+            connection.call("profile", **query)
+            costs.append(1000 * (cpu_seconds(daemon) - before))
+    return statistics.median(costs)
+
+
+def viewed_second_ms(daemon):
+    """All of the daemon's time in a second with a viewer attached, so sampling and history are in it."""
+    with daemon.connect() as connection:
+        connection.call("subscribe", step_ns=10**9, detail=["cpu"], compact=True)
         before = cpu_seconds(daemon)
         for _ in range(REFRESHES):
             connection.receive()
@@ -39,12 +52,13 @@ def main():
     for workload, commands in WORKLOADS.items():
         with bench.daemon() as daemon:
             with running(*commands):
-                time.sleep(60 - REFRESHES)
-                refresh = refresh_ms(daemon)
+                time.sleep(60 - 2 * REFRESHES)
+                refresh, second = refresh_ms(daemon), viewed_second_ms(daemon)
             dump = [bench.binaries.client, "--socket", daemon.socket, "dump", "--json"]
             dump_ms = statistics.median(milliseconds(lambda: run_for_cost(dump)) for _ in range(RUNS))
             size = len(daemon.run("dump", "--json").stdout) / 2**20
-        print(f"{workload}: dump --json of a full window {dump_ms:.0f} ms ({size:.1f} MiB), a refresh {refresh:.1f} ms")
+        print(f"{workload}: dump --json of a full window {dump_ms:.0f} ms ({size:.1f} MiB), "
+              f"a refresh {refresh:.1f} ms, a whole second with a viewer {second:.1f} ms")
 
 
 if __name__ == "__main__":

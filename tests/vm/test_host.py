@@ -41,6 +41,16 @@ def test_cpu_is_back_before_the_daemon_looks(vm):
     assert_sampled_on(vm, 1)
 
 
+@pytest.mark.kernel("6.12")
+def test_an_idle_cpu_that_the_kernel_throttles_has_lost_nothing(vm):
+    """At this limit, two of the daemon's ticks without one of the scheduler's are too many."""
+    limit = "/proc/sys/kernel/perf_event_max_sample_rate"
+    vm.afterwards(f"echo {vm.check(f'cat {limit}').strip()} >{limit}")
+    vm.check(f"echo 500 >{limit}; sleep 2")
+    dump = vm.dump("--last 2s")
+    assert dump["samples"]["idle"] > 0 and dump["losses"]["throttle"] == 0
+
+
 def test_code_that_the_kernel_loads_later_is_named(vm, programs):
     vm.put(programs("late-kernel-code.c"), "/usr/local/bin/late-kernel-code")
     assert "wp512" not in vm.check("lsmod")
