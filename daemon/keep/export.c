@@ -11,9 +11,6 @@ void export_init(Export *export, Store *store, Profile *profile) {
         *export = (Export){
                 .store = store,
                 .profile = profile,
-                .threads = TABLE_INIT(ActorRef, ThreadId),
-                .kernel_stacks = TABLE_INIT(KernelStackRef, StackId),
-                .user_stacks = TABLE_INIT(UserStackRef, StackId),
                 .kernel_frames = TABLE_INIT(KernelFrame, FrameId),
                 .ancestors = TABLE_INIT(Image *, ProcessId),
                 .modules = TABLE_INIT(void *, ModuleId),
@@ -24,15 +21,26 @@ void export_init(Export *export, Store *store, Profile *profile) {
 }
 
 void export_deinit(Export *export) {
-        table_deinit(&export->threads);
-        table_deinit(&export->kernel_stacks);
-        table_deinit(&export->user_stacks);
+        array_deinit(&export->threads);
+        array_deinit(&export->kernel_stacks);
+        array_deinit(&export->user_stacks);
         table_deinit(&export->kernel_frames);
         table_deinit(&export->ancestors);
         table_deinit(&export->modules);
         array_deinit(&export->places);
         array_deinit(&export->place_frames);
         array_deinit(&export->stack);
+}
+
+static uint32_t *conversion_of(Conversions *conversions, uint32_t id) {
+        if (id >= conversions->n) {
+                size_t missing = id + 1 - conversions->n;
+
+                array_reserve(conversions, missing);
+                memset(conversions->items + conversions->n, 0, missing * array_item_size(conversions));
+                conversions->n += missing;
+        }
+        return &conversions->items[id];
 }
 
 static StringId export_text(Export *export, TextRef text) {
@@ -99,22 +107,17 @@ static StackId export_kernel_stack(Export *export, KernelStackRef id) {
 
 /* Returns a count, followed by that many frames. */
 static const FrameId *export_place(Export *export, PlaceId place) {
-        if (place >= export->places.n) {
-                size_t missing = place + 1 - export->places.n;
+        uint32_t *position = conversion_of(&export->places, place);
 
-                array_reserve(&export->places, missing);
-                memset(export->places.items + export->places.n, 0, missing * array_item_size(&export->places));
-                export->places.n += missing;
-        }
-        if (!export->places.items[place]) {
+        if (!*position) {
                 FrameId frames[PLACE_FRAMES_MAX];
                 size_t n = place_export(export->store->resolver, place, export->profile, &export->modules, frames);
 
-                export->places.items[place] = (uint32_t) export->place_frames.n;
+                *position = (uint32_t) export->place_frames.n;
                 array_push(&export->place_frames, (FrameId) n);
                 array_append(&export->place_frames, frames, n);
         }
-        return export->place_frames.items + export->places.items[place];
+        return export->place_frames.items + *position;
 }
 
 static StackId export_user_stack(Export *export, UserStackRef id) {
@@ -134,11 +137,11 @@ static StackId export_user_stack(Export *export, UserStackRef id) {
                                  MIN(export->stack.n, (size_t) PROFILE_STACK_MAX_FRAMES));
 }
 
-static uint32_t once(Export *export, Table *done, uint32_t id, uint32_t (*convert)(Export *export, uint32_t id)) {
+static uint32_t once(Export *export, Conversions *done, uint32_t id, uint32_t (*convert)(Export *export, uint32_t id)) {
         if (!id)
                 return 0;
 
-        uint32_t *converted = table_put(done, &id);
+        uint32_t *converted = conversion_of(done, id);
         return *converted = *converted ?: convert(export, id);
 }
 

@@ -4,12 +4,15 @@
 
 #include "daemon/keep/store.h"
 
+/* By an id in the store, which are dense: what it has become, or 0. */
+typedef ARRAY(uint32_t) Conversions;
+
 typedef struct Export {
         Store *store;
         Profile *profile;
-        Table threads, kernel_stacks, user_stacks; /* reference → id in the profile */
+        Conversions threads, kernel_stacks, user_stacks; /* ids in the profile */
         Table kernel_frames, ancestors, modules;
-        ARRAY(uint32_t) places;      /* by PlaceId: a position in `place_frames`, or 0 */
+        Conversions places;          /* positions in `place_frames` */
         ARRAY(FrameId) place_frames; /* for each place, a count and its frames */
         ARRAY(FrameId) stack;
 } Export;

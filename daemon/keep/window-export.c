@@ -2,6 +2,7 @@
 
 #include "daemon/keep/export.h"
 #include "proto/base/clock.h"
+#include "proto/base/memory.h"
 #include "proto/matcher.h"
 
 typedef struct CpuTally {
@@ -20,7 +21,7 @@ typedef struct WindowExport {
         const Window *window;
         Export export;
         EventId event;
-        Table unwanted; /* a set of ActorRefs */
+        bool *unwanted; /* by ActorRef; NULL if all are wanted */
         uint32_t n_cpus;
         ARRAY(Part) parts;
         ARRAY(CpuTally) tallies; /* `n_cpus` for each part */
@@ -58,10 +59,14 @@ static void find_unwanted(WindowExport *work, const WindowInterest *interest) {
                                 export_sample(&work->export, &(Observation){ .actor = entry->actor });
 
         matcher_init(&matcher, profile, interest->query);
-        TABLE_FOREACH(ThreadId, thread, &work->export.threads)
-                if (!(interest->any_owner || profile_thread_process(profile, *thread)->owner == interest->owner) ||
-                    !matcher_takes_thread(&matcher, *thread))
-                        table_put(&work->unwanted, table_key(&work->export.threads, thread));
+        work->unwanted = memory_new(bool, work->export.threads.n);
+        for (ActorRef actor = 1; actor < work->export.threads.n; actor++) {
+                ThreadId thread = work->export.threads.items[actor];
+
+                work->unwanted[actor] =
+                        !(interest->any_owner || profile_thread_process(profile, thread)->owner == interest->owner) ||
+                        !matcher_takes_thread(&matcher, thread);
+        }
         matcher_deinit(&matcher);
 }
 
@@ -79,7 +84,7 @@ static void add_samples(WindowExport *work, const Part *part) {
                         .cpu = entry->cpu,
                         .actor = entry->actor,
                         .kernel_stack = entry->kernel_stack,
-                        .user_stack = table_get(&work->unwanted, &entry->actor) ? 0 : entry->user_stack,
+                        .user_stack = work->unwanted && work->unwanted[entry->actor] ? 0 : entry->user_stack,
                         .cut = entry->cut,
                 };
                 Sample sample = export_sample(&work->export, &observation);
@@ -163,7 +168,7 @@ static int compare_times(const void *a, const void *b) {
 Profile *window_export_for(const Window *window, uint64_t start_ns, uint64_t end_ns, uint64_t step_ns, unsigned detail,
                            const WindowInterest *interest) {
         Profile *profile = profile_new(detail);
-        WindowExport work = { .window = window, .unwanted = TABLE_INIT(ActorRef, bool) };
+        WindowExport work = { .window = window };
         Event event = { .name = profile_add_string(profile, PROFILE_DEFAULT_EVENT), .frequency = window->frequency };
 
         event.unit = profile_add_string(profile, "nanoseconds");
@@ -200,7 +205,7 @@ Profile *window_export_for(const Window *window, uint64_t start_ns, uint64_t end
                 array_sort(&profile->samples, compare_times);
                 table_deinit(&profile->sample_index);
         }
-        table_deinit(&work.unwanted);
+        free(work.unwanted);
         array_deinit(&work.parts);
         array_deinit(&work.tallies);
         export_deinit(&work.export);
