@@ -29,13 +29,19 @@ void source_mention_recording(const Source *source) {
                 log_info("reading the live daemon; for the recording here, add '-i " DEFAULT_RECORDING "'");
 }
 
-static int request_init(Request *request, const Source *source, Error *error) {
+/* `file` is NULL for the daemon. */
+static int request_init(Request *request, const Source *source, const Profile *file, Error *error) {
         TimeRange range = { source->query.since_ns, source->query.until_ns };
         int r = 0;
 
         *request = (Request){ .query = source->query, .now_ns = clock_now_ns(CLOCK_REALTIME) };
+        if (file) {
+                request->holder = source->input;
+                request->held = (TimeRange){ file->start_ns, file->end_ns };
+        }
         if (source->since || source->until)
-                r = time_range_from_ends(source->since, source->until, request->now_ns, &range, error);
+                r = file ? time_range_near(source->since, source->until, request->now_ns, request->held, &range, error)
+                         : time_range_from_ends(source->since, source->until, request->now_ns, &range, error);
         request->query.since_ns = range.since_ns;
         request->query.until_ns = range.until_ns;
         request->query.detail |= source->optional_detail;
@@ -108,7 +114,7 @@ int source_fetch(const Source *source, Connection *connection, Profile **ret_pro
         Error ignored;
         int r;
 
-        r = request_init(&request, source, error);
+        r = request_init(&request, source, NULL, error);
         if (r < 0)
                 return request_ask_held(&request, connection, &ignored) < 0 ? r : request_refuse_range(&request, error);
 
@@ -137,9 +143,7 @@ int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_in
                                  "%s holds totals, without the time and CPU of each sample, which this needs",
                                  source->input);
 
-        r = request_init(&request, source, error);
-        request.holder = source->input;
-        request.held = (TimeRange){ whole->start_ns, whole->end_ns };
+        r = request_init(&request, source, whole, error);
         if (r < 0)
                 return request_refuse_range(&request, error);
 

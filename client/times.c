@@ -307,10 +307,12 @@ static int range_check(const TimeRange *range, uint64_t now_ns, Error *error) {
         return 0;
 }
 
-int time_range_from_ends(const char *since, const char *until, uint64_t now_ns, TimeRange *ret, Error *error) {
+/* A time of day that has no date to go by is the last one up to `latest_ns`. */
+static int range_read(const char *since, const char *until, uint64_t now_ns, uint64_t latest_ns, TimeRange *ret,
+                      Error *error) {
         Typed start = {}, end = {};
         TimeRange range = {};
-        uint64_t limit_ns = now_ns;
+        uint64_t limit_ns = latest_ns;
         int r;
 
         r = since ? typed_read(since, now_ns, &start, error) : 0;
@@ -328,13 +330,26 @@ int time_range_from_ends(const char *since, const char *until, uint64_t now_ns, 
         if (r < 0)
                 return r;
 
-        settle_end(&end, &start, since ? range.since_ns : now_ns - OVERNIGHT_MAX_NS, now_ns);
+        settle_end(&end, &start, since ? range.since_ns : latest_ns - OVERNIGHT_MAX_NS, latest_ns);
         r = typed_resolve(&end, &range.until_ns, error);
         if (r < 0)
                 return r;
 
         *ret = range;
         return range_check(&range, now_ns, error);
+}
+
+int time_range_from_ends(const char *since, const char *until, uint64_t now_ns, TimeRange *ret, Error *error) {
+        return range_read(since, until, now_ns, now_ns, ret, error);
+}
+
+int time_range_near(const char *since, const char *until, uint64_t now_ns, TimeRange held, TimeRange *ret,
+                    Error *error) {
+        uint64_t day_ns = DAY_SECONDS * NS_PER_SEC,
+                 margin_ns = (day_ns - MIN(held.until_ns - held.since_ns, day_ns)) / 2;
+
+        return range_read(since, until, now_ns, CLAMP(MIN(held.until_ns, now_ns) + margin_ns, day_ns, now_ns), ret,
+                          error);
 }
 
 int time_range_parse(const char *text, uint64_t now_ns, TimeRange *ret, Error *error) {

@@ -20,6 +20,9 @@ int time_parse(const char *text, uint64_t now_ns, uint64_t *ret_ns, Error *error
 
 /* Either end may be NULL. They are read together, as an end with no date takes its day from the other one. */
 int time_range_from_ends(const char *since, const char *until, uint64_t now_ns, TimeRange *ret, Error *error);
+/* The same for a saved profile: a time of day is the one that is nearest to what it holds. */
+int time_range_near(const char *since, const char *until, uint64_t now_ns, TimeRange held, TimeRange *ret,
+                    Error *error);
 /* "SINCE..UNTIL", where one end may be left out. */
 int time_range_parse(const char *text, uint64_t now_ns, TimeRange *ret, Error *error);
 

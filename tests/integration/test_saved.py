@@ -34,6 +34,16 @@ def test_saving_again_loses_nothing(binaries, tmp_path):
         assert binaries.run(*command, "-i", first).stdout == binaries.run(*command, "-i", second).stdout
 
 
+@pytest.mark.parametrize("ends", [("10:00:02", "10:00:05"), ("10:00:02", None), (None, "10:00:05"), ("09:00", "11:00")])
+def test_a_time_of_day_is_on_the_day_of_the_file(binaries, tmp_path, ends):
+    def window(day):
+        options = [word for name, end in zip(("--since", "--until"), ends) if end for word in (name, day + end)]
+        return dump(binaries, shop().save(tmp_path / "shop"), *options, env={"TZ": "UTC"})["window"]
+
+    assert window("") == window("2026-03-01 ")
+    assert window("")["covered_seconds"] > 0
+
+
 def test_needs_no_privileges_and_reads_a_pipe(binaries, root):
     result = binaries.run("dump", "--folded", "-i", "-", input=WHOLE, text=False, uid=ALICE)
     assert result.stdout.startswith(b"app;main;serve;parse 400\n")
