@@ -13,6 +13,8 @@
 /* A clock that leaps ahead may be wrong, and would expire everything: there is this long to set it right. */
 #define LEAP_MIN_NS (60 * NS_PER_SEC)
 #define LEAP_DISTRUST_NS (3600 * NS_PER_SEC)
+/* A machine that boots with a wrong clock shows no leap, only a long absence. */
+#define ABSENCE_MIN_NS (NS_PER_SEC * 24 * 3600)
 
 /* The thread's own while it runs. */
 typedef struct WriteJob {
@@ -22,7 +24,7 @@ typedef struct WriteJob {
         Profile *slice;  /* may be NULL */
         uint64_t end_ns; /* CLOCK_BOOTTIME: where the cursor goes once it is saved */
         uint64_t now_ns; /* as for ledger_expire() */
-        bool saved;
+        bool saved, found_absence;
         Error problem;
 } WriteJob;
 
@@ -47,11 +49,21 @@ struct History {
 
 DEFINE_CLEANUP(History *, history_free)
 
+static int open_ledger(WriteJob *job) {
+        int r = ledger_open(&job->ledger, job->state_dir, &job->problem);
+        uint64_t end_ns = catalog_summarize(&job->ledger.catalog).end_ns;
+
+        job->found_absence = end_ns && job->now_ns > end_ns + ABSENCE_MIN_NS;
+        if (job->found_absence)
+                job->now_ns = 0;
+        return r;
+}
+
 static void run_job(void *userdata) {
         WriteJob *job = &((History *) userdata)->job;
         _cleanup_(profile_freep) Profile *slice = TAKE_PTR(job->slice);
 
-        if (job->ledger.dir_fd < 0 && ledger_open(&job->ledger, job->state_dir, &job->problem) < 0)
+        if (job->ledger.dir_fd < 0 && open_ledger(job) < 0)
                 return;
         job->saved = !slice || ledger_append(&job->ledger, slice, &job->retention, &job->problem) == 0;
         profile_free(TAKE_PTR(slice));
@@ -108,6 +120,8 @@ static void adopt_job(History *history) {
         catalog_note_damage(&job->ledger.catalog, &history->ledger.catalog);
         catalog_deinit(&history->ledger.catalog);
         history->ledger = TAKE(job->ledger, LEDGER_INIT);
+        if (job->found_absence)
+                history->distrust_until_ns = clock_now_ns(CLOCK_BOOTTIME) + LEAP_DISTRUST_NS;
         if (job->saved)
                 history->saved_ns = MAX(history->saved_ns, job->end_ns);
 

@@ -229,6 +229,18 @@ def test_queries_wait_their_turn_and_callers_may_leave(unstarted):
             assert sum(row["user"] + row["hidden"] for row in totals) == 600
 
 
+def test_starting_with_a_clock_far_ahead_expires_nothing_at_once(unstarted):
+    daemon, then = unstarted, int(time.time()) // 10 * 10 - 400 * 86400
+    write_slice(daemon, 1, then, {"serve": 1})
+    (old,) = slices(daemon)
+    daemon.start()
+    daemon.stop()
+    assert old in slices(daemon)
+
+    daemon.start()  # the last run has left a slice of today
+    wait_until(lambda: old not in slices(daemon), "history to expire")
+
+
 def test_limits_and_turning_it_off(unstarted):
     daemon, now = unstarted, int(time.time()) // 10 * 10
     for i, age in enumerate([8 * 86400, *range(4000, 3500, -10)]):
