@@ -47,6 +47,10 @@ static void sum_add(Sum *sum, const Sample *sample) {
         sum->squares += (double) sample->value * sample_weight(sample);
 }
 
+static double sum_weight(const Sum *sum) {
+        return sum->value > 0 ? sum->squares / sum->value : 0;
+}
+
 static Tally *tally_of(Comparison *comparison, Side side, const Profile *profile, const MatchKey *keys, FrameId frame) {
         Diff *diff = comparison->diff;
         SymbolId symbol = profile_frame(profile, frame)->symbol;
@@ -153,11 +157,14 @@ static Change change_judge(const Comparison *comparison, const Sum sums[SIDES], 
         Change change = change_of(comparison, sums);
         Observation seen[SIDES];
 
+        /* A side that found a function only in light samples may as well have missed it in heavy ones, if it has any.
+         */
         for (Side side = 0; side < SIDES; side++) {
                 seen[side] = comparison->frames[side];
                 seen[side].amount = sums[side].value;
                 if (sums[side].value > 0)
-                        seen[side].weight = sums[side].squares / sums[side].value;
+                        seen[side].weight =
+                                MAX(sum_weight(&sums[side]), MIN(sum_weight(&sums[!side]), seen[side].weight));
         }
         change.significant = fabs(change_delta(&change)) > change.before * comparison->noise &&
                              noise_probability(&seen[BEFORE], &seen[AFTER]) < FALSE_ALARM_RATE * part;

@@ -41,6 +41,18 @@ def changed(found):
     return [row["symbol"] for row in found["symbols"] if row["significant"]]
 
 
+def test_a_function_that_thinning_drew_on_one_side_only_has_not_changed(diff, files):
+    def thinned(counts, **draws):
+        profile = profile_of(counts, seconds=100)
+        for name, sample in zip(counts, profile.entries["samples"]):
+            sample["max_value"] = sample["value"] // draws[name] if name in draws else 0
+        return profile
+
+    before = thinned({"rare": 1600, "other": 400, "hot": 400}, rare=4, other=1, hot=1)
+    after = thinned({"rare": 10, "other": 400, "hot": 9000}, other=1)
+    assert changed(diff(*files(before, after))) == ["hot"]
+
+
 def test_json_is_by_self_cost_with_the_largest_change_first(diff, files):
     found = diff(*files({"parse": 300, "sort": 400, "hash": 100}, {"parse": 500, "sort": 100, "hash": 104}))
     assert found["unit"] == "cores"
