@@ -5,9 +5,14 @@
 #include "daemon/keep/cgroup-path.h"
 #include "proto/profile-codec.h"
 
-void export_init(Export *export, Store *store, Profile *profile) {
+StringId export_host(Profile *profile) {
         struct utsname names = {};
 
+        uname(&names);
+        return profile_add_string(profile, names.nodename);
+}
+
+void export_init(Export *export, Store *store, Profile *profile) {
         *export = (Export){
                 .store = store,
                 .profile = profile,
@@ -16,8 +21,7 @@ void export_init(Export *export, Store *store, Profile *profile) {
                 .modules = TABLE_INIT(void *, ModuleId),
         };
         array_push(&export->place_frames, 0);
-        uname(&names);
-        profile->host = profile_add_string(profile, names.nodename);
+        profile->host = export_host(profile);
 }
 
 void export_deinit(Export *export) {

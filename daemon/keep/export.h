@@ -17,6 +17,9 @@ typedef struct Export {
         ARRAY(FrameId) stack;
 } Export;
 
+/* This machine's name. */
+StringId export_host(Profile *profile);
+
 /* Also names the profile's host. */
 void export_init(Export *export, Store *store, Profile *profile);
 void export_deinit(Export *export);

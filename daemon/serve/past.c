@@ -5,6 +5,7 @@
 #include "daemon/history/history.h"
 #include "daemon/history/recall.h"
 #include "daemon/history/worker.h"
+#include "daemon/keep/export.h"
 #include "daemon/serve/server.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -53,8 +54,10 @@ static void run_job(void *userdata) {
         _cleanup_(profile_freep) Profile *profile = NULL;
 
         job->result = recall_run(&recall, &job->ledger, &profile, &job->error);
-        if (job->result >= 0)
-                profile_encode(profile, job->query.compact, &job->answer);
+        if (job->result < 0)
+                return;
+        profile->host = profile->host ?: export_host(profile); /* a range that is all gap has no slice to name it */
+        profile_encode(profile, job->query.compact, &job->answer);
 }
 
 /* By the clock, not by CPU time: while it waits for the disk, others wait for it. */

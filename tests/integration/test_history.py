@@ -125,6 +125,9 @@ def test_a_clean_stop_loses_nothing_and_downtime_is_a_gap(start_daemon, programs
     assert any("not sampled" in warning["message"] for warning in found["warnings"] if warning["code"] == "gap")
     daemon.run("report", "--since", f"@{window['start'] + 0.01:.3f}", "--strict", status=1)
 
+    gap = [f"@{status['history']['end_ns'] / SECOND + offset:.3f}" for offset in (0.1, 0.2)]
+    assert daemon.dump("--since", gap[0], "--until", gap[1])["host"] == status["host"]
+
     assert status["history"]["start_ns"] / SECOND == pytest.approx(window["start"], abs=0.001)
     assert history(daemon)["size_bytes"] >= slices(daemon)[0].stat().st_size
     assert " KiB" in daemon.run("status").stdout.split("History")[1]
