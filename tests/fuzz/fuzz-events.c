@@ -3,17 +3,29 @@
 #include "daemon/events/spec.h"
 #include "tests/unit/hybrid.h"
 
-static Inventory inventory;
+static Inventory inventory, without_pfm;
 
 static void clean_up(void) {
+        inventory_deinit(&without_pfm);
         hybrid_free(&inventory);
 }
 
+static unsigned hash_of(const char *name) {
+        unsigned hash = 0;
+
+        while (*name)
+                hash = hash * 31 + (unsigned char) *name++;
+        return hash;
+}
+
+/* Suggesting one of libpfm4's thousands of names takes a hundred times as long as the rest, so most inputs go without.
+ */
 static void check(const char *name) {
+        Inventory *used = hash_of(name) % 64 == 0 ? &inventory : &without_pfm;
         EventSpec spec;
         Error error;
 
-        if (event_spec_parse(&inventory, name, &spec, &error) < 0)
+        if (event_spec_parse(used, name, &spec, &error) < 0)
                 return;
         /* No spelling leads to a probe or the function tracer, nor to another PMU than the core's without saying so. */
         for (const EventCode *code = spec.codes; code < spec.codes + spec.n_codes; code++)
@@ -32,7 +44,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
 
         if (!inventory.pmus_path) {
                 setenv("LIBPFM_FORCE_PMU", "skl", true);
-                inventory = hybrid_new();
+                inventory = without_pfm = hybrid_new();
+                without_pfm.pfm.tried = true;
                 atexit(clean_up);
         }
         check(text);

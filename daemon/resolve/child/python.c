@@ -116,10 +116,11 @@ static size_t trace_find_holder(const Trace *trace, size_t first, uint64_t addre
         return first;
 }
 
+/* The number of frames if there is none, even where `first` is beyond them. */
 static size_t trace_find_eval(const Trace *trace, size_t first) {
         while (first < trace->n_frames && !trace->is_eval[first])
                 first++;
-        return first;
+        return MIN(first, trace->n_frames);
 }
 
 /* An address that no frame holds lies beyond a cut, or else is of a call that was just being set up. */
@@ -182,7 +183,7 @@ static void merge_place_by_count(Merge *merge) {
         ARRAY_FOREACH(call, &merge->calls) {
                 call->holder = trace_find_eval(trace, next);
                 if (n_spare++ >= 0)
-                        next = MIN(call->holder + 1, trace->n_frames);
+                        next = call->holder + 1;
         }
 }
 
