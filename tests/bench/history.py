@@ -27,7 +27,8 @@ def seconds_of(action):
 
 def query_seconds(daemon, end, command, ago, length):
     argv = *command.split(), "--since", f"@{end - ago}", "--until", f"@{end - ago + length}"
-    silent = {"capture_output": False, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    # With a timeout, subprocess polls for the end, and so rounds each time up to 50 ms.
+    silent = {"capture_output": False, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "timeout": None}
     return statistics.median(seconds_of(lambda: daemon.run(*argv, **silent)) for _ in range(RUNS))
 
 
