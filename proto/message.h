@@ -55,7 +55,7 @@ static inline uint64_t value_uint(const msgpack_object *value, uint64_t fallback
 
 /* The length of an array; 0 if absent. */
 static inline size_t value_length(const msgpack_object *value) {
-        return value_has_type(value, MSGPACK_OBJECT_ARRAY) ? value->via.array.size : 0;
+        return value && value->type == MSGPACK_OBJECT_ARRAY ? value->via.array.size : 0;
 }
 
 #define VALUE_FOREACH(item, list)                                                            \

@@ -157,8 +157,7 @@ static Change change_judge(const Comparison *comparison, const Sum sums[SIDES], 
         Change change = change_of(comparison, sums);
         Observation seen[SIDES];
 
-        /* A side that found a function only in light samples may as well have missed it in heavy ones, if it has any.
-         */
+        /* A side that found a function only in light samples may as well have missed it in its heavy ones. */
         for (Side side = 0; side < SIDES; side++) {
                 seen[side] = comparison->frames[side];
                 seen[side].amount = sums[side].value;
