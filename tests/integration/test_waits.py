@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from harness import ALICE, BOB, ROOT, as_user, rows, wait_until
+from harness import ALICE, BOB, PATIENCE_SECONDS, ROOT, Daemon, as_user, rows, wait_until
 from terminal import Terminal
 from waits import check_deadlock, codes, has, measured, pairs_of, stacks_of, total
 
@@ -197,12 +197,22 @@ def test_a_storm_is_sampled_and_its_totals_hold(daemon, trace):
     assert not any(daemon.call("status")["window"]["lost"].values())
 
 
-def test_a_storm_loses_no_time_while_the_daemon_is_behind(start_daemon, waiter):
-    daemon = start_daemon("--history", "no", "--frequency", 1)
-    script = f"kill -STOP {daemon.process.pid}; {waiter} storm 30000 >&2; kill -CONT {daemon.process.pid}"
-    result = daemon.run("offcpu", "--json", "sh", "-c", script)
+def test_a_storm_loses_no_time_while_the_daemon_is_behind(root, binaries, public, waiter):
+    """In a PID namespace, or other tests' processes would fill the ring too, and so coarsen the result at random."""
+    daemon = Daemon(binaries, public, "--history", "no", "--frequency", 1)
+    client = f"{binaries.client} --socket {daemon.socket} --timeout {PATIENCE_SECONDS}"
+    script = f"""{" ".join(map(str, daemon.argv))} 2>{daemon.log} &
+        until {client} status >/dev/null 2>&1; do kill -0 $!; sleep 0.05; done
+        {client} offcpu --json sh -c "kill -STOP $!; {waiter} storm 30000 >&2; kill -CONT $!"
+        kill $!; wait $!"""
+    result = subprocess.run(["unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-ec", script],
+                            capture_output=True, text=True, timeout=2 * PATIENCE_SECONDS)
+    assert result.returncode == 0, result.stderr + daemon.log.read_text()
+
     found, own = json.loads(result.stdout), measured(result.stderr)
-    main = [stack for stack in found["stacks"] if stack["tid"] == stack["pid"] and stack["comm"] == "waiter"]
+    # The program does not time its own start.
+    main = [stack for stack in found["stacks"] if stack["tid"] == stack["pid"] and stack["comm"] == "waiter"
+            and ("storm" in stack["user_syms"] or not (stack["user_syms"] and stack["complete"]))]
     assert total(main, "wait_ns", "runqueue_ns") == approx(own["off_cpu"], rel=0.15)
 
 
