@@ -17,7 +17,11 @@ def recurring_gaps_us(bench):
     output = subprocess.check_output(["taskset", "-c", "0", bench.programs("gaps.c"), str(SECONDS)], text=True)
     gaps = [tuple(map(int, line.split())) for line in output.splitlines()]
     phase, _ = collections.Counter(start % PERIOD_NS // PHASE_NS for start, _ in gaps).most_common(1)[0]
-    found = [length / 1000 for start, length in gaps if abs(start % PERIOD_NS // PHASE_NS - phase) <= 1]
+    longest = collections.Counter()  # in each period, as short gaps cluster around the sample's own
+    for start, length in gaps:
+        if abs(start % PERIOD_NS // PHASE_NS - phase) <= 1:
+            longest[start // PERIOD_NS] = max(longest[start // PERIOD_NS], length / 1000)
+    found = list(longest.values())
     assert len(found) > 0.7 * 99 * SECONDS, "no gaps recur at the sampling period"
     return found
 
