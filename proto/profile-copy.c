@@ -62,6 +62,14 @@ Sample profile_copy_sample(ProfileCopy *copy, const Sample *sample) {
         return copied;
 }
 
+void profile_copy_samples(ProfileCopy *copy, const Sample *samples, size_t n) {
+        for (size_t i = 0; i < n; i++) {
+                Sample copied = profile_copy_sample(copy, &samples[i]);
+
+                profile_add_sample(copy->to, &copied);
+        }
+}
+
 void profile_copy_header(ProfileCopy *copy) {
         copy->to->host = copy->to->host ?: profile_copy_row(copy, ROW_STRING, copy->from->host);
         for (RowKind kind = ROW_EVENT; kind <= ROW_WARNING; kind++)

@@ -21,6 +21,8 @@ void profile_copy_deinit(ProfileCopy *copy);
 uint32_t profile_copy_row(ProfileCopy *copy, RowKind kind, uint32_t id);
 /* The sample with the ids of `to`. It is not added. */
 Sample profile_copy_sample(ProfileCopy *copy, const Sample *sample);
+/* Adds these samples of `from` to `to`. */
+void profile_copy_samples(ProfileCopy *copy, const Sample *samples, size_t n);
 /* Copies the host, the events and the warnings. */
 void profile_copy_header(ProfileCopy *copy);
 /* Copies all but the samples: the header, the range, the spans and the totals of the CPUs. */

@@ -58,10 +58,7 @@ static Row *find_row(Builder *builder, const Sample *sample, size_t depth, bool 
                                                      : keys->items[i]->find(&builder->finder, sample, frame);
 
         uint32_t key = pool_add(&builder->report->keys, values, keys->n * sizeof(*values));
-        while (builder->positions.n <= key)
-                array_push(&builder->positions, UINT32_MAX);
-
-        uint32_t *position = &builder->positions.items[key];
+        uint32_t *position = array_reach(&builder->positions, key);
         if (*position >= section->rows.n || section->rows.items[*position].key != key) {
                 if (!add)
                         return NULL;

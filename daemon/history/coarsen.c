@@ -99,11 +99,7 @@ static void rewrite(Profile *profile, Edit edit, Pass pass) {
                         copy.ids[kind][id] = id;
 
         profile_copy_outline(&copy);
-        ARRAY_FOREACH(sample, &profile->samples) {
-                Sample copied = profile_copy_sample(&copy, sample);
-
-                profile_add_sample(other, &copied);
-        }
+        profile_copy_samples(&copy, profile->samples.items, profile->samples.n);
         for (RowKind kind = 0; kind <= ROW_STACK; kind++)
                 other->rows[kind] = TAKE(profile->rows[kind], other->rows[kind]);
         *other = TAKE(*profile, *other);

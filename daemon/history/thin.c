@@ -162,11 +162,7 @@ Profile *profile_thin(const Profile *from, size_t max_rows) {
 
         profile_copy_init(&copy, profile_new(from->detail), from);
         profile_copy_outline(&copy);
-        ARRAY_FOREACH(sample, &kept) {
-                Sample copied = profile_copy_sample(&copy, sample);
-
-                profile_add_sample(copy.to, &copied);
-        }
+        profile_copy_samples(&copy, kept.items, kept.n);
         return copy.to;
 }
 

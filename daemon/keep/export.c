@@ -36,17 +36,6 @@ void export_deinit(Export *export) {
         array_deinit(&export->stack);
 }
 
-static uint32_t *conversion_of(Conversions *conversions, uint32_t id) {
-        if (id >= conversions->n) {
-                size_t missing = id + 1 - conversions->n;
-
-                array_reserve(conversions, missing);
-                memset(conversions->items + conversions->n, 0, missing * array_item_size(conversions));
-                conversions->n += missing;
-        }
-        return &conversions->items[id];
-}
-
 static StringId export_text(Export *export, TextRef text) {
         return profile_add_string(export->profile, store_text(export->store, text));
 }
@@ -111,7 +100,7 @@ static StackId export_kernel_stack(Export *export, KernelStackRef id) {
 
 /* Returns a count, followed by that many frames. */
 static const FrameId *export_place(Export *export, PlaceId place) {
-        uint32_t *position = conversion_of(&export->places, place);
+        uint32_t *position = array_reach(&export->places, place);
 
         if (!*position) {
                 FrameId frames[PLACE_FRAMES_MAX];
@@ -145,7 +134,7 @@ static uint32_t once(Export *export, Conversions *done, uint32_t id, uint32_t (*
         if (!id)
                 return 0;
 
-        uint32_t *converted = conversion_of(done, id);
+        uint32_t *converted = array_reach(done, id);
         return *converted = *converted ?: convert(export, id);
 }
 

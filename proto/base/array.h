@@ -39,6 +39,19 @@ __attribute__((returns_nonnull)) void *array_grow(void *items, size_t *allocated
                 (void) ((a)->n += appended_);                                                  \
         })
 
+/* A pointer to the item at `index`. An array that is too short is first extended with zeroes. */
+#define array_reach(a, index)                                                          \
+        ({                                                                             \
+                size_t reached_ = (index);                                             \
+                if (reached_ >= (a)->n) {                                              \
+                        size_t missing_ = reached_ + 1 - (a)->n;                       \
+                        array_reserve(a, missing_);                                    \
+                        memset((a)->items + (a)->n, 0, missing_ * array_item_size(a)); \
+                        (a)->n += missing_;                                            \
+                }                                                                      \
+                &(a)->items[reached_];                                                 \
+        })
+
 /* Removes `count` items from `index` on, keeping the order of the rest. */
 #define array_remove(a, index, count)                                                                                \
         ({                                                                                                           \
