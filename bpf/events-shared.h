@@ -19,7 +19,8 @@ enum watch_flag {
         WATCH_OWNER = 1 << 3,     /* only what `uid` may see */
         WATCH_MEMBERS = 1 << 4,   /* only the threads in the map `members` */
         WATCH_USER_SIDE = 1 << 5, /* a system call's tracepoint, which has no kernel stack to tell of */
-        WATCH_NOT_IDLE = 1 << 6,
+        WATCH_CLOCK = 1 << 6,
+        WATCH_ONE_MODE = 1 << 7, /* only user code, or only the kernel */
 };
 
 struct watch {
@@ -35,7 +36,7 @@ struct watch {
 struct pace {
         __u64 paid_ns;                        /* when the samples so far will have been within the allowance */
         __u64 value, progress, goal, goal_ns; /* of the sample to come */
-        __u64 n_hidden, n_over_limit, n_throttled;
+        __u64 n_hidden, n_over_limit, n_throttled, n_skipped;
 };
 
 struct member {

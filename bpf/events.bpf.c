@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /* The programs behind `record` and `top -e`. They are loaded when the first recording starts. */
 #include "bpf/events-shared.h"
-#include "bpf/sample.h"
+#include "bpf/tick.h"
 
 #define PF_FORKNOEXEC 0x40
-#define THROTTLED (~0ULL)
 #define FAULTS_MAX 4096
 
 /* A recording with a period may run this far ahead of its allowance, so that a short burst is whole. */
@@ -17,20 +16,6 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-
-struct hw_perf_event {
-        __u64 interrupts;
-};
-
-struct perf_event {
-        struct hw_perf_event hw;
-        struct perf_event *parent;
-        __u64 bpf_cookie;
-};
-
-struct bpf_perf_event_data_kern {
-        struct perf_event *event;
-};
 
 typedef struct {
         long long counter;
@@ -68,6 +53,13 @@ struct {
         __type(key, __u32);
         __type(value, struct pace);
 } paces SEC(".maps");
+
+struct {
+        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+        __uint(max_entries, STREAMS_MAX);
+        __type(key, __u32);
+        __type(value, struct last_tick);
+} stream_ticks SEC(".maps");
 
 /* A program on a tracepoint runs for every thread, whichever its perf event was opened on. So it needs a list. */
 struct {
@@ -186,10 +178,21 @@ __noinline __u64 watch_judge(__u32 stream, __u64 period, __u32 throttled) {
         return value;
 }
 
+static __always_inline void clock_take(struct bpf_perf_event_data *context, __u32 stream, const struct watch *watch) {
+        struct last_tick *last = bpf_map_lookup_elem(&stream_ticks, &(__u32){ stream });
+        struct pace *pace = bpf_map_lookup_elem(&paces, &(__u32){ stream });
+        struct tick tick = { watch->period ?: watch->sample_ns, stream, .has_holes = watch->flags & WATCH_ONE_MODE };
+
+        tick.is_wanted = !sample_is_idle(context) &&
+                         watch_judge(stream, tick.period_ns, event_is_throttled(sample_event(context)));
+        if (last && pace)
+                pace->n_skipped += tick_take(context, last, tick);
+}
+
 /* An event that a new thread has inherited keeps the program, but not the cookie. */
 SEC("perf_event")
 int on_overflow(struct bpf_perf_event_data *context) {
-        struct perf_event *event = BPF_CORE_READ((struct bpf_perf_event_data_kern *) context, event);
+        struct perf_event *event = sample_event(context);
         struct perf_event *opened = BPF_CORE_READ(event, parent) ?: event;
         __u64 cookie = BPF_CORE_READ(opened, bpf_cookie), stream = cookie % STREAMS_MAX;
 
@@ -197,14 +200,14 @@ int on_overflow(struct bpf_perf_event_data *context) {
                 fault_begin();
                 return 0;
         }
-        if (watches[stream].flags & WATCH_NOT_IDLE && sample_is_idle(context))
+        if (watches[stream].flags & WATCH_CLOCK) {
+                clock_take(context, stream, &watches[stream]);
                 return 0;
+        }
 
-        __u64 value = watch_judge(stream, context->sample_period, BPF_CORE_READ(event, hw.interrupts) == THROTTLED);
-        __u64 pc = REGS_PC(&context->regs);
-        OPAQUE(pc);
+        __u64 value = watch_judge(stream, context->sample_period, event_is_throttled(event));
         if (value)
-                sample_take(context, stream, value, REGS_IN_KERNEL(&context->regs) ? pc : 0, true);
+                sample_take(context, stream, value, sample_kernel_pc(context), true);
         return 0;
 }
 

@@ -19,6 +19,7 @@
 #define TASK_NOLOAD 0x400
 #define DUMPABLE_MASK 3
 #define DUMPABLE_BY_USER 1
+#define INTERRUPTS_THROTTLED (~0ULL)
 
 /* Keeps the compiler from moving a bounds check to a copy of the value, where the verifier would not follow it. */
 #define OPAQUE(value) asm volatile("" : "+r"(value))
@@ -178,6 +179,22 @@ struct task_struct {
         __u64 self_exec_id;
         struct css_set *cgroups;
         struct thread_struct thread;
+};
+
+struct hw_perf_event {
+        __u64 interrupts;
+};
+
+struct perf_event {
+        struct hw_perf_event hw;
+        struct perf_event *parent;
+        __u64 id, bpf_cookie;
+        struct {
+        } count; /* 64 bits, in a type that depends on the architecture */
+};
+
+struct bpf_perf_event_data_kern {
+        struct perf_event *event;
 };
 
 struct pt_regs___arm64 {

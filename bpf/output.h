@@ -50,11 +50,15 @@ struct {
         __type(value, __u64);
 } counters SEC(".maps");
 
-static __always_inline void count(__u32 index) {
+static __always_inline void count_many(__u32 index, __u64 n) {
         __u64 *counter = bpf_map_lookup_elem(&counters, &index);
 
         if (counter)
-                __sync_fetch_and_add(counter, 1);
+                __sync_fetch_and_add(counter, n);
+}
+
+static __always_inline void count(__u32 index) {
+        count_many(index, 1);
 }
 
 /* Functions that are not static are verified once, however many paths lead to them. They can only take numbers, so they

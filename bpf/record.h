@@ -197,8 +197,9 @@ struct settings {
 /* The map `counters` is an array of 64-bit numbers that only grow. The daemon reads it through memory. */
 #define COUNTER_PROCESS_RECORDS_LOST 0
 #define COUNTER_STREAM_LOST(stream) (stream)
-#define COUNTER_WINDOW_LOST(cpu) (STREAMS_MAX + 2 * (cpu))
-#define COUNTER_HOTPLUG_STEPS(cpu) (STREAMS_MAX + 2 * (cpu) + 1)
-#define COUNTERS_SIZE(n_cpus) (STREAMS_MAX + 2 * (n_cpus))
+#define COUNTER_WINDOW_LOST(cpu) (STREAMS_MAX + 3 * (cpu))
+#define COUNTER_WINDOW_SKIPPED(cpu) (STREAMS_MAX + 3 * (cpu) + 1)
+#define COUNTER_HOTPLUG_STEPS(cpu) (STREAMS_MAX + 3 * (cpu) + 2)
+#define COUNTERS_SIZE(n_cpus) (STREAMS_MAX + 3 * (n_cpus))
 
 #define KERNEL_NAME_MAX_BYTES 640

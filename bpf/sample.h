@@ -68,12 +68,19 @@ static __always_inline __u64 stream_room_bytes(__u32 stream) {
         return settings.ring_bytes / 16 * (stream == STREAM_WINDOW ? 15 : 10);
 }
 
-/* Fills the stage with all but the kernel stack. The last eighth of the ring that the stream may use takes registers
- * without stacks, so that under overload every thread's share stays true. Returns how much it copied. */
+/* What is left for user stacks. The last eighth of the ring that the stream may use takes registers without them, so
+ * that under overload every thread's share stays true. */
+static __always_inline __u64 stream_stack_room_bytes(__u32 stream) {
+        __u64 used = ring_used_bytes() + settings.ring_bytes / 8, room = stream_room_bytes(stream);
+
+        return used < room ? room - used : 0;
+}
+
+/* Fills the stage with all but the kernel stack. Returns how much it copied. */
 __noinline __u32 sample_describe(__u32 stage_index, __u32 stream, __u64 value, __u32 with_stack) {
         struct task_struct *task = (void *) bpf_get_current_task();
         __u64 cgroup = cgroup_announce(stage_index, (__u64) task);
-        __u64 used = ring_used_bytes() + settings.ring_bytes / 8, room = stream_room_bytes(stream);
+        __u64 room_bytes = with_stack ? stream_stack_room_bytes(stream) : 0;
         struct stage *stage = stage_at(stage_index);
 
         if (!stage)
@@ -84,15 +91,13 @@ __noinline __u32 sample_describe(__u32 stage_index, __u32 stream, __u64 value, _
                 return 0;
 
         stack_copy_registers(stage_index);
-        if (!with_stack)
-                used = room;
-        if (used < room) {
+        if (room_bytes > 0) {
                 stack_copy(stage_index);
                 python_copy(stage_index);
         }
 
         __u32 copied_bytes = stack_size_bytes(&stage->user);
-        if (used + copied_bytes > room) {
+        if (copied_bytes > room_bytes) {
                 stack_clear(&stage->user);
                 stage->user.flags |= USER_STACK_SKIPPED;
         }
@@ -114,6 +119,23 @@ static __always_inline void sample_add_kernel_stack(struct stage *stage, void *c
         if (n <= 0)
                 frames[0] = pc;
         stage->sample.n_kernel = n > 0 ? (__u64) n / sizeof(__u64) : 1;
+}
+
+static __always_inline struct perf_event *sample_event(struct bpf_perf_event_data *context) {
+        return BPF_CORE_READ((struct bpf_perf_event_data_kern *) context, event);
+}
+
+/* Whether this sample is the last before the kernel pauses the event. */
+static __always_inline bool event_is_throttled(struct perf_event *event) {
+        return BPF_CORE_READ(event, hw.interrupts) == INTERRUPTS_THROTTLED;
+}
+
+/* 0 in user code. */
+static __always_inline __u64 sample_kernel_pc(struct bpf_perf_event_data *context) {
+        __u64 pc = REGS_PC(&context->regs);
+
+        OPAQUE(pc);
+        return REGS_IN_KERNEL(&context->regs) ? pc : 0;
 }
 
 /* The idle task leaves its own stack only to handle an interrupt, which is work. */

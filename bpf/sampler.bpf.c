@@ -1,55 +1,26 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /* The programs that are loaded for as long as the daemon runs. */
-#include "bpf/sample.h"
+#include "bpf/tick.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
-
-/* Copying a stack takes less than this for each byte. */
-#define COPY_MAX_NS_PER_BYTE 4
-#define SKIPPED_TICKS_MAX 8
-
-/* The last sample on this CPU, if it was large enough to take a whole period. */
-struct slow_tick {
-        __u64 task, time_ns;
-};
 
 struct {
         __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
         __uint(max_entries, 1);
         __type(key, __u32);
-        __type(value, struct slow_tick);
-} slow_ticks SEC(".maps");
-
-/* At thousands of Hz, copying a deep stack can outlast the period. The timer then skips ticks, which would count as
- * idle and take from the share of just that thread. Returns how many it has skipped. */
-__noinline __u32 ticks_skipped(__u64 now_ns, __u64 period_ns, __u64 copied_bytes) {
-        struct slow_tick *last = bpf_map_lookup_elem(&slow_ticks, &(__u32){ 0 });
-        __u64 task = bpf_get_current_task();
-
-        if (!last)
-                return 0;
-
-        __u64 n_periods = last->task == task ? (now_ns - last->time_ns + period_ns / 2) / period_ns : 0;
-        last->task = copied_bytes * COPY_MAX_NS_PER_BYTE >= period_ns ? task : 0;
-        last->time_ns = now_ns;
-        return n_periods - 1 <= SKIPPED_TICKS_MAX ? n_periods - 1 : 0;
-}
+        __type(value, struct last_tick);
+} window_ticks SEC(".maps");
 
 /* The attachment's cookie is the period, as the context's grows with skipped ticks on Linux 7.3. Returning 0 keeps perf
  * from writing a sample of its own. */
 SEC("perf_event")
 int on_sample(struct bpf_perf_event_data *context) {
-        __u64 pc = REGS_PC(&context->regs), period = bpf_get_attach_cookie(context), now_ns = bpf_ktime_get_ns();
-        __u32 copied_bytes = 0;
+        struct last_tick *last = bpf_map_lookup_elem(&window_ticks, &(__u32){ 0 });
+        struct tick tick = { bpf_get_attach_cookie(context), STREAM_WINDOW, .is_wanted = !sample_is_idle(context) };
+        __u64 n_lost = last ? tick_take(context, last, tick) : 0;
 
-        OPAQUE(pc);
-        pc = REGS_IN_KERNEL(&context->regs) ? pc : 0;
-        if (!sample_is_idle(context))
-                copied_bytes = sample_take(context, STREAM_WINDOW, period, pc, true);
-
-        __u32 n_skipped = ticks_skipped(now_ns, period, copied_bytes);
-        for (__u32 i = 0; i < n_skipped && i < SKIPPED_TICKS_MAX; i++)
-                sample_take(context, STREAM_WINDOW, period, pc, false);
+        if (n_lost)
+                count_many(COUNTER_WINDOW_SKIPPED(bpf_get_smp_processor_id()), n_lost);
         return 0;
 }
 

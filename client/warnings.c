@@ -48,7 +48,7 @@ static void add_losses(Warnings *warnings, const ProfileTotals *totals) {
                 [LOSS_BUFFER] = { "the kernel's buffer was full", "lower the frequency" },
                 [LOSS_RESOLVER] = { "the resolver crashed, stalled or fell behind", "see the daemon's log" },
                 [LOSS_MEMORY] = { "the window was at its size limit", "shorten the window, or lower the frequency" },
-                [LOSS_THROTTLE] = { "the kernel throttled sampling",
+                [LOSS_THROTTLE] = { "the kernel throttled sampling or skipped ticks",
                                     "lower the frequency, or raise kernel.perf_event_max_sample_rate" },
         };
 

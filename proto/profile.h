@@ -121,7 +121,7 @@ typedef enum Loss {
         LOSS_BUFFER,   /* no room in the kernel's ring buffer */
         LOSS_RESOLVER, /* the resolver crashed, stalled or fell behind */
         LOSS_MEMORY,   /* the window was at its size limit */
-        LOSS_THROTTLE, /* the kernel throttled the event */
+        LOSS_THROTTLE, /* the kernel throttled the event, or skipped its ticks */
         LOSS_MAX,
 } Loss;
 

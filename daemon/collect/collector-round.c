@@ -203,9 +203,12 @@ static uint64_t take_count(const Collector *collector, uint32_t index, uint64_t 
 static void count_losses(Collector *collector) {
         uint64_t n;
 
-        for (uint32_t cpu = 0; cpu < sampler_n_cpus(collector->sampler); cpu++)
-                if ((n = take_count(collector, COUNTER_WINDOW_LOST(cpu), &collector->losses[cpu].counted)))
+        for (uint32_t cpu = 0; cpu < sampler_n_cpus(collector->sampler); cpu++) {
+                if ((n = take_count(collector, COUNTER_WINDOW_LOST(cpu), &collector->losses[cpu].n_dropped)))
                         window_add_loss(&collector->window, collector->round_ns - 1, cpu, LOSS_BUFFER, n);
+                if ((n = take_count(collector, COUNTER_WINDOW_SKIPPED(cpu), &collector->losses[cpu].n_skipped)))
+                        window_add_loss(&collector->window, collector->round_ns - 1, cpu, LOSS_THROTTLE, n);
+        }
         for (uint32_t number = STREAM_WINDOW + 1; number < STREAMS_MAX; number++) {
                 OpenStream *open = &collector->streams[number];
 

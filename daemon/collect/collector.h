@@ -42,7 +42,7 @@ typedef struct Unfinished {
 } Unfinished;
 
 typedef struct CpuLosses {
-        uint64_t counted, throttled_ns;
+        uint64_t n_dropped, n_skipped, throttled_ns;
         bool throttled_busy;
 } CpuLosses;
 

@@ -204,6 +204,7 @@ static void export_paces(Track *track, Profile *profile) {
 
                 recording->lost[LOSS_THROTTLE] += now->n_throttled - before[cpu].n_throttled;
                 recording->lost[LOSS_THROTTLE] += now->n_over_limit - before[cpu].n_over_limit;
+                recording->lost[LOSS_THROTTLE] += now->n_skipped - before[cpu].n_skipped;
                 if (now->n_over_limit > 0)
                         profile_warn(profile, "rate-limit", "the period gives more samples than a recording may take",
                                      "raise -c, or give a frequency with -F");
@@ -215,7 +216,8 @@ static void export_paces(Track *track, Profile *profile) {
         }
         ARRAY_FOREACH(cpu, &track->clocked_cpus) {
                 uint64_t hidden = track->counted[*cpu].n_hidden - before[*cpu].n_hidden;
-                uint64_t idle = due - MIN(due, hidden + count_taken(profile, track->exported, *cpu));
+                uint64_t skipped = track->counted[*cpu].n_skipped - before[*cpu].n_skipped;
+                uint64_t idle = due - MIN(due, hidden + skipped + count_taken(profile, track->exported, *cpu));
 
                 profile_add_cpu(profile, &(CpuTotal){ profile->start_ns, track->exported, *cpu, .idle = idle,
                                                       .hidden = hidden });

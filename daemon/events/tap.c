@@ -24,7 +24,8 @@ static struct watch watch_for(const EventSpec *spec, const Scope *scope, Rate ra
                          (scope->sees_all ? 0 : WATCH_OWNER) |
                          (is_tracepoint && !scope->is_machine ? WATCH_MEMBERS : 0) |
                          (is_tracepoint && text_after(spec->name, "syscalls:") ? WATCH_USER_SIDE : 0) |
-                         (event_spec_is_clock(spec) ? WATCH_NOT_IDLE : 0),
+                         (event_spec_is_clock(spec) ? WATCH_CLOCK : 0) |
+                         (spec->exclude_user || spec->exclude_kernel ? WATCH_ONE_MODE : 0),
                 .uid = scope->uid,
                 .held_pid = scope->held_pid,
                 .period = rate.period,

@@ -91,12 +91,6 @@ def test_a_full_buffer_sheds_stacks_first_and_then_counts_losses(start_daemon, p
     assert_all_accounted(dump)
 
 
-def test_a_stack_that_takes_longer_to_copy_than_the_period_keeps_its_share(start_daemon, programs):
-    tall = programs("tall.c")
-    daemon = start_daemon("--history", "no", "--frequency", 9999)
-    assert daemon.profile([tall, 0.2])["samples"]["total"] > 0.8 * 2000
-
-
 def test_killing_the_resolver_loses_at_most_a_second(start_daemon, programs, spawn):
     daemon = start_daemon("--history", "no", "--frequency", 199)
     spin = spawn([programs("spin.c"), 100])

@@ -1,0 +1,61 @@
+"""Clocks whose period is shorter than it takes to copy a deep stack."""
+
+import json
+import os
+from statistics import median
+
+import pytest
+
+pytestmark = pytest.mark.alone
+
+FREQUENCY = 19999
+SECONDS = 0.2
+DUE = FREQUENCY * SECONDS
+RUNS = range(5)  # one pause of the kernel's timers can be half of a run
+ON_ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
+
+
+@pytest.fixture
+def tall(programs):
+    return [*ON_ONE_CPU, programs("tall.c"), SECONDS]
+
+
+@pytest.fixture
+def record(binaries, scratch):
+    def run(daemon, *args):
+        daemon.run("record", "-F", FREQUENCY, "-o", scratch / "profile", *args)
+        return json.loads(binaries.run("dump", "--json", "-i", scratch / "profile").stdout)
+
+    return run
+
+
+def test_a_deep_stack_keeps_its_share_of_the_window(start_daemon, tall):
+    daemon = start_daemon("--history", "no", "--frequency", FREQUENCY)
+    assert median(daemon.profile(tall)["samples"]["total"] for _ in RUNS) == pytest.approx(DUE, rel=0.1)
+
+
+@pytest.mark.parametrize("event", ["cpu-clock", "task-clock"])
+def test_a_deep_stack_keeps_its_share_of_a_recording(start_daemon, record, tall, event):
+    daemon = start_daemon("--history", "no")
+    taken = (record(daemon, "-e", event, *tall)["samples"]["total"] for _ in RUNS)
+    assert median(taken) == pytest.approx(DUE, rel=0.1)
+
+
+def test_time_off_the_cpu_is_not_made_up(start_daemon, record, tall, programs, spawn):
+    daemon = start_daemon("--history", "no")
+    spawn([*ON_ONE_CPU, programs("spin.c"), 100])
+    recorded = [record(daemon, *tall)["samples"] for _ in RUNS]
+    assert median(samples["total"] + samples["lost"] for samples in recorded) == pytest.approx(DUE, rel=0.15)
+
+
+def test_ticks_that_cannot_be_made_up_are_lost_and_not_idle(start_daemon, record, tall, programs, spawn):
+    """With two such clocks and other timers besides, the kernel stops them all now and then."""
+    daemon = start_daemon("--history", "no", "--frequency", FREQUENCY)
+    for microseconds in (200, 310):
+        spawn([*ON_ONE_CPU, programs("napper.c"), microseconds])
+
+    recorded = [record(daemon, *tall) for _ in RUNS]
+
+    assert median(dump["samples"]["total"] + dump["samples"]["lost"] for dump in recorded) > 0.9 * DUE
+    window = daemon.dump(*(word for dump in recorded for word in ("--pid", dump["processes"][0]["pid"])))["samples"]
+    assert window["total"] + window["lost"] > 0.9 * DUE * len(RUNS)
