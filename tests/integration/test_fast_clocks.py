@@ -15,6 +15,10 @@ RUNS = range(5)  # one pause of the kernel's timers can be half of a run
 ON_ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
 
 
+def accounted(samples):
+    return samples["total"] + samples["lost"]
+
+
 @pytest.fixture
 def tall(programs):
     return [*ON_ONE_CPU, programs("tall.c"), SECONDS]
@@ -24,7 +28,7 @@ def tall(programs):
 def record(binaries, scratch):
     def run(daemon, *args):
         daemon.run("record", "-F", FREQUENCY, "-o", scratch / "profile", *args)
-        return json.loads(binaries.run("dump", "--json", "-i", scratch / "profile").stdout)
+        return json.loads(binaries.run("dump", "--json", "-i", scratch / "profile").stdout)["samples"]
 
     return run
 
@@ -37,15 +41,13 @@ def test_a_deep_stack_keeps_its_share_of_the_window(start_daemon, tall):
 @pytest.mark.parametrize("event", ["cpu-clock", "task-clock"])
 def test_a_deep_stack_keeps_its_share_of_a_recording(start_daemon, record, tall, event):
     daemon = start_daemon("--history", "no")
-    taken = (record(daemon, "-e", event, *tall)["samples"]["total"] for _ in RUNS)
-    assert median(taken) == pytest.approx(DUE, rel=0.1)
+    assert median(record(daemon, "-e", event, *tall)["total"] for _ in RUNS) == pytest.approx(DUE, rel=0.1)
 
 
 def test_time_off_the_cpu_is_not_made_up(start_daemon, record, tall, programs, spawn):
     daemon = start_daemon("--history", "no")
     spawn([*ON_ONE_CPU, programs("spin.c"), 100])
-    recorded = [record(daemon, *tall)["samples"] for _ in RUNS]
-    assert median(samples["total"] + samples["lost"] for samples in recorded) == pytest.approx(DUE, rel=0.15)
+    assert median(accounted(record(daemon, *tall)) for _ in RUNS) == pytest.approx(DUE, rel=0.15)
 
 
 def test_ticks_that_cannot_be_made_up_are_lost_and_not_idle(start_daemon, record, tall, programs, spawn):
@@ -56,6 +58,5 @@ def test_ticks_that_cannot_be_made_up_are_lost_and_not_idle(start_daemon, record
 
     recorded = [record(daemon, *tall) for _ in RUNS]
 
-    assert median(dump["samples"]["total"] + dump["samples"]["lost"] for dump in recorded) > 0.9 * DUE
-    window = daemon.dump(*(word for dump in recorded for word in ("--pid", dump["processes"][0]["pid"])))["samples"]
-    assert window["total"] + window["lost"] > 0.9 * DUE * len(RUNS)
+    assert median(map(accounted, recorded)) > 0.9 * DUE
+    assert accounted(daemon.dump("--process", "tall")["samples"]) > 0.9 * DUE * len(RUNS)
