@@ -89,6 +89,10 @@ static bool stack_is_in_tracer(const Profile *profile, StackId id) {
 }
 
 static Sample export_party(ChargesExport *work, Party party) {
+        /* Under load, a wait's stacks may be left out; otherwise it has the kernel's at least. */
+        if (!party.kernel_stack && !party.user_stack && !party.cut)
+                party.cut = REASON_OVERLOAD;
+
         Observation observation = party_observation(party);
         Sample sample = export_sample(&work->export, &observation);
         bool is_interrupt = !store_actor(work->export.store, party.actor)->tid;

@@ -212,7 +212,8 @@ def test_a_storm_loses_no_time_while_the_daemon_is_behind(root, binaries, public
     found, own = json.loads(result.stdout), measured(result.stderr)
     # The program does not time its own start.
     main = [stack for stack in found["stacks"] if stack["tid"] == stack["pid"] and stack["comm"] == "waiter"
-            and ("storm" in stack["user_syms"] or not (stack["user_syms"] and stack["complete"]))]
+            and ("storm" in stack["user_syms"] or not stack["complete"])]
+    assert not [stack for stack in found["stacks"] if stack["complete"] and not stack["kernel_syms"]]
     assert total(main, "wait_ns", "runqueue_ns") == approx(own["off_cpu"], rel=0.15)
 
 
