@@ -55,6 +55,13 @@ static __always_inline __u64 thread_pointer(struct task_struct *task) {
         return self == pointer ? pointer : 0;
 }
 
+static __always_inline __u64 thread_goroutine(struct task_struct *task, const __u64 *registers, __s32 offset) {
+        __u64 goroutine = 0;
+
+        bpf_probe_read_user(&goroutine, sizeof(goroutine), (void *) thread_register(task) + offset);
+        return goroutine;
+}
+
 __attribute__((unused)) static __noinline void system_call_read(struct task_struct *task, struct system_call *call) {
         const __u64 futex = 202, futex_32_bit = 240, futex_time64_32_bit = 422;
         bpf_user_pt_regs_t regs;
@@ -100,6 +107,11 @@ static __always_inline __u64 thread_register(struct task_struct *task) {
 
 static __always_inline __u64 thread_pointer(struct task_struct *task) {
         return thread_register(task);
+}
+
+/* Go keeps it in x28, where C code may have put anything. */
+static __always_inline __u64 thread_goroutine(struct task_struct *task, const __u64 *registers, __s32 offset) {
+        return registers[28];
 }
 
 __attribute__((unused)) static __noinline void system_call_read(struct task_struct *task, struct system_call *call) {

@@ -177,11 +177,9 @@ struct record_cgroup {
 
 /* What the resolver has learnt about a process, by PID. It goes at exec and at exit. */
 struct process_hint {
-        /* For Go, if not 0: where a thread keeps its goroutine, from the thread pointer, and where the runtime's `m`
-         * keeps the goroutine that it works for. */
-        __s32 go_g_offset;
-        __u32 go_curg_offset;
-        __u32 python_minor; /* if the program's name does not tell */
+        __s32 go_g_offset;    /* on x86-64: where a thread keeps its goroutine, from the thread pointer */
+        __u32 go_curg_offset; /* where Go's `m` keeps the goroutine that it works for; 0 if the program is not Go */
+        __u32 python_minor;   /* if the program's name does not tell */
         __u32 unused;
 };
 

@@ -141,11 +141,12 @@ __noinline int stack_copy_chain(__u32 stage_index) {
         return 0;
 }
 
-/* Fields of the Go runtime's `g`, which have not moved since Go 1.5. */
+/* Fields of the Go runtime's `g` and `m`, which have not moved since Go 1.5. */
 #define G_STACK_LOW 0
 #define G_STACK_HIGH 8
 #define G_M 48
 #define G_SAVED_SP 56
+#define M_G0 0
 
 /* 0 if it cannot be read. */
 __noinline __u64 go_read(__u64 address) {
@@ -161,12 +162,15 @@ __noinline int go_copy_stacks(__u32 stage_index) {
         struct task_struct *task = (void *) bpf_get_current_task();
         struct stage *stage = stage_at(stage_index);
         const struct process_hint *hint = stage ? bpf_map_lookup_elem(&hints, &stage->sample.task.pid) : NULL;
-        __u64 running = hint && hint->go_g_offset ? go_read(thread_register(task) + hint->go_g_offset) : 0;
 
-        if (!running || !hint)
+        if (!stage || !hint || !hint->go_curg_offset)
                 return 0;
 
-        __u64 served = go_read(go_read(running + G_M) + hint->go_curg_offset);
+        __u64 running = thread_goroutine(task, stage->user.registers, hint->go_g_offset), m = go_read(running + G_M);
+        if (!m || go_read(go_read(m + M_G0) + G_M) != m)
+                return 0;
+
+        __u64 served = go_read(m + hint->go_curg_offset);
         __u64 sp = stage->user.registers[REGISTER_SP], top = go_read(running + G_STACK_HIGH);
         if (sp >= top || sp < go_read(running + G_STACK_LOW))
                 top = 0;

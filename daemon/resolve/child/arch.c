@@ -231,8 +231,13 @@ bool arch_follows_call(const Image *image, uint64_t return_address) {
         return (call & 0xfc000000) == 0x94000000 || (call & 0xfefff000) == 0xd63f0000; /* bl; blr, signed or not */
 }
 
-/* Frame pointers are the rule here, even in C, and they lead from one of Go's stacks to the other. */
 void arch_go_hint(Cursor systemstack, struct process_hint *hint) {
+        while (systemstack.left > 0 && !hint->go_curg_offset) {
+                uint32_t instruction = (uint32_t) cursor_unsigned(&systemstack, 4);
+
+                if ((instruction & 0xffc003ff) == 0xf9400086) /* ldr x6, [x4, OFFSET] */
+                        hint->go_curg_offset = (instruction >> 10 & 0xfff) * 8;
+        }
 }
 
 /* Entries are `adrp x16, PAGE; ldr x17, [x16, OFFSET]; add; br x17`, perhaps after `bti c` and with `autia1716`. */

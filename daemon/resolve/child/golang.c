@@ -147,7 +147,7 @@ void go_table_hint(const GoTable *table, const Image *image, struct process_hint
         GoFunction function;
 
         /* The runtime comes early. Its assembly may have a wrapper of the same name, which the hint is not found in. */
-        for (uint64_t i = 0; i < MIN(table->n_functions, RUNTIME_FUNCTIONS_MAX) && !hint->go_g_offset; i++)
+        for (uint64_t i = 0; i < MIN(table->n_functions, RUNTIME_FUNCTIONS_MAX) && !hint->go_curg_offset; i++)
                 if (go_function_find(table, index_address(table, i), &function) &&
                     strcmp(function.name, "runtime.systemstack") == 0)
                         arch_go_hint(cursor_slice(image_at(image, function.extent.address), 0, function.extent.size),

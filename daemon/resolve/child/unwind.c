@@ -185,6 +185,8 @@ static Step walk_step(Walk *walk, const Rule *rule) {
         case RULE_LEAF:
                 return walk_leave_leaf(walk) || walk_follow_frame_pointer(walk) ? STEP_TAKEN : STEP_FAILED;
         case RULE_GO:
+                if (!ARCH_FRAME_RECORD_AT_TOP && walk->by_frame_pointer) /* Go's lies just below the frame */
+                        walk->machine->registers[REGISTER_SP] = walk->machine->registers[REGISTER_FP] + 8;
                 return walk_apply(walk, rule) || walk_follow_frame_pointer(walk) ? STEP_TAKEN : STEP_FAILED;
         case RULE_GO_SWITCH:
                 return walk_cross_to_goroutine(walk, rule, 8) || walk_follow_frame_pointer(walk) ? STEP_TAKEN
