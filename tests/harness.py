@@ -14,8 +14,9 @@ import msgpack
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE_SECONDS = 60
 
-# Ordinary users, who need no account.
-ALICE, BOB = 61001, 61002
+# Ordinary users, who need no account. Each worker has its own, as a daemon also sees the other workers' processes.
+ALICE = 61001 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+BOB = ALICE + 1
 
 
 def as_user(uid, groups=()):

@@ -84,6 +84,8 @@ def profile_while_alive(daemon, argv, *selection, **options):
     with subprocess.Popen([str(word) for word in argv], start_new_session=True, **options) as child:
         try:
             wait_until(seen, "samples")
+            os.killpg(child.pid, signal.SIGSTOP)
+            seen()  # the processes that began during the last look
         finally:
             os.killpg(child.pid, signal.SIGKILL)
     return daemon.dump("--tree", child.pid, *selection)

@@ -27,7 +27,7 @@ def examine(binaries, path, *options, **user):
     return findings(binaries.run("--socket", path, "doctor", "--json", *options, status=None, **user))
 
 
-@pytest.mark.parametrize("uid", [None, ALICE])
+@pytest.mark.parametrize("uid", [None, ALICE], ids=["root", "user"])
 def test_healthy_machine(daemon, uid):
     checks = examine(daemon.binaries, daemon.socket, uid=uid)
     assert set(checks) >= {"kernel", "btf", "privileges", "sysctls", "socket", "group", "counters", "versions"}

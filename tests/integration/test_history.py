@@ -14,11 +14,9 @@ from types import SimpleNamespace
 import msgpack
 import pytest
 
-from harness import ROOT, Daemon, as_user, rows, run_to_end, wait_until
+from harness import ALICE, BOB, ROOT, Daemon, as_user, rows, run_to_end, wait_until
 from synthetic import SECOND, START, Synthetic, compress
 
-# Users of their own, as a daemon also sees the work of the tests that run beside these.
-ALICE, BOB = 61801, 61802
 FOREVER = "history-age = 3650d\n"
 
 
@@ -150,14 +148,15 @@ def test_who_sees_what_holds_for_the_past(start_daemon, programs):
     pid, expected = spin(daemon, programs, ALICE)
     restart(daemon)
     assert recalled(daemon, pid, uid=ALICE) == expected
-    assert recalled(daemon, pid, uid=BOB) == {}
 
+    # Before Bob runs a client, whose own samples may be in a spinlock.
     with daemon.connect(BOB) as connection:
         found = connection.call("profile", last_ns=3600 * SECOND)
         assert sum(row["hidden"] for row in rows(found, "cpus")) >= sum(expected.values())
         probe = connection.call("profile", last_ns=3600 * SECOND, sym="spin_inner")
         assert sum(row["hidden"] + row["user"] for row in rows(probe, "cpus")) == 0
         assert b"marked" not in connection.received and b"spin" not in connection.received
+    assert recalled(daemon, pid, uid=BOB) == {}
     for path in (daemon.state / "history", *slices(daemon)):
         assert path.stat().st_mode & 0o077 == 0
 

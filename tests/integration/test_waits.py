@@ -231,7 +231,7 @@ def test_kernel_locks_have_both_stacks_and_no_address(daemon, waiter, spawn):
 
 
 @pytest.mark.parametrize("selection", ["--process locked-up", "--comm locked-up", f"--user {BOB}",
-                                       "--sym table_first --user-only"])
+                                       "--sym table_first --user-only"], ids=["process", "comm", "user", "sym"])
 def test_selections(daemon, deadlock, spawn, programs, selection):
     unwanted = deadlock(uid=ALICE)
     child = spawn([programs("waiter.c", name="locked-up"), "deadlock"], stdout=subprocess.DEVNULL, **as_user(BOB))
