@@ -127,13 +127,14 @@ class Machine:
 
     def _qemu_command(self, agent_fd):
         # Always emulated: CI machines are guests themselves, where /dev/kvm may open and yet boot no stock kernel.
-        # With cache=unsafe a write is safe from the guest's power cuts, though not from the host's.
+        # A write is safe from the guest's power cuts, though not from the host's. That needs write-cache=off, as QEMU's
+        # NVMe ignores the FUA bit of a journal's commit, and would die with the overlay's tables unwritten.
         return [
             "setpriv", "--pdeathsig", "KILL", *self.PLATFORM, "-nodefaults", "-no-reboot", "-display", "none",
             "-accel", "tcg,thread=multi", "-smp", str(self.cpus), "-m", str(self.memory_mib),
             "-kernel", self.image.kernel(self.kernel), "-append", f"{KERNEL_ARGUMENTS} {self.arguments}",
             "-drive", f"if=none,id=root,format=qcow2,cache=unsafe,file={str(self._overlay).replace(',', ',,')}",
-            "-device", "nvme,drive=root,serial=root", "-serial", "stdio",
+            "-device", "nvme,drive=root,serial=root,write-cache=off", "-serial", "stdio",
             "-chardev", f"socket,id=agent,fd={agent_fd}",
             "-device", "virtio-serial", "-device", "virtserialport,chardev=agent",
         ]
