@@ -18,8 +18,10 @@ def test_a_hung_file_system(vm, programs, operation):
     vm.wait_for(f"mountpoint {folder}")
     before, start = vm.service("MainPID"), vm.check("date +%s").strip()
 
-    # Not waited for: a page that the resolver is reading holds up the program too.
-    pid = int(vm.check(f"{folder}/spin 1 </dev/null >/dev/null 2>&1 & echo $!"))
+    # A page that the resolver is reading holds up the program too. So it gets a start, and is not waited for.
+    vm.afterwards(f"kill -CONT {before}")
+    pid = int(vm.check(f"kill -STOP {before}; {folder}/spin 2 running </dev/null >/dev/null 2>&1 & "
+                       f"until grep -q running /proc/$!/comm; do :; done; sleep 0.3; kill -CONT {before}; echo $!"))
     vm.wait_for(f"cpuprof --timeout 100 dump --json --pid {pid} 2>/dev/null | grep file-stalled")
 
     dump = vm.profile("spin 0.5", f"--since @{start}")
