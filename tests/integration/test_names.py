@@ -74,7 +74,9 @@ def lines_of(daemon, pid):
 
 
 def test_each_frame_has_its_line(daemon, programs):
-    found = lines_of(daemon, run_to_end([programs("stacks/chain.c", "-gdwarf-5")]))
+    pid = run_to_end([programs("stacks/chain.c", "-gdwarf-5")])
+    wait_until(lambda: any(line for _, line in lines_of(daemon, pid).get("outer", ())), "the program's lines")
+    found = lines_of(daemon, pid)
     for name in "outer", "inner", "middle", "innermost":
         assert (str(SOURCES / "chain.c"), marked_line("chain.c", name)) in found[name]
 

@@ -62,7 +62,8 @@ def test_cgo(daemon, go):
 
 def test_stripped_go_has_lines(daemon, go):
     pid = run_to_end([go("stripped-go", "-ldflags=-s -w", "work.go"), "leaf"])
-    assert f"work.go:{marked_line('work.go', 'leaf')}" in daemon.run("dump", "--folded", "--lines", "--pid", pid).stdout
+    line = f"work.go:{marked_line('work.go', 'leaf')}"
+    wait_until(lambda: line in daemon.run("dump", "--folded", "--lines", "--pid", pid).stdout, line)
 
 
 class Jit:
