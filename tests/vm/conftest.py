@@ -5,13 +5,16 @@ tests of a kernel share one guest, and the two guests run side by side.
 """
 
 import contextlib
+import inspect
 import os
+import warnings
 
 import pytest
 
 import image
 from guest import Guest
 from harness import ROOT
+from machine import MachineError
 
 CACHE = os.environ.get("CPUPROF_VM_CACHE", "/var/tmp/cpuprof-vm")
 
@@ -25,6 +28,24 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("changes_boot") is not None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """A test gets a second guest if the emulator has killed its first, and for no other failure."""
+    if not (guest := pyfuncitem.funcargs.get("vm")):
+        return None
+    arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters}
+    try:
+        pyfuncitem.obj(**arguments)
+    except MachineError:
+        if not guest.died_of_stale_code():
+            raise
+        warnings.warn("QEMU ran stale code and the guest's kernel died; the test was run again")
+        guest.boot()
+        guest.tidy()
+        pyfuncitem.obj(**arguments)
+    return True
 
 
 @pytest.fixture(scope="session")

@@ -38,6 +38,7 @@ class Machine:
         self.console = Path(folder, "console.log")
         self._overlay = Path(folder, "overlay.qcow2")
         self._qemu = None
+        self._boot_offset = 0
 
         Path(folder).mkdir(parents=True, exist_ok=True)
         self.console.write_bytes(b"")
@@ -56,11 +57,16 @@ class Machine:
     def running(self):
         return self._qemu is not None
 
+    def died_of_stale_code(self):
+        """While one emulated CPU patches the kernel, another may still run the breakpoint that has been removed."""
+        return not self.running and b"Oops: int3" in self.console.read_bytes()[self._boot_offset:]
+
     def boot(self):
         """Returns once systemd has reached multi-user.target."""
         if self._qemu:
             raise MachineError("the guest is already running")
 
+        self._boot_offset = self.console.stat().st_size
         self._socket, theirs = socket.socketpair()
         self._replies = self._socket.makefile("rb")
         with theirs, open(self.console, "ab") as console:
