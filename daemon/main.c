@@ -8,6 +8,8 @@
 #include "proto/base/log.h"
 
 #define EXIT_USAGE 2
+/* The weight of nine ordinary threads. The unit sets the same, as the service may not. */
+#define NICE (-10)
 
 typedef struct Daemon {
         int argc;
@@ -114,10 +116,18 @@ static void raise_descriptor_limit(void) {
                 setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
+/* A profile is most wanted on an overloaded machine, where one thread's share is too little to empty the ring. Children
+ * inherit the priority. One that was chosen by whoever started the daemon stands. */
+static void raise_priority(void) {
+        if (getpriority(PRIO_PROCESS, 0) == 0)
+                setpriority(PRIO_PROCESS, 0, NICE);
+}
+
 static int daemon_start(Daemon *daemon, Error *error) {
         int r;
 
         raise_descriptor_limit();
+        raise_priority();
         if ((r = sd_event_new(&daemon->event)) < 0 || (r = daemon_watch_signals(daemon)) < 0 ||
             (r = sd_event_set_watchdog(daemon->event, true)) < 0)
                 return error_set(error, r, "start", "cannot set up the event loop: %m");

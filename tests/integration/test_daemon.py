@@ -51,6 +51,14 @@ def test_only_a_stale_socket_is_replaced(binaries, start_daemon, scratch):
     assert not daemon.socket.exists()
 
 
+@pytest.mark.parametrize("given, taken", [(0, -10), (5, 5), (-15, -15)])
+def test_it_outranks_ordinary_threads_unless_given_a_priority(start_daemon, given, taken):
+    daemon = start_daemon(prefix=("nice", "-n", str(given - os.nice(0))))
+    pids = daemon.process.pid, daemon.call("status")["resolver"]["pid"]
+    threads = [int(tid) for pid in pids for tid in os.listdir(f"/proc/{pid}/task")]
+    assert {os.getpriority(os.PRIO_PROCESS, tid) for tid in threads} == {taken}
+
+
 def test_reload_takes_a_good_file_and_keeps_going_on_a_bad_one(start_daemon):
     daemon = start_daemon("--history", "no", "--window", "30s", config="frequency = 49\n")
     assert daemon.call("status")["frequency"] == 49

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ALICE, BOB, ROOT, Daemon, as_user, run_to_end, wait_until
+from harness import ALICE, BOB, ROOT, as_user, run_to_end, wait_until
 from stacks import assert_stacks, marked_line, samples, tool
 
 FETCHED = Path(os.environ.get("CPUPROF_PYTHON_CACHE", "/var/tmp/cpuprof-python"))
@@ -83,13 +83,6 @@ def assert_most(stacks, condition):
 
 def codes(dump):
     return {warning["code"] for warning in dump["warnings"]}
-
-
-@pytest.fixture(scope="module")
-def daemon(root, binaries, public):
-    """Deep recursion makes large samples, so it must not fall behind on a busy machine."""
-    with Daemon(binaries, public, "--frequency", "499", "--history", "no", prefix=("nice", "-n", "-15")) as running:
-        yield running
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from guest import CONFIG, samples_in
 
 def test_installing_is_all_that_it_takes(vm):
     assert vm.check("systemctl is-enabled cpuprofd; sysctl -n kernel.perf_event_paranoid").split() == ["enabled", "3"]
-    assert vm.check(f"ps -o user= -p {vm.service('MainPID')}").strip() == "cpuprof"
+    assert vm.check(f"ps -o user=,nice= -p {vm.service('MainPID')}").split() == ["cpuprof", "-10"]
 
     dump = vm.profile("spin 1", user="alice")
     stacks = [stack for stack in dump["stacks"] if stack["user_syms"][:3] == ["spin_inner", "spin_outer", "main"]]
