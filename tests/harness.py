@@ -1,6 +1,7 @@
 """The real programs, as tests and benchmarks drive them."""
 
 import json
+import logging
 import os
 import socket
 import subprocess
@@ -14,7 +15,7 @@ import msgpack
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE_SECONDS = 60
 
-# Ordinary users, who need no account. Each worker has its own, as a daemon also sees the other workers' processes.
+# Ordinary users, who need no account. Each worker has its own, as a daemon counts the other workers' samples too.
 ALICE = 61001 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 BOB = ALICE + 1
 
@@ -51,9 +52,11 @@ class Binaries:
     client: Path
 
     def run(self, *args, uid=None, groups=(), status=0, **options):
-        """Runs the client. It must exit with `status`, unless that is None."""
+        """Runs the client. It must exit with `status`, unless that is None. A failed test shows its warnings."""
         options = {"capture_output": True, "text": True, "timeout": PATIENCE_SECONDS, **options}
         result = subprocess.run([self.client, *map(str, args)], **as_user(uid, groups), **options)
+        if result.stderr:
+            logging.info("%.1000r", result.stderr)
         assert status is None or result.returncode == status, result.stderr
         return result
 

@@ -10,6 +10,8 @@ import pytest
 
 from harness import rows, run_to_end, wait_until
 
+pytestmark = pytest.mark.alone
+
 
 def stat_ticks():
     """For each CPU, its ticks in /proc/stat: idle, stolen by the hypervisor, and all."""
