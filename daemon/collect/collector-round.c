@@ -219,7 +219,7 @@ static void count_losses(Collector *collector) {
                 collector->processes.check_living = true;
 }
 
-static void on_resolver_synced(void *userdata) {
+static void on_resolver_synced(void *userdata, bool names_are_late) {
         Collector *collector = userdata;
 
         collector->n_batches_done++;
@@ -227,6 +227,7 @@ static void on_resolver_synced(void *userdata) {
                 Sync *sync = collector->syncs.items[0];
 
                 array_remove(&collector->syncs, 0, 1);
+                sync->names_are_late = names_are_late;
                 sync->done(sync->userdata);
         }
 }

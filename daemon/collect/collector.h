@@ -28,6 +28,7 @@ typedef struct Sync {
         void *userdata;
         uint64_t time_ns; /* CLOCK_BOOTTIME: no older sample will come after `done` */
         uint64_t batch;
+        bool names_are_late;
 } Sync;
 
 typedef struct OpenStream {

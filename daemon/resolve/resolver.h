@@ -75,10 +75,13 @@ int resolver_submit(Resolver *resolver, Space *space, const struct record_task *
 int resolver_submit_variable(Resolver *resolver, Space *space, const struct record_task *task, uint64_t address);
 /* Ends a batch of the calls above. They need not wake the child before this. */
 void resolver_flush(Resolver *resolver);
+
+typedef void ResolverSynced(void *userdata, bool names_are_late);
+
 /* Calls `done` once every stack submitted so far has been reported, and every place that is held has the best names
- * now to be had for this detail. It always comes, within a bounded time, in the order asked, and never from within
- * this call. */
-void resolver_sync(Resolver *resolver, unsigned detail, void (*done)(void *userdata), void *userdata);
+ * now to be had for this detail, or those are late. It always comes, within a bounded time, in the order asked, and
+ * never from within this call. */
+void resolver_sync(Resolver *resolver, unsigned detail, ResolverSynced *done, void *userdata);
 
 void place_ref(Resolver *resolver, PlaceId place);
 void place_unref(Resolver *resolver, PlaceId id);

@@ -21,7 +21,7 @@ void syncs_deinit(Resolver *resolver) {
         alarm_deinit(&resolver->syncs.alarm);
 }
 
-void resolver_sync(Resolver *resolver, unsigned detail, void (*done)(void *userdata), void *userdata) {
+void resolver_sync(Resolver *resolver, unsigned detail, ResolverSynced *done, void *userdata) {
         NameLevel level = detail & DETAIL_LINES ? LEVEL_LINES : LEVEL_INLINES;
 
         array_push(&resolver->syncs.waiters, (Waiter){ done, userdata, level, resolver->stacks.n_submitted });
@@ -92,7 +92,8 @@ bool syncs_advance(Resolver *resolver) {
         }
         places_name(resolver, first->level);
 
-        if (!(first->probed && resolver_is_quiet(resolver) && places_are_named(&resolver->places, first->level)) &&
+        bool is_named = places_are_named(&resolver->places, first->level);
+        if (!(first->probed && resolver_is_quiet(resolver) && is_named) &&
             clock_now_ns(CLOCK_MONOTONIC) < first->deadline_ns)
                 return false;
 
@@ -100,6 +101,6 @@ bool syncs_advance(Resolver *resolver) {
         array_remove(&syncs->waiters, 0, 1);
         if (!syncs_naming(syncs))
                 alarm_clear(&syncs->alarm);
-        done.done(done.userdata);
+        done.done(done.userdata, !is_named);
         return true;
 }

@@ -7,7 +7,7 @@
 #include "daemon/resolve/resolver.h"
 
 typedef struct Waiter {
-        void (*done)(void *userdata);
+        ResolverSynced *done;
         void *userdata;
         NameLevel level;
         uint64_t n_stacks;    /* that must have been reported */

@@ -122,6 +122,10 @@ bool call_send_profile(Call *call, Profile *profile) {
         Packer message = {};
         Error error;
 
+        if (call->sync.names_are_late)
+                profile_warn(profile, "slow-names",
+                             "debug information is still being read, so inlined functions and lines may be missing",
+                             "ask again");
         profile = access_select(&access, profile, &call->query);
         profile_encode(profile, call->query.compact,
                        message_begin(&message, &call->id, call->peer->unanswered == call ? "result" : "update"));

@@ -20,7 +20,7 @@ typedef struct Fixture {
         struct record_task task;
         ARRAY(PlaceId) leaves; /* of each stack that was reported; 0 for one with no frame */
         size_t n_lost;
-        bool synced;
+        bool synced, names_are_late;
         Profile *profile;
 } Fixture;
 
@@ -38,8 +38,11 @@ static void on_unwound(void *userdata, const Unwound *unwound) {
 static void on_hint(void *userdata, pid_t pid, const struct process_hint *hint) {
 }
 
-static void on_synced(void *userdata) {
-        ((Fixture *) userdata)->synced = true;
+static void on_synced(void *userdata, bool names_are_late) {
+        Fixture *fixture = userdata;
+
+        fixture->synced = true;
+        fixture->names_are_late = names_are_late;
 }
 
 static int set_up(void **state) {
@@ -91,7 +94,8 @@ static void settle(Fixture *fixture) {
                 resolver_sync(fixture->resolver, 0, on_synced, fixture);
                 while (!fixture->synced)
                         assert_true(sd_event_run(fixture->event, 60000000) > 0);
-        } while (!places_are_named(&fixture->resolver->places, LEVEL_INLINES));
+        } while (fixture->names_are_late);
+        assert_true(places_are_named(&fixture->resolver->places, LEVEL_INLINES));
 }
 
 static const Symbol *leaf(Fixture *fixture, size_t index) {
@@ -152,6 +156,21 @@ static void test_a_full_ring_refuses_stacks_and_loses_none(void **state) {
         assert_int_equal(submit(fixture, fixture->space, on_synced, 256 * KIB), 0);
 }
 
+static void test_a_sync_that_runs_out_of_time_says_so(void **state) {
+        Fixture *fixture = *state;
+        Resolver *resolver = fixture->resolver;
+
+        submit(fixture, fixture->space, on_hint, 0);
+        settle(fixture);
+        places_rename(resolver->places.places.items[fixture->leaves.items[0]].file);
+        resolver_sync(resolver, DETAIL_LINES, on_synced, fixture);
+        resolver->syncs.waiters.items[0].deadline_ns = 1;
+
+        assert_true(syncs_advance(resolver));
+        assert_true(fixture->names_are_late);
+        assert_string_equal(leaf_name(fixture, 0), "on_hint");
+}
+
 /* As if it had crashed over that file. */
 static void kill_child(Fixture *fixture, FileId culprit) {
         Supervisor *supervisor = &fixture->resolver->supervisor;
@@ -192,6 +211,7 @@ int main(int argc, char **argv) {
                 TEST(test_a_global_variable_has_a_name_and_a_local_one_no_place),
                 TEST(test_a_stack_has_the_mappings_of_its_own_time),
                 TEST(test_a_full_ring_refuses_stacks_and_loses_none),
+                TEST(test_a_sync_that_runs_out_of_time_says_so),
                 TEST(test_a_file_that_kills_two_children_is_set_aside),
         };
 
