@@ -108,7 +108,7 @@ __noinline int site_describe_task(__u32 stage_index, __u64 task_address, __u64 k
 }
 
 static __always_inline bool site_has_room(void) {
-        return ring_used_bytes() < stream_room_bytes(wait_settings.stream) - settings.ring_bytes / 8;
+        return stream_stack_room_bytes(wait_settings.stream) > 0;
 }
 
 static __always_inline bool site_send(void *context, __u64 key, enum site_role role, __u64 now_ns) {

@@ -107,10 +107,9 @@ def test_viewer_has_a_column_for_each_event_and_a_panel(daemon, programs):
     client = [daemon.binaries.client, "--socket", daemon.socket, "--timeout", 60]
     events = ["-e", "cpu-clock,0.5", "-e", "page-faults,=1", "-e", "cs"]
     top = [*client, "top", *events, "-d", 0.2, "--process", "grow", "--filter", "grow_"]
-    loner = ALICE + 200  # other tests' page faults would use up a shared user's rate
-    with Terminal(top, width=140, uid=loner) as terminal:
+    with Terminal(top, width=140, uid=ALICE) as terminal:
         terminal.wait("500 Hz", r"all CPUs +CPU0", r"^page-faults +\d+ +\+", r"^cs +\d+ +\+", r"page-faults +cs ")
-        run_to_end([programs("grow.c"), 4], **as_user(loner))
+        run_to_end([programs("grow.c"), 4], **as_user(ALICE))
         terminal.wait(r" 3\.0 MiB .* grow_much", r" 1\.0 MiB .* grow_little")
         terminal.quit()
 

@@ -84,7 +84,7 @@ def test_ordinary_user_counts_only_their_own(daemon, programs, spawn, scratch):
     bobs = spawn([programs("writers.c"), 1, 10**12], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, **as_user(BOB))
     bobs.stdout.readline()
     own = ["sh", "-c", f"echo | {programs('writers.c')} 1 5 >/dev/null"]
-    result = daemon.run("stat", "--json", "-a", "-e", WRITE, *own, uid=ALICE + 100)
+    result = daemon.run("stat", "--json", "-a", "-e", WRITE, *own, uid=ALICE)
     assert values(json.loads(result.stdout)) == {WRITE: 10} and "hidden" in result.stderr
     assert values(daemon.json("stat", "--json", "-a", "-e", WRITE, *own))[WRITE] > 10
 
