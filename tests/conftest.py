@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Binaries, Daemon, Programs
+from harness import FREQUENCY, ROOT, Binaries, Daemon, Programs
 
 
 def pytest_sessionfinish(session):
@@ -62,8 +62,8 @@ def root():
 
 @pytest.fixture(scope="module")
 def daemon(root, binaries, public):
-    """One daemon for a whole file of tests, at 499 Hz."""
-    with Daemon(binaries, public, "--frequency", "499", "--history", "no") as running:
+    """One daemon for a whole file of tests."""
+    with Daemon(binaries, public, "--frequency", FREQUENCY, "--history", "no") as running:
         yield running
 
 

@@ -14,6 +14,8 @@ import msgpack
 
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE_SECONDS = 60
+# Far from any multiple of the scheduler's 250 Hz. Near one, a thread that shares its CPU runs in step with the samples.
+FREQUENCY = 593
 
 # Ordinary users, who need no account. Each worker has its own, as a daemon counts the other workers' samples too.
 ALICE = 61001 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import ALICE, BOB, Daemon, as_user, rows, run_to_end, wait_until
+from harness import ALICE, BOB, FREQUENCY, Daemon, as_user, rows, run_to_end, wait_until
 
 MARK = "zq7marked"
 WATCHERS = 61100
@@ -18,7 +18,7 @@ KERNEL_ADDRESSES_START = 0xffff << 48
 
 @pytest.fixture(scope="module")
 def daemon(root, binaries, public):
-    with Daemon(binaries, public, "--frequency", "499", "--group", WATCHERS, "--history", "no") as running:
+    with Daemon(binaries, public, "--frequency", FREQUENCY, "--group", WATCHERS, "--history", "no") as running:
         yield running
 
 
@@ -207,7 +207,7 @@ def test_waker_of_another_user_stays_hidden(daemon, spawn):
 
 
 def test_history_keeps_owners_apart(start_daemon, marked, spawn):
-    daemon = start_daemon("--frequency", "499", "--history-cmdlines")
+    daemon = start_daemon("--frequency", FREQUENCY, "--history-cmdlines")
     with spawn([marked, MARK], stdout=subprocess.DEVNULL, **as_user(ALICE)) as child:
         wait_until(lambda: samples(daemon, None, pid=child.pid, sym=f"{MARK}_*") > 5, "Alice's samples")
         child.kill()

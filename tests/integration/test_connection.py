@@ -10,7 +10,7 @@ import threading
 import msgpack
 import pytest
 
-from harness import PATIENCE_SECONDS, run_to_end
+from harness import FREQUENCY, PATIENCE_SECONDS, run_to_end
 
 # sshd wants a folder in /run, and the default socket is there. The machine's own /run stays out of reach.
 OWN_RUN = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /run && mkdir /run/sshd && exec "$@"', "sh"]
@@ -43,9 +43,9 @@ def run_alone(*argv):
 
 def test_status(daemon):
     status = daemon.json("status", "--json")
-    assert (status["pid"], status["frequency"]) == (daemon.process.pid, 499)
+    assert (status["pid"], status["frequency"]) == (daemon.process.pid, FREQUENCY)
     text = daemon.run("status").stdout
-    assert f"PID {daemon.process.pid}" in text and "499 Hz" in text and "History   off" in text
+    assert f"PID {daemon.process.pid}" in text and f"{FREQUENCY} Hz" in text and "History   off" in text
 
 
 def test_the_option_wins_over_the_environment(daemon, binaries):

@@ -9,7 +9,7 @@ import threading
 import msgpack
 import pytest
 
-from harness import ALICE
+from harness import ALICE, FREQUENCY
 
 
 def findings(result):
@@ -56,7 +56,8 @@ def test_fix_for_a_closed_folder_works(daemon):
 
 @pytest.mark.parametrize("staging, check, words", [
     ("mount -t tmpfs none /sys/kernel/btf", "btf", "CONFIG_DEBUG_INFO_BTF"),
-    ("mount --bind ten /proc/sys/kernel/perf_event_max_sample_rate", "sysctls", "is 10, below the daemon's 499 Hz"),
+    ("mount --bind ten /proc/sys/kernel/perf_event_max_sample_rate", "sysctls",
+     f"is 10, below the daemon's {FREQUENCY} Hz"),
     ("mount --bind ten /proc/sys/kernel/perf_event_max_stack", "sysctls", "at 10 frames"),
     ("set -- setarch --uname-2.6 \"$@\"", "kernel", "too old"),
 ])

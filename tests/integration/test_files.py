@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import run_to_end, wait_until
+from harness import FREQUENCY, run_to_end, wait_until
 from stacks import CHAIN, INLINED, assert_stacks, copy, profile_while_alive, reasons, samples, split_debug, tool
 
 
@@ -169,7 +169,7 @@ def test_a_gigabyte_of_dwarf_is_not_read(start_daemon, programs, scratch):
         file.seek(found[".debug_aranges"][0] + 6)
         file.write(struct.pack("<I", 1 << 30))
 
-    daemon = start_daemon("--frequency", "499")
+    daemon = start_daemon("--frequency", FREQUENCY)
     pid = run_to_end([program])
     wait_until(lambda: samples(daemon.dump("--pid", pid), *INLINED), "the inlined functions")
     assert int(resolver_status(daemon)["VmHWM"].split()[0]) < 512 * 1024 and resolver(daemon)["restarts"] == 0
@@ -185,7 +185,7 @@ def test_a_debug_file_that_is_cut_short_while_it_is_in_use(daemon, programs, scr
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "stalled"])
 def test_a_new_resolver_takes_over_the_stacks_that_were_waiting(start_daemon, programs, number):
-    daemon = start_daemon("--frequency", "499")
+    daemon = start_daemon("--frequency", FREQUENCY)
     earlier = run_to_end([programs("stacks/chain.c", "-g")])
     assert_stacks(daemon.dump("--pid", earlier), *INLINED)
     old = resolver(daemon)["pid"]
@@ -199,7 +199,7 @@ def test_a_new_resolver_takes_over_the_stacks_that_were_waiting(start_daemon, pr
 
 
 def test_a_file_that_went_before_it_was_opened_says_so(start_daemon, programs, scratch):
-    daemon = start_daemon("--frequency", "499")
+    daemon = start_daemon("--frequency", FREQUENCY)
     daemon.process.send_signal(signal.SIGSTOP)
     pid = run_to_end([copy(programs("stacks/chain.c"), scratch / "gone"), 0.1], stdin=subprocess.DEVNULL)
     (scratch / "gone").unlink()

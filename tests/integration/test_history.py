@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import msgpack
 import pytest
 
-from harness import ALICE, BOB, ROOT, Daemon, as_user, rows, run_to_end, wait_until
+from harness import ALICE, BOB, FREQUENCY, ROOT, Daemon, as_user, rows, run_to_end, wait_until
 from synthetic import SECOND, START, Synthetic, compress
 
 FOREVER = "history-age = 3650d\n"
@@ -268,7 +268,7 @@ def test_limits_and_turning_it_off(unstarted):
 def test_a_new_frequency_loses_nothing(start_daemon, programs):
     daemon = start_daemon()
     first, before = spin(daemon, programs)
-    daemon.config.write_text("frequency = 499")
+    daemon.config.write_text(f"frequency = {FREQUENCY}")
     daemon.call("reload")
     second, after = spin(daemon, programs)
     found = daemon.dump("--pid", f"{first},{second}", "--last", "1h")

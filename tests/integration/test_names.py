@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from harness import ALICE, BOB, Daemon, as_user, rows, run_to_end, wait_until
+from harness import ALICE, BOB, FREQUENCY, Daemon, as_user, rows, run_to_end, wait_until
 from stacks import (CHAIN, INLINED, SOURCES, assert_stacks, build_id, build_id_path, copy, marked_line, reasons,
                     samples, split_debug, symbol_address, tool)
 
@@ -24,7 +24,7 @@ def tree(public):
 
 @pytest.fixture(scope="module")
 def daemon(root, binaries, public, tree):
-    with Daemon(binaries, public, "--frequency", "499", "--history", "no", "--debug-dirs", tree) as running:
+    with Daemon(binaries, public, "--frequency", FREQUENCY, "--history", "no", "--debug-dirs", tree) as running:
         yield running
 
 
@@ -166,8 +166,8 @@ def test_debuginfod(start_daemon, unique, scratch, spawn):
         [shutil.which("debuginfod-find"), "debuginfo", build_id(unique)], env=find).wait() == 0, "the server's scan")
 
     # The environment alone does not turn it on.
-    off = start_daemon("--frequency", "499", prefix=("env", f"DEBUGINFOD_URLS={url}"))
-    on = start_daemon("--frequency", "499", "--debuginfod-urls", url, prefix=("env", "no_proxy=*"))
+    off = start_daemon("--frequency", FREQUENCY, prefix=("env", f"DEBUGINFOD_URLS={url}"))
+    on = start_daemon("--frequency", FREQUENCY, "--debuginfod-urls", url, prefix=("env", "no_proxy=*"))
     pid = run_to_end([stripped])
     wait_until(lambda: samples(on.dump("--pid", pid), *INLINED), "the download")
     assert_stacks(off.dump("--pid", pid), *UNNAMED)
@@ -176,7 +176,7 @@ def test_debuginfod(start_daemon, unique, scratch, spawn):
 def test_a_debuginfod_that_never_answers_holds_up_nothing(start_daemon, unique, scratch, programs):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        daemon = start_daemon("--frequency", "499", "--debuginfod-urls", url, prefix=("env", "no_proxy=*"))
+        daemon = start_daemon("--frequency", FREQUENCY, "--debuginfod-urls", url, prefix=("env", "no_proxy=*"))
         assert_stacks(daemon.profile([split_debug(unique, scratch / "stripped", scratch / "debug", link=False)]),
                       *UNNAMED)
         listener.settimeout(60)

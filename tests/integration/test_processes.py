@@ -4,7 +4,7 @@ import os
 import shlex
 import signal
 
-from harness import ALICE, as_user, run_to_end, wait_until
+from harness import ALICE, FREQUENCY, as_user, run_to_end, wait_until
 
 
 def of(dump, name):
@@ -58,7 +58,7 @@ def test_a_process_that_was_there_first_is_named(start_daemon, programs, spawn):
 
 
 def test_names_recover_after_side_band_records_are_lost(start_daemon, programs, spawn):
-    daemon = start_daemon("--history", "no", "--frequency", 499)
+    daemon = start_daemon("--history", "no", "--frequency", FREQUENCY)
     family, spin = programs("family.c", "-no-pie"), programs("spin.c", "-no-pie")
     one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
 

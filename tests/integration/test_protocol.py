@@ -9,7 +9,7 @@ import sys
 import msgpack
 import pytest
 
-from harness import ALICE, ROOT, rows, run_to_end
+from harness import ALICE, FREQUENCY, ROOT, rows, run_to_end
 
 
 def busy(profile):
@@ -56,7 +56,7 @@ def test_requests_are_answered_in_order_however_they_arrive(daemon):
             replies = list(iter(connection.receive, None))
 
         assert [reply["id"] for reply in replies] == ["a", -2, 2**63]
-        assert "samples" in replies[0]["result"] and replies[2]["result"]["frequency"] == 499
+        assert "samples" in replies[0]["result"] and replies[2]["result"]["frequency"] == FREQUENCY
         assert replies[1]["error"]["code"] == "unknown-method"
 
 

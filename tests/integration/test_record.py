@@ -69,7 +69,7 @@ def test_command_and_children_at_their_own_rate(daemon, record, report, programs
     assert found["a"]["samples"] == pytest.approx(400, rel=0.3)
     assert found["b"]["samples"] == pytest.approx(200, rel=0.3)
     assert "cpuprof report -i profile.cpuprof" in said and "too few" not in said
-    # The window goes on at 499 Hz.
+    # The window goes on at its own rate.
     assert daemon.dump("--pid", found["a"]["pid"])["samples"]["total"] < 200
 
 

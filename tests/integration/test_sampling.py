@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import rows, run_to_end, wait_until
+from harness import FREQUENCY, rows, run_to_end, wait_until
 
 pytestmark = pytest.mark.alone
 
@@ -26,7 +26,7 @@ def assert_all_accounted(dump):
 
 def test_samples_count_cpu_time(daemon, programs):
     dump = daemon.profile([programs("spin.c"), 1])
-    assert dump["samples"]["user"] + dump["samples"]["kernel"] == pytest.approx(499, rel=0.2)
+    assert dump["samples"]["user"] + dump["samples"]["kernel"] == pytest.approx(FREQUENCY, rel=0.2)
     assert dump["samples"]["kernel"] < dump["samples"]["user"] / 4
 
 
@@ -66,7 +66,7 @@ def test_kernel_threads_are_marked_and_complete(daemon):
 
 
 def test_the_window_rolls(start_daemon, programs):
-    daemon = start_daemon("--history", "no", "--window", "1s", "--frequency", 499)
+    daemon = start_daemon("--history", "no", "--window", "1s", "--frequency", FREQUENCY)
     pid = run_to_end([programs("spin.c"), 0.1])
 
     wait_until(lambda: daemon.dump("--pid", pid)["samples"]["total"] == 0, "the samples to leave")

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import ALICE, as_user, rows, run_to_end, wait_until
+from harness import ALICE, FREQUENCY, as_user, rows, run_to_end, wait_until
 
 
 def check(binaries, path, content):
@@ -38,15 +38,15 @@ def test_mistake_is_named_with_its_line(binaries, tmp_path, content, words):
 
 
 def test_reload_takes_a_good_file_whole_and_a_bad_one_not_at_all(start_daemon, programs):
-    daemon = start_daemon("--history", "no", config="frequency = 499\n")
+    daemon = start_daemon("--history", "no", config=f"frequency = {FREQUENCY}\n")
     before = run_to_end([programs("spin.c"), 0.1])
 
     daemon.config.write_text("frequency = 199\nwindow = soon\n")
     daemon.process.send_signal(signal.SIGHUP)
     wait_until(lambda: "conf:2: window" in daemon.log.read_text(), "the complaint")
-    assert daemon.call("status")["frequency"] == 499
+    assert daemon.call("status")["frequency"] == FREQUENCY
 
-    daemon.config.write_text(f"window = 5m\ngroup = {ALICE}\nfrequency = 499\n")
+    daemon.config.write_text(f"window = 5m\ngroup = {ALICE}\nfrequency = {FREQUENCY}\n")
     with daemon.connect(ALICE) as alice:
         assert not alice.call("status")["sees_all"]
         daemon.call("reload")
@@ -60,7 +60,7 @@ def test_reload_takes_a_good_file_whole_and_a_bad_one_not_at_all(start_daemon, p
 
 
 def test_on_demand_samples_only_while_a_client_is_attached(start_daemon, programs):
-    daemon = start_daemon("--on-demand", "--frequency", "499", "--history", "no")
+    daemon = start_daemon("--on-demand", "--frequency", FREQUENCY, "--history", "no")
     unwatched = run_to_end([programs("spin.c"), 0.1])
     assert not daemon.call("status")["sampling"]
 
@@ -73,8 +73,8 @@ def test_on_demand_samples_only_while_a_client_is_attached(start_daemon, program
 
 
 def test_in_a_pid_namespace_it_names_what_is_inside(root, binaries, programs, scratch):
-    script = """
-        "$1" --socket socket --config /dev/null --history no --frequency 499 2>log & daemon=$!
+    script = f"""
+        "$1" --socket socket --config /dev/null --history no --frequency {FREQUENCY} 2>log & daemon=$!
         until "$2" --socket socket status >/dev/null 2>&1; do kill -0 $daemon || exit 1; sleep 0.05; done
         echo ready; read -r go
         "$3" 0.2 inside & echo $!; wait $!

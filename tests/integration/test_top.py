@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from harness import ALICE, Daemon, run_to_end, wait_until
+from harness import ALICE, FREQUENCY, Daemon, run_to_end, wait_until
 from synthetic import Synthetic, shop
 from terminal import Terminal
 
@@ -21,7 +21,7 @@ RED, GREEN = 167, 71
 @pytest.fixture(scope="module")
 def daemon(root, binaries, public):
     """Its window outlasts the tests, so the same work serves them all."""
-    with Daemon(binaries, public, "--frequency", "499", "--history", "no", "--window", "10m") as running:
+    with Daemon(binaries, public, "--frequency", FREQUENCY, "--history", "no", "--window", "10m") as running:
         yield running
 
 
@@ -57,7 +57,8 @@ def await_cursor(screen, word):
 
 def test_every_view(top, work):
     screen = top(*work, width=150)
-    screen.wait(r"CPU 0 .*% kernel .*% user", r"spinner .*\n.*zeroes", r"499 Hz", r"samples \d+ \(\+0\) +lost \d",
+    screen.wait(r"CPU 0 .*% kernel .*% user", r"spinner .*\n.*zeroes", f"{FREQUENCY} Hz",
+                r"samples \d+ \(\+0\) +lost \d",
                 r"incomplete \d", r"^load .*iowait .*steal .*PSI .*throttled")
     screen.press("2")
     screen.wait(r"\[u\] spin +spin_inner$", r"\[k\] \[kernel\] +vfs_read|more symbols")
@@ -242,7 +243,7 @@ def test_suspend_and_resume(top, work):
 
 
 def test_reconnects_and_scrolls_back_through_history(top, start_daemon, programs):
-    daemon = start_daemon("--frequency", 499, "--window", "1s")
+    daemon = start_daemon("--frequency", FREQUENCY, "--window", "1s")
     spin = programs("spin.c", name="lasting")
     screen = top("--process", "lasting", "--span", "total", daemon=daemon)
     screen.wait(r"total \d", absent="Collecting")

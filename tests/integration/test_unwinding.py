@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import run_to_end
+from harness import FREQUENCY, run_to_end
 from stacks import CHAIN, assert_stacks, copy, profile_while_alive, reasons, tool
 
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -127,7 +127,7 @@ def test_code_on_huge_pages(daemon, programs):
 def test_code_that_was_on_huge_pages_before_the_daemon_started(start_daemon, programs, spawn):
     child = spawn([programs("stacks/huge.c", "-no-pie"), "wait"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     child.stdout.readline()
-    daemon = start_daemon("--frequency", "499")
+    daemon = start_daemon("--frequency", FREQUENCY)
     child.communicate(b"\n")
     assert_stacks(daemon.dump("--pid", child.pid), "main", "moved")
 
