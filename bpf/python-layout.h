@@ -16,6 +16,7 @@ struct python_object {
 #define PYTHON_STATE_ASCII 0x40
 #define PYTHON_BYTES_DATA 32
 #define PYTHON_TYPE_NAME 24
+#define PYTHON_TYPE_SIZE 32
 /* From this owner on, a frame only marks where C code called the interpreter, and lies on the C stack. */
 #define PYTHON_OWNER_C_STACK 3
 
@@ -25,19 +26,19 @@ struct python_layout {
         __u8 thread_id, thread_frame, thread_call;
         __u8 call_frame, call_previous;
         __u8 frame_previous, frame_code, frame_instruction, frame_is_entry, frame_owner, frame_bytes;
-        __u8 code_first_line, code_file, code_name, code_lines, code_instructions;
+        __u8 code_first_line, code_file, code_name, code_lines, code_instructions, code_size;
         __u8 ascii_data, unicode_data;
 };
 
 /* clang-format off */
 static const struct python_layout python_layouts[PYTHON_MINOR_MAX - PYTHON_MINOR_MIN + 1] = {
-        /*          thread            call      frame                        code                     str */
-        /* 3.8  */ { 176, 24, 0,      0, 0,     24, 32, 104, 0, 0, 108,      40, 104, 112, 120, 0,    48, 72 },
-        /* 3.9  */ { 176, 24, 0,      0, 0,     24, 32, 104, 0, 0, 108,      40, 104, 112, 120, 0,    48, 72 },
-        /* 3.10 */ { 176, 24, 48,     0, 8,     24, 32, 96, 0, 0, 100,       40, 104, 112, 120, 0,    48, 72 },
-        /* 3.11 */ { 152, 0, 56,      8, 16,    48, 32, 56, 68, 0, 70,       72, 112, 120, 136, 184,  48, 72 },
-        /* 3.12 */ { 136, 0, 56,      0, 0,     8, 0, 56, 0, 70, 71,         68, 112, 120, 136, 192,  40, 56 },
-        /* 3.13 */ { 152, 72, 0,      0, 0,     8, 0, 56, 0, 70, 71,         68, 112, 120, 136, 200,  40, 56 },
-        /* 3.14 */ { 152, 72, 0,      0, 0,     8, 0, 56, 0, 74, 75,         68, 112, 120, 136, 208,  40, 56 },
+        /*          thread            call      frame                        code                          str */
+        /* 3.8  */ { 176, 24, 0,      0, 0,     24, 32, 104, 0, 0, 108,      40, 104, 112, 120, 0, 176,    48, 72 },
+        /* 3.9  */ { 176, 24, 0,      0, 0,     24, 32, 104, 0, 0, 108,      40, 104, 112, 120, 0, 176,    48, 72 },
+        /* 3.10 */ { 176, 24, 48,     0, 8,     24, 32, 96, 0, 0, 100,       40, 104, 112, 120, 0, 176,    48, 72 },
+        /* 3.11 */ { 152, 0, 56,      8, 16,    48, 32, 56, 68, 0, 70,       72, 112, 120, 136, 184, 184,  48, 72 },
+        /* 3.12 */ { 136, 0, 56,      0, 0,     8, 0, 56, 0, 70, 71,         68, 112, 120, 136, 192, 192,  40, 56 },
+        /* 3.13 */ { 152, 72, 0,      0, 0,     8, 0, 56, 0, 70, 71,         68, 112, 120, 136, 200, 200,  40, 56 },
+        /* 3.14 */ { 152, 72, 0,      0, 0,     8, 0, 56, 0, 74, 75,         68, 112, 120, 136, 208, 208,  40, 56 },
 };
 /* clang-format on */

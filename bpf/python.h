@@ -60,18 +60,24 @@ __noinline __u32 python_copy_text(__u32 stage_index, __u64 address, __u64 limit_
         return walk->recent[slot].position;
 }
 
+/* The name is a constant in the interpreter's file, and a fork passes on no such page. Then the size has to do. */
+static __always_inline bool python_type_is_code(const struct python_layout *layout, __u64 type) {
+        char name[sizeof("code")];
+
+        if (bpf_probe_read_user(name, sizeof(name), (void *) user_word(type + PYTHON_TYPE_NAME)) < 0)
+                return user_word(type + PYTHON_TYPE_SIZE) == layout->code_size;
+        return name[0] == 'c' && name[1] == 'o' && name[2] == 'd' && name[3] == 'e' && !name[4];
+}
+
 /* Fails unless it is a code object, so that a frame caught half-made cannot pass other memory off as a name. */
 __noinline int python_read_code(__u32 stage_index, __u64 address) {
         struct python_walk *walk = python_walk_at(stage_index);
-        char name[sizeof("code")];
 
         if (!walk || bpf_probe_read_user(walk->code_bytes, walk->layout.code_lines + 8, (void *) address) < 0)
                 return false;
 
         __u64 type = ((const struct python_object *) walk->code_bytes)->type;
-        if (type != walk->code_type &&
-            (bpf_probe_read_user(name, sizeof(name), (void *) user_word(type + PYTHON_TYPE_NAME)) < 0 ||
-             name[0] != 'c' || name[1] != 'o' || name[2] != 'd' || name[3] != 'e' || name[4]))
+        if (type != walk->code_type && !python_type_is_code(&walk->layout, type))
                 return false;
         walk->code_type = type;
         walk->code = address;

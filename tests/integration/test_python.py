@@ -207,6 +207,15 @@ def test_a_script_is_named_though_it_ends_before_the_daemon_runs(start_daemon, s
     assert_stacks(daemon.dump("--pid", pid), "plain", "inner", "burn", share=0.5)
 
 
+def test_a_forked_child_that_has_mapped_little_of_the_interpreter(daemon, python):
+    code = ("import os, time\n"
+            "def child():\n"
+            "    while time.thread_time() < 0.06: pass\n"
+            "    os._exit(0)\n"
+            "os.waitpid(os.fork() or child(), 0)")
+    assert samples(daemon.profile([python, "-S", "-c", code]), "<module>", "child", adjacent=False) >= 10
+
+
 def test_a_container(daemon, script, scratch, spawn):
     """Its files exist only inside, and its threads have other IDs there."""
     commands = f"mount -t tmpfs none {scratch}; cd {scratch}; cp {DEBIAN} {script} .; ./python3 scenes.py 100 threads"

@@ -72,6 +72,9 @@ static void show_code(const struct python_layout *layout) {
 #endif
 #if PY_MINOR_VERSION >= 11
         SHOW_FIELD(code_instructions, offsetof(PyCodeObject, co_code_adaptive));
+        SHOW_FIELD(code_size, offsetof(PyCodeObject, co_code_adaptive));
+#else
+        SHOW_FIELD(code_size, sizeof(PyCodeObject));
 #endif
 }
 
@@ -85,6 +88,7 @@ static void show_objects(const struct python_layout *layout) {
         SHOW(PYTHON_STATE_COMPACT | 4 << PYTHON_STATE_WIDTH_SHIFT, *(unsigned char *) &compact.state);
         SHOW(PYTHON_STATE_ASCII, *(unsigned char *) &ascii.state);
         SHOW(PYTHON_TYPE_NAME, offsetof(PyTypeObject, tp_name));
+        SHOW(PYTHON_TYPE_SIZE, offsetof(PyTypeObject, tp_basicsize));
         SHOW(PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval));
         SHOW_FIELD(ascii_data, sizeof(PyASCIIObject));
         SHOW_FIELD(unicode_data, sizeof(PyCompactUnicodeObject));
