@@ -19,7 +19,7 @@ typedef struct Daemon {
         Collector *collector;
         History *history;
         Server server;
-        Sync last_sync;
+        Sync frequency_sync, last_sync;
 } Daemon;
 
 static void daemon_deinit(Daemon *daemon) {
@@ -36,6 +36,23 @@ static void keep_setting(const char *name, char **next, char **current) {
         *current = TAKE(*next, *current);
 }
 
+/* A new frequency empties the window, so it waits until history can have the samples that are on their way. */
+static void on_frequency_sync(void *userdata) {
+        const Daemon *daemon = userdata;
+        Error error;
+
+        history_flush(daemon->history, daemon->frequency_sync.time_ns);
+        if (collector_set_frequency(daemon->collector, daemon->config.frequency, &error) < 0)
+                log_error("%s", error.message);
+}
+
+static void daemon_follow_frequency(Daemon *daemon) {
+        collector_cancel_sync(daemon->collector, &daemon->frequency_sync);
+        daemon->frequency_sync = (Sync){ .done = on_frequency_sync, .userdata = daemon };
+        if (daemon->config.frequency != daemon->collector->window.frequency)
+                collector_sync(daemon->collector, &daemon->frequency_sync);
+}
+
 /* A file with a fault changes nothing. */
 static int daemon_reload(void *userdata, Error *error) {
         _cleanup_(config_deinit) Config next = {};
@@ -47,14 +64,11 @@ static int daemon_reload(void *userdata, Error *error) {
                 return r;
         keep_setting("socket", &next.socket, &daemon->config.socket);
         keep_setting("state-dir", &next.state_dir, &daemon->config.state_dir);
-        /* A new frequency empties the window. */
-        if (next.frequency != daemon->config.frequency)
-                history_flush(daemon->history, daemon->collector->window.end_ns);
         next = TAKE(daemon->config, next);
         history_configure(daemon->history);
-
-        r = collector_configure(daemon->collector, &daemon->config, error);
-        return r < 0 ? r : server_configure(&daemon->server, error);
+        collector_configure(daemon->collector, &daemon->config);
+        daemon_follow_frequency(daemon);
+        return server_configure(&daemon->server, error);
 }
 
 static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *signal, void *userdata) {

@@ -77,7 +77,6 @@ static ResolverSettings resolver_settings(const Config *config) {
 }
 
 static void window_configure(Window *window, const Config *config) {
-        window->frequency = config->frequency;
         window->length_ns = config->window_ns;
         window->max_bytes = config->window_bytes;
 }
@@ -113,6 +112,7 @@ int collector_new(sd_event *event, const Config *config, Collector **ret_collect
         collector->store.kernel = (KernelNames){ sampler_kernel_name, collector->sampler };
         collector->losses = memory_new(CpuLosses, sampler_n_cpus(collector->sampler));
         collector->window.store = &collector->store;
+        collector->window.frequency = config->frequency;
         window_configure(&collector->window, config);
         figures_init(&collector->figures, collector->sampler);
         alarm_set(&collector->tick, ALARM_NOW, 0);
@@ -172,17 +172,20 @@ int collector_set_sampling(Collector *collector, bool sampling, Error *error) {
         return 0;
 }
 
-int collector_configure(Collector *collector, const Config *config, Error *error) {
-        ResolverSettings settings = resolver_settings(config);
+int collector_set_frequency(Collector *collector, uint64_t frequency, Error *error) {
         bool sampling = collector_is_sampling(collector);
 
-        resolver_configure(collector->store.resolver, &settings);
-        if (config->frequency != collector->window.frequency) {
-                collector_set_sampling(collector, false, error);
-                window_reset(&collector->window, collector->window.end_ns);
-        }
-        window_configure(&collector->window, config);
+        collector_set_sampling(collector, false, error);
+        window_reset(&collector->window, collector->window.end_ns);
+        collector->window.frequency = frequency;
         return collector_set_sampling(collector, sampling, error);
+}
+
+void collector_configure(Collector *collector, const Config *config) {
+        ResolverSettings settings = resolver_settings(config);
+
+        resolver_configure(collector->store.resolver, &settings);
+        window_configure(&collector->window, config);
 }
 
 void collector_sync(Collector *collector, Sync *sync) {

@@ -79,8 +79,10 @@ typedef struct Collector {
 int collector_new(sd_event *event, const Config *config, Collector **ret_collector, Error *error);
 /* After every stream has been closed. Calls back nothing. */
 void collector_free(Collector *collector);
-/* A new frequency empties the window. */
-int collector_configure(Collector *collector, const Config *config, Error *error);
+/* Follows all settings but the frequency. */
+void collector_configure(Collector *collector, const Config *config);
+/* Empties the window, and drops the samples that have not reached it. */
+int collector_set_frequency(Collector *collector, uint64_t frequency, Error *error);
 
 int collector_set_sampling(Collector *collector, bool sampling, Error *error);
 
@@ -88,7 +90,7 @@ static inline bool collector_is_sampling(const Collector *collector) {
         return collector->timers.cpus;
 }
 
-/* `done` is never called from within this. The Sync must not move until then. */
+/* `done` is never called from within this, and is called in the order of asking. The Sync must not move until then. */
 void collector_sync(Collector *collector, Sync *sync);
 void collector_cancel_sync(Collector *collector, Sync *sync);
 

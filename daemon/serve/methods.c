@@ -21,14 +21,23 @@ static int method_unsubscribe(Call *call, const msgpack_object *params, Error *e
         return error_set(error, ENOENT, "not-found", "this connection has no such subscription");
 }
 
+static void on_reloaded(Call *call) {
+        call_reply(call, NULL);
+}
+
 static int method_reload(Call *call, const msgpack_object *params, Error *error) {
         if (call->peer->credentials.uid != 0)
                 return error_set(error, EPERM, "denied", "only root can reload the configuration");
 
         int r = call->server->reload(call->server->userdata, error);
-        if (r >= 0)
-                call_reply(call, NULL);
-        return r;
+        if (r < 0)
+                return r;
+        /* A new frequency comes into force at a sync of its own, which is ahead of this one. */
+        if (call->server->config->frequency != call->server->collector->window.frequency)
+                call_sync(call, on_reloaded);
+        else
+                on_reloaded(call);
+        return 0;
 }
 
 static const Method methods[] = {

@@ -275,6 +275,22 @@ def test_a_new_frequency_loses_nothing(start_daemon, programs):
     assert stacks(found) == before + after and "mixed-frequency" in codes(found)
 
 
+def test_a_new_frequency_waits_for_the_samples_in_the_ring(start_daemon, programs):
+    daemon, program = start_daemon(config=f"frequency = {FREQUENCY}"), programs("spin.c")
+    daemon.config.write_text("frequency = 99")
+
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        pid = run_to_end([program, 0.3])
+        daemon.process.send_signal(signal.SIGHUP)
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: daemon.call("status")["frequency"] == 99, "the new frequency")
+
+    named = sum(count for stack, count in recalled(daemon, pid).items() if "spin_inner" in stack)
+    assert named > 0.3 * FREQUENCY / 2
+
+
 def test_a_second_daemon_leaves_the_first_ones_history_alone(start_daemon, programs):
     first = start_daemon()
     second = start_daemon("--state-dir", first.state)
