@@ -37,11 +37,14 @@ class Guest(Machine):
             self.check(command)
 
     def configure(self, text, apply="restart"):
-        """Replaces the daemon's configuration until the test ends. `apply` is a verb of systemctl."""
-        command = f"systemctl reset-failed cpuprofd && systemctl {apply} cpuprofd"
+        """Replaces the daemon's configuration until the test ends. `apply` is a verb of systemctl.
+
+        A restart returns once the settings are in force. A reload does not, so its caller must wait for them.
+        """
         saved = f"/root/cpuprofd.conf.{len(self._undo)}"
-        self.afterwards(f"mv {saved} {CONFIG} && {command}")
-        self.check(f"cp {CONFIG} {saved} && cat >{CONFIG} && sync && {command}", input=text)
+        systemctl = "systemctl reset-failed cpuprofd && systemctl"
+        self.afterwards(f"mv {saved} {CONFIG} && {systemctl} restart cpuprofd")
+        self.check(f"cp {CONFIG} {saved} && cat >{CONFIG} && sync && {systemctl} {apply} cpuprofd", input=text)
 
     def service(self, name):
         """One of the properties that `systemctl show` has for the service."""

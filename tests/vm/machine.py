@@ -6,6 +6,7 @@
         assert vm.run("cat /etc/shadow", user="alice").returncode == 1
 """
 
+import logging
 import shlex
 import socket
 import subprocess
@@ -116,11 +117,13 @@ class Machine:
         return subprocess.CompletedProcess(command, status, *outputs)
 
     def check(self, command, **options):
-        """As run(), for a command that must succeed. Returns its output."""
+        """As run(), for a command that must succeed. Returns its output. A failed test shows its warnings."""
         result = self.run(command, **options)
         if result.returncode != 0:
             raise MachineError(f"{command!r} ended with status {result.returncode}\n"
                                f"stdout: {result.stdout[-2000:]}\nstderr: {result.stderr[-2000:]}")
+        if result.stderr:
+            logging.info("%s: %.1000r", command, result.stderr)
         return result.stdout
 
     def put(self, source, destination, user="root"):

@@ -34,7 +34,7 @@ def test_upgrade_restarts_the_daemon_and_keeps_settings_and_history(vm, unpacked
     subprocess.run(["dpkg-deb", "-Znone", "--build", unpacked, tmp_path / "next.deb"], check=True, capture_output=True)
     vm.put(tmp_path / "next.deb", "/root/next.deb")
 
-    vm.configure("frequency = 101\n", apply="reload")
+    vm.configure("frequency = 101\n")
     pid = vm.service("MainPID")
     start = vm.check("date +%s && spin 0.5", user="bob").strip()
     vm.check("dpkg -i next.deb")
