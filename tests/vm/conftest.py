@@ -5,6 +5,7 @@ tests of a kernel share one guest, and the two guests run side by side.
 """
 
 import contextlib
+import functools
 import inspect
 import os
 import warnings
@@ -12,11 +13,11 @@ import warnings
 import pytest
 
 import image
-from guest import Guest
+from guest import PackagedGuest
 from harness import ROOT
-from machine import MachineError
 
 CACHE = os.environ.get("CPUPROF_VM_CACHE", "/var/tmp/cpuprof-vm")
+TRIES = 3
 
 
 def pytest_generate_tests(metafunc):
@@ -30,21 +31,29 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.get_closest_marker("changes_boot") is not None)
 
 
+def outlast_emulator(guest, step):
+    """Runs a step again, on a new installation, if the emulator has killed the kernel; and for no other failure."""
+    for _ in range(TRIES - 1):
+        try:
+            return step()
+        except Exception:
+            if not guest.died_of_stale_code():
+                raise
+        warnings.warn("QEMU ran stale code and the guest's kernel died; a new guest took over")
+        guest.erase()
+    return step()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    """A test gets a second guest if the emulator has killed its first, and for no other failure."""
     if not (guest := pyfuncitem.funcargs.get("vm")):
         return None
-    arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters}
-    try:
-        pyfuncitem.obj(**arguments)
-    except MachineError:
-        if not guest.died_of_stale_code():
-            raise
-        warnings.warn("QEMU ran stale code and the guest's kernel died; the test was run again")
-        guest.boot()
-        guest.tidy()
-        pyfuncitem.obj(**arguments)
+
+    def test():
+        guest.prepare()
+        pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters})
+
+    outlast_emulator(guest, test)
     return True
 
 
@@ -57,28 +66,19 @@ def package():
 
 @pytest.fixture(scope="session")
 def guests(root, package, programs, tmp_path_factory):
-    """guests(kernel) is that kernel's guest, which boots when it is first asked for."""
-    booted = {}
-
+    """guests(kernel) is that kernel's guest."""
     with contextlib.ExitStack() as stack:
+        @functools.cache
         def guest(kernel):
-            if kernel not in booted:
-                new = stack.enter_context(Guest(image.build(CACHE), tmp_path_factory.mktemp(f"vm-{kernel}"), kernel))
-                new.install(package, programs("spin.c"))
-                booted[kernel] = new
-            return booted[kernel]
+            folder = tmp_path_factory.mktemp(f"vm-{kernel}")
+            return stack.push(PackagedGuest(package, programs("spin.c"), image.build(CACHE), folder, kernel))
 
         yield guest
 
 
 @pytest.fixture
 def vm(guests, kernel):
-    """A Guest with the package installed and the service running."""
+    """A Guest that has the package installed and the service running by the time that the test is called."""
     guest = guests(kernel)
-    if guest.arguments:
-        guest.arguments = ""
-        guest.cut_power()
-    if not guest.running:
-        guest.boot()
     yield guest
-    guest.tidy()
+    outlast_emulator(guest, guest.tidy)

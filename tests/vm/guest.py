@@ -14,16 +14,11 @@ def samples_in(dump, symbol):
 
 
 class Guest(Machine):
-    """Its users are root, alice and bob. tests/programs/spin.c is on the PATH as `spin`."""
+    """Its users are root, alice and bob."""
 
-    def __init__(self, *args, **options):
-        super().__init__(*args, **options)
+    def erase(self):
+        super().erase()
         self._undo = []
-
-    def install(self, package, spin):
-        self.put(spin, "/usr/local/bin/spin")
-        self.put(package, "/root/cpuprof.deb")
-        self.check("dpkg -i cpuprof.deb && { systemctl is-active cpuprofd || ! journalctl -u cpuprofd; } && sync")
 
     def afterwards(self, command):
         """Has root run this when the test ends, the last one first. A test leaves the guest as it found it."""
@@ -68,3 +63,29 @@ class Guest(Machine):
     def profile(self, command, selection="", **options):
         """Runs a workload to its end, and returns the same user's dump of it and its descendants."""
         return self.dump(f"--tree {self.run_to_end(command, **options)} {selection}", **options)
+
+
+class PackagedGuest(Guest):
+    """It gets cpuprof from the Debian package, and tests/programs/spin.c on the PATH as `spin`."""
+
+    def __init__(self, package, spin, *args):
+        super().__init__(*args)
+        self._package = package
+        self._spin = spin
+
+    def erase(self):
+        super().erase()
+        self._installed = False
+
+    def prepare(self):
+        """Leaves it running, with the usual arguments of the kernel and the package installed."""
+        if self.arguments:
+            self.arguments = ""
+            self.cut_power()
+        if not self.running:
+            self.boot()
+        if not self._installed:
+            self.put(self._spin, "/usr/local/bin/spin")
+            self.put(self._package, "/root/cpuprof.deb")
+            self.check("dpkg -i cpuprof.deb && { systemctl is-active cpuprofd || ! journalctl -u cpuprofd; } && sync")
+            self._installed = True

@@ -41,12 +41,9 @@ class Machine:
         self.console = Path(folder, "console.log")
         self._overlay = Path(folder, "overlay.qcow2")
         self._qemu = None
-        self._boot_offset = 0
 
         Path(folder).mkdir(parents=True, exist_ok=True)
-        self.console.write_bytes(b"")
-        subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", image.disk, self._overlay],
-                       check=True)
+        self.erase()
 
     def __enter__(self):
         self.boot()
@@ -62,14 +59,20 @@ class Machine:
 
     def died_of_stale_code(self):
         """While one emulated CPU patches the kernel, another may still run the breakpoint that has been removed."""
-        return not self.running and b"Oops: int3" in self.console.read_bytes()[self._boot_offset:]
+        return b" int3: 0000 [#1]" in self.console.read_bytes()
+
+    def erase(self):
+        """Switches it off, and takes it back to the image's disk and an empty log."""
+        self.cut_power()
+        self.console.write_bytes(b"")
+        subprocess.run(["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", self.image.disk, self._overlay],
+                       check=True)
 
     def boot(self):
         """Returns once systemd has reached multi-user.target."""
         if self._qemu:
             raise MachineError("the guest is already running")
 
-        self._boot_offset = self.console.stat().st_size
         self._socket, theirs = socket.socketpair()
         self._replies = self._socket.makefile("rb")
         with theirs, open(self.console, "ab") as console:
