@@ -1,8 +1,10 @@
 """The real programs, as tests and benchmarks drive them."""
 
+import contextlib
 import json
 import logging
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -192,6 +194,15 @@ class Daemon:
         self.process.kill()
         self.process.wait()
         self.process = None
+
+    @contextlib.contextmanager
+    def paused(self):
+        """The kernel goes on sampling meanwhile, and clients can connect and send."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def connect(self, uid=None, groups=()):
         return Connection(self.socket, uid, groups)

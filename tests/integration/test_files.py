@@ -200,10 +200,9 @@ def test_a_new_resolver_takes_over_the_stacks_that_were_waiting(start_daemon, pr
 
 def test_a_file_that_went_before_it_was_opened_says_so(start_daemon, programs, scratch):
     daemon = start_daemon("--frequency", FREQUENCY)
-    daemon.process.send_signal(signal.SIGSTOP)
-    pid = run_to_end([copy(programs("stacks/chain.c"), scratch / "gone"), 0.1], stdin=subprocess.DEVNULL)
-    (scratch / "gone").unlink()
-    daemon.process.send_signal(signal.SIGCONT)
+    with daemon.paused():
+        pid = run_to_end([copy(programs("stacks/chain.c"), scratch / "gone"), 0.1], stdin=subprocess.DEVNULL)
+        (scratch / "gone").unlink()
     dump = daemon.dump("--pid", pid)
     assert_stacks(dump, r"gone\+0x\w+", complete=False)
     assert reasons(dump, scratch / "gone") == {"file-gone"}

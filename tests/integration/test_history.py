@@ -279,12 +279,9 @@ def test_a_new_frequency_waits_for_the_samples_in_the_ring(start_daemon, program
     daemon, program = start_daemon(config=f"frequency = {FREQUENCY}"), programs("spin.c")
     daemon.config.write_text("frequency = 99")
 
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
+    with daemon.paused():
         pid = run_to_end([program, 0.3])
         daemon.process.send_signal(signal.SIGHUP)
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
     wait_until(lambda: daemon.call("status")["frequency"] == 99, "the new frequency")
 
     named = sum(count for stack, count in recalled(daemon, pid).items() if "spin_inner" in stack)

@@ -5,7 +5,6 @@ import os
 import re
 import resource
 import select
-import signal
 import socket
 import time
 
@@ -107,15 +106,12 @@ def test_flood_that_never_reads_is_held_back(daemon, connect, programs):
 def test_turns_go_by_user_and_not_by_connection(daemon, connect):
     """One user's 200 connections each ask 5 times and end. Another's comes later, asks 30 times, and ends first."""
     request = msgpack.packb({"id": 1, "method": "status"})
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
+    with daemon.paused():
         for connection in [connect(BOB + 500) for _ in range(200)]:
             connection.socket.sendall(request * 5)
             connection.socket.shutdown(socket.SHUT_WR)
         latecomer = connect(BOB + 501)
         latecomer.socket.sendall(request * 30)
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
     assert [latecomer.receive() for _ in range(30)][-1]["result"]["connections"] > 180
 
 

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import signal
 
 from harness import ALICE, FREQUENCY, as_user, run_to_end, wait_until
 
@@ -62,12 +61,9 @@ def test_names_recover_after_side_band_records_are_lost(start_daemon, programs, 
     family, spin = programs("family.c", "-no-pie"), programs("spin.c", "-no-pie")
     one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
 
-    os.kill(daemon.process.pid, signal.SIGSTOP)
-    try:
+    with daemon.paused():
         run_to_end([*one_cpu, family, 0, 0, 20000])
         late = spawn([*one_cpu, spin, 100])
         wait_until(lambda: os.readlink(f"/proc/{late.pid}/exe") == str(spin), "the exec")
-    finally:
-        os.kill(daemon.process.pid, signal.SIGCONT)
 
     wait_until(lambda: named(daemon.dump("--pid", late.pid, "--process", "spin"), "spin_outer") > 20, "named samples")

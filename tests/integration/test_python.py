@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
@@ -199,11 +198,8 @@ def test_libpython_in_a_program_with_its_own_name(daemon, programs, script, spaw
 
 def test_a_script_is_named_though_it_ends_before_the_daemon_runs(start_daemon, script):
     daemon = start_daemon("--frequency", "299", "--history", "no")
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
+    with daemon.paused():
         pid = run_to_end(["nice", "-n", "-20", DEBIAN, "-S", script, 0.1, "plain"])
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
     assert_stacks(daemon.dump("--pid", pid), "plain", "inner", "burn", share=0.5)
 
 

@@ -80,11 +80,8 @@ def test_a_full_buffer_sheds_stacks_first_and_then_counts_losses(start_daemon, p
     daemon.call("reload")
     tall = programs("tall.c")
 
-    os.kill(daemon.process.pid, signal.SIGSTOP)
-    try:
+    with daemon.paused():
         pid = run_to_end([tall, min(0.4 * max(2, os.cpu_count()), 8)])
-    finally:
-        os.kill(daemon.process.pid, signal.SIGCONT)
 
     dump, ours = daemon.dump(), daemon.dump("--pid", pid)
     assert dump["losses"]["buffer"] > 0

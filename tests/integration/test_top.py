@@ -249,11 +249,8 @@ def test_reconnects_and_scrolls_back_through_history(top, start_daemon, programs
     screen.wait(r"total \d", absent="Collecting")
     run_to_end([spin, 0.1, "alpha"])
     screen.wait("root +alpha")
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
+    with daemon.paused():
         screen.wait("The daemon has sent nothing")
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
     daemon.stop()
     screen.wait("Reconnecting", "alpha")
     daemon.start()
