@@ -31,8 +31,36 @@ if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 
-subdir('proto')
 subdir('bpf')
+
+# Each of these folders is a static library. Its meson.build lists its `sources`, its `libraries` and the layers that it
+# `uses`, which must come before it here. ./dev lint fails on an include of any other.
+layers = [
+  'proto/base',
+  'proto/model',
+  'proto/wire',
+
+  'daemon/base',
+  'daemon/channel',
+  'daemon/resolver',
+  'daemon/broker',
+
+  'daemon/keep',
+  'daemon/collect',
+  'daemon/instruments',
+  'daemon/serve',
+]
+layer = {}
+foreach folder : layers
+  libraries = []
+  subdir(folder)
+  foreach used : uses
+    libraries += layer[used]
+  endforeach
+  archive = static_library(folder.underscorify(), sources, include_directories: top, dependencies: libraries)
+  layer += {folder: declare_dependency(link_with: archive, include_directories: top, dependencies: libraries)}
+endforeach
+
 subdir('daemon')
 subdir('client')
 subdir('docs')

@@ -1,4 +1,4 @@
-# Each NAME.bpf.c becomes bpf/NAME.skel.h, which holds the compiled programs.
+# Each NAME/NAME.bpf.c becomes bpf/NAME.skel.h, which holds the compiled programs.
 bpf_objects = [
   'events',
   'sampler',
@@ -33,7 +33,7 @@ endif
 bpf_skeletons = []
 foreach name : bpf_objects
   compiled = custom_target(
-    input: name + '.bpf.c',
+    input: name / name + '.bpf.c',
     output: name + '.debug.o',
     depfile: name + '.d',
     command: [clang, bpf_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
@@ -51,3 +51,5 @@ foreach name : bpf_objects
     capture: true,
   )
 endforeach
+
+bpf = declare_dependency(sources: bpf_skeletons, dependencies: libbpf)

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "bpf/kernel.h"
-#include "bpf/record.h"
+#include "bpf/settings.h"
 
 #define PAGE_BYTES 4096
 #define STAGE_TRIES 16

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf/cgroup.h"
-#include "bpf/python.h"
+#include "bpf/runtimes/runtimes.h"
 #include "bpf/stack.h"
 #include "bpf/task.h"
 
@@ -93,7 +93,7 @@ __noinline __u32 sample_describe(__u32 stage_index, __u32 stream, __u64 value, _
         stack_copy_registers(stage_index);
         if (room_bytes > 0) {
                 stack_copy(stage_index);
-                python_copy(stage_index);
+                runtimes_copy(stage_index);
         }
 
         __u32 copied_bytes = stack_size_bytes(&stage->user);

@@ -104,9 +104,9 @@ char *aim_describe(const Aim *aim) {
                                    : aim->pids.n > 0 ? "es"
                                                      : "s");
         for (size_t i = 0; i < n; i++)
-                free(TAKE(text,
-                          string_format("%s%s%u", text, i > 0 ? ", " : " ",
-                                        i < aim->pids.n ? aim->pids.items[i] : aim->tids.items[i - aim->pids.n])));
+                free(EXCHANGE(text,
+                              string_format("%s%s%u", text, i > 0 ? ", " : " ",
+                                            i < aim->pids.n ? aim->pids.items[i] : aim->tids.items[i - aim->pids.n])));
         return text;
 }
 

@@ -30,7 +30,7 @@ static CallId find_or_add_child(CallTree *tree, CallId parent, SymbolId symbol) 
 
         if (!*id) {
                 *id = (CallId) tree->nodes.n;
-                node.next_sibling = TAKE(tree->nodes.items[parent].first_child, *id);
+                node.next_sibling = EXCHANGE(tree->nodes.items[parent].first_child, *id);
                 array_push(&tree->nodes, node);
         }
         return *id;
@@ -45,7 +45,7 @@ void call_tree_add(CallTree *tree, CallId root, const Profile *profile, const Sa
         for (ptrdiff_t i = (ptrdiff_t) start + direction; i >= 0 && i < (ptrdiff_t) chain->n; i += direction) {
                 SymbolId symbol = profile_frame(profile, chain->items[i])->symbol;
 
-                if (TAKE(previous, symbol) == symbol)
+                if (EXCHANGE(previous, symbol) == symbol)
                         continue;
                 id = find_or_add_child(tree, id, symbol);
                 cost_add(&tree->nodes.items[id].cost, sample);
@@ -69,5 +69,5 @@ void call_tree_sort(CallTree *tree) {
         array_sort(&order, compare_cheapest_first);
         ARRAY_FOREACH(node, &order)
                 (*node)->next_sibling =
-                        TAKE(tree->nodes.items[(*node)->parent].first_child, (CallId) (*node - tree->nodes.items));
+                        EXCHANGE(tree->nodes.items[(*node)->parent].first_child, (CallId) (*node - tree->nodes.items));
 }

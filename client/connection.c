@@ -8,7 +8,7 @@
 #include "client/transport.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 /* At a terminal, ssh may ask for a password. */
 #define LOGIN_TIMEOUT_NS (120 * NS_PER_SEC)

@@ -3,7 +3,7 @@
 
 #include "client/command.h"
 #include "proto/base/macro.h"
-#include "proto/message.h"
+#include "proto/wire/message.h"
 
 typedef struct Connection Connection;
 

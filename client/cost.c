@@ -69,7 +69,7 @@ SymbolCosts symbol_costs(const Profile *profile, EventId event) {
                         for (size_t i = 0; i < stack->n; i++) {
                                 SymbolId id = profile_frame(profile, stack->frames[i])->symbol;
 
-                                if (TAKE(last_counted[id], sample) != sample)
+                                if (EXCHANGE(last_counted[id], sample) != sample)
                                         cost_add(&by_id[id].total, sample);
                         }
         }

@@ -1,7 +1,7 @@
 /* What samples add up to: by function, and in the units that people read. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 #define AMOUNT_TEXT_MAX_BYTES 32
 

@@ -6,7 +6,7 @@
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 #include "proto/base/parse.h"
-#include "proto/query.h"
+#include "proto/model/query.h"
 
 #define SCALE_MIN 1e-6
 #define SCALE_MAX 1e9
@@ -44,7 +44,7 @@ static int take_rate(EventChoice *choice, const char *word, Error *error) {
 
 static void add_modifiers(EventList *list, size_t first, const char *modifiers) {
         for (EventChoice *choice = list->items + first; choice < list->items + list->n; choice++)
-                free(TAKE(choice->name, string_format("%s%s", choice->name, modifiers)));
+                free(EXCHANGE(choice->name, string_format("%s%s", choice->name, modifiers)));
 }
 
 int event_list_add(EventList *list, const char *text, Error *error) {

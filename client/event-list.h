@@ -1,7 +1,7 @@
 /* The events that -e names. The daemon knows what each name means; here a list is only taken apart. */
 #pragma once
 
-#include "proto/message.h"
+#include "proto/wire/message.h"
 
 /* Not a round number, so as not to fall in step with timers. */
 #define RECORDING_FREQUENCY 999

@@ -6,10 +6,10 @@
 #include "proto/base/clock.h"
 #include "proto/base/macro.h"
 #include "proto/base/text.h"
-#include "proto/message.h"
+#include "proto/wire/message.h"
 
 static void flush(JsonWriter *json) {
-        fwrite(json->buffer, 1, TAKE(json->n_buffered, 0), json->file);
+        fwrite(json->buffer, 1, EXCHANGE(json->n_buffered, 0), json->file);
 }
 
 static inline void put_bytes(JsonWriter *json, const char *bytes, size_t size) {
@@ -47,7 +47,7 @@ static void start_line(JsonWriter *json, unsigned depth) {
 }
 
 static void start_value(JsonWriter *json) {
-        if (TAKE(json->after_key, false) || json->depth == 0)
+        if (EXCHANGE(json->after_key, false) || json->depth == 0)
                 return;
         if (json->has_members)
                 put_char(json, ',');

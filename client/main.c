@@ -5,7 +5,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * NS_PER_SEC)
 

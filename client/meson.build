@@ -30,7 +30,7 @@ client_sources = files(
   'warnings.c',
   'workload.c',
 )
-client_libraries = [proto, dependency('json-c'), cc.find_library('m')]
+client_libraries = [layer['proto/wire'], dependency('json-c'), cc.find_library('m')]
 
 # Turns a file into the initializer of an array, to build it into the program.
 list_bytes = ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@']

@@ -1,9 +1,9 @@
 #include "client/recorder.h"
 
-#include "proto/archive.h"
 #include "proto/base/memory.h"
-#include "proto/profile-codec.h"
-#include "proto/profile-select.h"
+#include "proto/model/profile-select.h"
+#include "proto/wire/archive.h"
+#include "proto/wire/profile-codec.h"
 
 /* The updates that are still on their way must fit too. */
 #define FULL_BYTES (ARCHIVE_MAX_BYTES - ARCHIVE_MAX_BYTES / 8)

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "client/output.h"
-#include "proto/message.h"
-#include "proto/profile.h"
+#include "proto/model/profile.h"
+#include "proto/wire/message.h"
 
 typedef struct Recorder {
         const char *command; /* as ArchiveInfo.command, or NULL */

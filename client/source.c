@@ -6,8 +6,9 @@
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
-#include "proto/profile-codec.h"
-#include "proto/profile-select.h"
+#include "proto/model/profile-select.h"
+#include "proto/wire/profile-codec.h"
+#include "proto/wire/query-codec.h"
 
 /* A range that overhangs what is held by less than this is taken as held. */
 #define OVERHANG_MAX_NS (500 * NS_PER_MSEC)

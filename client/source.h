@@ -3,9 +3,9 @@
 
 #include "client/connection.h"
 #include "client/options.h"
-#include "proto/archive.h"
-#include "proto/profile.h"
-#include "proto/query.h"
+#include "proto/model/profile.h"
+#include "proto/model/query.h"
+#include "proto/wire/archive.h"
 
 #define DEFAULT_RECORDING "profile.cpuprof"
 

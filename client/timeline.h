@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/base/error.h"
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 typedef ARRAY(const Sample *) Timeline;
 

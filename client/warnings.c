@@ -5,7 +5,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
-#include "proto/reason.h"
+#include "proto/model/reason.h"
 
 #define GAP_MIN_NS (500 * NS_PER_MSEC)
 #define COMM_MAX_BYTES 15
@@ -94,7 +94,7 @@ static void add_carried(Warnings *warnings, const Profile *profile) {
 static void count_flaw(Table *counts, Flaw flaw, const Sample *sample) {
         FlawCount *count = table_put(counts, &flaw);
 
-        if (TAKE(count->last_counted, sample) != sample)
+        if (EXCHANGE(count->last_counted, sample) != sample)
                 count->samples += sample->count;
 }
 

@@ -33,7 +33,7 @@ static void daemon_deinit(Daemon *daemon) {
 static void keep_setting(const char *name, char **next, char **current) {
         if (strcmp(*next, *current) != 0)
                 log_warning("%s changes only with a restart, and stays %s", name, *current);
-        *current = TAKE(*next, *current);
+        *current = EXCHANGE(*next, *current);
 }
 
 /* A new frequency empties the window, so it waits until history can have the samples that are on their way. */
@@ -64,7 +64,7 @@ static int daemon_reload(void *userdata, Error *error) {
                 return r;
         keep_setting("socket", &next.socket, &daemon->config.socket);
         keep_setting("state-dir", &next.state_dir, &daemon->config.state_dir);
-        next = TAKE(daemon->config, next);
+        next = EXCHANGE(daemon->config, next);
         history_configure(daemon->history);
         collector_configure(daemon->collector, &daemon->config);
         daemon_follow_frequency(daemon);

@@ -79,7 +79,8 @@ static SymbolId find_caller(const Profile *profile, const char *name, const char
                         const Frame *frame = profile_frame(profile, stack.frames[i]);
 
                         has_name |= name_matches(profile_frame_name(profile, stack.frames[i]), name);
-                        if (!frame->inlined && TAKE(has_name, false) && is_in_module(profile, frame->symbol, module))
+                        if (!frame->inlined && EXCHANGE(has_name, false) &&
+                            is_in_module(profile, frame->symbol, module))
                                 return frame->symbol;
                 }
         }
@@ -215,10 +216,10 @@ static int add_code(Annotation *annotation, const Profile *profile, const Symbol
                              reach < symbol->size ? symbol->size : reach + INSTRUCTION_MAX_BYTES, &code, error)) < 0)
                 return r;
 
-        sampled = TAKE(annotation->instructions, sampled);
+        sampled = EXCHANGE(annotation->instructions, sampled);
         r = disassemble(annotation, binary.machine, &code, symbol->address, error);
         if (r < 0) {
-                annotation->instructions = TAKE(sampled, annotation->instructions);
+                annotation->instructions = EXCHANGE(sampled, annotation->instructions);
                 return r;
         }
         line_table_fill(annotation, &binary);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/base/error.h"
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 #define BINARY_FUNCTION_MAX_BYTES (4 * MIB)
 

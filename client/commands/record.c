@@ -8,6 +8,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
+#include "proto/wire/query-codec.h"
 
 #define FEW_SAMPLES 100
 

@@ -95,7 +95,7 @@ static int take_option(void *userdata, int id, const char *argument, Error *erro
 
 static int print_interval(Stat *stat, const Tally *now, Error *error) {
         _cleanup_(tally_deinit) Tally change = {};
-        bool is_first = !TAKE(stat->has_printed, true);
+        bool is_first = !EXCHANGE(stat->has_printed, true);
 
         tally_add(&change, now, is_first ? NULL : &stat->latest);
         stat_print_interval(&stat->style, &change, now->seconds.mean, is_first, stat->output.file);

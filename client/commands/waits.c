@@ -96,10 +96,11 @@ static Warnings collect_warnings(const Profile *profile, const Query *query) {
 
         ARRAY_FOREACH(notice, &warnings)
                 if (strcmp(notice->code, "no-match") == 0) {
-                        free(TAKE(notice->message, string_copy("no wait matches the selection")));
-                        free(TAKE(notice->fix, string_copy("nothing that is selected, and yours to see, has waited")));
+                        free(EXCHANGE(notice->message, string_copy("no wait matches the selection")));
+                        free(EXCHANGE(notice->fix,
+                                      string_copy("nothing that is selected, and yours to see, has waited")));
                 } else if (strcmp(notice->code, "lost") == 0)
-                        free(TAKE(notice->fix, string_copy("select fewer processes")));
+                        free(EXCHANGE(notice->fix, string_copy("select fewer processes")));
         return warnings;
 }
 

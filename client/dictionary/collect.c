@@ -12,8 +12,9 @@
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
-#include "proto/profile-codec.h"
-#include "proto/profile-select.h"
+#include "proto/model/profile-select.h"
+#include "proto/wire/profile-codec.h"
+#include "proto/wire/query-codec.h"
 
 #define INTERVAL_NS (250 * NS_PER_MSEC)
 #define BAR_WIDTH 30
@@ -73,7 +74,7 @@ int collect_samples(Connection *connection, uint64_t duration_ns, Profile **ret_
                 r = take_update(connection, sum, error);
 
                 double now = MIN((double) (clock_now_ns(CLOCK_MONOTONIC) - start_ns) / (double) duration_ns, 1.0);
-                progress_draw(TAKE(done, now), now, duration_ns, profile_totals(sum, 0).kernel);
+                progress_draw(EXCHANGE(done, now), now, duration_ns, profile_totals(sum, 0).kernel);
         }
         sigprocmask(SIG_SETMASK, &earlier, NULL);
         if (done > 0 && isatty(STDERR_FILENO))

@@ -4,7 +4,7 @@
 
 #include "client/dictionary/category.h"
 #include "proto/base/error.h"
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 #define DICTIONARY_MAX_BYTES (8 * MIB)
 #define DICTIONARY_KEY_MAX_BYTES 512

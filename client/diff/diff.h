@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/base/error.h"
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 /* Two runs of one program differ by a few percent, however many samples are taken. */
 #define DIFF_DEFAULT_NOISE 0.05

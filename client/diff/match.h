@@ -1,7 +1,7 @@
 /* Which symbols of two profiles are the same function, though the binaries were rebuilt or renamed in between. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 /* Symbols with equal keys are one function. The strings are ids in the pool that was given. */
 typedef struct MatchKey {

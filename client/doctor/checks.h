@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/command.h"
-#include "proto/message.h"
+#include "proto/wire/message.h"
 
 typedef enum Verdict {
         VERDICT_OK,

@@ -8,8 +8,8 @@
 #include "client/shell.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
-#include "proto/profile.h"
-#include "proto/wire.h"
+#include "proto/model/profile.h"
+#include "proto/wire/wire.h"
 
 #define COMMAND_RESTART "sudo systemctl restart cpuprofd"
 #define COMMAND_LOG "sudo journalctl -u cpuprofd -n 20"

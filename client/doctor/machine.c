@@ -6,11 +6,11 @@
 
 #include "client/doctor/checks.h"
 #include "proto/base/file.h"
+#include "proto/base/kernel.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 #include "proto/base/parse.h"
 #include "proto/base/text.h"
-#include "proto/kernel.h"
 
 #define DEFAULT_FREQUENCY_HZ 99
 #define KERNEL_FRAMES_WANTED 127

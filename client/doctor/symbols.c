@@ -8,7 +8,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
-#include "proto/reason.h"
+#include "proto/model/reason.h"
 
 /* The same path in a container, or on another machine, is another file. */
 static bool module_is_here(const Profile *profile, const Module *module) {
@@ -29,7 +29,7 @@ static void notice_name_package(Notice *notice, const Profile *profile, Packages
         fix = packages_debug_fix(packages, profile_string(profile, module->path),
                                  profile_string(profile, module->build_id));
         if (fix)
-                free(TAKE(notice->fix, fix));
+                free(EXCHANGE(notice->fix, fix));
 }
 
 static const char *notice_place(const Notice *notice, const Profile *profile) {

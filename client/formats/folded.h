@@ -1,7 +1,7 @@
 /* Folded stacks: "THREAD;OUTERMOST;...;INNERMOST WEIGHT", the heaviest first. */
 #pragma once
 
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 /* A line's weight is its value divided by `value_per_weight`; or, if that is 0, its number of samples. Event 0 is all
  * events. */

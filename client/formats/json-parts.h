@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/json-writer.h"
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 #define JSON_VERSION 1
 

@@ -1,5 +1,5 @@
 #include "client/formats/format.h"
-#include "proto/archive.h"
+#include "proto/wire/archive.h"
 
 int format_write_saved(const Dump *dump, FILE *file, Error *error) {
         _cleanup_(array_cleanup) Bytes bytes = {};

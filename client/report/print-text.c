@@ -213,7 +213,7 @@ void report_print_text(const Report *report, const Source *source, FILE *file) {
         measure(&printer);
         source_print_heading(source, report->profile, file);
         ARRAY_FOREACH(section, &report->sections) {
-                if (TAKE(event, section->scale.event) != section->scale.event) {
+                if (EXCHANGE(event, section->scale.event) != section->scale.event) {
                         print_event(&printer, section);
                         if (layout->totals_only)
                                 print_interval_columns(&printer, section);

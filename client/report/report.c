@@ -73,7 +73,7 @@ static void count_frame(Builder *builder, const Sample *sample, size_t depth) {
 
         if (depth == 0)
                 cost_add(&row->self, sample);
-        if (TAKE(row->last_counted, sample) != sample)
+        if (EXCHANGE(row->last_counted, sample) != sample)
                 cost_add(&row->total, sample);
 }
 
@@ -120,7 +120,7 @@ static void count_neighbours(Builder *builder, const char *pattern, CallDirectio
 
                         if (!is_named_at(builder, named, depth))
                                 continue;
-                        if (!TAKE(in_graph, true))
+                        if (!EXCHANGE(in_graph, true))
                                 call_tree_add(graphs, builder->section->graph, builder->profile, *sample, chain, depth,
                                               direction);
                         if (i + 1 < chain->n && !is_named_at(builder, named, next))
@@ -179,7 +179,7 @@ static void grow_graphs(Builder *builder) {
                 for (size_t depth = to_callees || !has_frames ? chain->n : 1; depth-- > 0;) {
                         Row *row = find_row(builder, *sample, depth, false);
 
-                        if (row && row->graph && TAKE(row->last_counted, *sample) != *sample)
+                        if (row && row->graph && EXCHANGE(row->last_counted, *sample) != *sample)
                                 call_tree_add(graphs, row->graph, builder->profile, *sample, chain, depth,
                                               to_callees || !has_frames ? TO_CALLEES : TO_CALLERS);
                 }

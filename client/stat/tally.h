@@ -1,7 +1,7 @@
 /* The counts of `stat`: of one run, of one interval, or the mean of several runs. */
 #pragma once
 
-#include "proto/message.h"
+#include "proto/wire/message.h"
 
 #define TALLY_ALL_CPUS UINT32_MAX
 

@@ -1,6 +1,6 @@
 #include "client/top/catalog.h"
 
-#include "proto/profile-copy.h"
+#include "proto/model/profile-copy.h"
 
 static void catalog_index(Catalog *catalog) {
         const Profile *rows = catalog->rows;

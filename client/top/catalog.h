@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/dictionary/dictionary.h"
-#include "proto/profile-codec.h"
+#include "proto/wire/profile-codec.h"
 
 typedef struct Catalog {
         const Dictionary *dictionary;

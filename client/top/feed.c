@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "proto/base/clock.h"
+#include "proto/wire/query-codec.h"
 
 #define RETRY_NS (500 * NS_PER_MSEC)
 #define OVERDUE_NS (2 * NS_PER_SEC)
@@ -151,7 +152,7 @@ void feed_start(Feed *feed, StreamKind kind, const char *method, Packer *params)
         feed_stop(feed, kind);
         pack_map_end(params);
         stream->method = method;
-        stream->params = TAKE(*params, (Packer){});
+        stream->params = EXCHANGE(*params, (Packer){});
         stream->reel.window_ns = stream_subscribes(stream) ? feed->source->query.last_ns ?: feed->window_ns : 0;
         stream->id = feed_send(feed, method, &stream->params);
 }

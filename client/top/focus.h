@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/top/line.h"
-#include "proto/matcher.h"
+#include "proto/model/matcher.h"
 
 #define FOCUS_STEPS_MAX 16
 

@@ -134,7 +134,7 @@ static int draw_row(const Listing *listing, const Row *row, long position, int r
         for (n = 0; n < MIN((int) lines.n, room); n++) {
                 Line *line = lines_add(&listing->canvas->lines);
 
-                *line = TAKE(lines.items[n], (Line){});
+                *line = EXCHANGE(lines.items[n], (Line){});
                 if (position < 0)
                         continue;
                 if (n == 0 && (size_t) position == listing->pane->cursor) {

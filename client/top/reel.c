@@ -1,7 +1,7 @@
 #include "client/top/reel.h"
 
 #include "proto/base/search.h"
-#include "proto/profile-schema.h"
+#include "proto/model/profile-schema.h"
 
 #define WARNINGS_MAX 16
 

@@ -3,7 +3,7 @@
 #include "client/cost.h"
 #include "proto/base/clock.h"
 #include "proto/base/parse.h"
-#include "proto/profile-copy.h"
+#include "proto/model/profile-copy.h"
 
 static bool event_is_time(const Profile *rows, EventId event) {
         return strcmp(profile_string(rows, profile_event(rows, event)->unit), "nanoseconds") == 0;

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "proto/reason.h"
+#include "proto/model/reason.h"
 
 static const View *const numbered[] = { &threads_view, &symbols_view, &kernel_view, &stacks_view,
                                         &flame_view,   &locks_view,   &waits_view };

@@ -116,7 +116,7 @@ static void groups_find_deadlocks(WaitGroups *groups) {
 
                         if (*walk && *walk != *start)
                                 break;
-                        (*next)->is_deadlocked = TAKE(*walk, *start);
+                        (*next)->is_deadlocked = EXCHANGE(*walk, *start);
                 }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/base/clock.h"
-#include "proto/waits.h"
+#include "proto/model/waits.h"
 
 /* Kernel locks are contended for a moment all the time. A pair with less than this counts as rest. */
 #define KERNEL_LOCK_NOTABLE_NS NS_PER_MSEC

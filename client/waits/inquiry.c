@@ -6,9 +6,10 @@
 #include "client/times.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
-#include "proto/profile-codec.h"
-#include "proto/profile-select.h"
-#include "proto/waits.h"
+#include "proto/model/profile-select.h"
+#include "proto/model/waits.h"
+#include "proto/wire/profile-codec.h"
+#include "proto/wire/query-codec.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_SEC)
 #define UPDATE_INTERVAL_NS (2 * NS_PER_SEC)

@@ -49,7 +49,7 @@ static void take_throttle(Collector *collector, const SidebandRecord *record, co
                 return;
         }
 
-        uint64_t since_ns = TAKE(losses->throttled_ns, 0);
+        uint64_t since_ns = EXCHANGE(losses->throttled_ns, 0);
         uint64_t missed = MIN(record->time_ns - since_ns, clock_jiffy_ns()) * collector->window.frequency / NS_PER_SEC;
         if (since_ns && missed > 0 && (losses->throttled_busy || throttle->tid != 0))
                 window_add_loss(&collector->window, MAX(record->time_ns, collector->previous_round_ns), record->cpu,
@@ -195,7 +195,7 @@ int collector_take_record(void *userdata, void *record, size_t size_bytes) {
 
 /* How much a counter has grown. */
 static uint64_t take_count(const Collector *collector, uint32_t index, uint64_t *counted) {
-        uint64_t before = TAKE(*counted, sampler_counter(collector->sampler, index));
+        uint64_t before = EXCHANGE(*counted, sampler_counter(collector->sampler, index));
 
         return *counted - before;
 }
@@ -250,7 +250,7 @@ static void sync_resolver(Collector *collector) {
 }
 
 static void round_begin(Collector *collector) {
-        collector->previous_round_ns = TAKE(collector->round_ns, clock_now_ns(CLOCK_BOOTTIME));
+        collector->previous_round_ns = EXCHANGE(collector->round_ns, clock_now_ns(CLOCK_BOOTTIME));
         advance_window(collector, collector->round_ns);
         count_losses(collector);
         ARRAY_FOREACH(sync, &collector->syncs)
@@ -276,7 +276,7 @@ void collector_run_round(void *userdata) {
 
         if (collector->paused && collector->unfinished.n > 0)
                 return;
-        if (TAKE(collector->paused, false))
+        if (EXCHANGE(collector->paused, false))
                 alarm_set(&collector->round, ALARM_NOW, 0); /* the ring has been filling meanwhile */
         else
                 round_begin(collector);
@@ -288,7 +288,7 @@ void collector_take_unwound(void *userdata, const Unwound *unwound) {
         Unfinished sample = collector->unfinished.items[collector->n_finished++];
 
         if (collector->n_finished >= (collector->unfinished.n + 1) / 2)
-                array_remove(&collector->unfinished, 0, TAKE(collector->n_finished, 0));
+                array_remove(&collector->unfinished, 0, EXCHANGE(collector->n_finished, 0));
         if (collector->paused && collector->unfinished.n == 0)
                 alarm_set(&collector->round, ALARM_NOW, 0);
 

@@ -3,8 +3,8 @@
 
 #include "daemon/collect/collector-round.h"
 #include "proto/base/clock.h"
+#include "proto/base/kernel.h"
 #include "proto/base/memory.h"
-#include "proto/kernel.h"
 
 #define TICK_NS (950 * NS_PER_MSEC)
 /* On a machine this idle, most of the daemon's cost is that of waking. */
@@ -30,8 +30,8 @@ static int on_ring_filling(sd_event_source *source, int fd, uint32_t events, voi
 }
 
 static void plan_tick(Collector *collector) {
-        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), passed_ns = now_ns - TAKE(collector->ticked_ns, now_ns);
-        uint64_t n_samples = collector->n_samples - TAKE(collector->n_samples_ticked, collector->n_samples);
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), passed_ns = now_ns - EXCHANGE(collector->ticked_ns, now_ns);
+        uint64_t n_samples = collector->n_samples - EXCHANGE(collector->n_samples_ticked, collector->n_samples);
         bool quiet = n_samples * NS_PER_SEC < QUIET_SAMPLES_PER_SECOND * MIN(passed_ns, QUIET_TICK_NS);
 
         alarm_set_after(&collector->tick, quiet ? QUIET_TICK_NS : TICK_NS);

@@ -5,10 +5,10 @@
  * side-band ring, and then handles only records that are older, so that each sample meets the mappings of its time. */
 #pragma once
 
-#include "daemon/alarm.h"
+#include "daemon/base/alarm.h"
+#include "daemon/base/config.h"
 #include "daemon/collect/figures.h"
 #include "daemon/collect/processes.h"
-#include "daemon/config.h"
 #include "daemon/keep/window.h"
 
 /* Where the samples of a recording or a trace go. */

@@ -116,7 +116,7 @@ static void search_cgroups(Figures *figures) {
 
 /* A counter that falls, as iowait can, has not grown. */
 static uint64_t growth(uint64_t *total, uint64_t now) {
-        uint64_t before = TAKE(*total, now);
+        uint64_t before = EXCHANGE(*total, now);
 
         return now - MIN(now, before);
 }

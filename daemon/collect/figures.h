@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/collect/sampler.h"
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 enum {
         FIGURE_FILE_STAT,

@@ -199,7 +199,7 @@ int procfs_read(uint32_t pid, uint32_t cgroup_hierarchy, ProcfsProcess *ret) {
                 return -ESRCH;
         if (zombie) {
                 ret->tid = (pid_t) find_living_thread(pid);
-                close(TAKE(dir_fd, procfs_open((uint32_t) ret->tid)));
+                close(EXCHANGE(dir_fd, procfs_open((uint32_t) ret->tid)));
         }
         if (ret->kernel_thread)
                 closep(&dir_fd);
@@ -260,7 +260,7 @@ static const MapEvent *maps_hole_neighbour(const MapsLine *before, const MapEven
 
 bool procfs_next_mapping(MapsCursor *cursor, MapEvent *ret) {
         while (cursor->rest || cursor->next.event.path) {
-                MapsLine before = TAKE(cursor->current, cursor->next);
+                MapsLine before = EXCHANGE(cursor->current, cursor->next);
                 const MapEvent *neighbour;
 
                 cursor->next = maps_take_line(&cursor->rest);

@@ -1,7 +1,7 @@
 /* Processes as /proc shows them: for those that were there first, and after side-band records were lost. */
 #pragma once
 
-#include "daemon/resolve/resolver.h"
+#include "daemon/broker/resolver.h"
 
 typedef struct ProcfsProcess {
         uint32_t ppid;

@@ -4,7 +4,7 @@
 #include <bpf/libbpf.h>
 #include <linux/perf_event.h>
 
-#include "bpf/record.h"
+#include "bpf/settings.h"
 #include "proto/base/error.h"
 
 typedef struct Sampler Sampler;

@@ -178,7 +178,7 @@ static void timer_read(Timers *timers, uint32_t cpu) {
 static void queue_compact(Timers *timers) {
         Bytes kept = {};
 
-        array_remove(&timers->queue, 0, TAKE(timers->n_taken, 0));
+        array_remove(&timers->queue, 0, EXCHANGE(timers->n_taken, 0));
         if (timers->queue.n == 0) {
                 timers->bytes.n = 0;
                 return;
@@ -189,7 +189,7 @@ static void queue_compact(Timers *timers) {
                 record->position = (uint32_t) kept.n;
                 array_append(&kept, header, header->size);
         }
-        free(TAKE(timers->bytes, kept).items);
+        free(EXCHANGE(timers->bytes, kept).items);
 }
 
 static int compare_records(const void *left, const void *right) {

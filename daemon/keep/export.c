@@ -3,7 +3,7 @@
 #include <sys/utsname.h>
 
 #include "daemon/keep/cgroup-path.h"
-#include "proto/profile-codec.h"
+#include "proto/wire/profile-codec.h"
 
 StringId export_host(Profile *profile) {
         struct utsname names = {};

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "bpf/record.h"
-#include "proto/profile.h"
+#include "proto/model/profile.h"
 
 typedef struct KernelFrame {
         uint32_t symbol; /* in KernelNames.symbols; 0 if the address has no name */

@@ -118,12 +118,12 @@ void image_unref(Store *store, Image *image) {
 }
 
 void image_set_text(Store *store, TextRef *field, const char *text) {
-        pool_unref(&store->texts, TAKE(*field, store_add_text(store, text)));
+        pool_unref(&store->texts, EXCHANGE(*field, store_add_text(store, text)));
 }
 
 void image_set_standing(Store *store, Image *image, Standing standing) {
         pool_ref(&store->texts, standing.cgroup);
-        pool_unref(&store->texts, TAKE(image->standing, standing).cgroup);
+        pool_unref(&store->texts, EXCHANGE(image->standing, standing).cgroup);
 }
 
 void image_set_parent(Store *store, Image *image, Image *parent) {
@@ -133,5 +133,5 @@ void image_set_parent(Store *store, Image *image, Image *parent) {
         if (parent)
                 parent->refs++;
         image->depth = parent ? parent->depth + 1 : 0;
-        image_unref(store, TAKE(image->parent, parent));
+        image_unref(store, EXCHANGE(image->parent, parent));
 }

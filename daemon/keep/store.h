@@ -2,8 +2,8 @@
  * a recording) holds references into the one store, so what no sample needs any more is freed, with its names. */
 #pragma once
 
+#include "daemon/broker/resolver.h"
 #include "daemon/keep/kernel-names.h"
-#include "daemon/resolve/resolver.h"
 
 /* Ids in the store's pools. 0 is none. */
 typedef uint32_t TextRef, ActorRef, KernelStackRef, UserStackRef;

@@ -3,7 +3,7 @@
 #include "daemon/keep/export.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/matcher.h"
+#include "proto/model/matcher.h"
 
 typedef struct CpuTally {
         uint64_t user, kernel, lost, idle;

@@ -7,7 +7,7 @@
 
 #include "daemon/keep/store.h"
 #include "proto/base/parse.h"
-#include "proto/query.h"
+#include "proto/model/query.h"
 
 typedef struct WindowEntry {
         uint32_t offset_ns; /* from the start of the slice */

@@ -5,8 +5,8 @@
 
 #include "proto/base/memory.h"
 #include "proto/base/search.h"
-#include "proto/profile-copy.h"
-#include "proto/profile-select.h"
+#include "proto/model/profile-copy.h"
+#include "proto/model/profile-select.h"
 
 int credentials_read(int socket_fd, Credentials *ret) {
         struct ucred peer;
@@ -161,8 +161,8 @@ Profile *access_select(const Access *access, Profile *profile, const Query *quer
 
         timeless.since_ns = timeless.until_ns = timeless.last_ns = 0;
         if (!access->sees_all)
-                profile_free(TAKE(profile, access_filter(access, profile)));
+                profile_free(EXCHANGE(profile, access_filter(access, profile)));
         if (query_filters(query) || profile->detail & ~query->detail)
-                profile_free(TAKE(profile, profile_select(profile, &timeless)));
+                profile_free(EXCHANGE(profile, profile_select(profile, &timeless)));
         return profile;
 }

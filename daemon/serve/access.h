@@ -3,9 +3,9 @@
 
 #include <sys/types.h>
 
-#include "daemon/config.h"
-#include "proto/profile.h"
-#include "proto/query.h"
+#include "daemon/base/config.h"
+#include "proto/model/profile.h"
+#include "proto/model/query.h"
 
 typedef struct Credentials {
         pid_t pid;

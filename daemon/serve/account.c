@@ -28,7 +28,7 @@ static void on_turn(void *userdata) {
 
         if (account && account->paid_ns <= clock_now_ns(CLOCK_MONOTONIC) + CREDIT_NS) {
                 uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
-                Job *job = account->jobs.items[0];
+                Turn *job = account->jobs.items[0];
 
                 account_unqueue(account, job);
                 job->run(job->userdata);
@@ -155,14 +155,14 @@ void account_charge_time(Account *account, uint64_t time_ns) {
                 account->paid_ns = MIN(account->paid_ns, now_ns + CREDIT_NS / 2);
 }
 
-void account_queue(Account *account, Job *job) {
-        if (TAKE(job->queued, true))
+void account_queue(Account *account, Turn *job) {
+        if (EXCHANGE(job->queued, true))
                 return;
         array_push(&account->jobs, job);
         accounts_plan(account->all);
 }
 
-void account_unqueue(Account *account, Job *job) {
+void account_unqueue(Account *account, Turn *job) {
         for (size_t i = 0; job->queued; i++)
                 if (account->jobs.items[i] == job) {
                         array_remove(&account->jobs, i, 1);

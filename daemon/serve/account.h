@@ -4,16 +4,16 @@
 
 #include <stdbool.h>
 
-#include "daemon/alarm.h"
+#include "daemon/base/alarm.h"
 #include "proto/base/array.h"
 #include "proto/base/error.h"
 #include "proto/base/table.h"
 
-typedef struct Job {
+typedef struct Turn {
         void (*run)(void *userdata);
         void *userdata;
         bool queued;
-} Job;
+} Turn;
 
 typedef struct Usage {
         size_t n_connections, n_subscriptions, output_bytes;
@@ -31,7 +31,7 @@ typedef struct Account {
         uint32_t uid;
         Usage usage;
         uint64_t paid_ns; /* CLOCK_MONOTONIC: when the work done for it will have been its fair share */
-        ARRAY(Job *) jobs;
+        ARRAY(Turn *) jobs;
 } Account;
 
 /* What a running recording or count costs. All zeroes is nothing. */
@@ -57,5 +57,5 @@ bool account_is_clogged(const Account *account);
 /* For work that was done outside a job, as on a thread. */
 void account_charge_time(Account *account, uint64_t time_ns);
 
-void account_queue(Account *account, Job *job);
-void account_unqueue(Account *account, Job *job);
+void account_queue(Account *account, Turn *job);
+void account_unqueue(Account *account, Turn *job);

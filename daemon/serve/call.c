@@ -4,7 +4,8 @@
 #include "daemon/serve/methods.h"
 #include "daemon/serve/server.h"
 #include "proto/base/memory.h"
-#include "proto/profile-codec.h"
+#include "proto/wire/profile-codec.h"
+#include "proto/wire/query-codec.h"
 
 void call_free(Call *call) {
         Peer *peer = call->peer;

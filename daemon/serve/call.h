@@ -23,7 +23,7 @@ struct Call {
 
         CallStep *next;
         Sync sync;
-        Job job;
+        Turn job;
 };
 
 void call_dispatch(Peer *peer, const msgpack_object *request);

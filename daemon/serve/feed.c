@@ -54,7 +54,7 @@ static void on_turn_to_prepare(Call *call) {
 void feed_send(Call *call) {
         Feed *feed = call->state;
 
-        if (TAKE(feed->sending, true))
+        if (EXCHANGE(feed->sending, true))
                 return;
         if (feed->source->prepare)
                 call_queue(call, on_turn_to_prepare);

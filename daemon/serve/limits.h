@@ -1,4 +1,4 @@
-/* What clients may cost. docs/security.md repeats these, and proto/wire.h has the limits of one request. */
+/* What clients may cost. docs/security.md repeats these, and proto/wire/wire.h has the limits of one request. */
 #pragma once
 
 #include "proto/base/clock.h"

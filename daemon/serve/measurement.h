@@ -2,8 +2,8 @@
  * caller may measure. */
 #pragma once
 
-#include "daemon/events/scope.h"
-#include "daemon/events/spec.h"
+#include "daemon/instruments/events/scope.h"
+#include "daemon/instruments/events/spec.h"
 #include "daemon/serve/call.h"
 
 typedef struct Measurement {

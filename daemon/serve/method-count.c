@@ -1,5 +1,5 @@
 /* `count`: how often events happen, with no samples. */
-#include "daemon/events/meter.h"
+#include "daemon/instruments/events/meter.h"
 #include "daemon/serve/limits.h"
 #include "daemon/serve/measurement.h"
 #include "daemon/serve/methods.h"

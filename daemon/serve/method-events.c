@@ -1,6 +1,6 @@
 /* `events`: what can be counted and recorded here. */
-#include "daemon/events/listing.h"
-#include "daemon/events/meter.h"
+#include "daemon/instruments/events/listing.h"
+#include "daemon/instruments/events/meter.h"
 #include "daemon/serve/methods.h"
 #include "daemon/serve/server.h"
 

@@ -1,7 +1,7 @@
 /* `record`: samples of the caller's own choice of events, rate and processes. */
 #include <inttypes.h>
 
-#include "daemon/events/recording.h"
+#include "daemon/instruments/events/recording.h"
 #include "daemon/serve/feed.h"
 #include "daemon/serve/limits.h"
 #include "daemon/serve/measurement.h"

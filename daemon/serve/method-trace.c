@@ -20,7 +20,7 @@ static void trace_call_prepare(void *state) {
 static Profile *trace_call_next(void *state, const Call *call) {
         TraceCall *traced = state;
 
-        if (TAKE(traced->wants_past, false) && traced->tracer->kept.wants)
+        if (EXCHANGE(traced->wants_past, false) && traced->tracer->kept.wants)
                 return tracer_read_past(traced->tracer, &traced->trace, &call->query, call->sync.time_ns);
         return tracer_read(traced->tracer, &traced->trace, call->sync.time_ns);
 }

@@ -2,14 +2,14 @@
 
 #include <fcntl.h>
 
-#include "daemon/history/history.h"
-#include "daemon/history/recall.h"
-#include "daemon/history/worker.h"
 #include "daemon/keep/export.h"
+#include "daemon/keep/history/history.h"
+#include "daemon/keep/history/recall.h"
+#include "daemon/keep/history/worker.h"
 #include "daemon/serve/server.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/profile-codec.h"
+#include "proto/wire/profile-codec.h"
 
 /* "--since -60s" is a little more than a window of 60 s by the time it arrives. */
 #define WINDOW_OVERHANG_NS (500 * NS_PER_MSEC)

@@ -57,7 +57,7 @@ static void peer_write(Peer *peer) {
                 peer_hang_up(peer);
         peer->n_written += (size_t) MAX(n, 0);
         if (peer->n_written == peer->output.n) {
-                account_refund_output(peer->account, TAKE(peer->n_written, 0));
+                account_refund_output(peer->account, EXCHANGE(peer->n_written, 0));
                 array_deinit(&peer->output);
                 alarm_clear(&peer->stall);
         } else if (n > 0)
@@ -67,11 +67,11 @@ static void peer_write(Peer *peer) {
 void peer_send(Peer *peer, Packer *message) {
         account_charge_output(peer->account, message->bytes.n);
         if (peer->output.n == 0) {
-                peer->output = TAKE(message->bytes, (Bytes){});
+                peer->output = EXCHANGE(message->bytes, (Bytes){});
                 alarm_set_after(&peer->stall, OUTPUT_STALL_NS);
         } else {
                 array_remove(&peer->output, 0, peer->n_written);
-                account_refund_output(peer->account, TAKE(peer->n_written, 0));
+                account_refund_output(peer->account, EXCHANGE(peer->n_written, 0));
                 array_append(&peer->output, message->bytes.items, message->bytes.n);
         }
         packer_deinit(message);

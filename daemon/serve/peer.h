@@ -4,7 +4,8 @@
 
 #include "daemon/serve/access.h"
 #include "daemon/serve/account.h"
-#include "proto/wire.h"
+#include "proto/wire/message.h"
+#include "proto/wire/wire.h"
 
 typedef struct Server Server;
 typedef struct Call Call;
@@ -17,7 +18,7 @@ typedef struct Peer {
         sd_event_source *source;
 
         WireReader input;
-        Job next_request;
+        Turn next_request;
         bool wants_input; /* what has been read holds no whole request */
         bool input_ended;
         Call *unanswered;

@@ -81,7 +81,7 @@ void server_deinit(Server *server) {
 }
 
 int server_attach_peer(Server *server, Peer *peer, Error *error) {
-        server->n_attached += !TAKE(peer->attached, true);
+        server->n_attached += !EXCHANGE(peer->attached, true);
         return server_meet_demand(server, error);
 }
 

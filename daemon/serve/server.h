@@ -2,12 +2,12 @@
 #pragma once
 
 #include "daemon/collect/collector.h"
-#include "daemon/events/probes.h"
-#include "daemon/history/history.h"
+#include "daemon/instruments/events/probes.h"
+#include "daemon/instruments/waits/tracer.h"
+#include "daemon/keep/history/history.h"
 #include "daemon/serve/listener.h"
 #include "daemon/serve/past.h"
 #include "daemon/serve/peer.h"
-#include "daemon/waits/tracer.h"
 
 struct Server {
         sd_event *event;

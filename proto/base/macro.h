@@ -24,15 +24,16 @@
 #define MAX(a, b) MACRO_PICK(a, >, b, MACRO_PASTE(max_, __COUNTER__), MACRO_PASTE(max_, __COUNTER__))
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
 
-/* Moves a value out of a variable that would otherwise be cleaned up. */
-#define TAKE(variable, empty)                    \
-        ({                                       \
-                __auto_type taken_ = (variable); \
-                (variable) = (empty);            \
-                taken_;                          \
+/* Sets the variable, and evaluates to what it held. */
+#define EXCHANGE(variable, value)              \
+        ({                                     \
+                __auto_type old_ = (variable); \
+                (variable) = (value);          \
+                old_;                          \
         })
-#define TAKE_PTR(pointer) TAKE(pointer, NULL)
-#define TAKE_FD(fd) TAKE(fd, -1)
+/* These move a value out of a variable that would otherwise be cleaned up. */
+#define TAKE_PTR(pointer) EXCHANGE(pointer, NULL)
+#define TAKE_FD(fd) EXCHANGE(fd, -1)
 
 #define _cleanup_(function) __attribute__((cleanup(function)))
 

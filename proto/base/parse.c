@@ -111,7 +111,7 @@ int parse_duration(const char *text, uint64_t *ret_ns) {
         int r;
 
         do {
-                r = take_quantity(&text, time_units, TAKE(bare_factor, 0), &part);
+                r = take_quantity(&text, time_units, EXCHANGE(bare_factor, 0), &part);
                 if (r < 0)
                         return r;
                 total += part;

@@ -39,7 +39,7 @@ static PoolItem *item_allocate(Pool *pool, size_t size) {
         }
         size = MIN(size + -size % 8, pool->unused_bytes);
         pool->unused_bytes -= size;
-        return (PoolItem *) TAKE(pool->unused, pool->unused + size);
+        return (PoolItem *) EXCHANGE(pool->unused, pool->unused + size);
 }
 
 uint32_t pool_append(Pool *pool, const void *bytes, size_t size) {
@@ -81,7 +81,7 @@ void pool_reserve(Pool *pool, size_t n) {
                         to = (to + 1) & (n_slots - 1);
                 slots[to] = pool->slots[from];
         }
-        free(TAKE(pool->slots, slots));
+        free(EXCHANGE(pool->slots, slots));
         pool->n_slots = n_slots;
 }
 
@@ -101,7 +101,7 @@ static void slot_clear(Pool *pool, size_t hole) {
 
         for (size_t i = (hole + 1) & mask; pool->slots[i].id; i = (i + 1) & mask)
                 if (((i - pool->slots[i].hash) & mask) >= ((i - hole) & mask))
-                        pool->slots[TAKE(hole, i)] = pool->slots[i];
+                        pool->slots[EXCHANGE(hole, i)] = pool->slots[i];
         pool->slots[hole].id = 0;
         pool->n_used_slots--;
 }

@@ -4,7 +4,7 @@
  * each older slice is written at its own level, and their contents repeat with a period longer than any query reads. */
 #include <math.h>
 
-#include "daemon/history/ledger.h"
+#include "daemon/keep/history/ledger.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"

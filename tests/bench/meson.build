@@ -1,7 +1,7 @@
 # The parts of benchmarks that are written in C. Each is NAME.c, with what it links.
 benchmarks = [
-  ['history', history_core],
-  ['window', daemon_core],
+  ['history', layer['daemon/keep']],
+  ['window', layer['daemon/serve']],
 ]
 
 foreach bench : benchmarks

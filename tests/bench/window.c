@@ -5,7 +5,7 @@
 #include "daemon/keep/window.h"
 #include "proto/base/clock.h"
 #include "proto/base/file.h"
-#include "proto/profile-codec.h"
+#include "proto/wire/profile-codec.h"
 #include "tests/unit/dice.h"
 
 #define N_CPUS 256

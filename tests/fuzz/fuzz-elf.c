@@ -1,8 +1,8 @@
 /* The parts of an ELF file that are read here and not by libdw: segments, notes, symbols, relocations and links. */
-#include "daemon/resolve/child/debug-file.h"
-#include "daemon/resolve/child/demangle.h"
-#include "daemon/resolve/child/golang.h"
-#include "daemon/resolve/child/plt.h"
+#include "daemon/resolver/debug-file.h"
+#include "daemon/resolver/demangle.h"
+#include "daemon/resolver/golang.h"
+#include "daemon/resolver/plt.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

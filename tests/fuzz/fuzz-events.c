@@ -1,6 +1,6 @@
 /* What follows -e, from the client's list to the daemon's codes. */
 #include "client/event-list.h"
-#include "daemon/events/spec.h"
+#include "daemon/instruments/events/spec.h"
 #include "tests/unit/hybrid.h"
 
 static Inventory inventory, without_pfm;

@@ -1,5 +1,5 @@
 /* Go's table of functions. */
-#include "daemon/resolve/child/golang.h"
+#include "daemon/resolver/golang.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <zstd.h>
 
-#include "daemon/history/coarsen.h"
-#include "daemon/history/recall.h"
-#include "daemon/history/thin.h"
+#include "daemon/keep/history/coarsen.h"
+#include "daemon/keep/history/recall.h"
+#include "daemon/keep/history/thin.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 

@@ -2,7 +2,7 @@
  * the native stack that they are merged with. */
 #include <assert.h>
 
-#include "daemon/resolve/child/python.h"
+#include "daemon/resolver/python.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

@@ -1,6 +1,6 @@
 /* A daemon's reply, on its way to the user's screen. */
-#include "proto/profile-codec.h"
-#include "proto/wire.h"
+#include "proto/wire/profile-codec.h"
+#include "proto/wire/wire.h"
 #include "tests/fuzz/present.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

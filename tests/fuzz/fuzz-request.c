@@ -2,7 +2,8 @@
 #include <fcntl.h>
 
 #include "daemon/serve/access.h"
-#include "proto/wire.h"
+#include "proto/wire/query-codec.h"
+#include "proto/wire/wire.h"
 
 #define PIECE_BYTES ((size_t) 61)
 

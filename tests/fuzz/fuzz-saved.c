@@ -1,8 +1,8 @@
 /* A saved profile. As no mutation keeps a checksum right, an input that is a bare profile is also saved, in two parts,
  * and must then read back as twice itself. */
-#include "proto/archive.h"
-#include "proto/profile-codec.h"
-#include "proto/wire.h"
+#include "proto/wire/archive.h"
+#include "proto/wire/profile-codec.h"
+#include "proto/wire/wire.h"
 #include "tests/fuzz/present.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

@@ -2,7 +2,7 @@
 #include "client/top/keys.h"
 #include "client/top/screen.h"
 #include "proto/base/memory.h"
-#include "proto/wire.h"
+#include "proto/wire/wire.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 

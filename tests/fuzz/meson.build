@@ -1,18 +1,18 @@
 # Each is fuzz-NAME.c, with what it links; its seeds are in seeds/NAME.
 fuzzers = [
   ['dictionary', client_core],
-  ['elf', daemon_core],
-  ['events', [client_core, daemon_core]],
-  ['expression', daemon_core],
-  ['gopclntab', daemon_core],
-  ['history', history_core],
-  ['perf-map', daemon_core],
-  ['python', daemon_core],
+  ['elf', layer['daemon/resolver']],
+  ['events', [client_core, layer['daemon/serve']]],
+  ['expression', layer['daemon/resolver']],
+  ['gopclntab', layer['daemon/resolver']],
+  ['history', layer['daemon/keep']],
+  ['perf-map', layer['daemon/resolver']],
+  ['python', layer['daemon/resolver']],
   ['reply', client_core],
-  ['request', daemon_core],
+  ['request', layer['daemon/serve']],
   ['saved', client_core],
   ['times', client_core],
-  ['unwind', daemon_core],
+  ['unwind', layer['daemon/resolver']],
   ['viewer', client_core],
 ]
 

@@ -168,7 +168,7 @@ class Cursor(ctypes.Structure):
 
 
 def test_line_tables_are_read_as_python_reads_them(python, programs):
-    decoder = ctypes.CDLL(programs("../../daemon/resolve/child/python-lines.c", f"-I{ROOT}", "-shared", "-fPIC"))
+    decoder = ctypes.CDLL(programs("../../daemon/resolver/python-lines.c", f"-I{ROOT}", "-shared", "-fPIC"))
     minor = int(configured(python, "VERSION").split(".")[1])
     tables = json.loads(tool(python, SOURCES / "line_tables.py"))
     assert len(tables) > 200

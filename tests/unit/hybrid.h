@@ -4,7 +4,7 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
-#include "daemon/events/inventory.h"
+#include "daemon/instruments/events/inventory.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 

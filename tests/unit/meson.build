@@ -1,20 +1,20 @@
 # Each is test-NAME.c, with what it links.
 unit_tests = [
-  ['archive', proto],
-  ['history', history_core],
-  ['base', proto],
-  ['codec', proto],
-  ['events', daemon_core],
+  ['archive', layer['proto/wire']],
+  ['history', layer['daemon/keep']],
+  ['base', layer['proto/wire']],
+  ['codec', layer['proto/wire']],
+  ['events', layer['daemon/serve']],
   ['stat', client_core],
-  ['kernel', proto],
-  ['kernel-names', daemon_core],
-  ['relay', history_core],
-  ['resolver', daemon_core],
-  ['resolver-parsers', daemon_core],
+  ['kernel', layer['proto/wire']],
+  ['kernel-names', layer['daemon/serve']],
+  ['relay', layer['daemon/keep']],
+  ['resolver', [layer['daemon/collect'], layer['daemon/resolver']]],
+  ['resolver-parsers', [layer['daemon/collect'], layer['daemon/resolver']]],
   ['times', client_core],
   ['viewer', client_core],
-  ['waits', daemon_core],
-  ['window', daemon_core],
+  ['waits', layer['daemon/serve']],
+  ['window', layer['daemon/serve']],
 ]
 
 cmocka = dependency('cmocka', required: false, disabler: true)

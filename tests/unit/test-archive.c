@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "proto/archive.h"
+#include "proto/wire/archive.h"
 
 #define N_SAMPLES 200
 #define SPAN_NS 1000

@@ -34,7 +34,7 @@ static void test_table_equals_an_array(void **state) {
                         assert_int_equal(*value, plain[key]);
                         *value = plain[key] = step;
                 } else
-                        assert_int_equal(table_remove(&table, &key), TAKE(plain[key], 0) != 0);
+                        assert_int_equal(table_remove(&table, &key), EXCHANGE(plain[key], 0) != 0);
                 if (step % 5000)
                         continue;
 

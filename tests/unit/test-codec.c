@@ -7,10 +7,10 @@
 
 #include <cmocka.h>
 
-#include "proto/profile-codec.h"
-#include "proto/profile-schema.h"
-#include "proto/profile-select.h"
-#include "proto/wire.h"
+#include "proto/model/profile-schema.h"
+#include "proto/model/profile-select.h"
+#include "proto/wire/profile-codec.h"
+#include "proto/wire/wire.h"
 #include "tests/unit/dice.h"
 
 static AnyRow random_row(Dice *dice, const Profile *profile, const Schema *schema) {

@@ -5,7 +5,7 @@
 #include <cmocka.h>
 #include <inttypes.h>
 
-#include "daemon/events/meter.h"
+#include "daemon/instruments/events/meter.h"
 #include "tests/unit/hybrid.h"
 
 /* "TYPE:CONFIG[,CONFIG1] ..." in hexadecimal, then what else is set; or the error's message. */

@@ -9,13 +9,13 @@
 
 #include <cmocka.h>
 
-#include "daemon/history/coarsen.h"
-#include "daemon/history/recall.h"
-#include "daemon/history/slice.h"
-#include "daemon/history/thin.h"
+#include "daemon/keep/history/coarsen.h"
+#include "daemon/keep/history/recall.h"
+#include "daemon/keep/history/slice.h"
+#include "daemon/keep/history/thin.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/profile-select.h"
+#include "proto/model/profile-select.h"
 
 #define MINUTE 60
 #define HOUR 3600

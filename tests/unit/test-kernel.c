@@ -4,8 +4,8 @@
 
 #include <cmocka.h>
 
+#include "proto/base/kernel.h"
 #include "proto/base/macro.h"
-#include "proto/kernel.h"
 
 static void kernels_are_judged_by_their_real_point_release(void **state) {
         static const struct {

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <stdatomic.h>
 
-#include "daemon/history/relay.h"
+#include "daemon/keep/history/relay.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 

@@ -10,12 +10,12 @@
 #include <ftw.h>
 #include <sys/socket.h>
 
+#include "daemon/broker/fetch.h"
+#include "daemon/broker/opener/path.h"
+#include "daemon/channel/channel.h"
 #include "daemon/collect/procfs.h"
-#include "daemon/resolve/channel.h"
-#include "daemon/resolve/child/expression.h"
-#include "daemon/resolve/child/perf-map.h"
-#include "daemon/resolve/fetch.h"
-#include "daemon/resolve/opener/path.h"
+#include "daemon/resolver/expression.h"
+#include "daemon/resolver/perf-map.h"
 #include "proto/base/memory.h"
 #include "tests/fuzz/memory-file.h"
 

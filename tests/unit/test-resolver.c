@@ -9,8 +9,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "daemon/broker/state.h"
 #include "daemon/collect/procfs.h"
-#include "daemon/resolve/state.h"
 #include "proto/base/file.h"
 
 typedef struct Fixture {

@@ -95,8 +95,8 @@ static void commas_separate_events_but_not_terms_or_rates(void **state) {
 
                 assert_int_equal(event_list_add(&list, cases[i][0], &error), cases[i][1] ? 0 : -EINVAL);
                 ARRAY_FOREACH(event, &list)
-                        free(TAKE(words, string_format("%s%s %" PRIu64 " %g|", words, event->name, event->period,
-                                                       event->scale)));
+                        free(EXCHANGE(words, string_format("%s%s %" PRIu64 " %g|", words, event->name, event->period,
+                                                           event->scale)));
                 if (cases[i][1])
                         assert_string_equal(words, cases[i][1]);
         }

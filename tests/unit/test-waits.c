@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "daemon/waits/blame.h"
-#include "daemon/waits/kind.h"
+#include "daemon/instruments/waits/blame.h"
+#include "daemon/instruments/waits/kind.h"
 
 #define GLIBC_BITSET (FUTEX_WAIT_BITSET_PRIVATE | FUTEX_CLOCK_REALTIME)
 #define HOLDERS 4

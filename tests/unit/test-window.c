@@ -235,7 +235,7 @@ static void test_endless_generations_are_not_kept(void **state) {
 
         for (unsigned i = 0; i < 10000; i++)
                 image_unref(&rig->store,
-                            TAKE(rig->images[5], image_new(&rig->store, &(Image){ .parent = rig->images[5] })));
+                            EXCHANGE(rig->images[5], image_new(&rig->store, &(Image){ .parent = rig->images[5] })));
         assert_in_range(rig->store.n_images, 1, N_PROCESSES + PROFILE_ANCESTORS_MAX);
 }
 

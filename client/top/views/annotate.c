@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "client/annotate/annotation.h"
-#include "proto/profile-select.h"
+#include "proto/model/profile-select.h"
 
 enum {
         SHARE,
@@ -110,7 +110,7 @@ static int load_function(const Viewer *viewer, SymbolId symbol, Profile **ret_pr
                 Query step = viewer->settings.focus.steps[i].query;
 
                 step.detail = DETAIL_ALL;
-                profile_free(TAKE(*ret_profile, profile_select(*ret_profile, &step)));
+                profile_free(EXCHANGE(*ret_profile, profile_select(*ret_profile, &step)));
         }
         return r;
 }

@@ -56,7 +56,7 @@ static void kernel_add(void *state, const Scene *scene, const Sample *sample) {
 
         Function *function = table_put(&((Kernel *) state)->functions, &(SymbolId){ catalog_leaf(catalog, sample) });
         function->samples += sample->count;
-        if (TAKE(function->known, true))
+        if (EXCHANGE(function->known, true))
                 return;
 
         Stack stack = profile_stack(catalog->rows, sample->kernel_stack);

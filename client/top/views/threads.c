@@ -153,7 +153,7 @@ static void groups_collect(Threads *threads, const Scene *scene) {
                 Group *group = &threads->groups.items[position];
 
                 group->use = (Use){ group->use.user + use->user, group->use.kernel + use->kernel };
-                group->n_processes += !TAKE(*counted, true);
+                group->n_processes += !EXCHANGE(*counted, true);
         }
 }
 

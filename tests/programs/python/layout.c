@@ -1,11 +1,11 @@
-/* Built against one Python's own headers. Prints each number of that version's row in bpf/python-layout.h, beside what
- * the headers say it should be. */
+/* Built against one Python's own headers. Prints each number of that version's row in bpf/runtimes/python-layout.h,
+ * beside what the headers say it should be. */
 #define Py_BUILD_CORE
 #include <Python.h>
 #include <frameobject.h>
 #include <stddef.h>
 
-#include "../../../bpf/python-layout.h"
+#include "../../../bpf/runtimes/python-layout.h"
 
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe_structs.h>

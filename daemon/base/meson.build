@@ -1,0 +1,7 @@
+uses = ['proto/base', 'proto/wire']
+libraries = [dependency('libsystemd'), dependency('threads')]
+sources = files(
+  'alarm.c',
+  'config.c',
+  'job.c',
+)

@@ -1,0 +1,64 @@
+#include "daemon/broker/debug-paths.h"
+
+#include <limits.h>
+#include <stdarg.h>
+
+#include "daemon/broker/state.h"
+
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+
+const char *build_id_format(const BuildId *id, char buffer[BUILD_ID_TEXT_BYTES]) {
+        buffer[0] = '\0';
+        for (size_t i = 0; i < id->size; i++)
+                sprintf(buffer + 2 * i, "%02x", id->bytes[i]);
+        return buffer;
+}
+
+__attribute__((format(printf, 3, 4))) static void candidates_add(Bytes *candidates, CandidateKind kind,
+                                                                 const char *format, ...) {
+        char path[PATH_MAX];
+        va_list arguments;
+
+        va_start(arguments, format);
+        int n = vsnprintf(path, sizeof(path), format, arguments);
+        va_end(arguments);
+
+        if (n > 0 && (size_t) n < sizeof(path)) {
+                array_push(candidates, (char) kind);
+                array_append(candidates, path, (size_t) n + 1);
+        }
+}
+
+static void candidates_add_tree(Bytes *candidates, CandidateKind kind, const char *tree, const char *build_id,
+                                const char *folder, const char *name) {
+        if (*build_id)
+                candidates_add(candidates, kind, "%s/.build-id/%.2s/%s.debug", tree, build_id, build_id + 2);
+        if (*name)
+                candidates_add(candidates, kind, "%s%s/%s", tree, folder, name);
+}
+
+void debug_paths_list(const Resolver *resolver, const Link *link, bool is_debug, const char *holder,
+                      Bytes *candidates) {
+        _cleanup_free_ char *trees = string_copy(resolver->debug_dirs), *folder = string_copy(holder);
+        const char *name = is_debug && !strchr(link->name, '/') ? link->name : "";
+        char build_id[BUILD_ID_TEXT_BYTES], *rest = trees;
+
+        *(strrchr(folder, '/') ?: folder) = '\0';
+        build_id_format(&link->build_id, build_id);
+
+        for (const char *tree; (tree = strsep(&rest, ":"));)
+                if (*tree == '/')
+                        candidates_add_tree(candidates, CANDIDATE_INSTALLED, tree, build_id, folder, name);
+
+        if (*name) {
+                candidates_add(candidates, CANDIDATE_NEARBY, "%s/%s", folder, name);
+                candidates_add(candidates, CANDIDATE_NEARBY, "%s/.debug/%s", folder, name);
+        }
+        if (!is_debug && *link->name)
+                candidates_add(candidates, CANDIDATE_NEARBY, "%s/%s", *link->name == '/' ? "" : folder, link->name);
+        candidates_add_tree(candidates, CANDIDATE_IN_CONTAINER, SYSTEM_DEBUG_DIR, build_id, folder, name);
+
+        if (*build_id && resolver->debuginfod.cache_dir)
+                candidates_add(candidates, CANDIDATE_DOWNLOADED, "%s/%s/debuginfo", resolver->debuginfod.cache_dir,
+                               build_id);
+}

@@ -1,0 +1,22 @@
+/* Downloads of debug files into a cache, one at a time, each by a process of its own. Nothing waits for them: a file is
+ * found in the cache when it is next looked for. */
+#pragma once
+
+#include "daemon/broker/resolver.h"
+#include "daemon/channel/messages.h"
+
+#define FETCH_OPTION "--resolver-fetch"
+
+typedef struct Debuginfod {
+        char *urls, *cache_dir; /* NULL if it is off */
+        Table asked;            /* BuildId → when */
+        ARRAY(BuildId) queue;
+        BuildId current;
+        pid_t pid;
+        int last_error;
+        sd_event_source *exit;
+} Debuginfod;
+
+void debuginfod_configure(Resolver *resolver, const ResolverSettings *settings);
+void debuginfod_deinit(Resolver *resolver);
+void debuginfod_fetch(Resolver *resolver, const BuildId *id);

@@ -1,0 +1,16 @@
+/* Taking a file through its stages, until the child has all that names can come from. */
+#pragma once
+
+#include "daemon/broker/file.h"
+
+/* Starts the next step. Returns true once there is none: the file is ready, or its failure or absence tells why not. */
+bool file_prepare(File *file);
+/* Looks again for a debug file that was missing, or for more in a perf map. */
+void file_probe(File *file);
+
+/* Whether this user could read what the names come from. */
+bool file_shows_debug(const File *file, uid_t uid);
+bool file_shows_dwarf(const File *file, uid_t uid);
+
+int files_on_described(Resolver *resolver, const Packet *packet);
+int files_on_attached(Resolver *resolver, const Packet *packet);

@@ -1,0 +1,115 @@
+/* The files that places are in. One serves all the processes that map the same bytes by the same path. */
+#pragma once
+
+#include "daemon/base/alarm.h"
+#include "daemon/broker/opener/request.h"
+#include "daemon/channel/channel.h"
+#include "daemon/channel/messages.h"
+
+#include "daemon/broker/resolver.h"
+
+typedef enum FileKind {
+        FILE_BINARY,
+        FILE_VDSO,
+        FILE_PERF_MAP, /* stands for all the generated code of one process */
+        FILE_MISSING,  /* stands for one that could not be opened */
+} FileKind;
+
+/* What the child has of a file. */
+typedef enum Stage {
+        STAGE_CLOSED,
+        STAGE_OPEN,
+        STAGE_NEEDS_DEBUG, /* it is described, and its debug file is to be looked for; a perf map is to be read again */
+        STAGE_NEEDS_SUPPLEMENT,
+        STAGE_READY,
+} Stage;
+
+/* A debug file or a supplement. */
+typedef struct Companion {
+        bool attached;
+        uid_t reader;
+        Stamp stamp;      /* of the last that was found */
+        Stamp named_from; /* of the last that was accepted */
+        char *path;
+        ARRAY(Stamp) refused;
+} Companion;
+
+typedef struct FileKey {
+        Stamp stamp;
+        uint32_t path;    /* in Files.paths */
+        uint32_t missing; /* Reason */
+} FileKey;
+
+typedef struct File {
+        Resolver *resolver;
+        FileId id;
+        FileKind kind;
+        FileKey key;
+        unsigned n_references;
+        unsigned n_mappings; /* of those, the ones that processes hold */
+        uint64_t idle_ns;    /* since when they have held none */
+        Origin origin;       /* the last that is known */
+        uid_t owner;
+        uint64_t mtime_ns, checked_ns;
+
+        Stage stage;
+        bool opening, asking; /* it waits for the opener, or for the child */
+        bool copied;          /* the child holds its bytes, not its descriptor */
+        Reason failure;       /* why it is set aside */
+        Reason absence;       /* why it could not be opened this time */
+        bool dwarf_set_aside, debug_set_aside;
+        bool superseded; /* a perf map's process ID has gone to another */
+        unsigned n_crashes;
+
+        Description *description;
+        Companion debug, supplement;
+
+        PlaceId places[LEVEL_MAX]; /* the first of those that are named so far */
+        size_t n_places;
+        unsigned generation; /* of its names */
+        bool has_unnamed, has_grown;
+} File;
+
+typedef struct Files {
+        Table by_id;    /* FileId → File * */
+        Table by_key;   /* FileKey → File * */
+        Table by_inode; /* a FileKey of a mapping's device, inode and path → the FileId last found for it */
+        Table opening;  /* those of its keys that the opener is busy with */
+        Pool paths;
+        FileId last_id;
+        size_t copied_bytes;
+        Alarm alarm; /* for closing those that no process maps */
+        size_t n_idle;
+        /* Goes up when files may have closed or been set aside, so that layouts are looked at again. */
+        uint64_t epoch;
+        uint64_t n_pardons;
+} Files;
+
+void files_init(Resolver *resolver);
+void files_deinit(Resolver *resolver);
+File *files_find(const Resolver *resolver, FileId id);
+
+/* These return a reference. */
+File *file_get(Resolver *resolver, FileKind kind, const FileKey *key);
+File *file_get_missing(Resolver *resolver, uint32_t path, Reason reason);
+File *file_ref(File *file);
+void file_unref(File *file);
+DEFINE_CLEANUP(File *, file_unref)
+
+/* For a reference that a process holds. */
+void file_map(File *file);
+void file_unmap(File *file);
+
+const char *file_path(const File *file);
+/* Whether it was written so lately that it may well be written again, as a developer's programs are. */
+bool file_is_fresh(const File *file);
+
+/* Hands the child the descriptor of a result. */
+void file_attach(File *file, const Result *result);
+/* Closes those that no process has mapped for a while. */
+void files_close_idle(Resolver *resolver);
+
+void files_blame(Resolver *resolver, FileId culprit, bool in_dwarf, bool stalled);
+void files_forget_child(Resolver *resolver);
+/* Gives those that stalled another try. */
+void files_pardon(Resolver *resolver);

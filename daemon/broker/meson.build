@@ -1,0 +1,25 @@
+uses = ['proto/base', 'proto/model', 'daemon/base', 'daemon/channel', 'daemon/resolver']
+libraries = [dependency('libdebuginfod').partial_dependency(compile_args: true, includes: true), dependency('dl')]
+sources = files(
+  'debug-paths.c',
+  'debuginfod.c',
+  'fetch.c',
+  'file-prepare.c',
+  'file.c',
+  'opener.c',
+  'opener/find.c',
+  'opener/path.c',
+  'opener/roots.c',
+  'opener/thread.c',
+  'partner.c',
+  'place-export.c',
+  'place.c',
+  'resolver.c',
+  'source.c',
+  'space.c',
+  'spawn.c',
+  'stacks.c',
+  'stalls.c',
+  'supervisor.c',
+  'sync.c',
+)

@@ -1,0 +1,256 @@
+#include "daemon/broker/place.h"
+
+#include "daemon/broker/state.h"
+#include "daemon/resolver/cursor.h"
+
+/* Stacks wait behind these. */
+#define QUESTIONS_MAX 1024
+/* An interpreted program can make up names without end. Past this, it gets no new ones. */
+#define NAMES_MAX_BYTES (32 * MIB)
+/* While new code turns up, its perf map is read this often, so that it is read before the process has gone. */
+#define PERF_MAP_STALE_NS (500 * NS_PER_MSEC)
+
+void places_init(Places *places) {
+        *places = (Places){ .by_key = TABLE_INIT(PlaceKey, PlaceId) };
+        array_push(&places->places, (Place){});
+}
+
+void places_deinit(Resolver *resolver) {
+        Places *places = &resolver->places;
+
+        places_forget_child(resolver);
+        array_deinit(&places->places);
+        array_deinit(&places->free_ids);
+        array_deinit(&places->questions);
+        table_deinit(&places->by_key);
+        pool_deinit(&places->names);
+}
+
+static void place_set_level(Places *places, PlaceId id, NameLevel level) {
+        Place *all = places->places.items, *place = &all[id];
+
+        if (place->level < LEVEL_MAX) {
+                *(place->previous ? &all[place->previous].next : &place->file->places[place->level]) = place->next;
+                all[place->next].previous = place->previous;
+                places->n_at_level[place->level]--;
+        }
+        place->level = level;
+        if (level < LEVEL_MAX) {
+                place->previous = 0;
+                place->next = EXCHANGE(place->file->places[level], id);
+                all[place->next].previous = id;
+                places->n_at_level[level]++;
+        }
+}
+
+PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid) {
+        Places *places = &file->resolver->places;
+        PlaceId *slot = table_put(&places->by_key, &(PlaceKey){ value, file->id, uid, kind });
+
+        if (*slot) {
+                places->places.items[*slot].n_references++;
+                return *slot;
+        }
+
+        if (places->free_ids.n == 0) {
+                array_push(&places->free_ids, (PlaceId) places->places.n);
+                array_push(&places->places, (Place){});
+        }
+        PlaceId id = *slot = places->free_ids.items[--places->free_ids.n];
+        places->places.items[id] =
+                (Place){ file_ref(file), value, uid, .n_references = 1, .kind = kind, .level = LEVEL_MAX };
+        file->n_places++;
+        place_set_level(places, id, LEVEL_NONE);
+
+        if (kind == FRAME_GENERATED && clock_now_ns(CLOCK_MONOTONIC) - file->checked_ns > PERF_MAP_STALE_NS)
+                file_probe(file);
+        return id;
+}
+
+static size_t names_compose(char *answer, FrameText text, Reason unnamed) {
+        char *end = mempcpy(answer, &(NameAnswer){ .unnamed = unnamed, .n_frames = 1 }, sizeof(NameAnswer));
+
+        end = mempcpy(end, &text.line, sizeof(text.line));
+        for (size_t i = 0; i < 2; i++) {
+                const char *string = i == 0 ? text.name : text.file;
+
+                end = mempcpy(end, string, strnlen(string, NAME_MAX_BYTES - 1));
+                *end++ = '\0';
+        }
+        return (size_t) (end - answer);
+}
+
+/* The names are its key, so the processes that run one script share its places, and the child is never asked. */
+PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed) {
+        _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
+        char answer[sizeof(NameAnswer) + sizeof(text.line) + 2 * (size_t) NAME_MAX_BYTES];
+        Places *places = &resolver->places;
+        size_t size = names_compose(answer, text, unnamed);
+
+        if (places->names.size_bytes > NAMES_MAX_BYTES && !pool_find(&places->names, answer, size))
+                size = names_compose(answer, (FrameText){ "", "" }, REASON_TOO_MANY_NAMES);
+
+        uint32_t names = pool_add(&places->names, answer, size);
+        PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0);
+        place_set_level(places, id, LEVEL_MAX);
+        pool_unref(&places->names, EXCHANGE(places->places.items[id].names, names));
+        return id;
+}
+
+void place_ref(Resolver *resolver, PlaceId place) {
+        resolver->places.places.items[place].n_references++;
+}
+
+void place_unref(Resolver *resolver, PlaceId id) {
+        Places *places = &resolver->places;
+        Place *place = &places->places.items[id];
+
+        if (--place->n_references > 0)
+                return;
+
+        place_set_level(places, id, LEVEL_MAX);
+        table_remove(&places->by_key, &(PlaceKey){ place->value, place->file->id, place->uid, place->kind });
+        pool_unref(&places->names, place->names);
+        array_push(&places->free_ids, id);
+        place->file->n_places--;
+        file_unref(TAKE_PTR(place->file));
+}
+
+bool names_parse(const void *answer, size_t size, FrameText ret_frames[NAME_FRAMES_MAX]) {
+        const NameAnswer *header = answer;
+        Cursor text = cursor_at(cursor_make(answer, size), sizeof(*header));
+
+        if (text.failed || header->n_frames < 1 || header->n_frames > NAME_FRAMES_MAX ||
+            header->unnamed >= REASON_MAX || text.left > header->n_frames * (sizeof(uint32_t) + 2 * NAME_MAX_BYTES))
+                return false;
+
+        for (size_t i = 0; i < header->n_frames; i++) {
+                ret_frames[i].line = (uint32_t) cursor_unsigned(&text, sizeof(uint32_t));
+                ret_frames[i].name = cursor_string(&text);
+                ret_frames[i].file = cursor_string(&text);
+        }
+        return !text.failed;
+}
+
+/* The highest level that has nothing to add to this one. */
+static NameLevel place_level_reached(const Place *place, NameLevel level) {
+        const File *file = place->file;
+
+        if (place->kind != FRAME_NATIVE || !file->description || !file->description->has_lines)
+                return LEVEL_LINES;
+        return level == LEVEL_SYMBOL && !file_shows_dwarf(file, place->uid) ? LEVEL_INLINES : level;
+}
+
+static void place_ask(Resolver *resolver, PlaceId id, NameLevel level) {
+        Places *places = &resolver->places;
+        Place *place = &places->places.items[id];
+        NameCommand command = {
+                .value = place->value,
+                .file = place->file->id,
+                .kind = place->kind,
+                .level = level,
+                .use_debug = file_shows_debug(place->file, place->uid),
+                .use_dwarf = file_shows_dwarf(place->file, place->uid),
+        };
+
+        place->n_references++;
+        place_set_level(places, id, LEVEL_MAX);
+        array_push(&places->questions, (Question){ id, place->file->generation, place_level_reached(place, level) });
+        supervisor_ask(resolver, COMMAND_NAME, &command, sizeof(command));
+}
+
+void places_name_file(File *file, NameLevel level, size_t questions_max) {
+        Places *places = &file->resolver->places;
+        bool is_hopeless = file->failure || file->stage == STAGE_CLOSED;
+
+        for (NameLevel lower = LEVEL_NONE; lower < level; lower++)
+                while (file->places[lower] && places->questions.n - places->n_answered < questions_max) {
+                        if (is_hopeless)
+                                place_set_level(places, file->places[lower], LEVEL_LINES);
+                        else
+                                place_ask(file->resolver, file->places[lower], level);
+                }
+}
+
+static bool file_lacks_names(const File *file, NameLevel level) {
+        for (NameLevel lower = LEVEL_NONE; lower < level; lower++)
+                if (file->places[lower])
+                        return true;
+        return false;
+}
+
+static bool places_lack_names(const Places *places, NameLevel level) {
+        for (NameLevel lower = LEVEL_NONE; lower < level; lower++)
+                if (places->n_at_level[lower] > 0)
+                        return true;
+        return false;
+}
+
+/* File by file, so that the child can drop one's tables before it loads the next one's. */
+void places_name(Resolver *resolver, NameLevel level) {
+        if (!places_lack_names(&resolver->places, level))
+                return;
+
+        TABLE_FOREACH(File *, file, &resolver->files.by_id)
+                if (file_lacks_names(*file, level) && file_prepare(*file))
+                        places_name_file(*file, level, QUESTIONS_MAX);
+}
+
+bool places_are_named(const Places *places, NameLevel level) {
+        return places->n_answered == places->questions.n && !places_lack_names(places, level);
+}
+
+void places_rename(File *file) {
+        file->generation++;
+        file->has_unnamed = false;
+        for (NameLevel level = LEVEL_SYMBOL; level < LEVEL_MAX; level++)
+                while (file->places[level])
+                        place_set_level(&file->resolver->places, file->places[level], LEVEL_NONE);
+}
+
+static Question places_take_question(Places *places) {
+        Question question = places->questions.items[places->n_answered++];
+
+        if (places->n_answered > places->questions.n / 2)
+                array_remove(&places->questions, 0, EXCHANGE(places->n_answered, 0));
+        return question;
+}
+
+int places_on_answer(Resolver *resolver, const Packet *packet) {
+        Places *places = &resolver->places;
+        const NameAnswer *answer = packet->body;
+        FrameText frames[NAME_FRAMES_MAX];
+
+        if (places->n_answered == places->questions.n || !names_parse(packet->body, packet->size, frames))
+                return -EBADMSG;
+
+        Question question = places_take_question(places);
+        Place *place = &places->places.items[question.place];
+        const NameAnswer *old = pool_get(&places->names, place->names);
+
+        /* A name that was right stays so, whatever has since become of the file. */
+        if (!answer->unnamed || !place->names || old->unnamed == REASON_NOT_IN_PERF_MAP ||
+            (old->unnamed && answer->unnamed == REASON_NO_SYMBOLS)) {
+                pool_unref(&places->names,
+                           EXCHANGE(place->names, pool_add(&places->names, packet->body, packet->size)));
+                place->file->has_unnamed |= answer->unnamed != REASON_NONE;
+        }
+
+        place_set_level(places, question.place,
+                        question.generation != place->file->generation ? LEVEL_NONE
+                        : answer->again                                ? LEVEL_SYMBOL
+                                                                       : question.level);
+        place_unref(resolver, question.place);
+        return 0;
+}
+
+void places_forget_child(Resolver *resolver) {
+        Places *places = &resolver->places;
+
+        while (places->n_answered < places->questions.n) {
+                PlaceId id = places_take_question(places).place;
+
+                place_set_level(places, id, LEVEL_NONE);
+                place_unref(resolver, id);
+        }
+}

@@ -1,0 +1,65 @@
+/* Places, and the names that they have so far. A symbol is asked for as soon as a place is new, while its file is sure
+ * to be there; inlined functions and lines only when a profile wants them. */
+#pragma once
+
+#include "daemon/broker/file.h"
+
+typedef struct PlaceKey {
+        uint64_t value; /* as in NameCommand */
+        FileId file;
+        uid_t uid;     /* users differ in which debug files they may read */
+        uint64_t kind; /* FrameKind */
+} PlaceKey;
+
+typedef struct Place {
+        File *file; /* NULL if the ID is free */
+        uint64_t value;
+        uid_t uid;
+        uint32_t n_references;
+        uint32_t names;         /* in Places.names; 0 until it has any */
+        PlaceId previous, next; /* in the file's list for its level */
+        uint8_t kind;
+        uint8_t level; /* LEVEL_MAX while the child is being asked, or if it never is */
+} Place;
+
+typedef struct Question {
+        PlaceId place;
+        unsigned generation; /* the file's */
+        NameLevel level;     /* that the answer is good for */
+} Question;
+
+typedef struct Places {
+        ARRAY(Place) places; /* by ID */
+        ARRAY(PlaceId) free_ids;
+        Table by_key;
+        Pool names; /* answers to COMMAND_NAME, checked */
+        size_t n_at_level[LEVEL_MAX];
+        ARRAY(Question) questions;
+        size_t n_answered; /* of those */
+} Places;
+
+/* One frame of a stored answer. */
+typedef struct FrameText {
+        const char *name, *file;
+        uint32_t line;
+} FrameText;
+
+void places_init(Places *places);
+void places_deinit(Resolver *resolver);
+
+/* Returns a reference. */
+PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid);
+/* As place_get(), for a frame that is known by its name alone. Without one, `unnamed` tells why. */
+PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed);
+/* Returns false unless all the frames are there. */
+bool names_parse(const void *answer, size_t size, FrameText ret_frames[NAME_FRAMES_MAX]);
+
+/* Asks for what places lack of this level, as far as their files are ready. */
+void places_name(Resolver *resolver, NameLevel level);
+void places_name_file(File *file, NameLevel level, size_t questions_max);
+bool places_are_named(const Places *places, NameLevel level);
+/* There may be better names to be had. Until then, the old ones stay. */
+void places_rename(File *file);
+
+int places_on_answer(Resolver *resolver, const Packet *packet);
+void places_forget_child(Resolver *resolver);

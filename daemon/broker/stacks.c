@@ -1,0 +1,220 @@
+#include "daemon/broker/stacks.h"
+
+#include <sys/mman.h>
+
+#include "daemon/broker/state.h"
+#include "daemon/resolver/cursor.h"
+
+#define PENDING_MAX 100000
+#define FLUSH_BYTES (512 * KIB)
+#define TRIM_NS (10 * NS_PER_SEC)
+/* Each file on a stack may take two children to be set aside. */
+#define DEATHS_MAX 6
+
+/* Returns the position, or -ENOBUFS. */
+static ssize_t ring_allocate(Stacks *stacks, size_t size) {
+        if (stacks->n_in_chunk[stacks->chunk] == 0 || stacks->chunk_used_bytes + size > RING_CHUNK_BYTES) {
+                size_t chunk = 0;
+
+                while (chunk < RING_CHUNKS && stacks->n_in_chunk[chunk] > 0)
+                        chunk++;
+                if (chunk == RING_CHUNKS || size > RING_CHUNK_BYTES)
+                        return -ENOBUFS;
+                stacks->chunk = chunk;
+                stacks->chunk_used_bytes = 0;
+                stacks->n_touched_lately = MAX(stacks->n_touched_lately, chunk + 1);
+                stacks->n_touched = MAX(stacks->n_touched, chunk + 1);
+        }
+
+        size_t position = stacks->chunk * RING_CHUNK_BYTES + stacks->chunk_used_bytes;
+        stacks->n_in_chunk[stacks->chunk]++;
+        stacks->chunk_used_bytes += size + -size % 8;
+        return (ssize_t) position;
+}
+
+/* Gives back the pages that only a past burst needed. The ring must be empty. */
+static void ring_trim(Resolver *resolver) {
+        Stacks *stacks = &resolver->stacks;
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+
+        if (now_ns - stacks->trimmed_ns < TRIM_NS)
+                return;
+        if (stacks->n_touched > stacks->n_touched_lately)
+                madvise(resolver->supervisor.ring + stacks->n_touched_lately * RING_CHUNK_BYTES,
+                        (stacks->n_touched - stacks->n_touched_lately) * RING_CHUNK_BYTES, MADV_REMOVE);
+        stacks->n_touched = EXCHANGE(stacks->n_touched_lately, 0);
+        stacks->trimmed_ns = now_ns;
+}
+
+static void stacks_add(Resolver *resolver, Space *space, const struct record_task *task, CommandType type,
+                       uint64_t position, size_t size) {
+        Stacks *stacks = &resolver->stacks;
+        Layout *layout = space->layout;
+
+        array_push(&stacks->pending, (Pending){ space_ref(space), layout_ref(layout), *task, type, position, size });
+        stacks->n_submitted++;
+        if (layout->started_epoch != resolver->files.epoch)
+                layout_prepare(layout, space, task);
+
+        stacks->unflushed_bytes += size;
+        if (stacks->unflushed_bytes >= FLUSH_BYTES)
+                resolver_flush(resolver);
+}
+
+static bool stacks_have_room(const Resolver *resolver) {
+        const Stacks *stacks = &resolver->stacks;
+
+        return supervisor_is_up(&resolver->supervisor) && stacks->pending.n - stacks->first < PENDING_MAX;
+}
+
+int resolver_submit(Resolver *resolver, Space *space, const struct record_task *task,
+                    const struct record_user_stack *stack, size_t size_bytes) {
+        ssize_t position = stacks_have_room(resolver) ? ring_allocate(&resolver->stacks, size_bytes) : -ENOBUFS;
+
+        if (position < 0)
+                return (int) position;
+
+        memcpy(resolver->supervisor.ring + position, stack, size_bytes);
+        stacks_add(resolver, space, task, COMMAND_UNWIND, (uint64_t) position, size_bytes);
+        return 0;
+}
+
+int resolver_submit_variable(Resolver *resolver, Space *space, const struct record_task *task, uint64_t address) {
+        if (!stacks_have_room(resolver))
+                return -ENOBUFS;
+
+        stacks_add(resolver, space, task, COMMAND_LOCATE, address, 0);
+        return 0;
+}
+
+bool stacks_are_piling_up(const Stacks *stacks) {
+        return stacks->n_in_chunk[RING_CHUNKS / 4] > 0 || stacks->pending.n - stacks->first > PENDING_MAX / 4;
+}
+
+void stacks_send(Resolver *resolver, uint64_t limit) {
+        Stacks *stacks = &resolver->stacks;
+
+        stacks->unflushed_bytes = 0;
+        for (; stacks->first_unsent < stacks->pending.n; stacks->first_unsent++) {
+                const Pending *next = &stacks->pending.items[stacks->first_unsent];
+                StackCommand command = { next->layout->id, next->position, next->size };
+
+                if (stacks->n_reported + (stacks->first_unsent - stacks->first) >= limit ||
+                    next->n_deaths >= DEATHS_MAX || !layout_prepare(next->layout, next->space, &next->task))
+                        break;
+                supervisor_ask(resolver, next->type, &command, sizeof(command));
+        }
+}
+
+static void stacks_remove_first(Resolver *resolver) {
+        Stacks *stacks = &resolver->stacks;
+        Pending done = stacks->pending.items[stacks->first++];
+
+        stacks->n_reported++;
+        stacks->first_unsent = MAX(stacks->first_unsent, stacks->first);
+        if (stacks->first > stacks->pending.n / 2) {
+                stacks->first_unsent -= stacks->first;
+                array_remove(&stacks->pending, 0, EXCHANGE(stacks->first, 0));
+        }
+
+        if (done.type == COMMAND_UNWIND)
+                stacks->n_in_chunk[done.position / RING_CHUNK_BYTES]--;
+        if (stacks->pending.n == 0)
+                ring_trim(resolver);
+        layout_unref(done.layout);
+        space_free(done.space);
+}
+
+void stacks_drop_hopeless(Resolver *resolver) {
+        Stacks *stacks = &resolver->stacks;
+
+        while (stacks->first < stacks->pending.n && (!supervisor_is_up(&resolver->supervisor) ||
+                                                     stacks->pending.items[stacks->first].n_deaths >= DEATHS_MAX)) {
+                stacks_remove_first(resolver);
+                resolver->hooks.unwound(resolver->hooks.userdata, &(Unwound){ .lost = true });
+        }
+}
+
+void stacks_forget_child(Resolver *resolver) {
+        Stacks *stacks = &resolver->stacks;
+
+        if (stacks->first < stacks->first_unsent)
+                stacks->pending.items[stacks->first].n_deaths++;
+        stacks->first_unsent = stacks->first;
+}
+
+static PlaceId interpreted_place(Resolver *resolver, const StackFrame *frame, Cursor strings) {
+        FrameText text = { "", "" };
+        Reason unnamed = REASON_PYTHON_UNREAD;
+
+        if (frame->kind == FRAME_INTERPRETED)
+                text = (FrameText){ cursor_string_at(strings, frame->name) ?: "",
+                                    cursor_string_at(strings, frame->file) ?: "", frame->line };
+        else if (frame->value == REASON_PYTHON_UNSUPPORTED)
+                unnamed = REASON_PYTHON_UNSUPPORTED;
+        return place_get_interpreted(resolver, text, *text.name ? REASON_NONE : unnamed);
+}
+
+/* The child says only where in the process a frame is. It cannot make a place in a file that the process has not. */
+static PlaceId frame_place(Resolver *resolver, const Pending *pending, const StackFrame *frame, Cursor strings) {
+        const Layout *layout = pending->layout;
+        const Mapping *mapping = frame->region < layout->mappings.n ? &layout->mappings.items[frame->region] : NULL;
+        File *file = mapping && mapping->source ? mapping->source->file : NULL;
+        uid_t uid = pending->task.uid;
+
+        if (frame->kind == FRAME_NATIVE && file)
+                return place_get(file, FRAME_NATIVE, frame->value - mapping->start + mapping->offset, uid);
+        if (frame->kind == FRAME_VARIABLE && file)
+                return place_get(file, FRAME_VARIABLE, frame->value, uid);
+        if (frame->kind == FRAME_INTERPRETED || frame->kind == FRAME_UNREAD)
+                return interpreted_place(resolver, frame, strings);
+        if (frame->kind == FRAME_GENERATED)
+                return place_get(space_perf_map(pending->space, &pending->task), FRAME_GENERATED, frame->value, uid);
+
+        _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
+        return place_get(nowhere, FRAME_UNMAPPED, 0, 0);
+}
+
+static void space_take_hint(Space *space, const struct process_hint *hint) {
+        const ResolverHooks *hooks = &space->resolver->hooks;
+
+        if (space->ended || memcmp(hint, &space->hint, sizeof(*hint)) == 0 ||
+            memcmp(hint, &(struct process_hint){}, sizeof(*hint)) == 0)
+                return;
+        space->hint = *hint;
+        hooks->hint(hooks->userdata, space->pid, hint);
+}
+
+int stacks_on_answer(Resolver *resolver, const Packet *packet) {
+        Stacks *stacks = &resolver->stacks;
+        const StackAnswer *answer = packet->body;
+        const StackFrame *frames = (const void *) (answer + 1);
+        size_t n_frames = answer->n_frames;
+        Cursor strings = cursor_at(cursor_make(frames, packet->size - sizeof(*answer)), n_frames * sizeof(*frames));
+
+        if (stacks->first == stacks->first_unsent || answer->cut >= REASON_MAX || n_frames > STACK_FRAMES_MAX ||
+            strings.failed)
+                return -EBADMSG;
+
+        const Pending *pending = &stacks->pending.items[stacks->first];
+        stacks->places.n = 0;
+        for (size_t i = 0; i < n_frames; i++)
+                array_push(&stacks->places, frame_place(resolver, pending, &frames[i], strings));
+        space_take_hint(pending->space, &answer->hint);
+        stacks_remove_first(resolver);
+
+        resolver->hooks.unwound(resolver->hooks.userdata,
+                                &(Unwound){ .places = stacks->places.items, .n_places = n_frames, .cut = answer->cut });
+        ARRAY_FOREACH(place, &stacks->places)
+                place_unref(resolver, *place);
+        return 0;
+}
+
+void stacks_deinit(Resolver *resolver) {
+        Stacks *stacks = &resolver->stacks;
+
+        while (stacks->first < stacks->pending.n)
+                stacks_remove_first(resolver);
+        array_deinit(&stacks->pending);
+        array_deinit(&stacks->places);
+}

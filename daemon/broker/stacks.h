@@ -1,0 +1,45 @@
+/* The stacks that wait to be unwound, in order. Their bytes lie in the memory that the child can read, and stay there
+ * until it has answered, so that a new child can take over. */
+#pragma once
+
+#include "daemon/broker/space.h"
+
+#define RING_CHUNK_BYTES MIB
+#define RING_CHUNKS (SHARED_RING_BYTES / RING_CHUNK_BYTES)
+
+typedef struct Pending {
+        Space *space;
+        Layout *layout;
+        struct record_task task;
+        CommandType type;
+        uint64_t position;
+        uint32_t size;
+        uint32_t n_deaths; /* of children that had it next */
+} Pending;
+
+typedef struct Stacks {
+        ARRAY(Pending) pending;
+        size_t first; /* the next to be reported */
+        size_t first_unsent;
+        uint64_t n_submitted, n_reported;
+        size_t unflushed_bytes;
+
+        /* The lowest free chunk is always the next, so that few pages are ever touched. */
+        unsigned n_in_chunk[RING_CHUNKS];
+        size_t chunk, chunk_used_bytes;
+        size_t n_touched, n_touched_lately; /* chunks */
+        uint64_t trimmed_ns;
+
+        ARRAY(PlaceId) places;
+} Stacks;
+
+void stacks_deinit(Resolver *resolver);
+
+/* Sends the child those whose files are open, up to the `limit`th ever submitted. */
+void stacks_send(Resolver *resolver, uint64_t limit);
+/* Reports those that there is no child for. */
+void stacks_drop_hopeless(Resolver *resolver);
+bool stacks_are_piling_up(const Stacks *stacks);
+
+int stacks_on_answer(Resolver *resolver, const Packet *packet);
+void stacks_forget_child(Resolver *resolver);

@@ -1,0 +1,230 @@
+#include "daemon/broker/supervisor.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include "daemon/broker/spawn.h"
+#include "daemon/broker/state.h"
+#include "proto/base/log.h"
+
+#define SHARED_BYTES (SHARED_RING_OFFSET + SHARED_RING_BYTES)
+
+/* Over one command, it may sleep without a break, compute, and take in all, this long. */
+#define ASLEEP_MAX_NS (2 * NS_PER_SEC)
+#define COMPUTING_MAX_NS (5 * NS_PER_SEC)
+#define WAITING_MAX_NS (20 * NS_PER_SEC)
+
+/* After this many failures in a row, the next start waits, and stacks are lost meanwhile. */
+#define FAILURES_MAX 16
+#define BACKOFF_NS NS_PER_SEC
+
+static int supervisor_start(Resolver *resolver) {
+        Supervisor *supervisor = &resolver->supervisor;
+        char *arguments[] = { program_invocation_name, CHILD_OPTION, NULL };
+        int pair[2], r;
+
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+                return -errno;
+
+        _cleanup_close_ int theirs = pair[1];
+        r = partner_connect(&supervisor->partner, pair[0]);
+        if (r < 0)
+                return r;
+
+        *supervisor->status = (ChildStatus){};
+        r = spawn_self(arguments, (int[]){ theirs, supervisor->files_receive_fd, supervisor->shared_fd }, 3);
+        if (r < 0) {
+                partner_disconnect(&supervisor->partner);
+                return r;
+        }
+
+        supervisor->pid = r;
+        supervisor->n_sent = supervisor->n_handled = 0;
+        supervisor_discard_descriptors(resolver);
+        return 0;
+}
+
+static void supervisor_stop(Resolver *resolver) {
+        Supervisor *supervisor = &resolver->supervisor;
+
+        if (supervisor->pid)
+                spawn_abandon(resolver->event, EXCHANGE(supervisor->pid, 0));
+        partner_disconnect(&supervisor->partner);
+        supervisor->n_awaited = 0;
+}
+
+static void supervisor_restart(Resolver *resolver) {
+        Supervisor *supervisor = &resolver->supervisor;
+        int r = supervisor_start(resolver);
+
+        if (r < 0) {
+                log_errno(r, "cannot start the resolver: %m");
+                alarm_set_after(&supervisor->partner.alarm, BACKOFF_NS);
+        }
+}
+
+static void supervisor_replace(Resolver *resolver, bool stalled) {
+        Supervisor *supervisor = &resolver->supervisor;
+        FileId culprit = supervisor->status->file;
+        bool in_dwarf = supervisor->status->in_dwarf;
+
+        log_warning("the resolver has %s; starting another", stalled ? "stalled" : "died");
+        supervisor_stop(resolver);
+        supervisor->n_restarts++;
+
+        files_blame(resolver, culprit, in_dwarf, stalled);
+        files_forget_child(resolver);
+        places_forget_child(resolver);
+        stacks_forget_child(resolver);
+
+        if (++supervisor->n_failures < FAILURES_MAX)
+                supervisor_restart(resolver);
+        else
+                alarm_set_after(&supervisor->partner.alarm, BACKOFF_NS);
+}
+
+static void supervisor_on_hang_up(void *userdata) {
+        supervisor_replace(userdata, false);
+}
+
+static int supervisor_on_packet(void *userdata, const Packet *packet) {
+        static const struct {
+                int (*handle)(Resolver *, const Packet *);
+                size_t min_size;
+        } answers[COMMAND_MAX] = {
+                [COMMAND_ATTACH] = { files_on_attached, sizeof(AttachAnswer) },
+                [COMMAND_DESCRIBE] = { files_on_described, sizeof(Description) },
+                [COMMAND_UNWIND] = { stacks_on_answer, sizeof(StackAnswer) },
+                [COMMAND_LOCATE] = { stacks_on_answer, sizeof(StackAnswer) },
+                [COMMAND_NAME] = { places_on_answer, sizeof(NameAnswer) },
+        };
+        Resolver *resolver = userdata;
+
+        if (packet->type >= COMMAND_MAX || !answers[packet->type].handle ||
+            packet->size < answers[packet->type].min_size || resolver->supervisor.n_awaited == 0)
+                return -EBADMSG;
+
+        resolver->supervisor.n_awaited--;
+        if (packet->type == COMMAND_UNWIND)
+                resolver->supervisor.n_failures = 0;
+        return answers[packet->type].handle(resolver, packet);
+}
+
+static bool supervisor_is_busy(const Supervisor *supervisor) {
+        return supervisor->n_awaited > 0 || supervisor->status->n_handled < supervisor->n_sent;
+}
+
+/* A child that only lacks a CPU, on a machine under load, has not stalled. */
+static bool supervisor_has_stalled(Supervisor *supervisor) {
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+        uint64_t n_handled = MIN((uint64_t) supervisor->status->n_handled, supervisor->n_sent);
+        clockid_t cpu_clock;
+        uint64_t cpu_ns = clock_getcpuclockid(supervisor->pid, &cpu_clock) == 0 ? clock_now_ns(cpu_clock) : 0;
+        bool has_run = EXCHANGE(supervisor->last_cpu_ns, cpu_ns) != cpu_ns;
+
+        if (!supervisor->progress_ns || n_handled > supervisor->n_handled || partner_has_spoken(&supervisor->partner)) {
+                supervisor->n_handled = n_handled;
+                supervisor->progress_ns = now_ns;
+                supervisor->progress_cpu_ns = cpu_ns;
+                return false;
+        }
+        if (cpu_ns > supervisor->progress_cpu_ns + COMPUTING_MAX_NS)
+                return true;
+        return now_ns - supervisor->progress_ns >= (has_run ? WAITING_MAX_NS : ASLEEP_MAX_NS) &&
+               !thread_is_runnable(supervisor->pid);
+}
+
+static void supervisor_on_alarm(void *userdata) {
+        Resolver *resolver = userdata;
+        Supervisor *supervisor = &resolver->supervisor;
+
+        if (!supervisor_is_up(supervisor))
+                supervisor_restart(resolver);
+        else if (supervisor_has_stalled(supervisor) && supervisor_is_busy(supervisor))
+                supervisor_replace(resolver, true);
+}
+
+/* The seals keep the child from cutting the memory short under the daemon. */
+static int supervisor_share_memory(Supervisor *supervisor) {
+        int fd = supervisor->shared_fd = memfd_create("cpuprof-stacks", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+        if (fd < 0 || ftruncate(fd, SHARED_BYTES) < 0 ||
+            fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+                return -errno;
+
+        void *shared = mmap(NULL, SHARED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        if (shared == MAP_FAILED)
+                return -errno;
+
+        madvise(shared, SHARED_BYTES, MADV_DONTDUMP);
+        supervisor->status = shared;
+        supervisor->ring = (uint8_t *) shared + SHARED_RING_OFFSET;
+        return 0;
+}
+
+int supervisor_init(Resolver *resolver, Error *error) {
+        static const PartnerHooks hooks = { supervisor_on_packet, resolver_on_progress, supervisor_on_hang_up,
+                                            supervisor_on_alarm };
+        Supervisor *supervisor = &resolver->supervisor;
+        int pair[2] = { -1, -1 }, r;
+
+        r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ? -errno : 0;
+        *supervisor = (Supervisor){ .shared_fd = -1, .files_send_fd = pair[0], .files_receive_fd = pair[1] };
+        partner_init(&supervisor->partner, resolver->event, &hooks, resolver);
+        if (r >= 0)
+                r = supervisor_share_memory(supervisor);
+        if (r >= 0)
+                r = supervisor_start(resolver);
+        return r < 0 ? error_set(error, r, "resolver", "cannot start the resolver: %m") : 0;
+}
+
+void supervisor_deinit(Resolver *resolver) {
+        Supervisor *supervisor = &resolver->supervisor;
+
+        if (supervisor->pid)
+                supervisor_stop(resolver);
+        partner_deinit(&supervisor->partner);
+        if (supervisor->status)
+                munmap(supervisor->status, SHARED_BYTES);
+        closep(&supervisor->shared_fd);
+        closep(&supervisor->files_send_fd);
+        closep(&supervisor->files_receive_fd);
+}
+
+void supervisor_send(Resolver *resolver, CommandType type, const void *head, size_t head_size, const void *tail,
+                     size_t tail_size) {
+        Supervisor *supervisor = &resolver->supervisor;
+
+        if (!supervisor_is_up(supervisor))
+                return;
+        if (!supervisor_is_busy(supervisor))
+                supervisor->progress_ns = 0;
+        supervisor->n_sent++;
+        channel_put(&supervisor->partner.channel, type, head, head_size, tail, tail_size);
+}
+
+void supervisor_ask(Resolver *resolver, CommandType type, const void *command, size_t size) {
+        supervisor_send(resolver, type, command, size, NULL, 0);
+        resolver->supervisor.n_awaited += supervisor_is_up(&resolver->supervisor);
+}
+
+void supervisor_discard_descriptors(Resolver *resolver) {
+        AttachCommand command = { .token = resolver->opener.last_token_done };
+
+        supervisor_send(resolver, COMMAND_DISCARD, &command, sizeof(command), NULL, 0);
+}
+
+void supervisor_flush(Resolver *resolver) {
+        Supervisor *supervisor = &resolver->supervisor;
+
+        if (!supervisor_is_up(supervisor))
+                return;
+        if (!supervisor_is_busy(supervisor)) {
+                alarm_clear(&supervisor->partner.alarm);
+                return;
+        }
+        partner_flush(&supervisor->partner);
+        if (!alarm_is_set(&supervisor->partner.alarm))
+                alarm_set_after(&supervisor->partner.alarm, ASLEEP_MAX_NS / 4);
+}

@@ -1,0 +1,106 @@
+#include "daemon/broker/sync.h"
+
+#include "daemon/broker/state.h"
+
+#define NAMING_MAX_NS (5 * NS_PER_SEC)
+
+/* Perf maps grow, and a fresh program's debug file may come at any moment. For other files one seldom does. */
+#define LIKELY_PROBE_NS (50 * NS_PER_MSEC)
+#define UNLIKELY_PROBE_NS (2 * NS_PER_SEC)
+#define PROBE_BURST 20
+#define PROBES_MAX 512
+
+void syncs_init(Resolver *resolver) {
+        alarm_init(&resolver->syncs.start, resolver->event, resolver_on_progress, resolver);
+        alarm_init(&resolver->syncs.alarm, resolver->event, resolver_on_progress, resolver);
+}
+
+void syncs_deinit(Resolver *resolver) {
+        array_deinit(&resolver->syncs.waiters);
+        alarm_deinit(&resolver->syncs.start);
+        alarm_deinit(&resolver->syncs.alarm);
+}
+
+void resolver_sync(Resolver *resolver, unsigned detail, ResolverSynced *done, void *userdata) {
+        NameLevel level = detail & DETAIL_LINES ? LEVEL_LINES : LEVEL_INLINES;
+
+        array_push(&resolver->syncs.waiters, (Waiter){ done, userdata, level, resolver->stacks.n_submitted });
+        alarm_set_after(&resolver->syncs.start, 0);
+}
+
+const Waiter *syncs_naming(const Syncs *syncs) {
+        return syncs->waiters.n > 0 && syncs->waiters.items[0].deadline_ns ? &syncs->waiters.items[0] : NULL;
+}
+
+static bool allowance_take(uint64_t *spent_ns, uint64_t cost_ns) {
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+
+        if (*spent_ns > now_ns + PROBE_BURST * cost_ns)
+                return false;
+        *spent_ns = MAX(*spent_ns, now_ns) + cost_ns;
+        return true;
+}
+
+static void syncs_probe(Resolver *resolver) {
+        bool likely = allowance_take(&resolver->syncs.likely_spent_ns, LIKELY_PROBE_NS);
+        bool unlikely = allowance_take(&resolver->syncs.unlikely_spent_ns, UNLIKELY_PROBE_NS);
+        size_t n = 0;
+
+        if (!likely)
+                return;
+        TABLE_FOREACH(File *, slot, &resolver->files.by_id) {
+                File *file = *slot;
+
+                if (file->n_places > 0 && n < PROBES_MAX &&
+                    (unlikely || file->kind == FILE_PERF_MAP || (file->has_unnamed && file_is_fresh(file)))) {
+                        file_probe(file);
+                        n += file->opening;
+                }
+        }
+}
+
+static bool resolver_is_quiet(const Resolver *resolver) {
+        return opener_is_idle(&resolver->opener) && resolver->supervisor.n_awaited == 0;
+}
+
+/* One probe serves all who have asked before it. */
+static void syncs_begin_naming(Resolver *resolver) {
+        Syncs *syncs = &resolver->syncs;
+        uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + NAMING_MAX_NS;
+
+        ARRAY_FOREACH(waiter, &syncs->waiters)
+                if (waiter->n_stacks <= resolver->stacks.n_reported && !waiter->deadline_ns)
+                        waiter->deadline_ns = deadline_ns;
+        alarm_set_after(&syncs->alarm, NAMING_MAX_NS);
+        syncs_probe(resolver);
+}
+
+bool syncs_advance(Resolver *resolver) {
+        Syncs *syncs = &resolver->syncs;
+        Waiter *first = syncs->waiters.items;
+
+        if (syncs->waiters.n == 0 || first->n_stacks > resolver->stacks.n_reported)
+                return false;
+        if (!first->deadline_ns)
+                syncs_begin_naming(resolver);
+
+        if (!first->probed && resolver_is_quiet(resolver)) {
+                first->probed = true;
+                TABLE_FOREACH(File *, file, &resolver->files.by_id)
+                        if (EXCHANGE((*file)->has_grown, false))
+                                places_rename(*file);
+        }
+        places_name(resolver, first->level);
+
+        bool is_named = places_are_named(&resolver->places, first->level);
+        if (!(first->probed && resolver_is_quiet(resolver) && is_named) &&
+            clock_now_ns(CLOCK_MONOTONIC) < first->deadline_ns)
+                return false;
+
+        Waiter done = *first;
+        array_remove(&syncs->waiters, 0, 1);
+        if (!syncs_naming(syncs))
+                alarm_clear(&syncs->alarm);
+        done.done(done.userdata, !is_named);
+        return true;
+}

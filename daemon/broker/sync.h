@@ -1,0 +1,31 @@
+/* Callers of resolver_sync(). Each waits for its stacks, then for a look at what may have turned up on disk since the
+ * last, and then for names. */
+#pragma once
+
+#include "daemon/base/alarm.h"
+#include "daemon/broker/resolver.h"
+#include "daemon/channel/messages.h"
+
+typedef struct Waiter {
+        ResolverSynced *done;
+        void *userdata;
+        NameLevel level;
+        uint64_t n_stacks;    /* that must have been reported */
+        uint64_t deadline_ns; /* for names; 0 while it waits for stacks */
+        bool probed;
+} Waiter;
+
+typedef struct Syncs {
+        ARRAY(Waiter) waiters;
+        Alarm start, alarm;
+        /* How far the allowances for probing are spent, as times. */
+        uint64_t likely_spent_ns, unlikely_spent_ns;
+} Syncs;
+
+void syncs_init(Resolver *resolver);
+void syncs_deinit(Resolver *resolver);
+
+/* The first waiter, if it is names that it waits for. */
+const Waiter *syncs_naming(const Syncs *syncs);
+/* Moves the first waiter on. Returns true if that was to its end. */
+bool syncs_advance(Resolver *resolver);

@@ -1,0 +1,2 @@
+uses = ['proto/base', 'proto/model']
+sources = files('channel.c')

@@ -1,0 +1,24 @@
+uses = ['proto/base', 'proto/model', 'proto/wire', 'daemon/base', 'daemon/keep', 'daemon/collect']
+libraries = [bpf]
+sources = files(
+  'events/generic.c',
+  'events/inventory.c',
+  'events/listing.c',
+  'events/meter.c',
+  'events/pfm.c',
+  'events/probes.c',
+  'events/recording.c',
+  'events/scope.c',
+  'events/spec.c',
+  'events/tap.c',
+  'events/terms.c',
+  'waits/blame.c',
+  'waits/charges-export.c',
+  'waits/charges.c',
+  'waits/kind.c',
+  'waits/locks.c',
+  'waits/probes.c',
+  'waits/sites.c',
+  'waits/trace.c',
+  'waits/tracer.c',
+)

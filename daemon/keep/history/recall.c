@@ -1,0 +1,315 @@
+#include "daemon/keep/history/recall.h"
+
+#include "daemon/keep/history/coarsen.h"
+#include "daemon/keep/history/plan.h"
+#include "daemon/keep/history/relay.h"
+#include "daemon/keep/history/thin.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/model/profile-select.h"
+
+/* How much a query may decode for each hour of its range, and at most. Time goes with these. */
+#define BUDGET_BYTES_PER_HOUR (1024 * KIB)
+#define BUDGET_MAX_BYTES (12 * MIB)
+/* A selection adds little to the result, and needs the more stacks to choose from. */
+#define BUDGET_FACTOR_NARROW 2
+/* A time series cannot fall back on coarser slices. Past this it reads summaries, even if callers were wanted. */
+#define SERIES_MAX_BYTES (48 * MIB)
+/* The rows that the steps of a time series share. */
+#define SERIES_ROWS 100000
+#define SAMPLE_OVERHEAD_BYTES 96
+
+typedef struct Answer {
+        const Recall *recall;
+        Query query; /* borrows the terms of the caller's, and has no range */
+        Profile *profile;
+        uint64_t start_ns;
+        uint64_t cpu_ns;
+        bool met_merged; /* some processes that the caller may see have lost their PIDs */
+} Answer;
+
+static const char *dropped_detail(const Query *query) {
+        if (query->detail & DETAIL_TIME)
+                return "single samples (--events, script)";
+        if (query->terms[FILTER_TID].n > 0)
+                return "thread IDs (--tid; --comm and --pid work)";
+        if (query->terms[FILTER_CPU].n > 0 || query->detail & DETAIL_CPU)
+                return "the CPU of each sample (--cpu)";
+        return query->detail ? "source lines or addresses" : NULL;
+}
+
+int recall_check(const Query *query, Error *error) {
+        const char *what = dropped_detail(query);
+
+        if (!what)
+                return 0;
+        return error_set(error, EOPNOTSUPP, "unsupported",
+                         "the range reaches into history, which keeps sums over 10 s or more and not %s. "
+                         "Only the live window has that detail: choose a range within it, or set a longer window",
+                         what);
+}
+
+static uint64_t budget_bytes(const Recall *recall) {
+        double hours = ns_to_seconds(recall->until_ns - recall->since_ns) / 3600;
+        double budget = MIN(MAX(hours, 1.0) * BUDGET_BYTES_PER_HOUR, (double) BUDGET_MAX_BYTES);
+
+        return (uint64_t) budget * (query_narrows(recall->query) ? BUDGET_FACTOR_NARROW : 1);
+}
+
+static size_t profile_bytes(const Profile *profile) {
+        size_t size = (profile->samples.n + profile->cpus.n) * (sizeof(Sample) + SAMPLE_OVERHEAD_BYTES);
+
+        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
+                size += profile->rows[kind].size_bytes;
+        return size;
+}
+
+static int check_limits(const Answer *answer, Error *error) {
+        const char *advice = "choose a shorter range, a longer step or fewer processes";
+
+        if (answer->recall->cancelled && *answer->recall->cancelled)
+                return error_set(error, ECANCELED, "limit", "the query was cancelled");
+        if (profile_bytes(answer->profile) > RECALL_MAX_BYTES)
+                return error_set(error, E2BIG, "limit", "the answer is larger than %zu MiB: %s", RECALL_MAX_BYTES / MIB,
+                                 advice);
+        if (answer->cpu_ns > RECALL_MAX_CPU_NS)
+                return error_set(error, ETIME, "limit", "the query takes more than %.0f s: %s",
+                                 ns_to_seconds(RECALL_MAX_CPU_NS), advice);
+        return 0;
+}
+
+static void replace(Profile **profile, Profile *next) {
+        profile_free(*profile);
+        *profile = next;
+}
+
+static bool holds_merged(const Profile *profile) {
+        for (ProcessId id = 1; id < profile_end(profile, ROW_PROCESS); id++)
+                if (process_is_merged(profile, profile_process(profile, id)))
+                        return true;
+        return false;
+}
+
+/* Takes the part over. Access comes before selection, or the counts of a selection would tell of others' work. */
+static void add_part(Answer *answer, Profile *part, size_t max_rows) {
+        const Recall *recall = answer->recall;
+        const Query *query = &answer->query;
+
+        if (recall->restrict_profile)
+                part = recall->restrict_profile(part, recall->caller);
+        answer->met_merged |= holds_merged(part);
+        if (profile_match_frequency(part, answer->profile))
+                profile_warn(answer->profile, "mixed-frequency", "the sampling frequency changed within the range",
+                             "go by cores and CPU%, which allow for that, and not by the counts of samples");
+
+        /* What is selected gets all the rows. */
+        if (part->samples.n > max_rows && query_narrows(query))
+                replace(&part, profile_select(part, query));
+        if (part->samples.n > max_rows)
+                profile_thin_in_place(part, max_rows);
+
+        /* Parts that claim one start fall into one span. */
+        part->start_ns = answer->start_ns;
+        profile_add(answer->profile, part, query);
+        profile_free(part);
+}
+
+static SlicePart part_for_series(const Query *query, const Plan *plan) {
+        if (query->terms[FILTER_SYM].n > 0 || query->step_ns == 1)
+                return PART_FULL;
+        return query->innermost_suffices || plan->size_bytes > SERIES_MAX_BYTES ? PART_SUMMARY : PART_FULL;
+}
+
+/* Short slices at the ends of a range have far more stacks for their time than the long ones between. Those would add
+ * much work, for the client too, and next to no accuracy. */
+static size_t rows_for_sum(const Recall *recall, const SliceFile *slice, const Profile *part) {
+        double share = (double) (slice->end_ns - slice->start_ns) / (double) (recall->until_ns - recall->since_ns);
+        double fit = share * (double) budget_bytes(recall) / (double) slice->size_bytes;
+
+        return fit < 0.5 ? (size_t) (fit * (double) part->samples.n) : SIZE_MAX;
+}
+
+/* One try at adding up the slices of a plan. */
+typedef struct Pass {
+        Answer *answer;
+        const Ledger *ledger;
+        const Plan *plan;
+        bool is_costly;
+        SlicePart wanted;
+        int result; /* 0 if a slice proved unusable, so that another plan is needed */
+        Error *error;
+} Pass;
+
+typedef struct Reading {
+        SliceFile *slice;
+        uint64_t began_ns; /* on the CPU clock of the thread that reads it, and then adds it */
+        int result;
+        Profile *part;
+        Error error;
+} Reading;
+
+static void reading_free(void *item) {
+        profile_free(((Reading *) item)->part);
+        free(item);
+}
+
+static void *read_slice(size_t position, void *userdata) {
+        const Pass *pass = userdata;
+        Reading *reading = memory_new(Reading, 1);
+
+        reading->slice = pass->plan->slices.items[position];
+        reading->began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+        reading->result = ledger_read(pass->ledger, reading->slice, pass->wanted, &reading->part, &reading->error);
+        return reading;
+}
+
+static size_t rows_for(const Pass *pass, const Reading *reading) {
+        if (!pass->is_costly)
+                return SIZE_MAX;
+        return pass->answer->query.step_ns ? SERIES_ROWS / pass->plan->slices.n
+                                           : rows_for_sum(pass->answer->recall, reading->slice, reading->part);
+}
+
+static bool add_slice(void *item, void *userdata) {
+        Reading *reading = item;
+        Pass *pass = userdata;
+
+        pass->result = check_limits(pass->answer, &reading->error) ?: reading->result;
+        if (pass->result < 0)
+                *pass->error = reading->error;
+        if (pass->result > 0) {
+                size_t max_rows = rows_for(pass, reading);
+
+                add_part(pass->answer, TAKE_PTR(reading->part), max_rows);
+        }
+        pass->answer->cpu_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - reading->began_ns;
+        reading_free(reading);
+        return pass->result > 0;
+}
+
+static int add_slices(Answer *answer, const Ledger *ledger, const Plan *plan, Error *error) {
+        Pass pass = { answer, ledger, plan, .result = 1, .error = error };
+
+        pass.is_costly = plan->size_bytes > budget_bytes(answer->recall);
+        pass.wanted = pass.is_costly && answer->query.step_ns ? part_for_series(&answer->query, plan) : PART_FULL;
+        relay_run(&(Relay){ plan->slices.n, read_slice, add_slice, reading_free, &pass });
+        return pass.result;
+}
+
+static void warn(Profile *profile, const char *code, char *message, const char *fix) {
+        profile_warn(profile, code, message, fix);
+        free(message);
+}
+
+static void warn_of_damage(const Answer *answer, const Catalog *catalog) {
+        size_t n = 0;
+
+        CATALOG_FOREACH(slice, catalog)
+        n += slice->state == SLICE_DAMAGED && slice_overlaps(slice, answer->recall->since_ns, answer->recall->until_ns);
+        if (n > 0)
+                warn(answer->profile, "history-damaged",
+                     string_format("%zu damaged %s of history %s skipped; what no other slice holds is a gap", n,
+                                   n == 1 ? "slice" : "slices", n == 1 ? "was" : "were"),
+                     "the daemon's log names the files; check the disk");
+}
+
+static void warn_of_clock(const Answer *answer, const Plan *plan, const Profile *unsaved) {
+        uint64_t end_ns = 0;
+        bool overlaps = false;
+
+        ARRAY_FOREACH(slice, &plan->slices) {
+                overlaps |= (*slice)->start_ns < end_ns;
+                end_ns = (*slice)->end_ns;
+        }
+        if (overlaps || (unsaved && unsaved->start_ns < end_ns))
+                profile_warn(answer->profile, "clock-step",
+                             "the clock was set back, so some of these times came twice; both passes are included",
+                             "rates are right, as they divide by the time really sampled");
+}
+
+static void warn_of_thinning(const Answer *answer) {
+        uint64_t draw_ns = 0;
+
+        ARRAY_FOREACH(sample, &answer->profile->samples)
+                draw_ns = MAX(draw_ns, sample->max_value);
+        if (draw_ns > 0)
+                warn(answer->profile, "thinned",
+                     string_format("history keeps a random part of the rare stacks, each standing for up to %.2f s of "
+                                   "CPU time: the totals of programs are exact, small costs of functions are estimates",
+                                   ns_to_seconds(draw_ns)),
+                     "a shorter range, or a selection such as --unit, is more exact");
+}
+
+static int check_pids(const Answer *answer, Error *error) {
+        const char *problem = "in part of this range history kept the PIDs of the busiest processes only";
+        const char *fix = "select the others with --process, --unit or --cgroup";
+
+        if (!answer->met_merged || answer->query.terms[FILTER_PID].n + answer->query.terms[FILTER_TREE].n == 0)
+                return 0;
+        if (answer->profile->samples.n == 0)
+                return error_set(error, EOPNOTSUPP, "unsupported", "%s, and none of them matches: %s", problem, fix);
+        profile_warn(answer->profile, "merged-processes", problem, fix);
+        return 0;
+}
+
+/* The range stops where history begins, and grows to hold whole slices. A gap inside it stays inside it. */
+static void find_range(const Recall *recall, const Catalog *catalog, const Plan *plan, const Profile *unsaved,
+                       Span *ret) {
+        uint64_t start_ns = CLAMP(catalog_summarize(catalog).start_ns, recall->since_ns, recall->until_ns);
+
+        *ret = (Span){ .start_ns = start_ns, .end_ns = recall->until_ns };
+        ARRAY_FOREACH(slice, &plan->slices) {
+                ret->start_ns = MIN(ret->start_ns, (*slice)->start_ns);
+                ret->end_ns = MAX(ret->end_ns, (*slice)->end_ns);
+        }
+        if (unsaved) {
+                ret->start_ns = MIN(ret->start_ns, unsaved->start_ns);
+                ret->end_ns = MAX(ret->end_ns, unsaved->end_ns);
+        }
+}
+
+static Profile *select_unsaved(const Recall *recall) {
+        Query range = { .since_ns = recall->since_ns, .until_ns = recall->until_ns, .step_ns = 1 };
+        _cleanup_(profile_freep) Profile *part = recall->unsaved ? profile_select(recall->unsaved, &range) : NULL;
+
+        return part && part->spans.n > 0 ? TAKE_PTR(part) : NULL;
+}
+
+int recall_run(const Recall *recall, Ledger *ledger, Profile **ret_profile, Error *error) {
+        bool has_steps = recall->query->step_ns > 1; /* 1 takes the spans as they come */
+        PlanRequest request = { recall->since_ns, recall->until_ns, has_steps ? recall->query->step_ns : 0,
+                                budget_bytes(recall) };
+        Answer answer = { .recall = recall, .query = *recall->query };
+        _cleanup_(profile_freep) Profile *profile = NULL, *unsaved = select_unsaved(recall);
+        _cleanup_(plan_deinit) Plan plan = {};
+        Span range;
+        int r;
+
+        answer.query.since_ns = answer.query.until_ns = answer.query.last_ns = 0;
+        do {
+                plan_query(&plan, &ledger->catalog, &request);
+                find_range(recall, &ledger->catalog, &plan, unsaved, &range);
+                replace(&profile, profile_new(0));
+                answer.profile = profile;
+                answer.query.step_ns = has_steps ? plan.step_ns : recall->query->step_ns;
+                answer.start_ns = range.start_ns;
+                r = add_slices(&answer, ledger, &plan, error);
+        } while (r == 0);
+        if (r < 0)
+                return r;
+
+        warn_of_damage(&answer, &ledger->catalog);
+        warn_of_clock(&answer, &plan, unsaved);
+        if (unsaved)
+                add_part(&answer, TAKE_PTR(unsaved), SIZE_MAX);
+        warn_of_thinning(&answer);
+        r = check_pids(&answer, error);
+        if (r < 0)
+                return r;
+
+        profile->start_ns = range.start_ns;
+        profile->end_ns = range.end_ns;
+        profile->resolution_ns = MAX(profile->resolution_ns, plan.resolution_ns);
+        *ret_profile = TAKE_PTR(profile);
+        return 0;
+}

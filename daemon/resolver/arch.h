@@ -1,0 +1,35 @@
+/* All that depends on the processor. `word_size` is 4 for a 32-bit program. Where a function takes `exact`, the address
+ * is that of the next instruction to run; otherwise it is one byte before a return address. */
+#pragma once
+
+#include "daemon/resolver/image.h"
+#include "daemon/resolver/rule.h"
+
+/* Whether the frame pointer tells where the caller's stack pointer was. */
+#ifdef __x86_64__
+#define ARCH_FRAME_RECORD_AT_TOP true
+#else
+#define ARCH_FRAME_RECORD_AT_TOP false
+#endif
+
+/* The place in record_user_stack.registers of a DWARF register, or -1. */
+int arch_register(unsigned word_size, uint64_t number);
+/* Without its signature. */
+uint64_t arch_return_address(uint64_t value);
+
+/* The rule at a function's first instruction. */
+void arch_rule_at_entry(unsigned word_size, Rule *rule);
+/* For a Go function that has moved the stack pointer by this much. */
+void arch_rule_for_go(unsigned word_size, uint32_t frame_size, Rule *rule);
+/* Knows signal trampolines, and the instructions around which a frame pointer is not yet, or no longer, set. */
+bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule *rule);
+bool arch_sets_frame_pointer(Cursor code);
+bool arch_follows_call(const Image *image, uint64_t return_address);
+
+/* Reads the offsets of process_hint off the code of Go's runtime.systemstack, as they differ between programs. */
+void arch_go_hint(Cursor systemstack, struct process_hint *hint);
+
+/* Finds the PLT entry that holds the address, and the slot in the GOT that it jumps through. */
+bool arch_plt_entry(const Image *image, const GElf_Shdr *plt, uint64_t address, Extent *ret_entry, uint64_t *ret_slot);
+/* Where a function leads that is nothing but a jump, or 0. */
+uint64_t arch_jump_target(const Image *image, uint64_t address);

@@ -1,0 +1,115 @@
+#include "daemon/resolver/binary-names.h"
+
+#include "daemon/resolver/plt.h"
+
+/* A symbol without a size, as assembly leaves them, may be followed by functions whose symbols were stripped. It
+ * reaches an address only within its own section, and if the unwind tables start no other function between. Without
+ * tables, a local function is not believed: the C runtime puts such ones just before a program's own code. */
+static bool label_reaches(Binary *binary, const ElfSymbol *label, uint64_t address) {
+        Extent function;
+        GElf_Shdr section;
+
+        if (cfi_find_function(binary_cfi(binary), address, &function)) {
+                if (function.address > label->address)
+                        return false;
+                if (address - function.address < function.size)
+                        return true;
+                if (label->address - function.address < function.size)
+                        return false;
+        }
+        return !(label->type == STT_FUNC && label->binding == STB_LOCAL) &&
+               image_section_at(binary->image, address, &section) && label->address >= section.sh_addr;
+}
+
+static const char *binary_find_function(Binary *binary, const NameCommand *command, uint64_t address, Naming *naming) {
+        Extent *extent = &naming->answer.extent, found;
+        GoFunction go;
+        ElfSymbol symbol;
+        GElf_Shdr section;
+
+        if (go_function_find(&binary->go, address, &go)) {
+                if (command->level >= LEVEL_LINES)
+                        go_function_line(&binary->go, &go, address, &naming->frames[0]);
+                naming->is_verbatim = true;
+                *extent = go.extent;
+                return go.name;
+        }
+
+        const Symbols *symbols = binary_symbols(binary, false, command->use_debug);
+        bool in_plt = plt_section_at(binary->image, address, &section);
+        const char *callee = in_plt ? plt_find(binary->image, symbols, &section, address, extent) : NULL;
+        if (callee) {
+                naming->suffix = "@plt";
+                return callee;
+        }
+
+        bool has_symbol = !in_plt && symbols_find(symbols, address, &symbol);
+        if (has_symbol && symbol.size > 0) {
+                *extent = (Extent){ .address = symbol.address, .size = symbol.size };
+                return symbol.name;
+        }
+
+        *extent = (Extent){ .address = address };
+        if (cfi_find_function(binary_cfi(binary), address, &found) && address - found.address < found.size)
+                *extent = found;
+        if (!has_symbol || !label_reaches(binary, &symbol, address))
+                return NULL;
+
+        if (symbol.address != extent->address)
+                *extent = (Extent){ .address = symbol.address };
+        return symbol.name;
+}
+
+static void binary_add_inlines(Binary *binary, const NameCommand *command, uint64_t address, Naming *naming) {
+        const char *function = naming->frames[0].name;
+        bool with_lines = command->level >= LEVEL_LINES;
+
+        binary->status->in_dwarf = true;
+        if (binary->inlines && with_lines && !inlines_have_lines(binary->inlines))
+                inlines_free(TAKE_PTR(binary->inlines));
+        if (!binary->inlines)
+                binary->inlines = inlines_new(binary->debug ?: binary->image, binary->supplement, with_lines);
+
+        int n = inlines_find(binary->inlines, address, naming->frames);
+        naming->answer.again = n == -EAGAIN;
+        if (n <= 0)
+                return;
+
+        naming->answer.n_frames = (uint16_t) n;
+        if (function)
+                naming->frames[n - 1].name = function;
+}
+
+static void binary_name_variable(Binary *binary, const NameCommand *command, Naming *naming) {
+        ElfSymbol symbol;
+
+        naming->answer.extent = (Extent){ .address = command->value };
+        if (symbols_find(binary_symbols(binary, true, command->use_debug), command->value, &symbol)) {
+                naming->frames[0].name = symbol.name;
+                naming->answer.extent = (Extent){ .address = symbol.address, .size = symbol.size };
+        }
+        naming->answer.extent.offset = naming->answer.extent.address;
+}
+
+void binary_name(Binary *binary, const NameCommand *command, Naming *naming) {
+        NameAnswer *answer = &naming->answer;
+        uint64_t address;
+
+        *answer = (NameAnswer){ .extent.offset = command->value, .n_frames = 1 };
+        if (!binary_verify(binary)) {
+                answer->unnamed = binary->failure ?: REASON_NO_SYMBOLS;
+                return;
+        }
+
+        if (command->kind == FRAME_VARIABLE)
+                binary_name_variable(binary, command, naming);
+        else if (image_code_address(binary->image, command->value, &address)) {
+                naming->frames[0].name = binary_find_function(binary, command, address, naming);
+                answer->extent.offset = command->value - (address - answer->extent.address);
+                if (command->level >= LEVEL_INLINES && command->use_dwarf && !naming->suffix)
+                        binary_add_inlines(binary, command, address, naming);
+        }
+
+        if (!naming->frames[answer->n_frames - 1].name)
+                answer->unnamed = REASON_NO_SYMBOLS;
+}

@@ -1,0 +1,256 @@
+#include "daemon/resolver/binary.h"
+
+#include "daemon/resolver/arch.h"
+#include "daemon/resolver/debug-file.h"
+#include "daemon/resolver/plt.h"
+#include "daemon/resolver/sections.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+
+#define RULES_MAX 100000
+#define VERIFIED_NS (200 * NS_PER_USEC)
+/* Start-up code that has no unwind tables, as the dynamic loader's and musl's, is no longer than this. */
+#define ENTRY_CODE_BYTES 80
+#define FRAMELESS_MAX_BYTES (16 * KIB)
+
+Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
+        Binary *binary = memory_new(Binary, 1);
+
+        *binary = (Binary){
+                .id = command->file,
+                .status = status,
+                .attached = *command,
+                .fd = fd,
+                .failure = fd < 0 ? REASON_FILE_UNREADABLE : REASON_NONE,
+                .is_elf = true,
+                .rules_by_offset = TABLE_INIT(uint64_t, const Rule *),
+        };
+        if (command->copy)
+                binary_load(binary);
+        return binary;
+}
+
+static void binary_drop_rules(Binary *binary) {
+        table_deinit(&binary->rules_by_offset);
+        pool_deinit(&binary->rules);
+        cfi_free(TAKE_PTR(binary->cfi));
+}
+
+void binary_drop_caches(Binary *binary) {
+        binary_drop_rules(binary);
+        for (size_t i = 0; i < 2; i++) {
+                symbols_free(TAKE_PTR(binary->functions[i]));
+                symbols_free(TAKE_PTR(binary->variables[i]));
+        }
+        image_free(TAKE_PTR(binary->embedded));
+        inlines_free(TAKE_PTR(binary->inlines));
+}
+
+void binary_drop_pages(const Binary *binary) {
+        image_drop_pages(binary->image);
+        image_drop_pages(binary->debug);
+        inlines_drop_pages(binary->inlines);
+}
+
+void binary_free(Binary *binary) {
+        if (!binary)
+                return;
+        binary->status->file = binary->id;
+        binary_drop_caches(binary);
+        image_free(binary->image);
+        image_free(binary->debug);
+        image_free(binary->supplement);
+        closep(&binary->fd);
+        free(binary);
+}
+
+bool binary_load(Binary *binary) {
+        binary->status->file = binary->id;
+        if (binary->fd < 0)
+                return binary->image && !binary->failure;
+
+        int r = image_map(TAKE_FD(binary->fd), binary->attached.copy, &binary->image);
+        if (r == -ENOEXEC && binary->attached.size >= SELFMAG)
+                binary->is_elf = false;
+        else if (r == -EBADMSG)
+                binary->failure = REASON_FILE_CORRUPT;
+        else if (r < 0 && r != -ESTALE)
+                binary->failure = REASON_FILE_UNREADABLE;
+        else if (r < 0 || binary->image->size != binary->attached.size ||
+                 binary->image->mtime_ns != binary->attached.mtime_ns)
+                binary->failure = REASON_FILE_CHANGED;
+        else if (go_table_find(&binary->go, binary->image))
+                go_table_hint(&binary->go, binary->image, &binary->hint);
+        else
+                binary->python = python_binary_find(binary->image);
+        return binary->image && !binary->failure;
+}
+
+bool binary_verify(Binary *binary) {
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+
+        if (!binary_load(binary) || now_ns - binary->verified_ns < VERIFIED_NS)
+                return binary->image && !binary->failure;
+
+        binary->verified_ns = now_ns;
+        if (image_changed(binary->image))
+                binary->failure = REASON_FILE_CHANGED;
+
+        if (image_changed(binary->debug) || image_changed(binary->supplement)) {
+                binary_drop_caches(binary);
+                image_free(TAKE_PTR(binary->debug));
+                image_free(TAKE_PTR(binary->supplement));
+        }
+        return binary->image && !binary->failure;
+}
+
+/* One that was cut short still has the right build ID, but has lost its section headers. */
+static bool image_has_names(const Image *image) {
+        return symbol_table_find(image, SHT_SYMTAB).entries.left > 0 || sections_exist(image, "info");
+}
+
+bool binary_attach(Binary *binary, Role role, int fd) {
+        _cleanup_(image_freep) Image *image = NULL;
+        _cleanup_close_ int owned = fd;
+
+        if (!binary_verify(binary))
+                return false;
+
+        binary->status->in_dwarf = true;
+        if (image_map(TAKE_FD(owned), false, &image) < 0)
+                return false;
+        if (role == ROLE_DEBUG ? !debug_file_matches(binary->image, image) || !image_has_names(image)
+                               : !supplement_matches(binary->debug ?: binary->image, image))
+                return false;
+
+        Image **slot = role == ROLE_DEBUG ? &binary->debug : &binary->supplement;
+        binary_drop_caches(binary);
+        image_free(*slot);
+        *slot = TAKE_PTR(image);
+        return true;
+}
+
+Cfi *binary_cfi(Binary *binary) {
+        if (!binary->cfi)
+                binary->cfi = cfi_new(binary->image, binary->debug);
+        return binary->cfi;
+}
+
+const Symbols *binary_symbols(Binary *binary, bool of_variables, bool use_debug) {
+        bool with_debug = binary->debug && use_debug;
+        Symbols **symbols = of_variables ? &binary->variables[with_debug] : &binary->functions[with_debug];
+        SymbolsKind functions = binary->attached.is_vdso ? SYMBOLS_VDSO_FUNCTIONS : SYMBOLS_FUNCTIONS;
+
+        if (*symbols)
+                return *symbols;
+        if (!binary->embedded)
+                binary->embedded = debug_file_unpack_embedded(binary->image);
+
+        const Image *images[SYMBOLS_IMAGES_MAX] = { binary->image, binary->embedded,
+                                                    with_debug ? binary->debug : NULL };
+        return *symbols = symbols_new(images, of_variables ? SYMBOLS_VARIABLES : functions);
+}
+
+Description binary_describe(Binary *binary) {
+        Description description = { .file = binary->id };
+
+        if (!binary_verify(binary)) {
+                description.failure = binary->failure ?: REASON_NO_SYMBOLS;
+                return description;
+        }
+
+        const Image *holder = binary->debug ?: binary->image;
+        description.has_dwarf = sections_exist(holder, "info");
+        description.has_lines = description.has_dwarf || binary->go.version;
+        description.debug = debug_file_link(binary->image);
+        description.supplement = supplement_link(holder);
+        return description;
+}
+
+static bool binary_is_entry_code(Binary *binary, uint64_t address) {
+        uint64_t entry = binary->image->header.e_entry;
+        Extent function;
+
+        return entry && address - entry < ENTRY_CODE_BYTES &&
+               !(cfi_find_function(binary_cfi(binary), address, &function) && function.address >= entry);
+}
+
+/* Signals, and makecontext() and its kin, make a function return to the first instruction of another. */
+static bool binary_is_made_up_return(Binary *binary, uint64_t return_address) {
+        Extent function;
+
+        return cfi_find_function(binary_cfi(binary), return_address, &function) && function.address == return_address &&
+               !arch_follows_call(binary->image, return_address);
+}
+
+/* Even with frame pointers, compilers leave them out of functions that call nothing. */
+static bool binary_is_frameless(Binary *binary, uint64_t address) {
+        ElfSymbol function;
+
+        return symbols_find(binary_symbols(binary, false, true), address, &function) &&
+               address - function.address < FRAMELESS_MAX_BYTES &&
+               !arch_sets_frame_pointer(
+                       cursor_slice(image_at(binary->image, function.address), 0, address - function.address));
+}
+
+/* The code itself is looked at only where tables leave a doubt, as that costs a page. */
+static bool binary_rule_from_tables(Binary *binary, uint64_t address, bool exact, Rule *rule) {
+        GoFunction function;
+
+        if (go_function_find(&binary->go, address, &function) &&
+            go_function_rule(&binary->go, &function, address, rule))
+                return true;
+        if (exact || !binary_is_made_up_return(binary, address + 1))
+                return cfi_find_rule(binary_cfi(binary), address, rule);
+
+        if (!cfi_find_rule(binary_cfi(binary), address + 1, rule) || !rule->is_trampoline)
+                *rule = (Rule){ .kind = RULE_ROOT, .is_trampoline = true };
+        return true;
+}
+
+static void binary_make_rule(Binary *binary, uint64_t address, bool exact, Rule *rule) {
+        bool has_tables = binary_rule_from_tables(binary, address, exact, rule);
+        GElf_Shdr section;
+        Rule guess = {};
+
+        if (has_tables && rule->kind == RULE_OPERANDS && !rule->is_trampoline)
+                return;
+
+        /* A signal trampoline is known best by its code: tables for it may be missing, or leave out registers. */
+        if (arch_rule_from_code(binary->image, address, exact, &guess) && guess.is_trampoline) {
+                *rule = guess;
+                return;
+        }
+        if (has_tables)
+                return;
+
+        if (binary_is_entry_code(binary, address))
+                rule->kind = RULE_ROOT;
+        else if (exact && plt_section_at(binary->image, address, &section))
+                arch_rule_at_entry(image_word_size(binary->image), rule);
+        else if (guess.kind != RULE_UNKNOWN)
+                *rule = guess;
+        else if (exact && binary_is_frameless(binary, address))
+                rule->kind = RULE_LEAF;
+}
+
+/* Rules are cached by file offset, not by address, so every process that maps the file shares them. */
+const Rule *binary_find_rule(Binary *binary, uint64_t offset, bool exact) {
+        static const Rule unknown = { .kind = RULE_UNKNOWN };
+        uint64_t key = offset << 1 | exact, address;
+        const Rule **cached = table_get(&binary->rules_by_offset, &key);
+
+        if (cached)
+                return *cached;
+        if (!binary_verify(binary) || !image_code_address(binary->image, offset, &address))
+                return &unknown;
+        if (binary->rules_by_offset.n >= RULES_MAX)
+                binary_drop_rules(binary);
+
+        Rule rule = {};
+        binary_make_rule(binary, address, exact, &rule);
+
+        const Rule *kept = pool_get(&binary->rules, pool_add(&binary->rules, &rule, rule_size(&rule)));
+        *(const Rule **) table_put(&binary->rules_by_offset, &key) = kept;
+        return kept;
+}

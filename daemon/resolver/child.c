@@ -1,0 +1,289 @@
+#include "daemon/resolver/child.h"
+
+#include <malloc.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "daemon/channel/channel.h"
+#include "daemon/resolver/binary-names.h"
+#include "daemon/resolver/demangle.h"
+#include "daemon/resolver/footprint.h"
+#include "daemon/resolver/perf-map.h"
+#include "daemon/resolver/sandbox.h"
+#include "daemon/resolver/unwind.h"
+#include "proto/base/clock.h"
+#include "proto/base/log.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+
+#define ANSWERS_HELD_BYTES (64 * KIB)
+#define DATA_MAX_BYTES (512 * MIB)
+/* While files are being read, memory is measured this often. */
+#define TRIM_NS NS_PER_MSEC
+
+typedef ARRAY(Region) Regions;
+
+typedef struct Child {
+        Channel channel;
+        ChildStatus *status;
+        const uint8_t *ring;
+        Table binaries;  /* FileId → Binary * */
+        Table perf_maps; /* FileId → PerfMap * */
+        Table layouts;   /* uint64_t → Regions */
+        Footprint footprint;
+        uint64_t trimmed_ns;
+        Bytes text;
+        Trace trace;
+} Child;
+
+static Binary *child_binary(const Child *child, FileId file) {
+        Binary **binary = table_get(&child->binaries, &file);
+
+        if (!binary)
+                return NULL;
+        (*binary)->last_used = child->status->n_handled;
+        return *binary;
+}
+
+static PerfMap *child_perf_map(const Child *child, FileId file) {
+        PerfMap **map = table_get(&child->perf_maps, &file);
+
+        child->status->file = file;
+        return map ? *map : NULL;
+}
+
+static void child_forget_file(Child *child, FileId file) {
+        binary_free(child_binary(child, file));
+        perf_map_free(child_perf_map(child, file));
+        table_remove(&child->binaries, &file);
+        table_remove(&child->perf_maps, &file);
+}
+
+static void handle_forget_file(Child *child, const Packet *packet) {
+        child_forget_file(child, ((const FileCommand *) packet->body)->file);
+}
+
+static Description child_describe(Child *child, FileId file) {
+        Binary *binary = child_binary(child, file);
+
+        return binary ? binary_describe(binary) : (Description){ .file = file, .failure = REASON_FILE_UNREADABLE };
+}
+
+static void handle_describe(Child *child, const Packet *packet) {
+        Description description = child_describe(child, ((const FileCommand *) packet->body)->file);
+
+        channel_put(&child->channel, packet->type, &description, sizeof(description), NULL, 0);
+}
+
+static void handle_attach(Child *child, const Packet *packet) {
+        const AttachCommand *command = packet->body;
+        _cleanup_close_ int fd = descriptor_receive(CHILD_FD_FILES, command->token);
+        AttachAnswer answer = { .description.file = command->file, .role = command->role };
+
+        if (command->role == ROLE_BINARY) {
+                child_forget_file(child, command->file);
+                *(Binary **) table_put(&child->binaries, &command->file) =
+                        binary_new(command, TAKE_FD(fd), child->status);
+                return;
+        }
+
+        if (command->role == ROLE_PERF_MAP) {
+                if (fd >= 0) {
+                        child_forget_file(child, command->file);
+                        *(PerfMap **) table_put(&child->perf_maps, &command->file) = perf_map_new(TAKE_FD(fd));
+                }
+
+                PerfMap *map = child_perf_map(child, command->file);
+                answer.accepted = map && (perf_map_update(map) || command->token);
+        } else {
+                Binary *binary = child_binary(child, command->file);
+
+                answer.accepted = binary && binary_attach(binary, command->role, TAKE_FD(fd));
+                answer.description = child_describe(child, command->file);
+        }
+        channel_put(&child->channel, packet->type, &answer, sizeof(answer), NULL, 0);
+}
+
+static void handle_discard(Child *child, const Packet *packet) {
+        int fd = descriptor_receive(CHILD_FD_FILES, ((const AttachCommand *) packet->body)->token);
+
+        closep(&fd);
+}
+
+static void handle_layout(Child *child, const Packet *packet) {
+        const LayoutCommand *command = packet->body;
+        Regions *regions = table_put(&child->layouts, &command->layout);
+
+        array_deinit(regions);
+        if (packet->type == COMMAND_LAYOUT)
+                array_append(regions, command + 1, (packet->size - sizeof(*command)) / sizeof(Region));
+        else
+                table_remove(&child->layouts, &command->layout);
+}
+
+static void handle_stack(Child *child, const Packet *packet) {
+        const StackCommand *command = packet->body;
+        const Regions *regions = table_get(&child->layouts, &command->layout) ?: &(const Regions){};
+        AddressSpace space = { regions->items, regions->n, &child->binaries, child->status->n_handled };
+        Trace *trace = &child->trace;
+        Machine machine;
+
+        trace->text.n = 0;
+        if (packet->type == COMMAND_LOCATE)
+                locate_variable(&space, command->position, trace);
+        else if (machine_init(&machine, child->ring + command->position, command->size))
+                unwind(&space, &machine, trace);
+        else {
+                trace->answer = (StackAnswer){ .cut = REASON_STACK_NOT_COPIED };
+                trace->n_frames = 0;
+        }
+
+        trace->answer.n_frames = (uint32_t) trace->n_frames;
+        child->text.n = 0;
+        array_append(&child->text, trace->frames, trace->n_frames * sizeof(StackFrame));
+        array_append(&child->text, trace->text.items, trace->text.n);
+        channel_put(&child->channel, packet->type, &trace->answer, sizeof(trace->answer), child->text.items,
+                    child->text.n);
+}
+
+static void text_add(Bytes *text, const char *first, const char *second, const char *third) {
+        const char *const parts[] = { first, second, third };
+        size_t end = text->n + NAME_MAX_BYTES - 1;
+
+        for (size_t i = 0; i < ELEMENTSOF(parts); i++)
+                array_append(text, parts[i], strnlen(parts[i], end - text->n));
+        array_push(text, '\0');
+}
+
+static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
+        for (size_t i = 0; i < naming->answer.n_frames; i++) {
+                const NamedFrame *frame = &naming->frames[i];
+                const char *file = with_lines && frame->file ? frame->file : "";
+                bool is_last = i + 1 == naming->answer.n_frames;
+                bool relative = *file && *file != '/' && frame->directory && !text_after(file, frame->directory);
+                uint32_t line = *file ? frame->line : 0;
+                char name[NAME_MAX_BYTES];
+
+                if (is_last && naming->is_verbatim)
+                        snprintf(name, sizeof(name), "%s", frame->name ?: "");
+                else
+                        demangle(frame->name ?: "", name);
+
+                array_append(text, &line, sizeof(line));
+                text_add(text, name, is_last && naming->suffix ? naming->suffix : "", "");
+                text_add(text, relative ? frame->directory : "", relative ? "/" : "", file);
+        }
+}
+
+static void handle_name(Child *child, const Packet *packet) {
+        const NameCommand *command = packet->body;
+        Naming naming = { .answer = { .extent.offset = command->value, .n_frames = 1 } };
+        Binary *binary = child_binary(child, command->file);
+        PerfMap *map = child_perf_map(child, command->file);
+        char generated[NAME_MAX_BYTES];
+
+        if (binary)
+                binary_name(binary, command, &naming);
+        else if (map && perf_map_find(map, command->value, generated)) {
+                naming.frames[0].name = generated;
+                naming.is_verbatim = true;
+        } else
+                naming.answer.unnamed = map ? REASON_NOT_IN_PERF_MAP : REASON_FILE_UNREADABLE;
+
+        child->text.n = 0;
+        naming_write(&naming, command->level >= LEVEL_LINES, &child->text);
+        channel_put(&child->channel, packet->type, &naming.answer, sizeof(naming.answer), child->text.items,
+                    child->text.n);
+}
+
+static void child_handle(Child *child, const Packet *packet) {
+        static void (*const handlers[COMMAND_MAX])(Child *, const Packet *) = {
+                [COMMAND_ATTACH] = handle_attach,
+                [COMMAND_DESCRIBE] = handle_describe,
+                [COMMAND_FORGET_FILE] = handle_forget_file,
+                [COMMAND_LAYOUT] = handle_layout,
+                [COMMAND_FORGET_LAYOUT] = handle_layout,
+                [COMMAND_UNWIND] = handle_stack,
+                [COMMAND_LOCATE] = handle_stack,
+                [COMMAND_NAME] = handle_name,
+                [COMMAND_DISCARD] = handle_discard,
+        };
+        ChildStatus *status = child->status;
+
+        handlers[packet->type](child, packet);
+
+        bool was_cold = status->file != 0;
+        status->file = 0;
+        status->in_dwarf = false;
+        status->n_handled++;
+        if (was_cold && clock_now_ns(CLOCK_MONOTONIC) - child->trimmed_ns > TRIM_NS) {
+                footprint_trim(&child->footprint, &child->binaries, &child->perf_maps);
+                child->trimmed_ns = clock_now_ns(CLOCK_MONOTONIC);
+        }
+}
+
+static int child_serve(Child *child) {
+        Packet packet;
+        int r;
+
+        while ((r = channel_read(&child->channel)) >= 0) {
+                while ((r = channel_take(&child->channel, &packet)) > 0) {
+                        child_handle(child, &packet);
+                        if (child->channel.out.n > ANSWERS_HELD_BYTES)
+                                channel_write(&child->channel);
+                }
+                if (r < 0)
+                        break;
+                channel_write(&child->channel);
+        }
+        return r == -EPIPE || r == -ECONNRESET ? 0 : r;
+}
+
+static void limits_set(void) {
+        struct rlimit limit;
+
+        if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+                setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+        /* AddressSanitizer's shadow counts as data. */
+        if (!MEMORY_IS_SANITIZED)
+                setrlimit(RLIMIT_DATA, &(struct rlimit){ DATA_MAX_BYTES, DATA_MAX_BYTES });
+        /* With a fixed threshold, large blocks always go back to the kernel when they are freed. */
+        mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+}
+
+static int child_set_up(Child *child, Error *error) {
+        child->status = mmap(NULL, SHARED_RING_OFFSET, PROT_READ | PROT_WRITE, MAP_SHARED, CHILD_FD_SHARED, 0);
+        child->ring = mmap(NULL, SHARED_RING_BYTES, PROT_READ, MAP_SHARED, CHILD_FD_SHARED, SHARED_RING_OFFSET);
+        if (child->status == MAP_FAILED || child->ring == MAP_FAILED)
+                return error_set(error, errno, "usage", CHILD_OPTION " is for the daemon's own use");
+
+        close(CHILD_FD_SHARED);
+        closefrom(CHILD_FD_END);
+        prctl(PR_SET_NAME, "cpuprof-resolve");
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        /* It is the daemon that ends this process; and a file cut short under it is no news for a sanitizer. */
+        signal(SIGINT, SIG_IGN);
+        signal(SIGHUP, SIG_IGN);
+        signal(SIGBUS, SIG_DFL);
+        limits_set();
+        footprint_init(&child->footprint);
+        return sandbox_enter(CHILD_FD_COMMANDS, error);
+}
+
+int child_main(void) {
+        Child *child = memory_new(Child, 1);
+        Error error;
+
+        child->channel.fd = CHILD_FD_COMMANDS;
+        child->binaries = TABLE_INIT(FileId, Binary *);
+        child->perf_maps = TABLE_INIT(FileId, PerfMap *);
+        child->layouts = TABLE_INIT(uint64_t, Regions);
+
+        if (child_set_up(child, &error) < 0) {
+                log_error("resolver: %s", error.message);
+                return EXIT_FAILURE;
+        }
+        return child_serve(child) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

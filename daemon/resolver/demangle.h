@@ -1,0 +1,8 @@
+/* A linker's name as the programmer wrote it: demangled, and without parameters, version, hash, or the marks that
+ * compilers put on the pieces and copies of a function. */
+#pragma once
+
+#include "daemon/channel/messages.h"
+
+/* Cuts what does not fit. */
+void demangle(const char *symbol, char ret_name[NAME_MAX_BYTES]);

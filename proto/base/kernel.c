@@ -1,0 +1,62 @@
+#include "proto/base/kernel.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+
+#include "proto/base/file.h"
+#include "proto/base/macro.h"
+
+/* The point release has room for 16 bits, as some series have passed 255. */
+#define ORDINAL(major, minor, patch) ((unsigned long) (major) << 32 | (unsigned long) (minor) << 16 | (patch))
+
+/* Hardened usercopy took a lock there that the interrupted code may already hold. Each range ends before `fixed`. */
+static const struct {
+        unsigned long first, fixed;
+} freezing[] = {
+        { ORDINAL(5, 19, 0), ORDINAL(6, 1, 36) },
+        { ORDINAL(6, 2, 0), ORDINAL(6, 3, 10) },
+};
+
+static KernelVersion version_at(const char *text) {
+        unsigned parts[3] = {};
+
+        for (size_t i = 0; text && i < ELEMENTSOF(parts); i++) {
+                char *end;
+
+                parts[i] = (unsigned) MIN(strtoul(text, &end, 10), 0xffffUL);
+                text = *end == '.' ? end + 1 : NULL;
+        }
+        return (KernelVersion){ parts[0], parts[1], parts[2] };
+}
+
+KernelVersion kernel_version_parse(const char *release, const char *build, const char *signature) {
+        const char *debian = strstr(build, "Debian "), *ubuntu = signature ? strrchr(signature, ' ') : NULL;
+        KernelVersion stated = version_at(release);
+        KernelVersion real = version_at(debian ? debian + strlen("Debian ") : ubuntu);
+
+        return real.major == stated.major && real.minor == stated.minor && real.patch > stated.patch ? real : stated;
+}
+
+KernelVersion kernel_version_running(void) {
+        _cleanup_free_ char *signature = NULL;
+        struct utsname names = {};
+
+        uname(&names);
+        file_read_line("/proc/version_signature", &signature);
+        return kernel_version_parse(names.release, names.version, signature);
+}
+
+int kernel_check(KernelVersion version, Error *error) {
+        unsigned long ordinal = ORDINAL(version.major, version.minor, version.patch);
+
+        if (ordinal < ORDINAL(5, 15, 0))
+                return error_set(error, EOPNOTSUPP, "old-kernel", "Linux %u.%u.%u is too old: cpuprof needs 5.15",
+                                 version.major, version.minor, version.patch);
+        for (size_t i = 0; i < ELEMENTSOF(freezing); i++)
+                if (ordinal >= freezing[i].first && ordinal < freezing[i].fixed)
+                        return error_set(error, EOPNOTSUPP, "unsafe-kernel",
+                                         "Linux %u.%u.%u can freeze when a profiler reads a stack; 6.1.36, 6.3.10 and "
+                                         "6.4 have the fix",
+                                         version.major, version.minor, version.patch);
+        return 0;
+}

@@ -1,0 +1,14 @@
+uses = []
+libraries = [dependency('libxxhash').partial_dependency(compile_args: true, includes: true)]
+sources = files(
+  'array.c',
+  'error.c',
+  'file.c',
+  'kernel.c',
+  'log.c',
+  'memory.c',
+  'parse.c',
+  'pool.c',
+  'table.c',
+  'text.c',
+)

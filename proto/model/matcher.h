@@ -1,0 +1,21 @@
+/* Decides which of a profile's samples a query's filters select. Time is not its concern. Each thread, symbol and stack
+ * is judged once. */
+#pragma once
+
+#include "proto/model/profile.h"
+#include "proto/model/query.h"
+
+typedef struct Matcher {
+        const Profile *profile;
+        const Query *query;
+        uint8_t *verdicts[ROW_KINDS];
+        Table numbers; /* the set of numeric terms */
+} Matcher;
+
+void matcher_init(Matcher *matcher, const Profile *profile, const Query *query);
+void matcher_deinit(Matcher *matcher);
+
+bool matcher_takes_sample(Matcher *matcher, const Sample *sample);
+bool matcher_takes_thread(Matcher *matcher, ThreadId thread);
+bool matcher_takes_event(Matcher *matcher, EventId event);
+bool matcher_takes_cpu(const Matcher *matcher, uint32_t cpu);

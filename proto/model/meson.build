@@ -1,0 +1,11 @@
+uses = ['proto/base']
+sources = files(
+  'matcher.c',
+  'profile-copy.c',
+  'profile-schema.c',
+  'profile-select.c',
+  'profile.c',
+  'query.c',
+  'reason.c',
+  'waits.c',
+)

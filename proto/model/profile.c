@@ -1,0 +1,142 @@
+#include "proto/model/profile.h"
+
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+#include "proto/model/profile-schema.h"
+
+Profile *profile_new(unsigned detail) {
+        Profile *profile = memory_new(Profile, 1);
+
+        profile->detail = detail;
+        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
+                profile->rows[kind].only_grows = true;
+        profile->sample_index = TABLE_INIT(char[offsetof(Sample, count)], uint32_t);
+        profile->cpu_index = TABLE_INIT(char[offsetof(CpuTotal, user)], uint32_t);
+        profile->span_index = TABLE_INIT(uint64_t, uint32_t);
+        return profile;
+}
+
+void profile_free(Profile *profile) {
+        if (!profile)
+                return;
+        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
+                pool_deinit(&profile->rows[kind]);
+        array_deinit(&profile->samples);
+        array_deinit(&profile->cpus);
+        array_deinit(&profile->spans);
+        table_deinit(&profile->sample_index);
+        table_deinit(&profile->cpu_index);
+        table_deinit(&profile->span_index);
+        free(profile);
+}
+
+StringId profile_add_string(Profile *profile, const char *text) {
+        size_t size = text ? strlen(text) : 0;
+
+        if (text_is_valid(text, size))
+                return pool_add(&profile->rows[ROW_STRING], text, size);
+
+        char *repaired = text_repair(text, size);
+        StringId id = pool_add(&profile->rows[ROW_STRING], repaired, strlen(repaired));
+        free(repaired);
+        return id;
+}
+
+StackId profile_add_stack(Profile *profile, const FrameId *frames, size_t n) {
+        return pool_add(&profile->rows[ROW_STACK], frames, n * sizeof(FrameId));
+}
+
+uint32_t profile_add_row(Profile *profile, RowKind kind, const void *row) {
+        Pool *pool = &profile->rows[kind];
+        size_t size = row_schemas[kind].size;
+
+        return memcmp(row, pool_get(pool, 0), size) == 0 ? 0 : pool_add(pool, row, size);
+}
+
+void profile_warn(Profile *profile, const char *code, const char *message, const char *fix) {
+        Warning warning = { .code = profile_add_string(profile, code) };
+
+        warning.message = profile_add_string(profile, message);
+        warning.fix = profile_add_string(profile, fix);
+        profile_add_row(profile, ROW_WARNING, &warning);
+}
+
+/* Evaluates to the entry that has the key at the start of `entry`; or appends `entry`, and evaluates to NULL. */
+#define FIND_OR_APPEND(index, array, entry)                    \
+        ({                                                     \
+                uint32_t *position = table_put(index, entry);  \
+                bool found = *position;                        \
+                if (!found) {                                  \
+                        array_push(array, *(entry));           \
+                        *position = (uint32_t) (array)->n;     \
+                }                                              \
+                found ? &(array)->items[*position - 1] : NULL; \
+        })
+
+void profile_add_sample(Profile *profile, const Sample *sample) {
+        Sample *sum = FIND_OR_APPEND(&profile->sample_index, &profile->samples, sample);
+
+        if (!sum)
+                return;
+        sum->count += sample->count;
+        sum->value += sample->value;
+        sum->max_value = MAX(sum->max_value, sample->max_value);
+}
+
+void profile_add_cpu(Profile *profile, const CpuTotal *total) {
+        CpuTotal *sum = FIND_OR_APPEND(&profile->cpu_index, &profile->cpus, total);
+
+        if (!sum)
+                return;
+        sum->user += total->user;
+        sum->kernel += total->kernel;
+        sum->idle += total->idle;
+        sum->hidden += total->hidden;
+}
+
+static void span_accumulate(Span *sum, const Span *span) {
+        sum->end_ns = MAX(sum->end_ns, span->end_ns);
+        for (const Column *column = span_schema.columns; column->name; column++)
+                if (column->offset >= offsetof(Span, covered_ns))
+                        column_set(column, sum, column_get(column, sum) + column_get(column, span));
+}
+
+void profile_add_span(Profile *profile, const Span *span) {
+        Span *sum = FIND_OR_APPEND(&profile->span_index, &profile->spans, span);
+
+        if (sum)
+                span_accumulate(sum, span);
+}
+
+ProfileTotals profile_totals(const Profile *profile, EventId event) {
+        ProfileTotals totals = { .span = { .start_ns = profile->start_ns, .end_ns = profile->end_ns } };
+
+        ARRAY_FOREACH(sample, &profile->samples) {
+                if (event && sample->event != event)
+                        continue;
+                *(sample->kernel_stack ? &totals.kernel : &totals.user) += sample->count;
+                totals.incomplete += sample->cut ? sample->count : 0;
+                totals.value += sample->value;
+        }
+        ARRAY_FOREACH(cpu, &profile->cpus) {
+                if (event && cpu->event != event)
+                        continue;
+                totals.idle += cpu->idle;
+                totals.hidden += cpu->hidden;
+        }
+        ARRAY_FOREACH(span, &profile->spans)
+                span_accumulate(&totals.span, span);
+        for (Loss loss = 0; loss < LOSS_MAX; loss++)
+                totals.lost += totals.span.lost[loss];
+        return totals;
+}
+
+FrameId profile_leaf(const Profile *profile, const Sample *sample) {
+        return profile_stack(profile, sample->kernel_stack ?: sample->user_stack).frames[0];
+}
+
+const char *loss_name(Loss loss) {
+        static const char *const names[LOSS_MAX] = { "buffer", "resolver", "memory", "throttle" };
+
+        return names[loss];
+}
