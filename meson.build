@@ -31,6 +31,9 @@ if get_option('fuzz')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 
+# Turns a file into the initializer of an array, to build it into a program.
+list_bytes = ['sh', '-c', 'od -An -v -tu1 "$0" | sed "s/[0-9][0-9]*/&,/g"', '@INPUT@']
+
 subdir('bpf')
 
 # Each of these folders is a static library. Its meson.build lists its `sources`, its `libraries` and the layers that it
@@ -49,6 +52,14 @@ layers = [
   'daemon/collect',
   'daemon/instruments',
   'daemon/serve',
+
+  'client/base',
+  'client/source',
+  'client/dictionary',
+  'client/analysis',
+  'client/formats',
+  'client/top',
+  'client/commands',
 ]
 layer = {}
 foreach folder : layers

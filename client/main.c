@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "client/completion.h"
-#include "client/options.h"
+#include "client/base/completion.h"
+#include "client/base/options.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
-#include "client/annotate/annotation.h"
-#include "client/output.h"
-#include "client/warnings.h"
+#include "client/analysis/annotate/annotation.h"
+#include "client/analysis/warnings.h"
+#include "client/base/output.h"
 #include "proto/base/log.h"
 #include "proto/base/text.h"
 

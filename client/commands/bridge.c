@@ -1,8 +1,8 @@
 /* The far end of --host: joins stdin and stdout to the daemon's socket. The daemon sees the user who logged in. */
 #include <poll.h>
 
-#include "client/options.h"
-#include "client/transport.h"
+#include "client/base/options.h"
+#include "client/source/transport.h"
 #include "proto/base/file.h"
 #include "proto/base/macro.h"
 

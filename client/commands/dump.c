@@ -1,7 +1,7 @@
 #include <signal.h>
 
+#include "client/base/output.h"
 #include "client/formats/format.h"
-#include "client/output.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"

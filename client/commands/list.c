@@ -1,9 +1,9 @@
 #include <fnmatch.h>
 
-#include "client/connection.h"
-#include "client/json-writer.h"
-#include "client/options.h"
-#include "client/output.h"
+#include "client/base/json-writer.h"
+#include "client/base/options.h"
+#include "client/base/output.h"
+#include "client/source/connection.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"

@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
-#include "client/aim.h"
-#include "client/cost.h"
-#include "client/recorder.h"
-#include "client/shell.h"
-#include "client/warnings.h"
+#include "client/analysis/cost.h"
+#include "client/analysis/warnings.h"
+#include "client/base/shell.h"
+#include "client/source/recorder.h"
+#include "client/source/target.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"

@@ -5,9 +5,9 @@
  */
 #include <inttypes.h>
 
-#include "client/output.h"
-#include "client/timeline.h"
-#include "client/warnings.h"
+#include "client/analysis/timeline.h"
+#include "client/analysis/warnings.h"
+#include "client/base/output.h"
 #include "proto/base/clock.h"
 #include "proto/base/text.h"
 

@@ -1,11 +1,11 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "client/connection.h"
-#include "client/cost.h"
-#include "client/json-writer.h"
-#include "client/options.h"
-#include "client/times.h"
+#include "client/analysis/cost.h"
+#include "client/base/json-writer.h"
+#include "client/base/options.h"
+#include "client/base/times.h"
+#include "client/source/connection.h"
 #include "proto/base/clock.h"
 #include "proto/base/text.h"
 

@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <sys/ioctl.h>
 
+#include "client/analysis/warnings.h"
 #include "client/top/screen.h"
 #include "client/top/terminal.h"
-#include "client/warnings.h"
 #include "proto/base/clock.h"
 
 #define DELAY_MIN_NS (50 * NS_PER_MSEC)

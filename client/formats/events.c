@@ -1,6 +1,6 @@
+#include "client/analysis/timeline.h"
 #include "client/formats/format.h"
 #include "client/formats/json-parts.h"
-#include "client/timeline.h"
 
 static void write_event(JsonWriter *json, const Profile *profile, const Sample *sample) {
         json_begin_object(json);

@@ -1,6 +1,6 @@
 #include "client/formats/flame.h"
 
-#include "client/cost.h"
+#include "client/analysis/cost.h"
 #include "client/dictionary/dictionary.h"
 #include "client/formats/format.h"
 #include "proto/base/clock.h"

@@ -8,8 +8,8 @@
  *   stacks                   [before, after, how many functions it shares with the stack above it, the others...] */
 #pragma once
 
-#include "client/formats/outline.h"
-#include "client/warnings.h"
+#include "client/analysis/flat-stacks.h"
+#include "client/analysis/warnings.h"
 
 typedef struct FlameSide {
         const char *about; /* NULL if there is no such side */

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "client/cost.h"
+#include "client/analysis/cost.h"
 #include "client/formats/format.h"
 #include "proto/base/clock.h"
 #include "proto/base/text.h"

@@ -1,7 +1,7 @@
 /* The formats that `dump` writes. Each is a file here and a row in the table in format.c. */
 #pragma once
 
-#include "client/warnings.h"
+#include "client/analysis/warnings.h"
 
 typedef struct Dump {
         const Profile *profile;

@@ -1,7 +1,7 @@
 /* The members that several commands' JSON has in common. */
 #pragma once
 
-#include "client/json-writer.h"
+#include "client/base/json-writer.h"
 #include "proto/model/profile.h"
 
 #define JSON_VERSION 1

@@ -1,5 +1,5 @@
 /* `dump --json`. Scripts rely on these keys: add, but never rename. */
-#include "client/cost.h"
+#include "client/analysis/cost.h"
 #include "client/formats/format.h"
 #include "client/formats/json-parts.h"
 

@@ -2,7 +2,7 @@
  * is packed as a profile of its own when it is first needed, and no tree of messages is built. */
 #include <zlib.h>
 
-#include "client/call-tree.h"
+#include "client/analysis/call-tree.h"
 #include "client/formats/format.h"
 #include "client/formats/pprof.pb-c.h"
 #include "proto/base/clock.h"

@@ -1,8 +1,8 @@
 /* `dump --speedscope`: one sampled profile, in which each stack starts with its program. */
-#include "client/cost.h"
+#include "client/analysis/cost.h"
+#include "client/analysis/flat-stacks.h"
+#include "client/base/times.h"
 #include "client/formats/format.h"
-#include "client/formats/outline.h"
-#include "client/times.h"
 #include "proto/base/memory.h"
 
 static void write_frames(JsonWriter *json, const Outline *outline) {

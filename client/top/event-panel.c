@@ -1,6 +1,6 @@
 #include "client/top/event-panel.h"
 
-#include "client/cost.h"
+#include "client/analysis/cost.h"
 #include "proto/base/memory.h"
 #include "proto/base/parse.h"
 

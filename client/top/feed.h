@@ -2,8 +2,8 @@
  * requests for history. Nothing here waits for a reply, and a lost connection is made again. */
 #pragma once
 
-#include "client/event-list.h"
-#include "client/source.h"
+#include "client/source/event-list.h"
+#include "client/source/source.h"
 #include "client/top/reel.h"
 
 typedef enum StreamKind {

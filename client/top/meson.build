@@ -1,5 +1,7 @@
-client_sources += files(
-  '../commands/top.c',
+uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base', 'client/source', 'client/dictionary', 'client/analysis']
+# Its pkg-config file would define _XOPEN_SOURCE a second time.
+libraries = [dependency('ncursesw').partial_dependency(link_args: true, links: true, includes: true)]
+sources = files(
   'catalog.c',
   'cpu-bars.c',
   'event-panel.c',
@@ -34,5 +36,3 @@ client_sources += files(
   'views/threads.c',
   'views/waits.c',
 )
-# Its pkg-config file would define _XOPEN_SOURCE a second time.
-client_libraries += dependency('ncursesw').partial_dependency(link_args: true, links: true, includes: true)

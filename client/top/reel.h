@@ -2,7 +2,7 @@
  * a range only has to add the slices that enter it and take away those that leave. */
 #pragma once
 
-#include "client/times.h"
+#include "client/base/times.h"
 #include "client/top/catalog.h"
 
 typedef enum Period {

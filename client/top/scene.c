@@ -1,6 +1,6 @@
 #include "client/top/scene.h"
 
-#include "client/cost.h"
+#include "client/analysis/cost.h"
 #include "proto/base/clock.h"
 #include "proto/base/parse.h"
 #include "proto/model/profile-copy.h"

@@ -1,5 +1,5 @@
 /* What follows -e, from the client's list to the daemon's codes. */
-#include "client/event-list.h"
+#include "client/source/event-list.h"
 #include "daemon/instruments/events/spec.h"
 #include "tests/unit/hybrid.h"
 

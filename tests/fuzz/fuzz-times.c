@@ -1,5 +1,5 @@
 /* Times, ranges and the other values that people type after an option. */
-#include "client/times.h"
+#include "client/base/times.h"
 #include "proto/base/clock.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"

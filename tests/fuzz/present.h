@@ -1,8 +1,8 @@
 /* Takes a profile that a decoder accepted through everything that prints one. */
 #pragma once
 
+#include "client/commands/report/print.h"
 #include "client/formats/format.h"
-#include "client/report/print.h"
 
 static inline void present_report(Profile *profile, Layout layout, const Warnings *warnings, FILE *file) {
         Report report;

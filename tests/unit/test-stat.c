@@ -6,8 +6,8 @@
 #include <cmocka.h>
 #include <inttypes.h>
 
-#include "client/event-list.h"
-#include "client/stat/print.h"
+#include "client/commands/stat/print.h"
+#include "client/source/event-list.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "client/times.h"
+#include "client/base/times.h"
 #include "proto/base/clock.h"
 #include "proto/base/macro.h"
 

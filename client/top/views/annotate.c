@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "client/annotate/annotation.h"
+#include "client/analysis/annotate/annotation.h"
 #include "proto/model/profile-select.h"
 
 enum {

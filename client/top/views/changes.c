@@ -1,7 +1,7 @@
 /* Each function's own cost, beside what it was in the baseline. */
 #include <math.h>
 
-#include "client/diff/diff.h"
+#include "client/analysis/diff.h"
 #include "client/top/view.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* Locks and Waits: each waiter beside the thread that held it up or woke it. Showing either starts a trace. */
+#include "client/analysis/wait-side.h"
 #include "client/top/view.h"
-#include "client/waits/trail.h"
 
 #define TEXT_FRAMES 9
 

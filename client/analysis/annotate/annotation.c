@@ -1,0 +1,273 @@
+#include "client/analysis/annotate/annotation.h"
+
+#include "client/analysis/annotate/binary.h"
+#include "client/analysis/annotate/disassemble.h"
+#include "client/analysis/annotate/line-table.h"
+#include "proto/base/memory.h"
+#include "proto/base/search.h"
+#include "proto/base/text.h"
+
+/* Where a sample was taken: the innermost frame, which has its line, and the function that holds the instruction. */
+typedef struct Site {
+        const Frame *innermost, *holder;
+        bool has_name;
+} Site;
+
+typedef struct Call {
+        Instruction *instruction;
+        uintptr_t callee; /* wide, as a key has no padding */
+} Call;
+
+void annotation_deinit(Annotation *annotation) {
+        pool_deinit(&annotation->strings);
+        array_deinit(&annotation->instructions);
+        source_texts_deinit(&annotation->sources);
+        free(annotation->unreadable);
+        free(annotation->remark);
+        *annotation = (Annotation){};
+}
+
+/* "sort" also names "sort(int*, int)". */
+static bool name_matches(const char *symbol, const char *name) {
+        const char *rest = name ? text_after(symbol, name) : "";
+
+        return rest && (!*rest || *rest == '(');
+}
+
+static Site site_of(const Profile *profile, const Sample *sample, const char *name) {
+        Stack stack = profile_stack(profile, sample->kernel_stack ?: sample->user_stack);
+        Site site = {};
+
+        for (size_t i = 0; i < stack.n && (i == 0 || site.holder->inlined); i++) {
+                site.holder = profile_frame(profile, stack.frames[i]);
+                site.innermost = site.innermost ?: site.holder;
+                site.has_name |= name_matches(profile_frame_name(profile, stack.frames[i]), name);
+        }
+        return site;
+}
+
+static bool is_in_module(const Profile *profile, SymbolId symbol, const char *name) {
+        const Module *module = profile_module(profile, profile_symbol(profile, symbol)->module);
+
+        return !name || strcmp(profile_string(profile, module->name), name) == 0;
+}
+
+static SymbolId choose_symbol(const Profile *profile, EventId event, const char *name, const char *module,
+                              size_t *ret_n_candidates) {
+        _cleanup_(table_deinit) Table costs = TABLE_INIT(SymbolId, Cost);
+        const Cost *hottest = NULL;
+
+        ARRAY_FOREACH(sample, &profile->samples) {
+                Site site = site_of(profile, sample, name);
+
+                if (sample->event == event && site.has_name && is_in_module(profile, site.holder->symbol, module))
+                        cost_add(table_put(&costs, &site.holder->symbol), sample);
+        }
+        TABLE_FOREACH(Cost, cost, &costs)
+                hottest = !hottest || cost_compare(*cost, *hottest) < 0 ? cost : hottest;
+        *ret_n_candidates = costs.n;
+        return hottest ? *(const SymbolId *) table_key(&costs, hottest) : 0;
+}
+
+/* For a function that only calls others. */
+static SymbolId find_caller(const Profile *profile, const char *name, const char *module) {
+        for (StackId id = 1; name && id < profile_end(profile, ROW_STACK); id++) {
+                Stack stack = profile_stack(profile, id);
+                bool has_name = false;
+
+                for (size_t i = 0; i < stack.n; i++) {
+                        const Frame *frame = profile_frame(profile, stack.frames[i]);
+
+                        has_name |= name_matches(profile_frame_name(profile, stack.frames[i]), name);
+                        if (!frame->inlined && EXCHANGE(has_name, false) &&
+                            is_in_module(profile, frame->symbol, module))
+                                return frame->symbol;
+                }
+        }
+        return 0;
+}
+
+static uint64_t frame_address(const Profile *profile, const Frame *frame) {
+        const Symbol *symbol = profile_symbol(profile, frame->symbol);
+
+        return symbol->address + frame->offset - MIN(symbol->offset, frame->offset);
+}
+
+static int compare_addresses(const void *a, const void *b) {
+        return COMPARE(((const Instruction *) a)->address, ((const Instruction *) b)->address);
+}
+
+/* Fills the annotation with the sampled addresses alone. Returns the process of one of the samples. */
+static uint32_t gather_samples(Annotation *annotation, const Profile *profile, EventId event, SymbolId id) {
+        _cleanup_(table_deinit) Table by_address = TABLE_INIT(uint64_t, Instruction);
+        uint32_t pid = 0;
+
+        ARRAY_FOREACH(sample, &profile->samples) {
+                Site site = site_of(profile, sample, NULL);
+
+                if (sample->event != event || !site.holder || site.holder->symbol != id)
+                        continue;
+
+                uint64_t address = frame_address(profile, site.holder);
+                Instruction *instruction = table_put(&by_address, &address);
+                instruction->address = address;
+                instruction->file = annotation_add_string(annotation, profile_string(profile, site.innermost->file));
+                instruction->line = site.innermost->line;
+                cost_add(&instruction->cost, sample);
+                cost_add(&annotation->cost, sample);
+                pid = profile_thread_process(profile, sample->thread)->pid;
+        }
+        TABLE_FOREACH(Instruction, instruction, &by_address)
+                array_push(&annotation->instructions, *instruction);
+        array_sort(&annotation->instructions, compare_addresses);
+        return pid;
+}
+
+/* Code with no addresses, such as Python's, still has its lines. */
+static void gather_lines(Annotation *annotation, const Profile *profile, EventId event, SymbolId id) {
+        _cleanup_(table_deinit) Table by_line = TABLE_INIT(uint32_t, Instruction);
+
+        ARRAY_FOREACH(sample, &profile->samples) {
+                Site site = site_of(profile, sample, NULL);
+
+                if (sample->event != event || !site.holder || site.holder->symbol != id)
+                        continue;
+
+                Instruction *instruction = table_put(&by_line, &site.holder->line);
+                instruction->address = instruction->line = site.holder->line;
+                instruction->file = annotation_add_string(annotation, profile_string(profile, site.holder->file));
+                cost_add(&instruction->cost, sample);
+        }
+        annotation->instructions.n = 0;
+        TABLE_FOREACH(Instruction, instruction, &by_line)
+                array_push(&annotation->instructions, *instruction);
+        array_sort(&annotation->instructions, compare_addresses);
+        ARRAY_FOREACH(instruction, &annotation->instructions)
+                instruction->address = 0;
+}
+
+static Instruction *instruction_holding(const Annotation *annotation, uint64_t address) {
+        Instruction *instructions = annotation->instructions.items;
+        size_t n = COUNT_WHILE(i, annotation->instructions.n, instructions[i].address <= address);
+
+        return &instructions[n > 0 ? n - 1 : 0];
+}
+
+/* Of a recursive function's calls, the innermost gets the sample. */
+static bool find_call(Annotation *annotation, const Profile *profile, const Sample *sample, SymbolId id, Call *ret) {
+        Stack stack = profile_stack(profile, sample->user_stack);
+        FrameId callee = 0;
+
+        for (size_t i = 0; i < stack.n; i++) {
+                const Frame *frame = profile_frame(profile, stack.frames[i]);
+
+                if (frame->symbol == id && callee) {
+                        *ret = (Call){ instruction_holding(annotation, frame_address(profile, frame)),
+                                       annotation_add_string(annotation, profile_frame_name(profile, callee)) };
+                        return true;
+                }
+                callee = frame->inlined ? callee : stack.frames[i];
+        }
+        return false;
+}
+
+static void add_calls(Annotation *annotation, const Profile *profile, EventId event, SymbolId id) {
+        _cleanup_(table_deinit) Table counts = TABLE_INIT(Call, uint64_t);
+        Call call;
+
+        ARRAY_FOREACH(sample, &profile->samples) {
+                if (sample->event != event || !find_call(annotation, profile, sample, id, &call))
+                        continue;
+
+                uint64_t count = *(uint64_t *) table_put(&counts, &call) += sample->count;
+                call.instruction->called_samples += sample->count;
+                if (count > call.instruction->callee_samples) {
+                        call.instruction->callee = (uint32_t) call.callee;
+                        call.instruction->callee_samples = count;
+                }
+        }
+}
+
+/* The daemon's line for a sampled address is the better one. */
+static void merge_samples(Annotation *annotation, const Instruction *sampled, size_t n_sampled) {
+        for (size_t i = 0; i < n_sampled; i++) {
+                Instruction *at = instruction_holding(annotation, sampled[i].address);
+
+                at->cost.samples += sampled[i].cost.samples;
+                at->cost.value += sampled[i].cost.value;
+                if (sampled[i].line) {
+                        at->file = sampled[i].file;
+                        at->line = sampled[i].line;
+                }
+        }
+}
+
+static int add_code(Annotation *annotation, const Profile *profile, const Symbol *symbol, uint32_t pid, Error *error) {
+        _cleanup_(binary_deinit) Binary binary = { .fd = -1 };
+        _cleanup_(array_cleanup) __typeof__(annotation->instructions) sampled = {};
+        _cleanup_(array_cleanup) Bytes code = {};
+        const Instruction *last = array_last(&annotation->instructions);
+        uint64_t reach = last ? last->address - symbol->address : 0;
+        int r;
+
+        /* A label in assembly has no size. */
+        if ((r = binary_open(&binary, profile, profile_module(profile, symbol->module), pid, error)) < 0 ||
+            (r = binary_read(&binary, symbol->offset,
+                             reach < symbol->size ? symbol->size : reach + INSTRUCTION_MAX_BYTES, &code, error)) < 0)
+                return r;
+
+        sampled = EXCHANGE(annotation->instructions, sampled);
+        r = disassemble(annotation, binary.machine, &code, symbol->address, error);
+        if (r < 0) {
+                annotation->instructions = EXCHANGE(sampled, annotation->instructions);
+                return r;
+        }
+        line_table_fill(annotation, &binary);
+        merge_samples(annotation, sampled.items, sampled.n);
+        return 0;
+}
+
+static const char *keep(Annotation *annotation, const char *text) {
+        return annotation_string(annotation, annotation_add_string(annotation, text));
+}
+
+int annotation_build(Annotation *annotation, const Profile *profile, EventId event, const char *name,
+                     const char *module_name, Error *error) {
+        size_t n_candidates;
+        SymbolId id = choose_symbol(profile, event, name, module_name, &n_candidates)
+                              ?: find_caller(profile, name, module_name);
+        const Symbol *symbol = profile_symbol(profile, id);
+        const Module *module = profile_module(profile, symbol->module);
+        Scale scale = scale_of(profile, event);
+        Error cause;
+
+        if (!id && name)
+                return error_set(error, ENOENT, "no-match",
+                                 "no sample was taken in %s; 'cpuprof report' lists the functions that have some",
+                                 name);
+        if (!id)
+                return error_set(error, ENOENT, "no-match", "no sample matches the selection");
+
+        annotation->symbol = keep(annotation, profile_string(profile, symbol->name));
+        annotation->module = keep(annotation, profile_string(profile, module->path ?: module->name));
+        annotation->event = keep(annotation, scale.event);
+        annotation->unit = keep(annotation, scale.unit);
+        annotation->start = symbol->address;
+        if (!name_matches(annotation->symbol, name))
+                annotation->remark =
+                        string_format("%s is inlined, and has the most samples in %s", name, annotation->symbol);
+        else if (name && n_candidates > 1)
+                annotation->remark = string_format("%zu functions have or hold this name, and this is the hottest; "
+                                                   "--dso or --pid picks another",
+                                                   n_candidates);
+
+        uint32_t pid = gather_samples(annotation, profile, event, id);
+        annotation->percent = scale_percent(&scale, annotation->cost);
+        if (module->kind == MODULE_INTERPRETED)
+                gather_lines(annotation, profile, event, id);
+        if (add_code(annotation, profile, symbol, pid, &cause) < 0)
+                annotation->unreadable = string_copy(cause.message);
+        else
+                add_calls(annotation, profile, event, id);
+        return 0;
+}

@@ -1,0 +1,67 @@
+/* One function, instruction by instruction, with the samples of each and its source. The profile gives the samples; the
+ * code and the source are read here, with the user's own rights. */
+#pragma once
+
+#include "client/analysis/annotate/source-text.h"
+#include "client/analysis/cost.h"
+#include "proto/base/error.h"
+
+typedef struct Instruction {
+        uint64_t address;    /* as linked; in the kernel, from the function's start */
+        uint32_t text, file; /* in Annotation.strings; 0 if they are not known */
+        uint32_t line;
+        bool is_target; /* of a jump within the function */
+        Cost cost;
+
+        /* For a call: the samples below it, and the function that has the most of them. */
+        uint64_t called_samples, callee_samples;
+        uint32_t callee;
+} Instruction;
+
+/* A line of the listing: an instruction, or the source line that comes before it. */
+typedef struct AnnotationRow {
+        const Instruction *instruction;
+        bool is_source;
+        Cost cost; /* for a source line, of all its instructions, wherever they are */
+} AnnotationRow;
+
+typedef ARRAY(AnnotationRow) AnnotationRows;
+
+/* All zeroes is an empty one. */
+typedef struct Annotation {
+        Pool strings;
+        const char *symbol, *module, *event, *unit;
+        uint64_t start; /* the function's address */
+        Cost cost;
+        double percent; /* of all the profile's samples */
+        ARRAY(Instruction) instructions;
+        SourceTexts sources;
+
+        char *unreadable; /* why there are only offsets; or NULL */
+        char *remark;     /* if the name was not the whole story; or NULL */
+} Annotation;
+
+/* Of the hottest function that has this name, or into which one with this name is inlined; for NULL, of the hottest.
+ * The module's name may be NULL too. The profile has DETAIL_ADDRESSES. Fails with "no-match". */
+int annotation_build(Annotation *annotation, const Profile *profile, EventId event, const char *name,
+                     const char *module, Error *error);
+void annotation_deinit(Annotation *annotation);
+
+/* The caller frees these arrays. The first is in the order of the code; the second has the sampled source lines, or
+ * without any the sampled instructions, hottest first. */
+AnnotationRows annotation_rows(const Annotation *annotation, bool with_source);
+AnnotationRows annotation_hottest(const Annotation *annotation);
+
+double annotation_percent(const Annotation *annotation, Cost cost);
+/* The instruction, and for a call what was sampled below it; allocated. */
+char *annotation_code(const Annotation *annotation, const Instruction *instruction);
+/* NULL if it cannot be read. */
+const char *annotation_source(Annotation *annotation, const Instruction *instruction);
+
+static inline const char *annotation_string(const Annotation *annotation, uint32_t id) {
+        return pool_get(&annotation->strings, id);
+}
+
+static inline uint32_t annotation_add_string(Annotation *annotation, const char *text) {
+        return pool_add(&annotation->strings, text, strlen(text));
+}

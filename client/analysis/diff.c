@@ -1,0 +1,282 @@
+#include "client/analysis/diff.h"
+
+#include <math.h>
+
+#include "client/analysis/match.h"
+#include "client/analysis/noise.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+
+/* How often chance may mark any self cost at all. Functions divide this among them by their cost, so a thousand cold
+ * ones raise no more false alarms than one, and take little power from the tests of the hot ones. */
+#define FALSE_ALARM_RATE 0.01
+#define NO_FUNCTION UINT32_MAX
+
+typedef struct Sum {
+        double value;
+        double squares; /* of the single samples' values */
+} Sum;
+
+typedef struct Tally {
+        DiffFunction function;
+        Sum self[SIDES], inclusive[SIDES];
+        const Sample *last; /* so that recursion counts once */
+        uint32_t position;  /* before sorting */
+} Tally;
+
+typedef struct Comparison {
+        Diff *diff;
+        double noise;
+        Table positions; /* MatchKey → position + 1 */
+        ARRAY(Tally) tallies;
+        Sum totals[SIDES];
+        Observation frames[SIDES]; /* all but the amount; the weight is the largest of any sample */
+} Comparison;
+
+static const char *intern(Diff *diff, const char *text) {
+        return pool_get(&diff->strings, pool_add(&diff->strings, text, strlen(text)));
+}
+
+/* Waits differ in length, and a stack in thinned history stands for many samples: `max_value` bounds both. */
+static double sample_weight(const Sample *sample) {
+        return MAX((double) sample->value / (double) (sample->count ?: 1), (double) sample->max_value);
+}
+
+static void sum_add(Sum *sum, const Sample *sample) {
+        sum->value += (double) sample->value;
+        sum->squares += (double) sample->value * sample_weight(sample);
+}
+
+static double sum_weight(const Sum *sum) {
+        return sum->value > 0 ? sum->squares / sum->value : 0;
+}
+
+static Tally *tally_of(Comparison *comparison, Side side, const Profile *profile, const MatchKey *keys, FrameId frame) {
+        Diff *diff = comparison->diff;
+        SymbolId symbol = profile_frame(profile, frame)->symbol;
+        uint32_t *known = &diff->sides[side].functions[symbol];
+
+        if (*known == NO_FUNCTION) {
+                const Module *module = profile_module(profile, profile_symbol(profile, symbol)->module);
+                uint32_t *position = table_put(&comparison->positions, &keys[symbol]);
+
+                if (!*position) {
+                        array_push(&comparison->tallies, (Tally){ .position = (uint32_t) comparison->tallies.n });
+                        *position = (uint32_t) comparison->tallies.n;
+                }
+                *known = *position - 1;
+                comparison->tallies.items[*known].function = (DiffFunction){
+                        .name = pool_get(&diff->strings, keys[symbol].name),
+                        .module = intern(diff, profile_string(profile, module->name)),
+                        .kind = module->kind,
+                };
+        }
+        return &comparison->tallies.items[*known];
+}
+
+static void tally_side(Comparison *comparison, Side side, const Profile *profile, const Profile *other) {
+        _cleanup_free_ MatchKey *keys = match_symbols(profile, other, &comparison->diff->strings);
+        DiffSide *result = &comparison->diff->sides[side];
+        size_t n_symbols = profile_end(profile, ROW_SYMBOL);
+
+        result->functions = memset(memory_new(uint32_t, n_symbols), 0xff, n_symbols * sizeof(uint32_t));
+        ARRAY_FOREACH(tally, &comparison->tallies)
+                tally->last = NULL;
+
+        ARRAY_FOREACH(sample, &profile->samples) {
+                Stack stacks[] = { profile_stack(profile, sample->kernel_stack),
+                                   profile_stack(profile, sample->user_stack) };
+
+                if (sample->event != result->event)
+                        continue;
+                result->samples += sample->count;
+                sum_add(&comparison->totals[side], sample);
+                comparison->frames[side].weight = MAX(comparison->frames[side].weight, sample_weight(sample));
+                sum_add(&tally_of(comparison, side, profile, keys, profile_leaf(profile, sample))->self[side], sample);
+
+                /* An empty stack reads as the blank frame. */
+                stacks[1].n += stacks[0].n + stacks[1].n == 0;
+                for (const Stack *stack = stacks; stack < stacks + ELEMENTSOF(stacks); stack++)
+                        for (size_t i = 0; i < stack->n; i++) {
+                                Tally *tally = tally_of(comparison, side, profile, keys, stack->frames[i]);
+
+                                if (tally->last != sample)
+                                        sum_add(&tally->inclusive[side], sample);
+                                tally->last = sample;
+                        }
+        }
+}
+
+static bool is_time(const Profile *profile, EventId event) {
+        return strcmp(profile_string(profile, profile_event(profile, event)->unit), "nanoseconds") == 0;
+}
+
+/* How many threads a timer could have found running at once; 0 if the samples are not a timer's. */
+static size_t count_lanes(const Profile *profile, EventId event) {
+        Table cpus = TABLE_INIT(uint32_t, bool), tids = TABLE_INIT(uint32_t, bool);
+
+        ARRAY_FOREACH(total, &profile->cpus)
+                table_put(&cpus, &total->cpu);
+        ARRAY_FOREACH(sample, &profile->samples)
+                table_put(&tids, &profile_thread(profile, sample->thread)->tid);
+
+        size_t n_cpus = table_get(&cpus, &(uint32_t){ PROFILE_CPU_ANY }) ? SIZE_MAX : cpus.n;
+        size_t n_threads = table_get(&tids, &(uint32_t){ 0 }) ? SIZE_MAX : tids.n;
+        table_deinit(&cpus);
+        table_deinit(&tids);
+        return is_time(profile, event) && profile_end(profile, ROW_WAIT) == 1 ? MIN(n_cpus, n_threads) : 0;
+}
+
+static void frame_side(Comparison *comparison, Side side, const Profile *profile, DiffBasis basis) {
+        DiffSide *result = &comparison->diff->sides[side];
+        Observation *frame = &comparison->frames[side];
+        uint64_t covered_ns = profile_totals(profile, result->event).span.covered_ns;
+        double unit = is_time(profile, result->event) ? (double) NS_PER_SEC : 1;
+
+        frame->capacity = (double) covered_ns * (double) count_lanes(profile, result->event);
+        if (basis == DIFF_BY_SHARE) {
+                frame->capacity = comparison->totals[side].value;
+                frame->exposure = frame->capacity / 100;
+        } else
+                frame->exposure = unit * (basis == DIFF_BY_CORES ? ns_to_seconds(covered_ns) : 1);
+        result->scale = frame->exposure > 0 ? 1 / frame->exposure : 0;
+
+        /* A selection that was idle still says that the function did not run. */
+        uint64_t frequency = profile_event(profile, result->event)->frequency;
+        if (frame->weight <= 0)
+                frame->weight = frequency && unit > 1 ? unit / (double) frequency : comparison->frames[!side].weight;
+}
+
+static Change change_of(const Comparison *comparison, const Sum sums[SIDES]) {
+        return (Change){ .before = sums[BEFORE].value * comparison->diff->sides[BEFORE].scale,
+                         .after = sums[AFTER].value * comparison->diff->sides[AFTER].scale };
+}
+
+/* `part` is this test's part of FALSE_ALARM_RATE. */
+static Change change_judge(const Comparison *comparison, const Sum sums[SIDES], double part) {
+        Change change = change_of(comparison, sums);
+        Observation seen[SIDES];
+
+        /* A side that found a function only in light samples may as well have missed it in its heavy ones. */
+        for (Side side = 0; side < SIDES; side++) {
+                seen[side] = comparison->frames[side];
+                seen[side].amount = sums[side].value;
+                if (sums[side].value > 0)
+                        seen[side].weight =
+                                MAX(sum_weight(&sums[side]), MIN(sum_weight(&sums[!side]), seen[side].weight));
+        }
+        change.significant = fabs(change_delta(&change)) > change.before * comparison->noise &&
+                             noise_probability(&seen[BEFORE], &seen[AFTER]) < FALSE_ALARM_RATE * part;
+        return change;
+}
+
+static double both(const Sum sums[SIDES]) {
+        return sums[BEFORE].value + sums[AFTER].value;
+}
+
+static void judge_all(Comparison *comparison) {
+        double all_self = both(comparison->totals), all_inclusive = 0;
+
+        ARRAY_FOREACH(tally, &comparison->tallies)
+                all_inclusive += both(tally->inclusive);
+        comparison->diff->total = change_judge(comparison, comparison->totals, 1);
+        ARRAY_FOREACH(tally, &comparison->tallies) {
+                double part = both(tally->self) / MAX(all_self, 1.0);
+
+                tally->function.self = change_judge(comparison, tally->self, part);
+                part = MAX(part, both(tally->inclusive) / MAX(all_inclusive, 1.0));
+                tally->function.inclusive = change_judge(comparison, tally->inclusive, part);
+        }
+}
+
+static int compare_tallies(const void *left, const void *right) {
+        const DiffFunction *a = &((const Tally *) left)->function, *b = &((const Tally *) right)->function;
+
+        return COMPARE(fabs(change_delta(&b->self)), fabs(change_delta(&a->self)))
+                       ?: COMPARE(fabs(change_delta(&b->inclusive)), fabs(change_delta(&a->inclusive)))
+                       ?: strcmp(a->name, b->name)
+                       ?: strcmp(a->module, b->module);
+}
+
+static void publish(Comparison *comparison, const Profile *const profiles[SIDES]) {
+        _cleanup_free_ uint32_t *moved = memory_new(uint32_t, comparison->tallies.n + 1);
+        Diff *diff = comparison->diff;
+
+        array_sort(&comparison->tallies, compare_tallies);
+        ARRAY_FOREACH(tally, &comparison->tallies) {
+                moved[tally->position] = (uint32_t) diff->functions.n;
+                array_push(&diff->functions, tally->function);
+        }
+        for (Side side = 0; side < SIDES; side++)
+                for (SymbolId id = 0; id < profile_end(profiles[side], ROW_SYMBOL); id++)
+                        if (diff->sides[side].functions[id] != NO_FUNCTION)
+                                diff->sides[side].functions[id] = moved[diff->sides[side].functions[id]];
+}
+
+static const char *event_name(const Profile *profile, EventId id) {
+        return profile_end(profile, ROW_EVENT) > id ? profile_string(profile, profile_event(profile, id)->name)
+                                                    : "none";
+}
+
+static bool find_event(Diff *diff, const Profile *before, const Profile *after) {
+        for (EventId a = 1; a < profile_end(before, ROW_EVENT); a++)
+                for (EventId b = 1; b < profile_end(after, ROW_EVENT); b++)
+                        if (strcmp(event_name(before, a), event_name(after, b)) == 0) {
+                                diff->sides[BEFORE].event = a;
+                                diff->sides[AFTER].event = b;
+                                return true;
+                        }
+        return false;
+}
+
+static const char *unit_name(Diff *diff, const Profile *profile, EventId event, DiffBasis basis) {
+        if (basis == DIFF_BY_SHARE)
+                return "share";
+        if (is_time(profile, event))
+                return basis == DIFF_BY_CORES ? "cores" : "seconds";
+
+        _cleanup_free_ char *name = string_format("%s%s", profile_string(profile, profile_event(profile, event)->unit),
+                                                  basis == DIFF_BY_CORES ? "/s" : "");
+        return intern(diff, name);
+}
+
+int diff_new(const Profile *before, const Profile *after, DiffBasis basis, double noise, Diff **ret_diff,
+             Error *error) {
+        const Profile *const profiles[SIDES] = { before, after };
+        _cleanup_(diff_freep) Diff *diff = memory_new(Diff, 1);
+        Comparison comparison = { .diff = diff, .noise = noise, .positions = TABLE_INIT(MatchKey, uint32_t) };
+
+        if (!find_event(diff, before, after))
+                return error_set(error, EINVAL, "unsupported",
+                                 "the profiles have no event in common (%.64s and %.64s): record both with the same -e",
+                                 event_name(before, 1), event_name(after, 1));
+
+        diff->unit = unit_name(diff, after, diff->sides[AFTER].event, basis);
+        for (Side side = 0; side < SIDES; side++)
+                tally_side(&comparison, side, profiles[side], profiles[!side]);
+        for (Side side = 0; side < SIDES; side++)
+                frame_side(&comparison, side, profiles[side], basis);
+        judge_all(&comparison);
+        publish(&comparison, profiles);
+
+        table_deinit(&comparison.positions);
+        array_deinit(&comparison.tallies);
+        *ret_diff = TAKE_PTR(diff);
+        return 0;
+}
+
+void diff_free(Diff *diff) {
+        if (!diff)
+                return;
+        for (Side side = 0; side < SIDES; side++)
+                free(diff->sides[side].functions);
+        array_deinit(&diff->functions);
+        pool_deinit(&diff->strings);
+        free(diff);
+}
+
+const DiffFunction *diff_find(const Diff *diff, Side side, SymbolId symbol) {
+        uint32_t position = diff->sides[side].functions[symbol];
+
+        return position == NO_FUNCTION ? NULL : &diff->functions.items[position];
+}

@@ -1,0 +1,25 @@
+uses = ['proto/base', 'proto/model', 'client/base', 'client/source']
+# Only `annotate` needs the first two, and loads them then.
+libraries = [
+  dependency('capstone').partial_dependency(compile_args: true, includes: true),
+  dependency('libdw').partial_dependency(compile_args: true, includes: true),
+  dependency('dl'),
+]
+sources = files(
+  'annotate/annotation-rows.c',
+  'annotate/annotation.c',
+  'annotate/binary.c',
+  'annotate/disassemble.c',
+  'annotate/line-table.c',
+  'annotate/source-text.c',
+  'call-tree.c',
+  'cost.c',
+  'diff.c',
+  'flat-stacks.c',
+  'match.c',
+  'noise.c',
+  'timeline.c',
+  'wait-groups.c',
+  'wait-side.c',
+  'warnings.c',
+)

@@ -1,0 +1,159 @@
+#include "client/analysis/wait-groups.h"
+
+#include "proto/base/text.h"
+
+/* Threads are not all looked at in the same instant, so a ring of short waits proves nothing. */
+#define DEADLOCK_MIN_NS (20 * NS_PER_MSEC)
+
+typedef struct WakerKey {
+        uint32_t group;
+        Wait wait;
+} WakerKey;
+
+void groups_init(WaitGroups *groups, const Profile *rows, GroupBy by) {
+        *groups = (WaitGroups){ rows, by, .positions = TABLE_INIT(GroupKey, uint32_t),
+                                .waker_positions = TABLE_INIT(WakerKey, uint32_t) };
+}
+
+void groups_deinit(WaitGroups *groups) {
+        ARRAY_FOREACH(group, &groups->list)
+                array_deinit(&group->wakers);
+        array_deinit(&groups->list);
+        table_deinit(&groups->positions);
+        table_deinit(&groups->waker_positions);
+}
+
+/* Locks with no name, such as one in each of a thousand objects, are told apart only by their stacks. */
+static GroupKey pair_key(const Profile *rows, const Sample *sample) {
+        const Wait *wait = profile_wait(rows, sample->wait);
+        Outcome outcome = wait_outcome(rows, sample->wait);
+        GroupKey key = {
+                .process = profile_thread(rows, sample->thread)->process,
+                .kernel_stack = sample->kernel_stack,
+                .user_stack = sample->user_stack,
+                .holder_kernel_stack = wait->peer_kernel_stack,
+                .holder_user_stack = wait->peer_user_stack,
+                .lock = text_after(profile_string(rows, wait->lock), "0x") ? 0 : wait->lock,
+                .kind = wait_kind(rows, sample->wait),
+                .outcome = outcome == OUTCOME_QUEUED ? OUTCOME_WOKEN : outcome,
+        };
+
+        if (key.outcome != OUTCOME_WOKEN)
+                key.holder = wait->peer;
+        if (key.outcome == OUTCOME_ONGOING)
+                key.thread = sample->thread;
+        return key;
+}
+
+static GroupKey sleep_key(const WaitGroups *groups, const Sample *sample) {
+        return (GroupKey){
+                .process = profile_thread(groups->rows, sample->thread)->process,
+                .thread = groups->by == BY_THREAD_STACK ? sample->thread : 0,
+                .kernel_stack = sample->kernel_stack,
+                .user_stack = sample->user_stack,
+                .kind = wait_kind(groups->rows, sample->wait),
+        };
+}
+
+static void group_add_waker(WaitGroups *groups, WaitGroup *group, const Sample *sample) {
+        WakerKey key = { (uint32_t) (group - groups->list.items), *profile_wait(groups->rows, sample->wait) };
+
+        key.wait.kind = key.wait.lock = 0;
+
+        uint32_t *position = table_put(&groups->waker_positions, &key);
+        if (!*position) {
+                array_push(&group->wakers, (Waker){ key.wait });
+                *position = (uint32_t) group->wakers.n;
+        }
+        group->wakers.items[*position - 1].wait_ns += sample->value;
+}
+
+void groups_add(WaitGroups *groups, const Sample *sample) {
+        const Profile *rows = groups->rows;
+        const char *event = profile_string(rows, profile_event(rows, sample->event)->name);
+        bool of_locks = groups->by == BY_LOCK_PAIR, is_runqueue = !of_locks && strcmp(event, EVENT_RUNQUEUE) == 0;
+
+        if (!is_runqueue && strcmp(event, of_locks ? EVENT_LOCK_WAIT : EVENT_OFF_CPU) != 0)
+                return;
+
+        GroupKey key = of_locks ? pair_key(rows, sample) : sleep_key(groups, sample);
+        uint32_t *position = table_put(&groups->positions, &key);
+        if (!*position) {
+                array_push(&groups->list, (WaitGroup){ key, *sample });
+                *position = (uint32_t) groups->list.n;
+        }
+
+        WaitGroup *group = &groups->list.items[*position - 1];
+        group->has_other_locks |=
+                profile_wait(rows, sample->wait)->lock != profile_wait(rows, group->example.wait)->lock;
+        if (sample->value > group->example.value)
+                group->example = *sample;
+        *(is_runqueue ? &group->runqueue_ns : &group->wait_ns) += sample->value;
+        if (is_runqueue && key.kind != KIND_PREEMPTED)
+                return;
+
+        group->n_waits += sample->count;
+        group->longest_ns = MAX(group->longest_ns, sample->max_value);
+        group->is_ongoing |= wait_outcome(rows, sample->wait) == OUTCOME_ONGOING;
+        if (!of_locks && !is_runqueue)
+                group_add_waker(groups, group, sample);
+}
+
+/* Each thread waits for at most one other. So a walk that meets a thread of its own has gone round a ring. */
+static void groups_find_deadlocks(WaitGroups *groups) {
+        _cleanup_(table_deinit) Table waiting = TABLE_INIT(uint32_t, WaitGroup *);
+        _cleanup_(table_deinit) Table walks = TABLE_INIT(WaitGroup *, WaitGroup *);
+        const Profile *rows = groups->rows;
+
+        ARRAY_FOREACH(group, &groups->list)
+                if (group->key.thread && group->key.holder && group->longest_ns >= DEADLOCK_MIN_NS)
+                        *(WaitGroup **) table_put(&waiting, &profile_thread(rows, group->key.thread)->tid) = group;
+
+        TABLE_FOREACH(WaitGroup *, start, &waiting)
+                for (WaitGroup **next = start; next && !(*next)->is_deadlocked;
+                     next = table_get(&waiting, &profile_thread(rows, (*next)->key.holder)->tid)) {
+                        WaitGroup **walk = table_put(&walks, next);
+
+                        if (*walk && *walk != *start)
+                                break;
+                        (*next)->is_deadlocked = EXCHANGE(*walk, *start);
+                }
+}
+
+static bool group_is_rest(const WaitGroup *group) {
+        if (wait_kind_is_kernel_lock(group->key.kind))
+                return group->wait_ns < KERNEL_LOCK_NOTABLE_NS;
+        return !wait_kind_is_contention(group->key.kind) && !group->is_deadlocked;
+}
+
+static int compare_groups(const void *left, const void *right) {
+        const WaitGroup *a = left, *b = right;
+
+        return COMPARE(b->wait_ns, a->wait_ns) ?: COMPARE(b->runqueue_ns, a->runqueue_ns) ?: memcmp(&a->key, &b->key, sizeof(a->key));
+}
+
+static int compare_wakers(const void *left, const void *right) {
+        return COMPARE(((const Waker *) right)->wait_ns, ((const Waker *) left)->wait_ns);
+}
+
+void groups_finish(WaitGroups *groups, bool with_rest) {
+        size_t n_kept = 0;
+
+        groups_find_deadlocks(groups);
+        ARRAY_FOREACH(group, &groups->list) {
+                if (groups->by == BY_LOCK_PAIR && !with_rest && group_is_rest(group)) {
+                        groups->rest_ns += group->wait_ns;
+                        continue;
+                }
+                groups->wait_ns += group->wait_ns;
+                groups->runqueue_ns += group->runqueue_ns;
+                array_sort(&group->wakers, compare_wakers);
+                groups->list.items[n_kept++] = *group;
+        }
+        groups->list.n = n_kept;
+        array_sort(&groups->list, compare_groups);
+}
+
+const char *group_outcome_name(const WaitGroup *group) {
+        return group->key.outcome == OUTCOME_WOKEN ? "acquired" : outcome_name(group->key.outcome);
+}

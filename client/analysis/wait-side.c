@@ -1,0 +1,159 @@
+#include "client/analysis/wait-side.h"
+
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+
+void trail_deinit(Trail *trail) {
+        ARRAY_FOREACH(frame, &trail->frames)
+                free(*frame);
+        array_deinit(&trail->frames);
+        free(TAKE_PTR(trail->title));
+}
+
+static bool frame_is_plumbing(const Profile *rows, FrameId frame) {
+        static const char *const prefixes[] = {
+                "__schedule",      "schedule",         "preempt_schedule",   "__switch_to",
+                "try_to_wake_up",  "wake_up_",         "default_wake_fun",   "__wake_up",
+                "do_syscall_",     "x64_sys_call",     "entry_SYSCALL",      "el0",
+                "invoke_syscall",  "do_el0_svc",       "ret_from_fork",      "queued_spin_lock",
+                "autoremove_wake", "__pv_queued_spin", "native_queued_spin",
+        };
+
+        for (size_t i = 0; i < ELEMENTSOF(prefixes); i++)
+                if (text_after(profile_frame_name(rows, frame), prefixes[i]))
+                        return true;
+        return false;
+}
+
+static bool frame_is_in_libc(const Profile *rows, FrameId frame) {
+        const char *module =
+                profile_string(rows, profile_module(rows, profile_frame_symbol(rows, frame)->module)->name);
+
+        return text_after(module, "libc.so") || text_after(module, "libpthread");
+}
+
+static void trail_add(Trail *trail, const Profile *rows, FrameId id) {
+        const Frame *frame = profile_frame(rows, id);
+        const char *name = profile_frame_name(rows, id);
+
+        array_push(&trail->frames, frame->file ? string_format("%s (%s:%u)", name,
+                                                               basename(profile_string(rows, frame->file)), frame->line)
+                                               : string_copy(name));
+}
+
+/* Of the C library's frames at the top, only the one that the program called is kept; of those at the root, none. */
+static void trail_add_stacks(Trail *trail, const Profile *rows, StackId kernel_id, StackId user_id, size_t max_frames) {
+        Stack kernel = profile_stack(rows, kernel_id), user = profile_stack(rows, user_id);
+
+        while (user.n > 1 && frame_is_in_libc(rows, user.frames[0]) && frame_is_in_libc(rows, user.frames[1]))
+                user.frames++, user.n--;
+        if (user.n > 1 && strcmp(profile_frame_name(rows, user.frames[user.n - 1]), "_start") == 0)
+                user.n--;
+        while (user.n > 1 && frame_is_in_libc(rows, user.frames[user.n - 1]))
+                user.n--;
+
+        size_t max_kernel = max_frames - MIN(user.n, max_frames - max_frames / 3);
+        for (size_t i = 0; i < kernel.n && trail->frames.n < max_kernel; i++)
+                if (!frame_is_plumbing(rows, kernel.frames[i]))
+                        trail_add(trail, rows, kernel.frames[i]);
+        for (size_t i = 0; i < user.n && trail->frames.n < max_frames; i++)
+                trail_add(trail, rows, user.frames[i]);
+}
+
+/* The kernel's part of a futex call is always the same. */
+static StackId telling_kernel_stack(const WaitGroup *group, StackId id) {
+        return group->key.kind <= KIND_FUTEX && !wait_kind_is_kernel_lock(group->key.kind) ? 0 : id;
+}
+
+static char *thread_describe(const Profile *rows, ThreadId id, const char *lead) {
+        const Thread *thread = profile_thread(rows, id);
+
+        return string_format("%s%s %u", lead, thread->comm ? profile_string(rows, thread->comm) : "thread",
+                             thread->tid);
+}
+
+Trail trail_of_waiter(const WaitGroups *groups, const WaitGroup *group, size_t max_frames) {
+        const Process *process = profile_process(groups->rows, group->key.process);
+        Trail trail = { group->key.thread
+                                ? thread_describe(groups->rows, group->key.thread, "")
+                                : string_format("%s %u", profile_string(groups->rows, process->name), process->pid) };
+
+        trail_add_stacks(&trail, groups->rows, telling_kernel_stack(group, group->key.kernel_stack),
+                         group->key.user_stack, max_frames);
+        return trail;
+}
+
+static char *holder_describe(const Profile *rows, const WaitGroup *group, ThreadId holder) {
+        static const char *const leads[OUTCOME_MAX] = {
+                [OUTCOME_TIMEOUT] = "timed out; ",
+                [OUTCOME_INTERRUPT] = "interrupted; ",
+                [OUTCOME_SIGNAL] = "ended by a signal; ",
+                [OUTCOME_ONGOING] = "still waiting; ",
+        };
+        const char *lead = group->is_deadlocked ? "DEADLOCK; " : leads[group->key.outcome] ?: "";
+        _cleanup_free_ char *who = thread_describe(rows, holder, "");
+
+        if (!holder)
+                return string_format("%sholder not known", lead);
+        return string_format("%s%s %s", lead, group->key.outcome == OUTCOME_WOKEN ? "released by" : "held by", who);
+}
+
+/* Its stack is always the same, too. */
+static bool waker_is_timer(const Profile *rows, const Wait *wait) {
+        Stack stack = profile_stack(rows, wait->peer_kernel_stack);
+
+        for (size_t i = 0; i < stack.n; i++)
+                if (strcmp(profile_frame_name(rows, stack.frames[i]), "hrtimer_wakeup") == 0)
+                        return true;
+        return false;
+}
+
+static char *waker_describe(const Profile *rows, const Wait *wait) {
+        const char *outcome = profile_string(rows, wait->outcome);
+
+        if (waker_is_timer(rows, wait))
+                return string_copy("woken by its timer");
+        if (profile_thread(rows, wait->peer)->tid)
+                return thread_describe(rows, wait->peer,
+                                       strcmp(outcome, outcome_name(OUTCOME_SIGNAL)) == 0 ? "signalled by "
+                                                                                          : "woken by ");
+        if (strcmp(outcome, outcome_name(OUTCOME_ONGOING)) == 0)
+                return string_copy("still asleep");
+        if (*outcome && strcmp(outcome, outcome_name(OUTCOME_QUEUED)) != 0)
+                return string_format("woken by %s %s", strchr("aeiou", *outcome) ? "an" : "a", outcome);
+        return string_copy("waker not known");
+}
+
+Trail trail_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max_frames) {
+        const Profile *rows = groups->rows;
+        const Wait *wait = profile_wait(rows, group->example.wait);
+        Trail trail = {};
+
+        if (groups->by == BY_LOCK_PAIR)
+                trail.title = holder_describe(rows, group, wait->peer);
+        else if (group->wakers.n > 0)
+                trail.title = waker_describe(rows, wait = &group->wakers.items[0].wait);
+        else
+                trail.title = string_copy("");
+        if (!waker_is_timer(rows, wait))
+                trail_add_stacks(&trail, rows, telling_kernel_stack(group, wait->peer_kernel_stack),
+                                 wait->peer_user_stack, max_frames);
+        return trail;
+}
+
+const char *wait_format(uint64_t time_ns, char buffer[static AMOUNT_TEXT_MAX_BYTES]) {
+        if (time_ns >= NS_PER_SEC || time_ns == 0)
+                return amount_format(time_ns, "nanoseconds", buffer);
+
+        bool is_short = time_ns < NS_PER_MSEC;
+        snprintf(buffer, AMOUNT_TEXT_MAX_BYTES, "%.1f %s",
+                 (double) time_ns / (double) (is_short ? NS_PER_USEC : NS_PER_MSEC), is_short ? "us" : "ms");
+        return buffer;
+}
+
+char *group_describe(const WaitGroups *groups, const WaitGroup *group) {
+        const char *lock = profile_string(groups->rows, profile_wait(groups->rows, group->example.wait)->lock);
+
+        return string_format("%s%s%s%s", wait_kind_name(group->key.kind), *lock ? " " : "", lock,
+                             *lock && group->has_other_locks ? " and others" : "");
+}

@@ -1,0 +1,23 @@
+/* One side of a wait in a few lines of text, for the commands and the viewer to lay side by side. */
+#pragma once
+
+#include "client/analysis/cost.h"
+#include "client/analysis/wait-groups.h"
+
+/* All zeroes is an empty one. */
+typedef struct Trail {
+        char *title;          /* who it is */
+        ARRAY(char *) frames; /* innermost first, from the first that tells the reader something */
+} Trail;
+
+void trail_deinit(Trail *trail);
+
+/* If there are more frames than `max_frames`, kernel frames give way to user frames first. */
+Trail trail_of_waiter(const WaitGroups *groups, const WaitGroup *group, size_t max_frames);
+/* The holder of a lock, or the chief waker of a sleeper. */
+Trail trail_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max_frames);
+
+/* "2.50 s", "19.7 ms" or "35 us". Returns `buffer`. */
+const char *wait_format(uint64_t time_ns, char buffer[static AMOUNT_TEXT_MAX_BYTES]);
+/* "mutex table_lock", "sleep". Allocated. */
+char *group_describe(const WaitGroups *groups, const WaitGroup *group);

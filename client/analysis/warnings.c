@@ -1,0 +1,212 @@
+#include "client/analysis/warnings.h"
+
+#include <inttypes.h>
+
+#include "proto/base/clock.h"
+#include "proto/base/log.h"
+#include "proto/base/memory.h"
+#include "proto/model/reason.h"
+
+#define GAP_MIN_NS (500 * NS_PER_MSEC)
+#define COMM_MAX_BYTES 15
+#define NAMES_PRINTED_MAX 3
+#define NAMES_PRINTED_MIN_PERCENT 5
+
+typedef struct Flaw {
+        StringId reason;
+        ModuleId module;
+        uint32_t is_cut;
+} Flaw;
+
+typedef struct FlawCount {
+        uint64_t samples;
+        const Sample *last_counted;
+} FlawCount;
+
+/* Takes over `message`. */
+static Notice *warnings_add(Warnings *warnings, Severity severity, const char *code, char *message, const char *fix) {
+        array_push(warnings, (Notice){ severity, string_copy(code), message, string_copy(fix) });
+        return array_last(warnings);
+}
+
+static const char *no_match_fix(const Query *query) {
+        ARRAY_FOREACH(term, &query->terms[FILTER_COMM])
+                if (strlen(term->text) > COMM_MAX_BYTES)
+                        return "the kernel keeps only 15 bytes of a thread's name; shorten it, or use --process";
+        if (query->terms[FILTER_EVENT].n > 0)
+                return "check that the event was recorded; the live window holds " PROFILE_DEFAULT_EVENT;
+        if (query_narrows(query))
+                return "names are matched whole, and only what was running and is yours to see has samples; "
+                       "'cpuprof report --sort process,pid' lists that";
+        return "widen the selection, or let the daemon sample for longer";
+}
+
+static void add_losses(Warnings *warnings, const ProfileTotals *totals) {
+        static const struct {
+                const char *cause, *fix;
+        } losses[LOSS_MAX] = {
+                [LOSS_BUFFER] = { "the kernel's buffer was full", "lower the frequency" },
+                [LOSS_RESOLVER] = { "the resolver crashed, stalled or fell behind", "see the daemon's log" },
+                [LOSS_MEMORY] = { "the window was at its size limit", "shorten the window, or lower the frequency" },
+                [LOSS_THROTTLE] = { "the kernel throttled sampling or skipped ticks",
+                                    "lower the frequency, or raise kernel.perf_event_max_sample_rate" },
+        };
+
+        for (Loss loss = 0; loss < LOSS_MAX; loss++)
+                if (totals->span.lost[loss] > 0)
+                        warnings_add(warnings, SEVERITY_MISSING, "lost",
+                                     string_format("%" PRIu64 " samples were lost: %s", totals->span.lost[loss],
+                                                   losses[loss].cause),
+                                     losses[loss].fix);
+}
+
+static void add_missing(Warnings *warnings, const Profile *profile, const Query *query, const ProfileTotals *totals) {
+        uint64_t length_ns = profile->end_ns - profile->start_ns, covered_ns = totals->span.covered_ns;
+
+        if (totals->user + totals->kernel + totals->idle + totals->hidden == 0)
+                warnings_add(warnings, SEVERITY_MISSING, "no-match", string_copy("no sample matches the selection"),
+                             profile->spans.n > 0 ? no_match_fix(query) : "");
+        if (covered_ns < length_ns && length_ns - covered_ns >= GAP_MIN_NS)
+                warnings_add(warnings, SEVERITY_MISSING, "gap",
+                             string_format("%.1f s of these %.1f s were not sampled: the daemon was down or paused, "
+                                           "or the machine slept",
+                                           ns_to_seconds(length_ns - covered_ns), ns_to_seconds(length_ns)),
+                             "rates count only the time that was sampled");
+        add_losses(warnings, totals);
+}
+
+static void add_carried(Warnings *warnings, const Profile *profile) {
+        static const char *const missing[] = { "no-match", "gap", "lost", "partial", "damaged" };
+
+        for (uint32_t id = 1; id < profile_end(profile, ROW_WARNING); id++) {
+                const Warning *warning = profile_warning(profile, id);
+                const char *code = profile_string(profile, warning->code);
+                Severity severity = SEVERITY_NOTE;
+
+                for (size_t i = 0; i < ELEMENTSOF(missing); i++)
+                        if (strstr(code, missing[i]))
+                                severity = SEVERITY_MISSING;
+                warnings_add(warnings, severity, code, string_copy(profile_string(profile, warning->message)),
+                             profile_string(profile, warning->fix));
+        }
+}
+
+static void count_flaw(Table *counts, Flaw flaw, const Sample *sample) {
+        FlawCount *count = table_put(counts, &flaw);
+
+        if (EXCHANGE(count->last_counted, sample) != sample)
+                count->samples += sample->count;
+}
+
+static void count_unnamed(Table *counts, const Profile *profile, Stack stack, const Sample *sample) {
+        for (size_t i = 0; i < stack.n; i++) {
+                const Symbol *symbol = profile_frame_symbol(profile, stack.frames[i]);
+
+                if (symbol->unnamed)
+                        count_flaw(counts, (Flaw){ symbol->unnamed, symbol->module }, sample);
+        }
+}
+
+static void add_flaw(Warnings *warnings, const Profile *profile, const Flaw *flaw, uint64_t samples, uint64_t busy) {
+        const Module *module = profile_module(profile, flaw->module);
+        const char *code = profile_string(profile, flaw->reason);
+        const char *place = profile_string(profile, module->path ?: module->name);
+        const ReasonInfo *reason = reason_find(code);
+        double percent = 100 * (double) samples / (double) MAX(busy, UINT64_C(1));
+        char *message = string_format("%.1f%% of samples have %s%s%s: %s", percent,
+                                      flaw->is_cut ? "a stack that stops short" : "unnamed frames",
+                                      *place ? " in " : "", place, reason ? reason->message : code);
+        Notice *notice = warnings_add(warnings, SEVERITY_NAMES, code, message, reason ? reason->fix : "");
+
+        notice->module = flaw->module;
+        notice->is_cut = flaw->is_cut;
+        notice->samples = samples;
+        notice->percent = percent;
+}
+
+static void add_flaws(Warnings *warnings, const Profile *profile, uint64_t busy) {
+        _cleanup_(table_deinit) Table counts = TABLE_INIT(Flaw, FlawCount);
+
+        ARRAY_FOREACH(sample, &profile->samples) {
+                Stack user = profile_stack(profile, sample->user_stack);
+
+                count_unnamed(&counts, profile, profile_stack(profile, sample->kernel_stack), sample);
+                count_unnamed(&counts, profile, user, sample);
+                if (sample->cut) {
+                        FrameId outermost = user.n > 0 ? user.frames[user.n - 1] : 0;
+
+                        count_flaw(&counts,
+                                   (Flaw){ sample->cut, profile_frame_symbol(profile, outermost)->module, true },
+                                   sample);
+                }
+        }
+        TABLE_FOREACH(FlawCount, count, &counts)
+                add_flaw(warnings, profile, table_key(&counts, count), count->samples, busy);
+}
+
+static int compare_notices(const void *left, const void *right) {
+        const Notice *a = left, *b = right;
+
+        return COMPARE(b->severity, a->severity) ?: COMPARE(b->samples, a->samples) ?: strcmp(a->message, b->message);
+}
+
+Warnings warnings_collect(const Profile *profile, const Query *query) {
+        ProfileTotals totals = profile_totals(profile, 0);
+        Warnings warnings = {};
+
+        add_missing(&warnings, profile, query ?: &(Query){}, &totals);
+        add_carried(&warnings, profile);
+        add_flaws(&warnings, profile, totals.user + totals.kernel);
+        array_sort(&warnings, compare_notices);
+        return warnings;
+}
+
+void warnings_deinit(Warnings *warnings) {
+        ARRAY_FOREACH(notice, warnings) {
+                free(notice->code);
+                free(notice->message);
+                free(notice->fix);
+        }
+        array_deinit(warnings);
+}
+
+void warnings_write_json(const Warnings *warnings, JsonWriter *json) {
+        json_begin_array(json);
+        ARRAY_FOREACH(notice, warnings) {
+                json_begin_object(json);
+                json_string(json_key(json, "code"), notice->code);
+                json_string(json_key(json, "message"), notice->message);
+                json_string(json_key(json, "fix"), notice->fix);
+                if (notice->severity == SEVERITY_NAMES) {
+                        json_uint(json_key(json, "samples"), notice->samples);
+                        json_double(json_key(json, "percent"), notice->percent);
+                }
+                json_end_object(json);
+        }
+        json_end_array(json);
+}
+
+void warnings_print(const Warnings *warnings, Severity least) {
+        size_t n_names = 0;
+
+        fflush(stdout);
+        ARRAY_FOREACH(notice, warnings) {
+                if (notice->severity < least ||
+                    (notice->severity == SEVERITY_NAMES &&
+                     (notice->percent < NAMES_PRINTED_MIN_PERCENT || n_names++ == NAMES_PRINTED_MAX)))
+                        break;
+                log_warning("%s: %s%s%s", notice->code, notice->message, *notice->fix ? "; " : "", notice->fix);
+        }
+}
+
+int warnings_status(const Warnings *warnings, bool strict) {
+        return strict && warnings->n > 0 && warnings->items[0].severity == SEVERITY_MISSING ? EXIT_FAILURE
+                                                                                            : EXIT_SUCCESS;
+}
+
+int warnings_report(const Profile *profile, const Source *source) {
+        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &source->query);
+
+        warnings_print(&warnings, SEVERITY_NAMES);
+        return warnings_status(&warnings, source->strict);
+}

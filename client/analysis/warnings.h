@@ -1,0 +1,38 @@
+/* What a result lacks, in words, with what to do about it. */
+#pragma once
+
+#include "client/base/json-writer.h"
+#include "client/source/source.h"
+
+typedef enum Severity {
+        SEVERITY_NAMES,   /* frames have no name, or stacks no root */
+        SEVERITY_NOTE,    /* the daemon has something to say */
+        SEVERITY_MISSING, /* samples are missing: no-match, gap, lost, partial. --strict fails on these */
+} Severity;
+
+typedef struct Notice {
+        Severity severity;
+        char *code, *message, *fix;
+        /* With SEVERITY_NAMES: */
+        ModuleId module; /* where the frames are, or where the stacks stop */
+        bool is_cut;
+        uint64_t samples;
+        double percent;
+} Notice;
+
+/* The gravest first; then by share of the samples. */
+typedef ARRAY(Notice) Warnings;
+
+/* `query` is the one that selected the profile; it may be NULL. */
+Warnings warnings_collect(const Profile *profile, const Query *query);
+void warnings_deinit(Warnings *warnings);
+
+/* The list, as a value. */
+void warnings_write_json(const Warnings *warnings, JsonWriter *json);
+/* On stderr, those of at least this severity. Of SEVERITY_NAMES it shows only the few that touch many samples. */
+void warnings_print(const Warnings *warnings, Severity least);
+/* The command's exit status. */
+int warnings_status(const Warnings *warnings, bool strict);
+
+/* Collects and prints them all, and returns the exit status. */
+int warnings_report(const Profile *profile, const Source *source);

@@ -1,0 +1,11 @@
+uses = ['proto/base', 'proto/wire']
+libraries = [cc.find_library('m')]
+sources = files(
+  'command.c',
+  'completion.c',
+  'json-writer.c',
+  'options.c',
+  'output.c',
+  'shell.c',
+  'times.c',
+)

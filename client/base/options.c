@@ -1,0 +1,289 @@
+#include "client/base/options.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "client/base/completion.h"
+#include "proto/base/clock.h"
+#include "proto/base/log.h"
+#include "proto/base/macro.h"
+#include "proto/base/parse.h"
+
+#define HELP_COLUMN 28
+#define FIRST_LONG_CODE 256 /* getopt_long() returns a letter, or this plus the position in Parser.entries */
+
+enum {
+        OPTION_SOCKET,
+        OPTION_HOST,
+        OPTION_TIMEOUT,
+        OPTION_HELP,
+        OPTION_VERSION
+};
+
+static const Option common_options[] = {
+        { "socket", 0, "PATH", "The daemon's socket, instead of $CPUPROF_SOCKET", OPTION_SOCKET },
+        { "host", 0, "HOST", "Reach [USER@]HOST[:PORT]'s daemon through ssh", OPTION_HOST },
+        { "timeout", 0, "DURATION", "How long to wait for the daemon (10s)", OPTION_TIMEOUT },
+        { "help", 'h', NULL, "Show this help", OPTION_HELP },
+        { "version", 0, NULL, "Show the version", OPTION_VERSION },
+        {},
+};
+
+typedef struct Entry {
+        Option option; /* without its letter, if an earlier option has that */
+        const OptionGroup *group;
+} Entry;
+
+typedef struct Parser {
+        const Usage *usage;
+        const char *command;
+        OptionGroup common;
+        ARRAY(Entry) entries;
+        ARRAY(struct option) names;
+        Bytes letters;
+        ARRAY(char *) arguments;
+        bool options_ended;
+} Parser;
+
+int usage_error(const char *command, const char *format, ...) {
+        char message[1024];
+        va_list arguments;
+
+        va_start(arguments, format);
+        vsnprintf(message, sizeof(message), format, arguments);
+        va_end(arguments);
+        log_error("%s (see 'cpuprof %s%s--help')", message, command ?: "", command ? " " : "");
+        return EXIT_USAGE;
+}
+
+int option_number(const char *argument, uint64_t min, uint64_t max, uint64_t *ret, Error *error) {
+        if (parse_number(argument, min, max, ret) < 0)
+                return error_set(error, EINVAL, "usage", "'%s' is not a whole number from %" PRIu64 " to %" PRIu64,
+                                 argument, min, max);
+        return 0;
+}
+
+int option_duration(const char *argument, uint64_t min_ns, uint64_t *ret_ns, Error *error) {
+        if (parse_duration(argument, ret_ns) < 0)
+                return error_set(error, EINVAL, "usage", "'%s' is not a duration such as 10s, 0.5 or 2m", argument);
+        if (*ret_ns < min_ns)
+                return error_set(error, ERANGE, "usage", "'%s' is too short: the least is %gs", argument,
+                                 ns_to_seconds(min_ns));
+        return 0;
+}
+
+static int take_common(void *userdata, int id, const char *argument, Error *error) {
+        Endpoint *endpoint = userdata;
+
+        if (id == OPTION_TIMEOUT)
+                return option_duration(argument, NS_PER_MSEC, &endpoint->timeout_ns, error);
+        if (!*argument || (id == OPTION_HOST && *argument == '-'))
+                return error_set(error, EINVAL, "usage", "'%s' is not a %s", argument,
+                                 id == OPTION_HOST ? "host" : "path");
+        if (id == OPTION_HOST)
+                endpoint->host = argument;
+        else {
+                endpoint->socket = argument;
+                endpoint->socket_is_default = false;
+        }
+        return 0;
+}
+
+static const Entry *parser_find(const Parser *parser, int code) {
+        if (code >= FIRST_LONG_CODE)
+                return &parser->entries.items[code - FIRST_LONG_CODE];
+        ARRAY_FOREACH(entry, &parser->entries)
+                if (code && entry->option.letter == code)
+                        return entry;
+        return NULL;
+}
+
+static void parser_add(Parser *parser, const OptionGroup *group, Option option) {
+        int has_argument = !option.argument          ? no_argument
+                           : *option.argument == '[' ? optional_argument
+                                                     : required_argument;
+
+        ARRAY_FOREACH(entry, &parser->entries)
+                if (strcmp(entry->option.name, option.name) == 0)
+                        return;
+        if (parser_find(parser, option.letter))
+                option.letter = 0;
+
+        array_push(&parser->names,
+                   (struct option){ option.name, has_argument, NULL, FIRST_LONG_CODE + (int) parser->entries.n });
+        array_push(&parser->entries, (Entry){ option, group });
+        if (option.letter) {
+                array_push(&parser->letters, option.letter);
+                array_append(&parser->letters, "::", (size_t) has_argument);
+        }
+}
+
+static void parser_init(Parser *parser, const OptionGroup *groups) {
+        array_append(&parser->letters, "+:", 2);
+        for (const OptionGroup *group = groups; group->title; group++)
+                for (const Option *option = group->options; option->name; option++)
+                        parser_add(parser, group, *option);
+        for (const Option *option = common_options; option->name; option++)
+                parser_add(parser, &parser->common, *option);
+        array_push(&parser->names, (struct option){});
+        array_push(&parser->letters, '\0');
+
+        /* Only a call with optind at 0 makes getopt_long() forget the previous command line. */
+        optind = 0;
+        getopt_long(1, (char *[]){ "", NULL }, parser->letters.items, parser->names.items, NULL);
+}
+
+static void parser_deinit(Parser *parser) {
+        array_deinit(&parser->entries);
+        array_deinit(&parser->names);
+        array_deinit(&parser->letters);
+        array_deinit(&parser->arguments);
+}
+
+static void print_option(const Option *option) {
+        int n = option->letter ? printf("  -%c, --%s", option->letter, option->name)
+                               : printf("      --%s", option->name);
+
+        if (option->argument)
+                n += *option->argument == '[' ? printf("[=%s", option->argument + 1) : printf(" %s", option->argument);
+        if (n + 2 > HELP_COLUMN) {
+                putchar('\n');
+                n = 0;
+        }
+        printf("%*s%s\n", HELP_COLUMN - n, "", option->help);
+}
+
+static void print_help(const Parser *parser) {
+        const OptionGroup *group = NULL;
+        const char *line = parser->usage->examples;
+
+        printf("Usage: cpuprof %s\n\n%s", parser->usage->synopsis, parser->usage->description ?: "");
+        ARRAY_FOREACH(entry, &parser->entries) {
+                if (!entry->option.help)
+                        continue;
+                if (entry->group != group)
+                        printf("\n%s:\n", (group = entry->group)->title);
+                print_option(&entry->option);
+        }
+
+        if (line)
+                puts("\nExamples:");
+        while (line && *line) {
+                line += strspn(line, " ");
+
+                int n = (int) strcspn(line, "\n");
+                printf("  %.*s\n", n, line);
+                line += n + (line[n] == '\n');
+        }
+}
+
+/* Sets arguments aside up to the next option, and returns what getopt_long() makes of that; -1 at the end. */
+static int parser_next(Parser *parser, int argc, char **argv) {
+        for (; optind < argc; optind++) {
+                char *word = argv[optind];
+
+                if (!parser->options_ended && strcmp(word, "--") == 0)
+                        parser->options_ended = true;
+                else if (!parser->options_ended && word[0] == '-' && word[1] && !isdigit((unsigned char) word[1]))
+                        return getopt_long(argc, argv, parser->letters.items, parser->names.items, NULL);
+                else {
+                        array_push(&parser->arguments, word);
+                        parser->options_ended |= parser->usage->runs_command;
+                }
+        }
+        return -1;
+}
+
+/* Moves the arguments to the end of argv, and returns the index of the first. */
+static int parser_finish(const Parser *parser, int argc, char **argv) {
+        int first = argc - (int) parser->arguments.n;
+
+        for (int i = first; i < argc; i++)
+                argv[i] = parser->arguments.items[i - first];
+        return first;
+}
+
+static int parser_refuse(const Parser *parser, int code, const char *word) {
+        const Entry *entry = parser_find(parser, optopt);
+
+        if (entry && code == ':')
+                return usage_error(parser->command, "--%s needs an argument, %s", entry->option.name,
+                                   entry->option.argument);
+        if (entry)
+                return usage_error(parser->command, "--%s takes no argument", entry->option.name);
+        if (optopt)
+                return usage_error(parser->command, "unknown option '-%c'", optopt);
+        return usage_error(parser->command, "unknown option '%s'", word);
+}
+
+/* Returns the exit status if the command is over, and else -1. */
+static int parser_run(Parser *parser, int argc, char **argv) {
+        for (int code; (code = parser_next(parser, argc, argv)) != -1;) {
+                const Entry *entry = parser_find(parser, code);
+                Error error = {};
+
+                if (!entry)
+                        return parser_refuse(parser, code, argv[optind - 1]);
+                if (entry->group == &parser->common && entry->option.id == OPTION_HELP) {
+                        print_help(parser);
+                        return EXIT_SUCCESS;
+                }
+                if (entry->group == &parser->common && entry->option.id == OPTION_VERSION) {
+                        puts("cpuprof " CPUPROF_VERSION);
+                        return EXIT_SUCCESS;
+                }
+                if (entry->group->take(entry->group->userdata, entry->option.id, optarg, &error) < 0)
+                        return usage_error(parser->command, "--%s: %s", entry->option.name, error.message);
+        }
+
+        if (!parser->usage->runs_command && parser->arguments.n > parser->usage->max_arguments)
+                return usage_error(parser->command, "unexpected argument '%s'",
+                                   parser->arguments.items[parser->usage->max_arguments]);
+        return -1;
+}
+
+/* As parser_run(), but it acts on no option. Before the command's name, the arguments are left to the caller. */
+static int parser_complete(Parser *parser, int argc, char **argv) {
+        const Usage *usage = parser->usage;
+        char *partial = argv[argc - 1];
+
+        for (int code; (code = parser_next(parser, argc - 1, argv)) != -1;)
+                if (code == ':') {
+                        completion_offer_argument(partial, &parser_find(parser, optopt)->option);
+                        return EXIT_SUCCESS;
+                }
+
+        if (*partial == '-' && !parser->options_ended) {
+                ARRAY_FOREACH(entry, &parser->entries)
+                        completion_offer_option(partial, &entry->option);
+                return EXIT_SUCCESS;
+        }
+
+        array_push(&parser->arguments, partial);
+        if (!parser->command)
+                return -1;
+        if (usage->runs_command)
+                printf(":command %zu\n", parser->arguments.n);
+        else if (usage->choices && parser->arguments.n == 1)
+                completion_offer_choices(partial, usage->choices);
+        else if (!usage->choices && parser->arguments.n <= usage->max_arguments)
+                puts(":files");
+        return EXIT_SUCCESS;
+}
+
+int options_parse(const Usage *usage, const OptionGroup *groups, Endpoint *endpoint, int argc, char **argv,
+                  int *ret_status) {
+        _cleanup_(parser_deinit) Parser parser = {
+                .usage = usage,
+                .command = argv[0],
+                .common = { "General", common_options, take_common, endpoint },
+        };
+
+        parser_init(&parser, groups);
+
+        int status = endpoint->completing ? parser_complete(&parser, argc, argv) : parser_run(&parser, argc, argv);
+        *ret_status = MAX(status, EXIT_SUCCESS);
+        return status < 0 ? parser_finish(&parser, argc, argv) : -1;
+}

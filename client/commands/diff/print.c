@@ -1,0 +1,220 @@
+#include "client/commands/diff/print.h"
+
+#include <math.h>
+
+#include "client/formats/flame.h"
+#include "client/formats/json-parts.h"
+#include "proto/base/log.h"
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+
+#define SIGNIFICANT_ROWS 40
+#define NOISE_ROWS 10
+#define REGRESSIONS_NAMED_MAX 10
+#define GROWTH_TEXT_MAX_BYTES 16
+
+typedef struct Row {
+        const DiffFunction *function;
+        const Change *change;
+} Row;
+
+typedef ARRAY(Row) Rows;
+
+static const char *const side_names[SIDES] = { "Before", "After" };
+
+static char *describe_side(const DiffReport *report, Side side) {
+        const Operand *operand = &report->operands[side];
+        _cleanup_free_ char *about =
+                source_describe(&operand->source, operand->profile, report->diff->sides[side].event);
+
+        return string_format("%s: %s", side_names[side], about);
+}
+
+static const char *growth_format(const Change *change, char buffer[static GROWTH_TEXT_MAX_BYTES]) {
+        if (change->before <= 0)
+                return change->after > 0 ? "new" : "";
+        if (change->after <= 0)
+                return "gone";
+
+        double percent = 100 * change_delta(change) / change->before;
+        snprintf(buffer, GROWTH_TEXT_MAX_BYTES, "%+.*f%%", percent < 1000, percent);
+        return buffer;
+}
+
+/* Inclusive costs tie all along a chain of callers; the Diff's order then puts the one that does the work first. */
+static int compare_rows(const void *left, const void *right) {
+        const Row *a = left, *b = right;
+
+        return COMPARE(fabs(change_delta(b->change)), fabs(change_delta(a->change)))
+                       ?: COMPARE(a->function, b->function);
+}
+
+static void print_change(const Change *change, int decimals, FILE *file) {
+        char growth[GROWTH_TEXT_MAX_BYTES];
+
+        fprintf(file, "%10.*f %10.*f %+10.*f %8s  ", decimals, change->before, decimals, change->after, decimals,
+                change_delta(change), growth_format(change, growth));
+}
+
+static void print_rows(const char *title, Rows *rows, size_t limit, int decimals, FILE *file) {
+        if (rows->n == 0)
+                return;
+
+        array_sort(rows, compare_rows);
+        fprintf(file, "\n# %s\n", title);
+        for (const Row *row = rows->items; row < rows->items + MIN(rows->n, limit); row++) {
+                print_change(row->change, decimals, file);
+                text_print(row->function->name, file);
+                if (*row->function->module) {
+                        fputs("  (", file);
+                        text_print(row->function->module, file);
+                        fputc(')', file);
+                }
+                fputc('\n', file);
+        }
+        if (rows->n > limit)
+                fprintf(file, "# and %zu more\n", rows->n - limit);
+}
+
+static void print_heading(const DiffReport *report, FILE *file) {
+        const char *unit = report->diff->unit;
+
+        for (Side side = 0; side < SIDES; side++) {
+                _cleanup_free_ char *about = describe_side(report, side);
+
+                fputs("# ", file);
+                text_print(about, file);
+                fputc('\n', file);
+        }
+        fputs("# In ", file);
+        text_print(strcmp(unit, "seconds") == 0 ? "CPU seconds"
+                   : strcmp(unit, "share") == 0 ? "share: percent of each side's busy samples"
+                                                : unit,
+                   file);
+        fprintf(file, "\n\n%10s %10s %10s %8s  %s\n", "Before", "After", "Change", "Growth", "Function");
+}
+
+void diff_print_text(const DiffReport *report, FILE *file) {
+        _cleanup_(array_cleanup) Rows self = {}, inclusive = {}, noise = {};
+        const Diff *diff = report->diff;
+        double largest = MAX(diff->total.before, diff->total.after);
+        int decimals = largest > 0 ? (int) CLAMP(3 - floor(log10(largest)), 0.0, 6.0) : 3;
+
+        ARRAY_FOREACH(function, &diff->functions) {
+                if (function->self.significant)
+                        array_push(&self, (Row){ function, &function->self });
+                else if (function->inclusive.significant)
+                        array_push(&inclusive, (Row){ function, &function->inclusive });
+                else if (function->self.before + function->self.after > 0)
+                        array_push(&noise, (Row){ function, &function->self });
+        }
+
+        print_heading(report, file);
+        print_change(&diff->total, decimals, file);
+        fprintf(file, "total%s\n", diff->total.significant ? "" : ", within noise");
+        if (self.n + inclusive.n == 0)
+                fputs("\nNo function has changed by more than noise.\n", file);
+        print_rows("Changed: self cost", &self, report->limit ?: SIGNIFICANT_ROWS, decimals, file);
+        print_rows("Changed only through what they call: inclusive cost", &inclusive, report->limit ?: NOISE_ROWS,
+                   decimals, file);
+        print_rows("Within noise: self cost", &noise, report->limit ?: NOISE_ROWS, decimals, file);
+}
+
+static bool is_regression(const DiffReport *report, const Change *change) {
+        return report->fail_above >= 0 && change_exceeds(change, report->fail_above);
+}
+
+static Rows find_regressions(const DiffReport *report) {
+        static const DiffFunction total = { .name = "the total" };
+        Rows rows = {};
+
+        ARRAY_FOREACH(function, &report->diff->functions)
+                if (is_regression(report, &function->inclusive))
+                        array_push(&rows, (Row){ function, &function->inclusive });
+        if (is_regression(report, &report->diff->total))
+                array_push(&rows, (Row){ &total, &report->diff->total });
+        return rows;
+}
+
+bool diff_report_regressions(const DiffReport *report) {
+        _cleanup_(array_cleanup) Rows rows = find_regressions(report);
+        char growth[GROWTH_TEXT_MAX_BYTES];
+
+        for (size_t i = 0; i < rows.n && i < REGRESSIONS_NAMED_MAX; i++) {
+                const Row *row = &rows.items[i];
+
+                log_error("regression above %g%%: %s, from %.4g to %.4g %s (%s)", 100 * report->fail_above,
+                          row->function->name, row->change->before, row->change->after, report->diff->unit,
+                          growth_format(row->change, growth));
+        }
+        if (rows.n > REGRESSIONS_NAMED_MAX)
+                log_error("and %zu more", rows.n - REGRESSIONS_NAMED_MAX);
+        return rows.n > 0;
+}
+
+static void write_change_members(JsonWriter *json, const Change *change) {
+        json_double(json_key(json, "before"), change->before);
+        json_double(json_key(json, "after"), change->after);
+        json_double(json_key(json, "delta"), change_delta(change));
+        json_boolean(json_key(json, "significant"), change->significant);
+}
+
+static void write_change(JsonWriter *json, const Change *change) {
+        json_begin_object(json);
+        write_change_members(json, change);
+        json_end_object(json);
+}
+
+static void write_side(JsonWriter *json, const DiffReport *report, Side side) {
+        json_begin_object(json);
+        json_string(json_key(json, "source"), report->operands[side].text);
+        json_profile_header(json, report->operands[side].profile);
+        json_uint(json_key(json, "samples"), report->diff->sides[side].samples);
+        warnings_write_json(&report->operands[side].warnings, json_key(json, "warnings"));
+        json_end_object(json);
+}
+
+void diff_print_json(const DiffReport *report, FILE *file) {
+        _cleanup_(array_cleanup) Rows regressions = find_regressions(report);
+        JsonWriter *json = &(JsonWriter){ file };
+        const Diff *diff = report->diff;
+
+        json_begin_object(json);
+        json_uint(json_key(json, "version"), JSON_VERSION);
+        json_string(json_key(json, "unit"), diff->unit);
+        write_side(json_key(json, "before"), report, BEFORE);
+        write_side(json_key(json, "after"), report, AFTER);
+        write_change(json_key(json, "total"), &diff->total);
+        if (report->fail_above >= 0)
+                json_boolean(json_key(json, "regression"), regressions.n > 0);
+
+        json_begin_array(json_key(json, "symbols"));
+        for (size_t i = 0; i < diff->functions.n && i < (report->limit ?: SIZE_MAX); i++) {
+                const DiffFunction *function = &diff->functions.items[i];
+
+                json_begin_object(json);
+                json_string(json_key(json, "symbol"), function->name);
+                json_string(json_key(json, "module"), function->module);
+                json_boolean(json_key(json, "in_kernel"), function->kind == MODULE_KERNEL);
+                write_change_members(json, &function->self);
+                write_change(json_key(json, "inclusive"), &function->inclusive);
+                json_end_object(json);
+        }
+        json_end_array(json);
+        json_end_object(json);
+}
+
+void diff_print_html(const DiffReport *report, FILE *file) {
+        const Operand *before = &report->operands[BEFORE], *after = &report->operands[AFTER];
+        const Diff *diff = report->diff;
+        _cleanup_(outline_deinit) Outline outline = outline_of_diff(diff, before->profile, after->profile);
+        _cleanup_free_ char *title = string_format("From %s to %s", before->text, after->text);
+        _cleanup_free_ char *about_before = describe_side(report, BEFORE), *about_after = describe_side(report, AFTER);
+        Flame flame = { title, diff->unit, &outline, .significant = diff->total.significant };
+
+        for (Side side = 0; side < SIDES; side++)
+                flame.sides[side] =
+                        (FlameSide){ side == BEFORE ? about_before : about_after, &report->operands[side].warnings,
+                                     diff->sides[side].scale, diff->sides[side].samples };
+        flame_write(&flame, file);
+}

@@ -1,0 +1,120 @@
+#include "client/base/json-writer.h"
+#include "client/base/options.h"
+#include "client/commands/doctor/checks.h"
+#include "client/commands/doctor/symbols.h"
+#include "client/source/connection.h"
+#include "proto/base/text.h"
+
+typedef struct Doctor {
+        bool as_json, symbols;
+        JsonWriter json;
+        unsigned n_problems;
+} Doctor;
+
+enum {
+        OPTION_JSON,
+        OPTION_SYMBOLS,
+};
+
+static const Option options[] = {
+        { "json", 0, NULL, "Print the findings as JSON", OPTION_JSON },
+        { "symbols", 0, NULL, "Explain unnamed frames and incomplete stacks instead, in the selected samples",
+          OPTION_SYMBOLS },
+        {},
+};
+
+static const Usage usage = {
+        .synopsis = "doctor [OPTION]...",
+        .description = "Checks the kernel, its settings and the daemon. For each problem it prints the command that\n"
+                       "would fix it, and changes nothing itself. Fails if it finds a problem.\n",
+        .examples = "cpuprof doctor\n"
+                    "cpuprof doctor --symbols --process postgres\n"
+                    "cpuprof doctor --json | jq '.checks[] | select(.verdict == \"problem\")'\n",
+};
+
+static const char *const verdict_names[] = {
+        [VERDICT_OK] = "ok",
+        [VERDICT_NOTE] = "note",
+        [VERDICT_PROBLEM] = "problem",
+};
+
+static int take_option(void *userdata, int id, const char *argument, Error *error) {
+        Doctor *doctor = userdata;
+
+        *(id == OPTION_JSON ? &doctor->as_json : &doctor->symbols) = true;
+        return 0;
+}
+
+static void print_finding(const char *name, const Finding *found) {
+        char printable[2048];
+
+        printf("%-9s%-12s%s\n", verdict_names[found->verdict], name,
+               text_printable(found->message, printable, sizeof(printable)));
+        if (found->fix)
+                printf("%21s%s\n", "fix: ", text_printable(found->fix, printable, sizeof(printable)));
+}
+
+static void write_finding(JsonWriter *json, const char *name, const Finding *found) {
+        json_begin_object(json);
+        json_string(json_key(json, "check"), name);
+        json_string(json_key(json, "verdict"), verdict_names[found->verdict]);
+        json_string(json_key(json, "message"), found->message);
+        json_string(json_key(json, "fix"), found->fix);
+        json_end_object(json);
+}
+
+static void doctor_run_checks(Doctor *doctor, const Check *checks, const Evidence *evidence) {
+        for (const Check *check = checks; check->name; check++) {
+                _cleanup_(finding_deinit) Finding found = check->run(evidence);
+
+                if (!found.message)
+                        continue;
+                doctor->n_problems += found.verdict == VERDICT_PROBLEM;
+                if (doctor->as_json)
+                        write_finding(&doctor->json, check->name, &found);
+                else
+                        print_finding(check->name, &found);
+        }
+}
+
+static int doctor_examine(Doctor *doctor, const Endpoint *endpoint) {
+        _cleanup_(connection_freep) Connection *connection = NULL;
+        Evidence evidence = { .endpoint = endpoint };
+
+        evidence.failure = connection_open(endpoint, 0, &connection, &evidence.error);
+        if (evidence.failure >= 0)
+                evidence.failure = connection_call(connection, "status", NULL, &evidence.status, &evidence.error);
+
+        if (doctor->as_json) {
+                json_begin_object(&doctor->json);
+                json_begin_array(json_key(&doctor->json, "checks"));
+        }
+        if (!endpoint->host)
+                doctor_run_checks(doctor, machine_checks, &evidence);
+        doctor_run_checks(doctor, daemon_checks, &evidence);
+        if (doctor->as_json) {
+                json_end_array(&doctor->json);
+                json_uint(json_key(&doctor->json, "problems"), doctor->n_problems);
+                json_end_object(&doctor->json);
+        }
+        return doctor->n_problems > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int command_doctor(Endpoint *endpoint, int argc, char **argv) {
+        _cleanup_(source_deinit) Source source = {};
+        Doctor doctor = { .json = { stdout } };
+        const OptionGroup groups[] = { { "Output", options, take_option, &doctor }, source_options(&source), {} };
+        int status;
+
+        if (options_parse(&usage, groups, endpoint, argc, argv, &status) < 0)
+                return status;
+        if (doctor.symbols)
+                return doctor_symbols(&source, endpoint, doctor.as_json);
+        if (source.input || source.since || source.until || query_narrows(&source.query)) {
+                Error error;
+
+                error_format(&error, EINVAL, "usage", "only doctor --symbols takes a selection of samples");
+                return command_fail(&error);
+        }
+        return doctor_examine(&doctor, endpoint);
+}

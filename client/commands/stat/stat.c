@@ -1,0 +1,210 @@
+#include "client/base/output.h"
+#include "client/commands/stat/print.h"
+#include "client/source/target.h"
+#include "proto/base/clock.h"
+#include "proto/base/log.h"
+#include "proto/base/memory.h"
+
+#define RUNS_MAX 100000
+#define INTERVAL_MIN_MSEC 10
+#define INTERVAL_MAX_MSEC 86400000
+
+#define USUAL_EVENTS "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
+
+/* What each further -d adds. */
+static const char *const detailed_events[] = {
+        "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+        "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+        "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+};
+
+enum {
+        OPTION_REPEAT,
+        OPTION_INTERVAL,
+        OPTION_PER_CPU,
+        OPTION_DETAILED,
+        OPTION_JSON,
+        OPTION_SEPARATOR,
+        OPTION_OUTPUT,
+        OPTION_IGNORED,
+};
+
+static const Option options[] = {
+        { "repeat", 'r', "N", "Measure N times, and print the mean and its spread", OPTION_REPEAT },
+        { "interval-print", 'I', "MSEC", "Print the counts of each interval", OPTION_INTERVAL },
+        { "per-cpu", 'A', NULL, "With -a, a row for each CPU", OPTION_PER_CPU },
+        { "detailed", 'd', NULL, "Add cache events; repeat it for more", OPTION_DETAILED },
+        { "json", 'j', NULL, "Print JSON; with -I, one line for each interval", OPTION_JSON },
+        { "field-separator", 'x', "TEXT", "Print values with TEXT between them", OPTION_SEPARATOR },
+        { "output", 'o', "FILE", "Write to FILE, apart from the command's own output", OPTION_OUTPUT },
+        /* As perf spells them. */
+        { "no-aggr", 0, NULL, NULL, OPTION_PER_CPU },
+        { "big-num", 'B', NULL, NULL, OPTION_IGNORED },
+        {},
+};
+
+static const Usage usage = {
+        .synopsis = "stat [OPTION]... [[--] COMMAND [ARGUMENT]...]",
+        .description = "Counts events in a command and its children, in running processes, or on the machine.\n"
+                       "With -a or -p, a command only sets the duration.\n",
+        .examples = "cpuprof stat xz big.tar\n"
+                    "cpuprof stat -r 10 -e page-faults,cycles:u ./benchmark\n"
+                    "cpuprof stat -p 1234 -I 1000 -e context-switches\n"
+                    "sudo cpuprof stat -a -A --duration 10s --json\n",
+        .max_arguments = SIZE_MAX,
+        .runs_command = true,
+};
+
+typedef struct Stat {
+        Aim aim;
+        StatStyle style;
+        uint64_t n_runs, interval_msec;
+        size_t detail;
+        bool per_cpu;
+        const char *path;
+
+        Output output;
+        Tally latest, sum;
+        bool has_printed;
+        int status; /* of the first run that failed */
+} Stat;
+
+static void stat_deinit(Stat *stat) {
+        aim_deinit(&stat->aim);
+        output_deinit(&stat->output);
+        tally_deinit(&stat->latest);
+        tally_deinit(&stat->sum);
+}
+
+static int take_option(void *userdata, int id, const char *argument, Error *error) {
+        Stat *stat = userdata;
+
+        if (id == OPTION_REPEAT)
+                return option_number(argument, 1, RUNS_MAX, &stat->n_runs, error);
+        if (id == OPTION_INTERVAL)
+                return option_number(argument, INTERVAL_MIN_MSEC, INTERVAL_MAX_MSEC, &stat->interval_msec, error);
+        if (id == OPTION_SEPARATOR)
+                stat->style.separator = strcmp(argument, "\\t") == 0 ? "\t" : argument;
+        if (id == OPTION_OUTPUT)
+                stat->path = argument;
+        stat->per_cpu |= id == OPTION_PER_CPU;
+        stat->style.as_json |= id == OPTION_JSON;
+        stat->detail += id == OPTION_DETAILED;
+        return 0;
+}
+
+static int print_interval(Stat *stat, const Tally *now, Error *error) {
+        _cleanup_(tally_deinit) Tally change = {};
+        bool is_first = !EXCHANGE(stat->has_printed, true);
+
+        tally_add(&change, now, is_first ? NULL : &stat->latest);
+        stat_print_interval(&stat->style, &change, now->seconds.mean, is_first, stat->output.file);
+        return output_commit(&stat->output, error) ?: stat->output.reader_gone ? SESSION_ENOUGH : 0;
+}
+
+static int take_counts(void *userdata, const msgpack_object *body, bool is_update, Error *error) {
+        Stat *stat = userdata;
+        Tally now = tally_decode(body, stat->per_cpu);
+        int r = is_update && stat->interval_msec ? print_interval(stat, &now, error) : 0;
+
+        if (stat->latest.seconds.n == 0 && now.own_only)
+                log_warning("hidden: only the processes that are yours, and what they start, are counted; "
+                            "to count everything, use sudo");
+        tally_deinit(&stat->latest);
+        stat->latest = now;
+        return r;
+}
+
+static double seconds_of(struct timeval time) {
+        return (double) time.tv_sec + (double) time.tv_usec / 1e6;
+}
+
+/* Returns 1 if the user has interrupted it. */
+static int run_once(Stat *stat, const Endpoint *endpoint, Connection *connection, Error *error) {
+        _cleanup_(workload_deinit) Workload workload = {};
+        _cleanup_(packer_deinit) Packer params = {};
+        Session session = { connection, "count", .take = take_counts, .userdata = stat };
+        int r;
+
+        pack_map_begin(&params);
+        event_list_encode(&stat->aim.events, 0, 0, &params);
+        if (stat->interval_msec)
+                pack_uint(pack_key(&params, "interval_ns"), stat->interval_msec * NS_PER_MSEC);
+        r = aim_prepare(&stat->aim, endpoint, &workload, &params, &session, error);
+        pack_map_end(&params);
+        r = r ?: session_run(&session, error);
+        stat->status = stat->status ?: workload.status;
+        if (r < 0)
+                return r;
+
+        /* The daemon's time includes two messages, which a short command would notice. */
+        if (aim_is_command(&stat->aim)) {
+                ARRAY_FOREACH(count, &stat->latest.counts)
+                        count->is_void = stat->aim.is_out_of_reach;
+                stat->latest.seconds.mean = ns_to_seconds(session.elapsed_ns);
+                spread_add(&stat->sum.user_seconds, seconds_of(workload.usage.ru_utime));
+                spread_add(&stat->sum.system_seconds, seconds_of(workload.usage.ru_stime));
+        }
+        tally_add(&stat->sum, &stat->latest, NULL);
+        return session.signal != 0;
+}
+
+static int stat_run(Stat *stat, const Endpoint *endpoint, Error *error) {
+        _cleanup_(connection_freep) Connection *connection = NULL;
+        int r;
+
+        if ((r = output_open(&stat->output, stat->path, error)) < 0 ||
+            (r = connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, error)) < 0)
+                return r;
+        for (uint64_t run = 0; r == 0 && run < stat->n_runs; run++)
+                r = run_once(stat, endpoint, connection, error);
+        if (r < 0)
+                return r;
+        if (!stat->interval_msec)
+                stat_print(&stat->style, &stat->sum, stat->output.file);
+        return output_commit(&stat->output, error);
+}
+
+static int stat_check(Stat *stat, Error *error) {
+        const Aim *aim = &stat->aim;
+        bool is_machine = !aim_is_command(aim) && aim->pids.n + aim->tids.n == 0;
+
+        if (stat->per_cpu && !is_machine)
+                return error_set(error, EINVAL, "usage", "-A needs -a");
+        if (stat->n_runs > 1 && stat->interval_msec)
+                return error_set(error, EINVAL, "usage", "give either -r or -I");
+        if (stat->n_runs > 1 && !aim->command && !aim->duration_ns)
+                return error_set(error, EINVAL, "usage", "-r needs a command or --duration");
+        if (stat->style.as_json && stat->style.separator)
+                return error_set(error, EINVAL, "usage", "give either --json or -x");
+
+        if (aim->events.n == 0)
+                event_list_add(&stat->aim.events, is_machine ? "cpu-clock," USUAL_EVENTS : "task-clock," USUAL_EVENTS,
+                               error);
+        for (size_t i = 0; i < MIN(stat->detail, ELEMENTSOF(detailed_events)); i++)
+                event_list_add(&stat->aim.events, detailed_events[i], error);
+        ARRAY_FOREACH(event, &aim->events)
+                if (event->period || event->scale > 0)
+                        return error_set(error, EINVAL, "usage", "stat takes no samples, so %s can have no rate",
+                                         event->name);
+        return 0;
+}
+
+int command_stat(Endpoint *endpoint, int argc, char **argv) {
+        _cleanup_(stat_deinit) Stat stat = { .n_runs = 1 };
+        const OptionGroup groups[] = { aim_options(&stat.aim), { "Counting", options, take_option, &stat }, {} };
+        Error error;
+        int r, first = options_parse(&usage, groups, endpoint, argc, argv, &r);
+
+        if (first < 0)
+                return r;
+        if (aim_finish(&stat.aim, argv + first, endpoint, &error) < 0 || stat_check(&stat, &error) < 0)
+                return usage_error("stat", "%s", error.message);
+
+        _cleanup_free_ char *subject = aim_describe(&stat.aim);
+        stat.style.subject = subject;
+        r = stat_run(&stat, endpoint, &error);
+        if (r < 0)
+                log_error("%s", error.message);
+        return stat.status ?: r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,1 +1,0 @@
-client_sources += files('../commands/diff.c', 'diff.c', 'match.c', 'noise.c', 'print.c')

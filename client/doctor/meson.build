@@ -1,1 +1,0 @@
-client_sources += files('checks.c', 'daemon.c', 'doctor.c', 'machine.c', 'packages.c', 'symbols.c')

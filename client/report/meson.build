@@ -1,1 +1,0 @@
-client_sources += files('keys.c', 'print-graph.c', 'print-json.c', 'print-text.c', 'report.c')

@@ -1,0 +1,192 @@
+#include "client/source/connection.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "client/source/transport.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/wire/wire.h"
+
+/* At a terminal, ssh may ask for a password. */
+#define LOGIN_TIMEOUT_NS (120 * NS_PER_SEC)
+
+struct Connection {
+        int fd;
+        Child child;
+        char *peer; /* for messages */
+        uint64_t timeout_ns;
+        WireReader reader;
+        int last_id;
+};
+
+static int connection_await_login(Connection *connection, Error *error) {
+        uint64_t timeout_ns = connection->timeout_ns;
+        const msgpack_object *status;
+        int r;
+
+        if (isatty(STDIN_FILENO))
+                connection->timeout_ns = MAX(timeout_ns, LOGIN_TIMEOUT_NS);
+        r = connection_call(connection, "status", NULL, &status, error);
+        connection->timeout_ns = timeout_ns;
+        return r;
+}
+
+int connection_open(const Endpoint *endpoint, ConnectFlags flags, Connection **ret_connection, Error *error) {
+        _cleanup_(connection_freep) Connection *connection = memory_new(Connection, 1);
+        int r;
+
+        *connection = (Connection){
+                .child = CHILD_NONE,
+                .peer = string_format("the daemon %s %s", endpoint->host ? "on" : "at",
+                                      endpoint->host ?: endpoint->socket),
+                .timeout_ns = endpoint->timeout_ns,
+        };
+        wire_reader_init(&connection->reader, WIRE_REPLY_MAX_BYTES);
+
+        connection->fd = endpoint->host ? transport_open_ssh(endpoint, &connection->child, error)
+                                        : transport_open_local(endpoint, flags & CONNECT_MAY_START_DAEMON,
+                                                               &connection->child, error);
+        if (connection->fd < 0)
+                return connection->fd;
+        fcntl(connection->fd, F_SETFL, O_NONBLOCK);
+
+        r = endpoint->host ? connection_await_login(connection, error) : 0;
+        if (r < 0)
+                return r;
+        *ret_connection = TAKE_PTR(connection);
+        return 0;
+}
+
+void connection_free(Connection *connection) {
+        if (!connection)
+                return;
+        closep(&connection->fd);
+        child_stop(&connection->child);
+        wire_reader_deinit(&connection->reader);
+        free(connection->peer);
+        free(connection);
+}
+
+int connection_fd(const Connection *connection) {
+        return connection->fd;
+}
+
+static int connection_wait(Connection *connection, short events, uint64_t deadline_ns, Error *error) {
+        struct pollfd watched = { .fd = connection->fd, .events = events };
+
+        for (uint64_t now_ns; (now_ns = clock_now_ns(CLOCK_MONOTONIC)) < deadline_ns;)
+                if (poll(&watched, 1, (int) MIN((deadline_ns - now_ns) / NS_PER_MSEC + 1, (uint64_t) INT_MAX)) > 0)
+                        return 0;
+        return error_set(error, ETIMEDOUT, "timeout",
+                         "timed out: %s did not answer in %gs; check that it runs, or raise --timeout",
+                         connection->peer, ns_to_seconds(connection->timeout_ns));
+}
+
+static int connection_lost(const Connection *connection, Error *error) {
+        char buffer[400];
+        const char *words = child_last_words(&connection->child, buffer, sizeof(buffer));
+
+        if (*words)
+                return error_set(error, ECONNRESET, "disconnected", "cannot reach %s: %s", connection->peer, words);
+        return error_set(error, ECONNRESET, "disconnected", "%s closed the connection; its log may say why",
+                         connection->peer);
+}
+
+int connection_send(Connection *connection, const char *method, const Packer *params, Error *error) {
+        uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + connection->timeout_ns;
+        _cleanup_(packer_deinit) Packer request = {};
+
+        connection->last_id = connection->last_id % INT_MAX + 1;
+        pack_map_begin(&request);
+        pack_uint(pack_key(&request, "id"), (uint64_t) connection->last_id);
+        pack_string(pack_key(&request, "method"), method);
+        if (params) {
+                pack_key(&request, "params");
+                array_append(&request.bytes, params->bytes.items, params->bytes.n);
+        }
+        pack_map_end(&request);
+
+        for (size_t sent = 0; sent < request.bytes.n;) {
+                ssize_t n = send(connection->fd, request.bytes.items + sent, request.bytes.n - sent, MSG_NOSIGNAL);
+
+                if (n >= 0)
+                        sent += (size_t) n;
+                else if (errno != EAGAIN && errno != EINTR)
+                        break; /* The daemon has hung up. It may have said why first, so receiving reports it. */
+                else if (connection_wait(connection, POLLOUT, deadline_ns, error) < 0)
+                        return -ETIMEDOUT;
+        }
+        return connection->last_id;
+}
+
+static int connection_garbled(const Connection *connection, int r, Error *error) {
+        if (r == -EMSGSIZE)
+                return error_set(error, r, "bad-reply", "the reply of %s is over %zu MiB; select less",
+                                 connection->peer, WIRE_REPLY_MAX_BYTES / MIB);
+        return error_set(error, r, "bad-reply", "%s sent something that is not cpuprof's protocol", connection->peer);
+}
+
+static int connection_unwrap(const Connection *connection, const msgpack_object *message, Incoming *ret, Error *error) {
+        const msgpack_object *failure = value_get(message, "error"), *update = value_get(message, "update");
+
+        *ret = (Incoming){
+                .id = (int) MIN(value_uint(value_get(message, "id"), 0), (uint64_t) INT_MAX),
+                .is_update = update,
+                .body = update ?: value_get(message, "result"),
+        };
+        if (failure) {
+                _cleanup_free_ char *code = value_string(value_get(failure, "code"));
+                _cleanup_free_ char *text = value_string(value_get(failure, "message"));
+
+                return error_set(error, EREMOTEIO, code ?: "failed", "%s", text ?: "the daemon gave no reason");
+        }
+        return ret->body ? 1 : connection_garbled(connection, -EBADMSG, error);
+}
+
+static int connection_receive_by(Connection *connection, uint64_t deadline_ns, Incoming *ret, Error *error) {
+        for (;;) {
+                const msgpack_object *message;
+                int r = wire_reader_next(&connection->reader, &message);
+
+                if (r != 0)
+                        return r > 0 ? connection_unwrap(connection, message, ret, error)
+                                     : connection_garbled(connection, r, error);
+
+                r = deadline_ns ? connection_wait(connection, POLLIN, deadline_ns, error) : 0;
+                if (r < 0)
+                        return r;
+
+                ssize_t n = wire_reader_fill(&connection->reader, connection->fd);
+                if (n == -EAGAIN && !deadline_ns)
+                        return 0;
+                if (n <= 0 && n != -EAGAIN && n != -EINTR)
+                        return connection_lost(connection, error);
+        }
+}
+
+int connection_receive(Connection *connection, bool wait, Incoming *ret, Error *error) {
+        return connection_receive_by(connection, wait ? clock_now_ns(CLOCK_MONOTONIC) + connection->timeout_ns : 0, ret,
+                                     error);
+}
+
+int connection_call(Connection *connection, const char *method, const Packer *params, const msgpack_object **ret_result,
+                    Error *error) {
+        uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + connection->timeout_ns;
+        int id = connection_send(connection, method, params, error);
+        Incoming incoming = {};
+
+        if (id < 0)
+                return id;
+        do {
+                int r = connection_receive_by(connection, deadline_ns, &incoming, error);
+
+                if (r < 0)
+                        return r;
+        } while (incoming.id != id || incoming.is_update);
+
+        *ret_result = incoming.body;
+        return 0;
+}

@@ -1,0 +1,38 @@
+/* A conversation with the daemon. Every wait is bounded by the Endpoint's timeout. */
+#pragma once
+
+#include "client/base/command.h"
+#include "proto/base/macro.h"
+#include "proto/wire/message.h"
+
+typedef struct Connection Connection;
+
+typedef enum ConnectFlags {
+        /* As root, with no daemon at the default socket: start one that ends with the connection. */
+        CONNECT_MAY_START_DAEMON = 1 << 0,
+} ConnectFlags;
+
+/* The error says how to start a daemon. */
+int connection_open(const Endpoint *endpoint, ConnectFlags flags, Connection **ret_connection, Error *error);
+void connection_free(Connection *connection);
+DEFINE_CLEANUP(Connection *, connection_free)
+
+/* To poll for input, once connection_receive() has returned 0. */
+int connection_fd(const Connection *connection);
+
+/* `params` holds one map, or is NULL. Returns the request's id, which is positive. */
+int connection_send(Connection *connection, const char *method, const Packer *params, Error *error);
+
+typedef struct Incoming {
+        int id;
+        bool is_update;
+        const msgpack_object *body; /* the result or the update; it holds until the connection's next call */
+} Incoming;
+
+/* Returns 1 with a message, or 0 if none is whole yet and `wait` is false. An error reply is -EREMOTEIO, with its id in
+ * `ret` and the daemon's code and message in `error`; after any other failure the connection is of no more use. */
+int connection_receive(Connection *connection, bool wait, Incoming *ret, Error *error);
+
+/* Sends, and waits for the reply. For a connection with no subscription. */
+int connection_call(Connection *connection, const char *method, const Packer *params, const msgpack_object **ret_result,
+                    Error *error);

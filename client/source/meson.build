@@ -1,0 +1,15 @@
+uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base']
+sources = files(
+  'child.c',
+  'connection.c',
+  'event-list.c',
+  'recorder.c',
+  'session.c',
+  'source-heading.c',
+  'source-options.c',
+  'source.c',
+  'target.c',
+  'transport.c',
+  'wait-source.c',
+  'workload.c',
+)

@@ -1,0 +1,53 @@
+#include <inttypes.h>
+
+#include "client/base/times.h"
+#include "client/source/source.h"
+#include "proto/base/clock.h"
+#include "proto/base/text.h"
+
+static bool has_filters(const Query *query) {
+        for (Filter filter = 0; filter < FILTER_MAX; filter++)
+                if (query->terms[filter].n > 0)
+                        return true;
+        return query->kernel_only || query->user_only;
+}
+
+static void print_selection(const Query *query, FILE *file) {
+        if (!has_filters(query))
+                return;
+        fputs("# Only:  ", file);
+        for (Filter filter = 0; filter < FILTER_MAX; filter++)
+                ARRAY_FOREACH(term, &query->terms[filter]) {
+                        if (term == query->terms[filter].items)
+                                fprintf(file, " %s=", filter_name(filter));
+                        else
+                                fputc(',', file);
+                        if (term->text)
+                                text_print(term->text, file);
+                        else
+                                fprintf(file, "%u", term->number);
+                }
+        fprintf(file, "%s%s\n", query->kernel_only ? " kernel code" : "", query->user_only ? " user code" : "");
+}
+
+void source_print_heading(const Source *source, const Profile *profile, FILE *file) {
+        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
+        ProfileTotals totals = profile_totals(profile, 0);
+
+        fputs("# Source: ", file);
+        text_print(source->input ?: "the live daemon", file);
+        fputs(source->input ? ", saved on " : " on ", file);
+        text_print(profile_string(profile, profile->host), file);
+        fprintf(file, "\n# Range:  %s to %s, %.1f s sampled", time_format(profile->start_ns, start),
+                time_format(profile->end_ns, end), ns_to_seconds(totals.span.covered_ns));
+        if (profile->resolution_ns)
+                fprintf(file, ", at a resolution of %g s", ns_to_seconds(profile->resolution_ns));
+        fputc('\n', file);
+        print_selection(&source->query, file);
+        if (totals.hidden)
+                fprintf(file, "# Hidden: %" PRIu64 " samples of other users' work\n", totals.hidden);
+        if (totals.lost)
+                fprintf(file, "# Lost:   %" PRIu64 " samples\n", totals.lost);
+        if (totals.incomplete)
+                fprintf(file, "# Cut:    %" PRIu64 " samples have a stack that stops short\n", totals.incomplete);
+}

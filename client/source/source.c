@@ -1,0 +1,178 @@
+#include "client/source/source.h"
+
+#include <inttypes.h>
+
+#include "client/base/times.h"
+#include "proto/base/clock.h"
+#include "proto/base/log.h"
+#include "proto/base/memory.h"
+#include "proto/model/profile-select.h"
+#include "proto/wire/profile-codec.h"
+#include "proto/wire/query-codec.h"
+
+/* A range that overhangs what is held by less than this is taken as held. */
+#define OVERHANG_MAX_NS (500 * NS_PER_MSEC)
+
+/* One load: the query as of now, and what the source can answer. */
+typedef struct Request {
+        Query query; /* shares its terms with the Source */
+        uint64_t now_ns;
+        const char *holder;
+        TimeRange held;
+} Request;
+
+void source_deinit(Source *source) {
+        query_deinit(&source->query);
+}
+
+void source_mention_recording(const Source *source) {
+        if (!source->input && access(DEFAULT_RECORDING, F_OK) == 0)
+                log_info("reading the live daemon; for the recording here, add '-i " DEFAULT_RECORDING "'");
+}
+
+/* `file` is NULL for the daemon. */
+static int request_init(Request *request, const Source *source, const Profile *file, Error *error) {
+        TimeRange range = { source->query.since_ns, source->query.until_ns };
+        int r = 0;
+
+        *request = (Request){ .query = source->query, .now_ns = clock_now_ns(CLOCK_REALTIME) };
+        if (file) {
+                request->holder = source->input;
+                request->held = (TimeRange){ file->start_ns, file->end_ns };
+        }
+        if (source->since || source->until)
+                r = file ? time_range_near(source->since, source->until, request->now_ns, request->held, &range, error)
+                         : time_range_from_ends(source->since, source->until, request->now_ns, &range, error);
+        request->query.since_ns = range.since_ns;
+        request->query.until_ns = range.until_ns;
+        request->query.detail |= source->optional_detail;
+        return r;
+}
+
+static char *request_describe_held(const Request *request) {
+        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
+
+        return string_format("%s holds %s to %s", request->holder, time_format(request->held.since_ns, start),
+                             time_format(request->held.until_ns, end));
+}
+
+static int request_refuse_range(const Request *request, Error *error) {
+        _cleanup_free_ char *held = request_describe_held(request);
+        Error cause = *error;
+
+        return error_set(error, EINVAL, cause.code, "%s; %s", cause.message, held);
+}
+
+/* Whether more was asked for than the answer spans. Gaps inside the answer are found by warnings.c. */
+static bool request_overhangs(const Request *request, const Profile *profile) {
+        const Query *query = &request->query;
+        uint64_t until_ns = query->until_ns ? MIN(query->until_ns, request->now_ns) : profile->end_ns;
+        uint64_t since_ns = query->last_ns ? until_ns - MIN(query->last_ns, until_ns) : query->since_ns;
+
+        if (!since_ns && !query->until_ns && !query->last_ns)
+                return false;
+        return profile->spans.n == 0 || until_ns > profile->end_ns + OVERHANG_MAX_NS ||
+               ((since_ns || query->last_ns) && since_ns + OVERHANG_MAX_NS < profile->start_ns);
+}
+
+static void request_warn_gap(const Request *request, Profile *profile) {
+        _cleanup_free_ char *held = request_describe_held(request);
+        _cleanup_free_ char *message =
+                string_format("%s: %s", profile->spans.n ? "part of the range is missing" : "the range is empty", held);
+
+        profile_warn(profile, "gap", message, "ask for a range inside that");
+}
+
+static int request_ask_held(Request *request, Connection *connection, Error *error) {
+        const msgpack_object *status;
+        int r = connection_call(connection, "status", NULL, &status, error);
+
+        if (r < 0)
+                return r;
+
+        const msgpack_object *window = value_get(status, "window"), *history = value_get(status, "history");
+        request->holder = "the daemon";
+        request->held.until_ns = value_uint(value_get(window, "end_ns"), request->now_ns);
+        request->held.since_ns = MIN(value_uint(value_get(window, "start_ns"), request->now_ns),
+                                     value_uint(value_get(history, "start_ns"), 0) ?: UINT64_MAX);
+        return 0;
+}
+
+static int fetch_profile(Connection *connection, const Query *query, Profile **ret_profile, Error *error) {
+        _cleanup_(packer_deinit) Packer params = {};
+        const msgpack_object *result;
+        int r;
+
+        pack_map_begin(&params);
+        query_encode(query, &params);
+        pack_map_end(&params);
+        r = connection_call(connection, "profile", &params, &result, error);
+        return r < 0 ? r : profile_decode(result, ret_profile, error);
+}
+
+int source_fetch(const Source *source, Connection *connection, Profile **ret_profile, Error *error) {
+        Request request;
+        Error ignored;
+        int r;
+
+        r = request_init(&request, source, NULL, error);
+        if (r < 0)
+                return request_ask_held(&request, connection, &ignored) < 0 ? r : request_refuse_range(&request, error);
+
+        r = fetch_profile(connection, &request.query, ret_profile, error);
+        if (r == -EREMOTEIO && strcmp(error->code, "unsupported") == 0 && source->optional_detail) {
+                request.query.detail = source->query.detail;
+                r = fetch_profile(connection, &request.query, ret_profile, error);
+        }
+        if (r >= 0 && request_overhangs(&request, *ret_profile) &&
+            request_ask_held(&request, connection, &ignored) == 0)
+                request_warn_gap(&request, *ret_profile);
+        return r;
+}
+
+int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_info, Error *error) {
+        unsigned needed = source->query.detail | (source->query.terms[FILTER_CPU].n > 0 ? DETAIL_CPU : 0);
+        _cleanup_(profile_freep) Profile *whole = NULL;
+        Request request;
+        int r;
+
+        r = archive_read(source->input, &whole, ret_info, error);
+        if (r < 0)
+                return r;
+        if (needed & ~whole->detail & (DETAIL_TIME | DETAIL_CPU))
+                return error_set(error, ENODATA, "unsupported",
+                                 "%s holds totals, without the time and CPU of each sample, which this needs",
+                                 source->input);
+
+        r = request_init(&request, source, whole, error);
+        if (r < 0)
+                return request_refuse_range(&request, error);
+
+        *ret_profile = profile_select(whole, &request.query);
+        if (request_overhangs(&request, *ret_profile))
+                request_warn_gap(&request, *ret_profile);
+        return 0;
+}
+
+int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
+        _cleanup_(connection_freep) Connection *connection = NULL;
+        int r;
+
+        if (source->input)
+                return source_read(source, ret_profile, NULL, error);
+        r = connection_open(endpoint, 0, &connection, error);
+        return r < 0 ? r : source_fetch(source, connection, ret_profile, error);
+}
+
+char *source_describe(const Source *source, const Profile *profile, EventId event) {
+        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES], resolution[64] = "";
+        ProfileTotals totals = profile_totals(profile, event);
+
+        if (profile->resolution_ns)
+                snprintf(resolution, sizeof(resolution), ", at a resolution of %g s",
+                         ns_to_seconds(profile->resolution_ns));
+        return string_format("%s%s%s to %s%s: %" PRIu64 " samples in %.1f s", source->input ?: "",
+                             source->input ? ", " : "", time_format(profile->start_ns, start),
+                             time_format(profile->end_ns, end), resolution, totals.user + totals.kernel,
+                             ns_to_seconds(totals.span.covered_ns));
+}

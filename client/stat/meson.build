@@ -1,1 +1,0 @@
-client_sources += files('../commands/stat.c', 'metrics.c', 'print.c', 'tally.c')

@@ -1,1 +1,0 @@
-client_sources += files('groups.c', 'inquiry.c', 'print-json.c', 'print-text.c', 'trail.c')
