@@ -26,6 +26,11 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
+/* For a field of which only the address is taken, as its own type varies. Clang 19 and later crash on an empty one. */
+typedef struct {
+        __u64 bits;
+} any_struct_t;
+
 struct list_head {
         struct list_head *next;
 };
@@ -58,8 +63,7 @@ typedef struct {
 struct cred {
         kuid_t uid, suid, euid;
         kgid_t gid, sgid, egid;
-        struct {
-        } cap_permitted; /* 64 bits, in a type that has changed */
+        any_struct_t cap_permitted; /* 64 bits */
 };
 
 struct inode {
@@ -81,10 +85,8 @@ struct file {
         struct inode *f_inode;
 };
 
-struct rw_semaphore {};
-
 struct mm_struct {
-        struct rw_semaphore mmap_lock;
+        any_struct_t mmap_lock;
         unsigned long start_code, end_code, start_stack, arg_start, arg_end;
         unsigned long exec_vm;
         struct file *exe_file;
@@ -92,8 +94,7 @@ struct mm_struct {
 };
 
 struct mm_struct___bitmap {
-        struct {
-        } flags;
+        any_struct_t flags;
 };
 
 enum task_dumpable {
@@ -170,7 +171,7 @@ struct task_struct {
         struct task_struct *group_leader, *real_parent;
         struct pid *thread_pid;
         __u64 start_boottime;
-        const struct cred *real_cred;
+        struct cred *real_cred;
         char comm[16];
         struct signal_struct *signal;
         struct sigpending pending;
@@ -189,8 +190,7 @@ struct perf_event {
         struct hw_perf_event hw;
         struct perf_event *parent;
         __u64 id, bpf_cookie;
-        struct {
-        } count; /* 64 bits, in a type that depends on the architecture */
+        any_struct_t count; /* 64 bits */
 };
 
 struct bpf_perf_event_data_kern {

@@ -6,7 +6,8 @@ bpf_objects = [
 ]
 
 libbpf = dependency('libbpf', version: '>= 1.0')
-clang = find_program('clang', native: true)
+# CC=clang-19 chooses the compiler for BPF too. Beside gcc, a native file can name another `clang`.
+clang = cc.get_id() == 'clang' ? cc.cmd_array() : find_program('clang', native: true)
 bpftool = find_program('bpftool', '/usr/sbin/bpftool', native: true)
 
 # Debian keeps <asm/...> in a folder for each architecture; in a cross build, that is in the same tree as libbpf.
@@ -14,6 +15,8 @@ multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout
 
 bpf_flags = [
   '-target', 'bpf',
+  # For v3, Clang 20 and later emit atomic instructions that arm64 lacks before Linux 5.18.
+  '-mcpu=v2',
   '-std=gnu11', '-O2', '-g', '-fno-stack-protector',
   '-Wall', '-Wextra', '-Wno-unused-parameter',
   '-D__TARGET_ARCH_' + {'x86_64': 'x86', 'aarch64': 'arm64'}[host_machine.cpu_family()],

@@ -56,7 +56,7 @@ static __always_inline bool task_is_dumpable(struct task_struct *task) {
         return (flags & DUMPABLE_MASK) == DUMPABLE_BY_USER;
 }
 
-static __always_inline bool cred_is_plain(const struct cred *cred) {
+static __always_inline bool cred_is_plain(struct cred *cred) {
         __u32 uid = BPF_CORE_READ(cred, uid.val), gid = BPF_CORE_READ(cred, gid.val);
         __u64 capabilities;
 
