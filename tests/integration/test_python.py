@@ -1,4 +1,4 @@
-"""Python's frames, in Debian's interpreter and in those that ./dev fetches from conda-forge."""
+"""Python's frames, in Debian's interpreter and in those that ./dev matrix fetches from conda-forge."""
 
 import ctypes
 import json
@@ -35,11 +35,15 @@ SCENES = {
 }
 
 
+def versions(*names):
+    return [pytest.param(name, marks=() if name == "debian" else pytest.mark.matrix) for name in names]
+
+
 def fetched(name, program="python3"):
     if name == "debian":
         return Path(DEBIAN)
     if not (FETCHED / name / "fetched").exists():
-        pytest.skip(f"{name} has not been fetched: install micromamba, and run ./dev test")
+        pytest.skip(f"{name} has not been fetched: install micromamba, and run ./dev matrix python")
     return FETCHED / name / "bin" / program
 
 
@@ -89,7 +93,7 @@ def script(public):
     return shutil.copy(SOURCES / "scenes.py", public)
 
 
-@pytest.fixture(scope="module", params=VERSIONS)
+@pytest.fixture(scope="module", params=versions(*VERSIONS))
 def python(request):
     return fetched(request.param)
 
@@ -142,7 +146,7 @@ def test_a_reused_address_never_gives_an_old_name(played):
     assert len(seen) >= 3
 
 
-@pytest.mark.parametrize("version", ["3.10", "debian", "3.12", "3.13"])
+@pytest.mark.parametrize("version", versions("3.10", "debian", "3.12", "3.13"))
 def test_py_spy_sees_the_same_stacks(daemon, script, spawn, version):
     """Without its innermost line, which moves, the scene's stack stands still."""
     child = spawn([fetched(version), script, 100, "generator"])
@@ -181,7 +185,7 @@ def test_line_tables_are_read_as_python_reads_them(python, programs):
             assert decoder.python_line(minor, start, first_line, instruction) in (line, 0)
 
 
-@pytest.mark.parametrize("version", ["3.9", "debian"])
+@pytest.mark.parametrize("version", versions("3.9", "debian"))
 def test_libpython_in_a_program_with_its_own_name(daemon, programs, script, spawn, version):
     """The first process waits for the resolver to find libpython. Later ones of the same program do not."""
     python = fetched(version)
@@ -220,6 +224,7 @@ def test_a_container(daemon, script, scratch, spawn):
         wait_until(lambda: samples(daemon.dump("--tree", child.pid), *SCENES[scene], adjacent=False) >= 5, scene)
 
 
+@pytest.mark.matrix
 def test_a_free_threaded_build_keeps_its_native_frames_and_says_so(daemon, script):
     dump = daemon.profile([fetched("3.13t"), script, 0.2, "plain"])
     assert_stacks(dump, "Py_BytesMain", r"\[python\]", EVAL + ".*", adjacent=False, share=0.5)
