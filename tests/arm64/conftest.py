@@ -7,12 +7,10 @@ import pytest
 import system
 from harness import ROOT, Programs
 
-CACHE = os.environ.get("CPUPROF_VM_CACHE", "/var/tmp/cpuprof-vm")
-
 
 @pytest.fixture(scope="session")
 def debian(root):
-    return system.build(CACHE)
+    return system.build()
 
 
 @pytest.fixture(scope="session")

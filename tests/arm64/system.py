@@ -1,10 +1,11 @@
 """Debian 12 for arm64, unpacked but never run on this machine: what to compile with and against, and what to boot.
 
-As a program, `system.py CACHE` fills the cache and prints the path of a cross file for Meson.
+As a program, it fills the cache and prints the path of a cross file for Meson.
 """
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,11 +13,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "vm"))
+sys.path[:0] = [str(Path(__file__).resolve().parents[1] / folder) for folder in (".", "vm")]
 
 import image  # noqa: E402
 from guest import Guest  # noqa: E402
 
+SUITE = "bookworm"
 TRIPLET = "aarch64-linux-gnu"
 # These cannot be installed beside gcc-multilib, which the other tests need.
 TOOLCHAIN = (f"gcc-12-{TRIPLET}", f"cpp-12-{TRIPLET}", f"binutils-{TRIPLET}")
@@ -85,12 +87,13 @@ class Arm64Guest(Guest):
         super().__init__(system, folder, arguments="console=ttyAMA0 init=/init")
 
 
-def build(cache):
+def build():
     listing = (Path(__file__).resolve().parents[2] / ".ci/packages").read_text()
-    libraries = [name for name in listing.split("[build]")[1].split("\n\n")[0].split() if name.endswith("-dev")]
+    # Of alternatives, Debian 12 has the last.
+    libraries = re.findall(r"\S+-dev$", listing.split("[build]")[1].split("\n\n")[0], re.MULTILINE)
     packages = sorted({*PACKAGES, *libraries})
     recipe = repr((packages, TOOLCHAIN, INIT, TOOL, CROSS_FILE)).encode() + image.AGENT.read_bytes()
-    system = System(Path(cache).resolve() / f"arm64-{hashlib.sha256(recipe).hexdigest()[:16]}")
+    system = System(image.CACHE / f"arm64-{hashlib.sha256(recipe).hexdigest()[:16]}")
 
     if not (system.folder / "cross.ini").exists():
         shutil.rmtree(system.folder, ignore_errors=True)
@@ -114,7 +117,8 @@ def _write_program(path, text):
 def _unpack_root(root, packages):
     _run("unshare", "--mount", "mmdebstrap", "--quiet", "--mode=root", "--variant=extract", "--architectures=arm64",
          "--include=" + ",".join(packages), '--aptopt=Acquire::Check-Valid-Until "false"',
-         '--aptopt=Acquire::Check-Date "false"', image.SUITE, root, *image._debian_sources())
+         '--aptopt=Acquire::Check-Date "false"', SUITE, root,
+         *image.debian_sources(SUITE, f"{SUITE}-security"))
 
     # The linker would follow an absolute link out of the tree.
     for link in (root / "usr/lib" / TRIPLET).iterdir():
@@ -149,4 +153,4 @@ def _unpack_toolchain(folder):
 
 
 if __name__ == "__main__":
-    print(build(sys.argv[1]).folder / "cross.ini")
+    print(build().folder / "cross.ini")

@@ -1,12 +1,24 @@
 """A Machine with cpuprof installed, which many tests use in turn."""
 
 import json
+import os
+from pathlib import Path
 
+from harness import ROOT
 from machine import Machine
 
 CONFIG = "/etc/cpuprof/cpuprofd.conf"
 # Under emulation, on a busy host, everything takes many times longer.
 PATIENCE_SECONDS = 100
+
+
+def built_package():
+    """$CPUPROF_DEB, or else the one that ./dev deb has built."""
+    if path := os.environ.get("CPUPROF_DEB"):
+        return Path(path)
+    packages = list(ROOT.glob("build-deb/cpuprof_*.deb"))
+    assert len(packages) == 1, "build the package first: ./dev deb"
+    return packages[0]
 
 
 def samples_in(dump, symbol):

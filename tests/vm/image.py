@@ -1,33 +1,31 @@
-"""Builds the Debian 12 image that the VM tests boot: systemd, two kernels, two ordinary users and agent.sh.
-
-As a program, `image.py CACHE [PACKAGE...]` fills the cache ahead of the tests and prints the image's folder.
-"""
+"""Builds the image of Debian that the VM tests boot: systemd, kernels, two ordinary users and agent.sh."""
 
 import fcntl
 import hashlib
 import os
+import platform
+import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-SUITE = "bookworm"
-KERNELS = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
+CACHE = Path(os.environ.get("CPUPROF_VM_CACHE", "/var/tmp/cpuprof-vm")).resolve()
+# That of the system which built the package.
+SUITE = os.environ.get("CPUPROF_VM_SUITE") or platform.freedesktop_os_release().get("VERSION_CODENAME")
+# Each with its package, and the suite which has that.
+KERNELS = {
+    "5.10": ("linux-image-cloud-amd64", "bullseye"),
+    "6.1": ("linux-image-cloud-amd64", "bookworm-security"),
+    "6.12": ("linux-image-6.12-cloud-amd64", "bookworm-security"),
+}
 USERS = ("alice", "bob")
 DISK_SIZE = "4G"
 
 # The cloud kernels have NVMe and ext4 built in, so they boot without an initrd. Their packages still insist on a
 # tool to make one, and tiny-initramfs is the quickest.
 BASE_PACKAGES = ("systemd", "systemd-sysv", "dbus", "procps", "tiny-initramfs")
-
-# What the .deb depends on, as the guest has no network to fetch it from.
-LIBRARIES = (
-    "libbpf1", "libcap2", "libcapstone4", "libdebuginfod1", "libdeflate0", "libdw1", "libelf1", "libjson-c5",
-    "liblzma5", "libmsgpackc2", "libncursesw6", "libpfm4", "libprotobuf-c1", "libseccomp2", "libstdc++6", "libxxhash0",
-    "libzstd1",
-)
 
 # Each would cost boot time, wait for the absent udev, or start work in the middle of a test.
 MASKED_UNITS = (
@@ -58,28 +56,26 @@ class Image:
         return self.folder / "root.ext4"
 
     def kernel(self, version):
-        if version not in KERNELS:
-            raise ValueError(f"the image has no kernel {version!r}: choose one of {', '.join(KERNELS)}")
         return self.folder / f"vmlinuz-{version}"
 
 
-def build(cache, packages=()):
-    """Returns the image with these extra packages from the folder `cache`, building it there if need be."""
-    packages = sorted({*BASE_PACKAGES, *LIBRARIES, *KERNELS.values(), *packages})
-    sources = _debian_sources()
+def build(package, kernels):
+    """Returns an image with these kernels and with what the .deb `package` depends on, building it if need be."""
+    dependencies = re.findall(r"(?:^|, )([^\s,]+)", _run("dpkg-deb", "--field", package, "Depends"))
+    packages = sorted({*BASE_PACKAGES, *dependencies, *("/".join(KERNELS[version]) for version in kernels)})
+    sources = debian_sources(SUITE, f"{SUITE}-security", *(KERNELS[version][1] for version in kernels))
     recipe = repr((packages, sources)).encode() + Path(__file__).read_bytes() + AGENT.read_bytes()
-    cache = Path(cache).resolve()
-    image = Image(cache / hashlib.sha256(recipe).hexdigest()[:16])
+    image = Image(CACHE / hashlib.sha256(recipe).hexdigest()[:16])
 
-    cache.mkdir(parents=True, exist_ok=True)
-    with open(cache / "lock", "w") as lock:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not image.folder.exists():
-            with tempfile.TemporaryDirectory(dir=cache) as work:
+            with tempfile.TemporaryDirectory(dir=CACHE) as work:
                 root, staged = Path(work, "root"), Image(Path(work, "image"))
                 _bootstrap(root, packages, sources)
                 _configure(root)
-                _pack(root, staged)
+                _pack(root, staged, kernels)
                 staged.folder.rename(image.folder)
     return image
 
@@ -91,16 +87,8 @@ def _run(*argv):
     return result.stdout
 
 
-def _debian_sources():
-    """This machine's own mirrors of Debian, without any third party's."""
-    listing = _run("apt-get", "indextargets", "--format", "$(CODENAME) $(REPO_URI)",
-                   "Identifier: Packages", "Origin: Debian", "Component: main")
-    mirrors = dict(line.split() for line in listing.splitlines())
-    suites = (SUITE, f"{SUITE}-security")
-    for suite in suites:
-        if suite not in mirrors:
-            raise RuntimeError(f"apt knows no source for Debian's {suite}: add one and run `apt-get update`")
-    return [f"deb {mirrors[suite]} {suite} main" for suite in suites]
+def debian_sources(*suites):
+    return [_run(Path(__file__).parents[1] / "matrix/source.sh", suite).strip() for suite in dict.fromkeys(suites)]
 
 
 def _bootstrap(root, packages, sources):
@@ -130,17 +118,11 @@ def _configure(root):
     _run("chroot", root, "systemctl", "mask", *MASKED_UNITS)
 
 
-def _pack(root, image):
+def _pack(root, image, kernels):
     image.folder.mkdir()
-    for version in KERNELS:
+    for version in kernels:
         (kernel,) = root.glob(f"boot/vmlinuz-{version}.*")
         shutil.copy(kernel, image.kernel(version))
 
     # A new sparse file reads as zeros, so the guest need not spend its first minute clearing inode tables.
     _run("mke2fs", "-q", "-t", "ext4", "-E", "assume_storage_prezeroed=1", "-d", root, image.disk, DISK_SIZE)
-
-
-if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit("usage: image.py CACHE [PACKAGE...]")
-    print(build(sys.argv[1], sys.argv[2:]).folder)

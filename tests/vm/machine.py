@@ -1,6 +1,6 @@
 """A QEMU guest for tests. It has no network: commands and files go through agent.sh.
 
-    with Machine(image.build(cache), tmp_path, kernel="6.12") as vm:
+    with Machine(image.build(package, ["6.12"]), tmp_path, kernel="6.12") as vm:
         vm.put("cpuprof.deb", "/root/cpuprof.deb")
         vm.check("dpkg -i cpuprof.deb")
         assert vm.run("cat /etc/shadow", user="alice").returncode == 1
@@ -10,6 +10,7 @@ import logging
 import shlex
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 BOOT_SECONDS = 300
@@ -57,10 +58,6 @@ class Machine:
     def running(self):
         return self._qemu is not None
 
-    def died_of_stale_code(self):
-        """While one emulated CPU patches the kernel, another may still run the breakpoint that has been removed."""
-        return b" int3: 0000 [#1]" in self.console.read_bytes()
-
     def erase(self):
         """Switches it off, and takes it back to the image's disk and an empty log."""
         self.cut_power()
@@ -75,8 +72,10 @@ class Machine:
 
         self._socket, theirs = socket.socketpair()
         self._replies = self._socket.makefile("rb")
-        with theirs, open(self.console, "ab") as console:
-            self._qemu = subprocess.Popen(self._qemu_command(theirs.fileno()), pass_fds=[theirs.fileno()],
+        self._monitor, their_monitor = socket.socketpair()
+        with theirs, their_monitor, open(self.console, "ab") as console:
+            fds = theirs.fileno(), their_monitor.fileno()
+            self._qemu = subprocess.Popen(self._qemu_command(*fds), pass_fds=fds,
                                           stdin=subprocess.DEVNULL, stdout=console, stderr=console)
         try:
             self._socket.settimeout(BOOT_SECONDS)
@@ -92,6 +91,7 @@ class Machine:
             self._qemu = None
             self._replies.close()
             self._socket.close()
+            self._monitor.close()
 
     def reboot(self):
         """An orderly shutdown, then a boot."""
@@ -102,6 +102,19 @@ class Machine:
             raise self._abandon("the guest did not shut down") from None
         self.cut_power()
         self.boot()
+
+    def suspend(self, seconds):
+        """Keeps it in suspend to RAM for that long, however slowly it gets there. An alarm could ring too early."""
+        self._monitor.settimeout(COMMAND_SECONDS)
+        with self._monitor.makefile("rb") as messages:
+            self._monitor.sendall(b'{"execute": "qmp_capabilities"}')
+            next(line for line in messages if b'"return"' in line)
+            self._send("echo mem >/sys/power/state", "root", b"", COMMAND_SECONDS)
+            next(line for line in messages if b'"SUSPEND"' in line)
+        time.sleep(seconds)
+        self._monitor.sendall(b'{"execute": "system_wakeup"}')
+        if self._read_line().split() != [b"0"] * 3:
+            raise self._abandon("the guest did not resume cleanly")
 
     def run(self, command, user="root", input=b"", timeout=COMMAND_SECONDS, text=True):
         """Runs a bash command in the user's home, and returns a subprocess.CompletedProcess.
@@ -139,7 +152,7 @@ class Machine:
         """Copies a file out of the guest."""
         Path(destination).write_bytes(self.check(f"cat {shlex.quote(str(source))}", user=user, text=False))
 
-    def _qemu_command(self, agent_fd):
+    def _qemu_command(self, agent_fd, monitor_fd):
         # Always emulated: CI machines are guests themselves, where /dev/kvm may open and yet boot no stock kernel.
         # A write is safe from the guest's power cuts, though not from the host's. That needs write-cache=off, as QEMU's
         # NVMe ignores the FUA bit of a journal's commit, and would die with the overlay's tables unwritten.
@@ -151,6 +164,7 @@ class Machine:
             "-drive", f"if=none,id=root,format=qcow2,cache=unsafe,file={str(self._overlay).replace(',', ',,')}",
             "-device", "nvme,drive=root,serial=root,write-cache=off", "-serial", "stdio",
             "-chardev", f"socket,id=agent,fd={agent_fd}",
+            "-chardev", f"socket,id=monitor,fd={monitor_fd}", "-mon", "monitor,mode=control",
             "-device", "virtio-serial", "-device", "virtserialport,chardev=agent",
         ]
 

@@ -18,10 +18,13 @@ def test_a_hung_file_system(vm, programs, operation):
     vm.wait_for(f"mountpoint {folder}")
     before, start = vm.service("MainPID"), vm.check("date +%s").strip()
 
-    # A page that the resolver is reading holds up the program too. So it gets a start, and is not waited for.
+    # A page that the resolver is reading holds up the program too. So it gets a start of 0.3 s of CPU time, and is
+    # not waited for.
     vm.afterwards(f"kill -CONT {before}")
     pid = int(vm.check(f"kill -STOP {before}; {folder}/spin 2 running </dev/null >/dev/null 2>&1 & "
-                       f"until grep -q running /proc/$!/comm; do :; done; sleep 0.3; kill -CONT {before}; echo $!"))
+                       "until grep -q running /proc/$!/comm; do :; done; "
+                       "used() { read -ra stat </proc/$!/stat; ticks=${stat[13]}; }; used; goal=$((ticks + 30)); "
+                       f"while used; ((ticks < goal)); do :; done; kill -CONT {before}; echo $!"))
     vm.wait_for(f"cpuprof --timeout 100 dump --json --pid {pid} 2>/dev/null | grep file-stalled")
 
     dump = vm.profile("spin 0.5", f"--since @{start}")

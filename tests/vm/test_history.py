@@ -29,11 +29,15 @@ def start_afresh(vm):
     return now(vm) - 1
 
 
+def wait_until_the_present_is_written(vm):
+    vm.wait_for(f"cpuprof status --json | grep -A8 '\"history\"' | grep -o 'end_ns\": [0-9]*' | "
+                f"{{ read -r key end && (( end > {now(vm) + 1}000000000 )); }}")
+
+
 def test_a_power_cut_loses_at_most_one_slice(vm):
     since = start_afresh(vm)
     pid, count = spin(vm, user="alice")
-    vm.wait_for(f"cpuprof status --json | grep -A8 '\"history\"' | grep -o 'end_ns\": [0-9]*' | "
-                f"{{ read -r key end && (( end > {now(vm) + 1}000000000 )); }}")
+    wait_until_the_present_is_written(vm)
     vm.cut_power()
     vm.boot()
 
@@ -52,8 +56,13 @@ def test_clock_steps_lose_and_double_nothing(vm):
     first, first_count = spin(vm)
     vm.check("systemctl restart cpuprofd")
 
-    # A month ahead, all history is too old; a reload looks for what has expired.
-    vm.check("date -s '+30 days' && { cpuprof report && systemctl reload cpuprofd && sleep 1; date -s '-30 days'; }")
+    # A month ahead, all history is too old. A reload looks for what has expired, and so does each write.
+    vm.check("date -s '+30 days'")
+    try:
+        vm.check("cpuprof report && systemctl reload cpuprofd")
+        wait_until_the_present_is_written(vm)
+    finally:
+        vm.check("date -s '-30 days'")
     assert recalled(vm, first, since) == first_count
 
     vm.check("date -s '-1 hour'")

@@ -90,7 +90,7 @@ def test_window_survives_a_clock_step(vm, seconds):
 @pytest.mark.kernel("6.1")
 def test_suspend_is_a_gap_and_sampling_resumes(vm):
     pid, start = vm.service("MainPID"), vm.check("date +%s").strip()
-    vm.check("rtcwake --mode mem --seconds 6")
+    vm.suspend(4)
     vm.wait_for("taskset -c 1 spin 0.2 & wait; cpuprof dump --folded --cpu 1 -p $! | grep spin_inner")
     assert_sampled_on(vm, 1)
 
@@ -109,7 +109,7 @@ def test_units_under_cgroup_v2(vm):
 def test_reboot_into_older_cgroups_with_a_cpu_offline(vm, kernel):
     """Three things share one boot. One guest gets the hybrid layout, and the other version 1 alone."""
     hybrid = kernel == "6.12"
-    vm.arguments = "maxcpus=1 systemd.unified_cgroup_hierarchy=0"
+    vm.arguments = "maxcpus=1 systemd.unified_cgroup_hierarchy=0 SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=1"
     vm.arguments += "" if hybrid else " systemd.legacy_systemd_cgroup_controller=1"
     start = vm.check("date +%s && spin 0.5", user="alice").strip()
     vm.reboot()

@@ -79,7 +79,7 @@ def test_it_comes_back_after_kill_9(vm):
     # The socket is systemd's, so this call waits for the new daemon instead of failing.
     assert vm.json("status --json", user="alice")["pid"] != old["pid"]
     assert samples_in(vm.profile("spin 0.3", user="alice"), "spin_inner") > 0
-    assert vm.run(f"test -e /proc/{old['resolver']['pid']}").returncode != 0
+    vm.wait_for(f"! test -e /proc/{old['resolver']['pid']}")
 
 
 @pytest.mark.kernel("6.12")
