@@ -86,10 +86,11 @@ __attribute__((unused)) static __noinline void system_call_read(struct task_stru
 #define UCONTEXT_STACK_BASE 16
 #define UCONTEXT_SP 432
 
-/* Here a thread's descriptor ends at the thread pointer, and the size of glibc's varies. */
-#define GLIBC_SPECIFICS (-0x670)
+/* Here a thread's descriptor ends at the thread pointer, and the values lie 0x110 bytes into it. glibc's has from
+ * 0x6f0 bytes up to 0x7c0, which is in 2.35. */
+#define GLIBC_SPECIFICS (0x110 - 0x7c0)
 #define MUSL_SPECIFICS_POINTER (-0x58)
-#define SPECIFICS_WORDS 80
+#define SPECIFICS_WORDS 88
 #define PTHREAD_BELOW_MAX_BYTES 0x800
 
 #define REGS_PC(regs) ((regs)->pc)

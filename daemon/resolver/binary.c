@@ -106,7 +106,7 @@ bool binary_verify(Binary *binary) {
 
 /* One that was cut short still has the right build ID, but has lost its section headers. */
 static bool image_has_names(const Image *image) {
-        return symbol_table_find(image, SHT_SYMTAB).entries.left > 0 || sections_exist(image, "info");
+        return symbol_table_find(image, SHT_SYMTAB).entries.left > 0 || sections_exist(image, ".debug_info");
 }
 
 bool binary_attach(Binary *binary, Role role, int fd) {
@@ -160,7 +160,7 @@ Description binary_describe(Binary *binary) {
         }
 
         const Image *holder = binary->debug ?: binary->image;
-        description.has_dwarf = sections_exist(holder, "info");
+        description.has_dwarf = sections_exist(holder, ".debug_info");
         description.has_lines = description.has_dwarf || binary->go.version;
         description.debug = debug_file_link(binary->image);
         description.supplement = supplement_link(holder);

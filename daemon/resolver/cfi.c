@@ -232,7 +232,8 @@ static void cfi_scan(Cfi *cfi) {
         if (cfi->index.left == 0)
                 cfi_scan_entries(cfi, cfi->eh_entries);
         if (cfi->debug_sections)
-                cfi_scan_entries(cfi, entries_in(sections_bytes(cfi->debug_sections, "frame"), 0, false));
+                cfi_scan_entries(cfi,
+                                 entries_in(image_section_bytes(cfi->debug_sections->image, ".debug_frame"), 0, false));
         array_sort(&cfi->functions, function_compare);
         cfi->scanned = true;
 }

@@ -1,7 +1,11 @@
 #include "daemon/resolver/demangle.h"
 
-#include <libiberty/demangle.h>
 #include <string.h>
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* Fedora */
+#endif
 
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"

@@ -45,7 +45,7 @@ static bool has_too_many_sections(Cursor bytes) {
         return n > SECTIONS_MAX;
 }
 
-static int image_parse(Image *image) {
+int image_parse(Image *image) {
         GElf_Phdr segment;
 
         if (!cursor_starts_with(image_bytes(image), ELFMAG, SELFMAG))
@@ -114,32 +114,22 @@ int image_copy(const void *bytes, size_t size, Image **ret_image) {
         return 0;
 }
 
-/* The pages that hold the section headers, from `*ret_start` to what is returned. */
-static size_t section_headers_pages(const Image *image, size_t *ret_start) {
-        size_t page = (size_t) getpagesize(), start = MIN(image->header.e_shoff, image->size), n = 0;
+int image_with_prefix(const Image *image, size_t prefix_bytes, Image **ret_image) {
+        size_t start = prefix_bytes + -prefix_bytes % (size_t) getpagesize();
+        _cleanup_(image_freep) Image *view = image_new(-1, start + image->size);
 
-        elf_getshdrnum(image->elf, &n);
-        size_t end = MIN(start + n * sizeof(Elf64_Shdr), image->size);
-        *ret_start = start - start % page;
-        return end + -end % page;
-}
-
-int image_clone(const Image *image, Image **ret_image) {
-        _cleanup_(image_freep) Image *clone = NULL;
-        int r;
-
-        if (image->fd < 0)
-                return image_copy(image->bytes, image->size, ret_image);
-
-        r = image_map(fcntl(image->fd, F_DUPFD_CLOEXEC, 0), false, &clone);
-        if (r < 0)
-                return r;
-
-        size_t start, end = section_headers_pages(clone, &start);
-        if (mprotect(clone->bytes + start, end - start, PROT_READ | PROT_WRITE) < 0)
+        if (image_reserve(view, PROT_NONE, -1) < 0 ||
+            mprotect(view->bytes, image->fd < 0 ? view->size : start, PROT_READ | PROT_WRITE) < 0)
                 return -ENOMEM;
 
-        *ret_image = TAKE_PTR(clone);
+        view->prefix_bytes = start;
+        if (image->fd < 0)
+                memcpy(view->bytes + start, image->bytes, image->size);
+        else if ((view->fd = fcntl(image->fd, F_DUPFD_CLOEXEC, 0)) < 0 ||
+                 mmap(view->bytes + start, image->size, PROT_READ, MAP_PRIVATE | MAP_FIXED, view->fd, 0) == MAP_FAILED)
+                return -ENOMEM;
+
+        *ret_image = TAKE_PTR(view);
         return 0;
 }
 
@@ -163,15 +153,9 @@ bool image_changed(const Image *image) {
         return file_measure(image->fd, &size, &mtime_ns) < 0 || size != image->size || mtime_ns != image->mtime_ns;
 }
 
-/* Section headers are left alone, as they may have been written to. */
 void image_drop_pages(const Image *image) {
-        if (!image || image->fd < 0)
-                return;
-
-        size_t start, end = section_headers_pages(image, &start);
-        madvise(image->bytes, start, MADV_DONTNEED);
-        if (end < image->size)
-                madvise(image->bytes + end, image->size - end, MADV_DONTNEED);
+        if (image && image->fd >= 0)
+                madvise(image->bytes + image->prefix_bytes, image->size - image->prefix_bytes, MADV_DONTNEED);
 }
 
 const GElf_Phdr *image_segment(const Image *image, uint32_t type) {

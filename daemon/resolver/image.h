@@ -13,6 +13,7 @@ typedef struct Image {
         uint64_t mtime_ns;
         uint8_t *bytes;
         size_t size;
+        size_t prefix_bytes; /* at the start, which are not the file's */
         Elf *elf;
         GElf_Ehdr header;
         ARRAY(GElf_Phdr) segments;
@@ -22,8 +23,9 @@ typedef struct Image {
  * with -EBADMSG if it is damaged. */
 int image_map(int fd, bool copy, Image **ret_image);
 int image_copy(const void *bytes, size_t size, Image **ret_image);
-/* Another view of the same file, whose section headers may be written to. */
-int image_clone(const Image *image, Image **ret_image);
+/* Another mapping of the same file, after at least this many writable zeroes. Fill them, and call image_parse(). */
+int image_with_prefix(const Image *image, size_t prefix_bytes, Image **ret_image);
+int image_parse(Image *image);
 void image_free(Image *image);
 DEFINE_CLEANUP(Image *, image_free)
 

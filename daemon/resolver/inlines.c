@@ -64,7 +64,7 @@ static const Cover *covers_find(const Covers *covers, uint64_t address) {
 
 /* dwarf_getaranges() would read the header of every unit. */
 static void inlines_read_aranges(Inlines *inlines) {
-        Cursor aranges = sections_bytes(inlines->sections, "aranges");
+        Cursor aranges = image_section_bytes(inlines->sections->image, ".debug_aranges");
         Covers *units = &inlines->units;
 
         for (uint64_t size; inlines->listed.n < UNITS_MAX && (size = cursor_unsigned(&aranges, 4)) > 0;) {
@@ -228,7 +228,15 @@ static bool scope_find_call(Dwarf_Die *scope, uint64_t address, unsigned depth, 
         return false;
 }
 
-/* As dwarf_attr_integrate(), which looks in the wrong file for DWARF 5's references to a supplement. */
+/* libdw looks in the wrong file for DWARF 5's references to a supplement. */
+static bool die_follow(Dwarf_Attribute *reference, Dwarf_Die *die) {
+        if (dwarf_whatform(reference) != DW_FORM_ref_sup4)
+                return dwarf_formref_die(reference, die);
+        return dwarf_offdie(dwarf_getalt(dwarf_cu_getdwarf(reference->cu)),
+                            cursor_peek(cursor_make(reference->valp, 4), 0, 4), die);
+}
+
+/* As dwarf_attr_integrate(), by way of die_follow(). */
 static const char *die_string(const Dwarf_Die *start, unsigned name) {
         Dwarf_Attribute attribute;
         Dwarf_Die die = *start;
@@ -236,12 +244,9 @@ static const char *die_string(const Dwarf_Die *start, unsigned name) {
         for (unsigned n = 0; n < REFERENCES_MAX; n++) {
                 if (dwarf_attr(&die, name, &attribute))
                         return dwarf_formstring(&attribute);
-                if (!dwarf_attr(&die, DW_AT_abstract_origin, &attribute) &&
-                    !dwarf_attr(&die, DW_AT_specification, &attribute))
-                        break;
-                if (attribute.form == DW_FORM_ref_sup4)
-                        attribute.form = DW_FORM_GNU_ref_alt;
-                if (!dwarf_formref_die(&attribute, &die))
+                if ((!dwarf_attr(&die, DW_AT_abstract_origin, &attribute) &&
+                     !dwarf_attr(&die, DW_AT_specification, &attribute)) ||
+                    !die_follow(&attribute, &die))
                         break;
         }
         return NULL;

@@ -1,10 +1,12 @@
 uses = ['proto/base', 'proto/model', 'daemon/channel']
 libraries = [
-  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+  cc.find_library('iberty'),
+  dependency('libdeflate'),
   dependency('libdw'),
   dependency('libelf'),
   dependency('liblzma'),
   dependency('libseccomp'),
+  dependency('libzstd'),
 ]
 sources = files(
   'arch.c',
@@ -30,8 +32,3 @@ sources = files(
   'symbols.c',
   'unwind.c',
 )
-
-libdeflate = dependency('libdeflate', required: false)
-if libdeflate.found()
-  libraries += declare_dependency(dependencies: libdeflate, compile_args: '-DHAVE_LIBDEFLATE')
-endif

@@ -1,139 +1,132 @@
 #include "daemon/resolver/sections.h"
 
-#include <zstd.h>
-#ifdef HAVE_LIBDEFLATE
 #include <libdeflate.h>
-#endif
+#include <zstd.h>
 
 #include "proto/base/memory.h"
-#include "proto/base/text.h"
 
-#define COMPRESSED_WITH_ZSTD 2
+#define COMPRESSED_WITH_ZSTD 2 /* older <elf.h> lack it */
 
 static const struct {
-        const char *name;
+        char name[24];
         unsigned purposes;
-} known_sections[] = {
-        { "frame", SECTIONS_FRAMES },     { "info", SECTIONS_INLINES },        { "abbrev", SECTIONS_INLINES },
-        { "aranges", SECTIONS_INLINES },  { "addr", SECTIONS_INLINES },        { "ranges", SECTIONS_INLINES },
-        { "rnglists", SECTIONS_INLINES }, { "str", SECTIONS_INLINES },         { "line_str", SECTIONS_INLINES },
-        { "line", SECTIONS_LINES },       { "str_offsets", SECTIONS_INLINES },
+} known[] = {
+        { "" },
+        { ".shstrtab" }, /* this very table serves as that section */
+        { ".debug_frame", SECTIONS_FRAMES },
+        { ".debug_info", SECTIONS_INLINES },
+        { ".debug_abbrev", SECTIONS_INLINES },
+        { ".debug_aranges", SECTIONS_INLINES },
+        { ".debug_addr", SECTIONS_INLINES },
+        { ".debug_ranges", SECTIONS_INLINES },
+        { ".debug_rnglists", SECTIONS_INLINES },
+        { ".debug_str", SECTIONS_INLINES },
+        { ".debug_str_offsets", SECTIONS_INLINES },
+        { ".debug_line_str", SECTIONS_INLINES },
+        { ".debug_line", SECTIONS_LINES },
 };
 
-/* What follows ".debug_", or ".zdebug_" in the old way of compressing; or NULL. */
-static const char *section_short_name(const Image *image, const GElf_Shdr *header) {
-        const char *name = image_section_name(image, header);
+/* The file that libdw is given is these headers, the inflated sections, and then a mapping of the original. */
+#define NAMES_OFFSET (sizeof(Elf64_Ehdr) + ELEMENTSOF(known) * sizeof(Elf64_Shdr))
+#define INFLATED_OFFSET (NAMES_OFFSET + sizeof(known))
 
-        return header->sh_type == SHT_NOBITS ? NULL : text_after(name, ".debug_") ?: text_after(name, ".zdebug_");
-}
+typedef struct Section {
+        Cursor bytes;
+        unsigned compression; /* 0 for none */
+        uint64_t size;        /* once it is inflated */
+} Section;
 
-static Elf_Scn *section_find(const Image *image, const char *wanted) {
+static Section section_find(const Image *image, const char *name) {
+        char old_name[32];
         GElf_Shdr header;
+        GElf_Chdr packing;
 
-        for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
-                if (gelf_getshdr(section, &header) && strcmp(section_short_name(image, &header) ?: "", wanted) == 0)
-                        return section;
-        return NULL;
+        snprintf(old_name, sizeof(old_name), ".z%s", name + 1);
+        Elf_Scn *section = image_section(image, name, &header);
+        Cursor bytes = image_section_bytes(image, section ? name : old_name);
+
+        if (!section) /* "ZLIB", and a big-endian size */
+                return (Section){ cursor_at(bytes, 12), ELFCOMPRESS_ZLIB, __builtin_bswap64(cursor_peek(bytes, 4, 8)) };
+        if (!(header.sh_flags & SHF_COMPRESSED))
+                return (Section){ bytes, .size = bytes.left };
+        if (!gelf_getchdr(section, &packing))
+                return (Section){ CURSOR_FAILED };
+        return (Section){ cursor_at(bytes, gelf_fsize(image->elf, ELF_T_CHDR, 1, EV_CURRENT)), packing.ch_type,
+                          packing.ch_size };
 }
 
 bool sections_exist(const Image *image, const char *name) {
-        return image && section_find(image, name);
+        return image && !section_find(image, name).bytes.failed;
 }
 
-static bool section_serves(const char *name, unsigned purposes) {
-        for (size_t i = 0; i < ELEMENTSOF(known_sections); i++)
-                if (strcmp(known_sections[i].name, name) == 0)
-                        return known_sections[i].purposes & purposes;
-        return false;
-}
+/* libelf learnt zstd only in 0.189, and its zlib takes three times as long as libdeflate. */
+static bool section_inflate(const Section *section, void *buffer) {
+        Cursor packed = section->bytes;
 
-typedef bool Unpacker(Cursor packed, void *buffer, size_t size);
+        if (section->compression == COMPRESSED_WITH_ZSTD)
+                return ZSTD_decompress(buffer, section->size, packed.bytes, packed.left) == section->size;
 
-static bool unpack_zstd(Cursor packed, void *buffer, size_t size) {
-        return ZSTD_decompress(buffer, size, packed.bytes, packed.left) == size;
-}
-
-#ifdef HAVE_LIBDEFLATE
-static bool unpack_zlib(Cursor packed, void *buffer, size_t size) {
         struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
-        bool done =
-                state && packed.bytes &&
-                libdeflate_zlib_decompress(state, packed.bytes, packed.left, buffer, size, NULL) == LIBDEFLATE_SUCCESS;
-
+        bool done = state && section->compression == ELFCOMPRESS_ZLIB &&
+                    libdeflate_zlib_decompress(state, packed.bytes, packed.left, buffer, section->size, NULL) ==
+                            LIBDEFLATE_SUCCESS;
         libdeflate_free_decompressor(state);
         return done;
 }
-#endif
 
-/* NULL leaves the section to libelf. That learnt zstd only in 0.189, and its zlib takes three times as long as
- * libdeflate: for the C library's DWARF, a tenth of all that a busy half minute costs. */
-static Unpacker *unpacker_for(unsigned compression) {
-#ifdef HAVE_LIBDEFLATE
-        if (compression == ELFCOMPRESS_ZLIB)
-                return unpack_zlib;
-#endif
-        return compression == COMPRESSED_WITH_ZSTD ? unpack_zstd : NULL;
-}
-
-static bool section_unpack(Sections *sections, Elf_Scn *section, GElf_Shdr *header, size_t size, Unpacker *unpack) {
-        Cursor packed = cursor_at(cursor_slice(image_bytes(sections->image), header->sh_offset, header->sh_size),
-                                  gelf_fsize(sections->image->elf, ELF_T_CHDR, 1, EV_CURRENT));
-        Elf_Data *data = elf_getdata(section, NULL);
-        void *buffer = memory_resize(NULL, size, 1);
-
-        array_push(&sections->buffers, buffer);
-        if (!data || !unpack(packed, buffer, size))
-                return false;
-
-        data->d_buf = buffer;
-        data->d_size = size;
-        data->d_type = ELF_T_BYTE;
-        header->sh_flags &= ~(GElf_Xword) SHF_COMPRESSED;
-        return gelf_update_shdr(section, header);
-}
-
-/* Takes what the section will need from the budget. */
-static bool section_admit(Sections *sections, Elf_Scn *section, GElf_Shdr *header, uint64_t *budget) {
-        GElf_Chdr compression = {};
-
-        if (header->sh_flags & SHF_COMPRESSED) {
-                if (!gelf_getchdr(section, &compression))
-                        return false;
-        } else if (text_after(image_section_name(sections->image, header), ".z")) /* "ZLIB", and a big-endian size */
-                compression.ch_size =
-                        __builtin_bswap64(cursor_peek(image_bytes(sections->image), header->sh_offset + 4, 8));
-
-        if (compression.ch_size > *budget)
-                return false;
-        *budget -= compression.ch_size;
-
-        Unpacker *unpack = unpacker_for(compression.ch_type);
-        return !unpack || section_unpack(sections, section, header, compression.ch_size, unpack);
-}
+/* The class must be the original's, as libdw takes the size of an address from it. */
+#define HEADERS_WRITE(Class, to, from, sections)                                                        \
+        ({                                                                                              \
+                Class##_Ehdr *file = memcpy(to, from, sizeof(*file));                                   \
+                Class##_Shdr *table = (void *) (file + 1);                                              \
+                file->e_phoff = file->e_phnum = 0, file->e_shoff = sizeof(*file), file->e_shstrndx = 1; \
+                file->e_shnum = ELEMENTSOF(known), file->e_shentsize = sizeof(*table);                  \
+                for (size_t n = 1; n < ELEMENTSOF(known); n++)                                          \
+                        table[n] = (Class##_Shdr){ n * sizeof(*known), (sections)[n].sh_type,           \
+                                                   .sh_offset = (sections)[n].sh_offset,                \
+                                                   .sh_size = (sections)[n].sh_size };                  \
+        })
 
 Sections *sections_new(const Image *image, unsigned purposes) {
         _cleanup_(sections_freep) Sections *sections = memory_new(Sections, 1);
-        uint64_t budget = SECTIONS_INFLATED_MAX_BYTES;
-        GElf_Shdr header;
+        GElf_Shdr headers[ELEMENTSOF(known)] = {
+                [1] = { .sh_type = SHT_STRTAB, .sh_offset = NAMES_OFFSET, .sh_size = sizeof(known) },
+        };
+        Section found[ELEMENTSOF(known)];
+        uint64_t inflated_bytes = 0, next = INFLATED_OFFSET;
+        bool any = false;
 
-        if ((purposes == SECTIONS_FRAMES && !sections_exist(image, "frame")) ||
-            image_clone(image, &sections->image) < 0)
+        for (size_t i = 2; i < ELEMENTSOF(known); i++) {
+                found[i] = known[i].purposes & purposes ? section_find(image, known[i].name) : (Section){};
+                any |= found[i].bytes.left > 0;
+                if (found[i].bytes.left > 0 && found[i].compression)
+                        inflated_bytes += MIN(found[i].size, SECTIONS_INFLATED_MAX_BYTES + 1);
+        }
+        if (!any || inflated_bytes > SECTIONS_INFLATED_MAX_BYTES ||
+            image_with_prefix(image, INFLATED_OFFSET + inflated_bytes, &sections->image) < 0)
                 return NULL;
 
-        for (Elf_Scn *section = NULL; (section = elf_nextscn(sections->image->elf, section));) {
-                const char *name = gelf_getshdr(section, &header) ? section_short_name(sections->image, &header) : NULL;
-
-                if (!name)
+        uint8_t *bytes = sections->image->bytes;
+        for (size_t i = 2; i < ELEMENTSOF(known); i++) {
+                headers[i].sh_type = found[i].bytes.left > 0 ? SHT_PROGBITS : SHT_NOBITS;
+                if (found[i].bytes.left == 0)
                         continue;
-                if (!section_serves(name, purposes)) {
-                        header.sh_type = SHT_NOBITS;
-                        gelf_update_shdr(section, &header);
-                } else if (!section_admit(sections, section, &header, &budget))
+                if (found[i].compression && !section_inflate(&found[i], bytes + next))
                         return NULL;
+                headers[i].sh_size = found[i].size;
+                headers[i].sh_offset = found[i].compression ? EXCHANGE(next, next + found[i].size)
+                                                            : sections->image->prefix_bytes +
+                                                                      (size_t) (found[i].bytes.bytes - image->bytes);
         }
+        memcpy(bytes + NAMES_OFFSET, known, sizeof(known));
+        if (image_word_size(image) == 8)
+                HEADERS_WRITE(Elf64, bytes, image->bytes, headers);
+        else
+                HEADERS_WRITE(Elf32, bytes, image->bytes, headers);
+        image_drop_pages(image);
 
-        sections->dwarf = dwarf_begin_elf(sections->image->elf, DWARF_C_READ, NULL);
-        image_drop_pages(sections->image);
+        if (image_parse(sections->image) == 0)
+                sections->dwarf = dwarf_begin_elf(sections->image->elf, DWARF_C_READ, NULL);
         return sections->dwarf ? TAKE_PTR(sections) : NULL;
 }
 
@@ -142,14 +135,5 @@ void sections_free(Sections *sections) {
                 return;
         dwarf_end(sections->dwarf);
         image_free(sections->image);
-        ARRAY_FOREACH(buffer, &sections->buffers)
-                free(*buffer);
-        array_deinit(&sections->buffers);
         free(sections);
-}
-
-Cursor sections_bytes(const Sections *sections, const char *name) {
-        const Elf_Data *data = elf_getdata(section_find(sections->image, name), NULL);
-
-        return data ? cursor_make(data->d_buf, data->d_size) : CURSOR_FAILED;
 }

@@ -1,5 +1,5 @@
-/* A libdw handle on only those DWARF sections that a job needs. Left to itself, libdw inflates all that are compressed,
- * however large. */
+/* A libdw handle on only those DWARF sections that a job needs. Given a whole file, libdw would inflate all that are
+ * compressed, however large, and look for other files by itself. So it is given a small ELF file, made in memory. */
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -18,15 +18,12 @@ typedef enum SectionsFor {
 typedef struct Sections {
         Image *image;
         Dwarf *dwarf;
-        ARRAY(void *) buffers;
 } Sections;
 
-/* `name` is what follows ".debug_". */
+/* `name` is as ".debug_info", and also finds ".zdebug_info". */
 bool sections_exist(const Image *image, const char *name);
 
-/* NULL if they are missing, damaged or too large. */
+/* NULL if they are missing, damaged or too large. The image need not outlive them. */
 Sections *sections_new(const Image *image, unsigned purposes);
 void sections_free(Sections *sections);
 DEFINE_CLEANUP(Sections *, sections_free)
-
-Cursor sections_bytes(const Sections *sections, const char *name);

@@ -154,6 +154,18 @@ static bool entry_is_wanted(const Elf64_Sym *entry, SymbolsKind kind) {
         return type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE;
 }
 
+/* Some of the vDSO's code has no symbol: the bodies that some functions only jump to, and the cipher that only
+ * getrandom() calls, which is linked right after it. */
+static void symbols_add_vdso_body(Symbols *symbols, const SymbolTable *table, Entry entry) {
+        uint64_t body = arch_jump_target(table->image, entry.address);
+        ElfSymbol symbol;
+
+        if (!body && symbol_table_get(table, entry.index, &symbol) && strstr(symbol.name, "getrandom"))
+                body = entry.address + entry.size;
+        if (body)
+                array_push(&symbols->entries, (Entry){ body, 0, entry.table, entry.index });
+}
+
 static void symbols_add_table(Symbols *symbols, unsigned number) {
         const SymbolTable *table = &symbols->tables[number];
 
@@ -167,14 +179,8 @@ static void symbols_add_table(Symbols *symbols, unsigned number) {
                 if (!entry_is_wanted(&symbol, symbols->kind))
                         continue;
                 array_push(&symbols->entries, entry);
-
-                /* Some of the vDSO's functions only jump to their bodies, which have no symbols. */
-                if (symbols->kind == SYMBOLS_VDSO_FUNCTIONS) {
-                        entry.address = arch_jump_target(table->image, entry.address);
-                        entry.size = 0;
-                        if (entry.address)
-                                array_push(&symbols->entries, entry);
-                }
+                if (symbols->kind == SYMBOLS_VDSO_FUNCTIONS)
+                        symbols_add_vdso_body(symbols, table, entry);
         }
 }
 

@@ -5,7 +5,9 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -144,6 +146,19 @@ static void test_a_stack_has_the_mappings_of_its_own_time(void **state) {
         assert_string_equal(leaf_name(fixture, 3), "[unknown]");
 }
 
+static void test_the_cipher_of_the_vdso_is_named_after_getrandom(void **state) {
+        const char *function = dlsym(dlopen("linux-vdso.so.1", RTLD_NOW | RTLD_NOLOAD), "__vdso_getrandom");
+        const Elf64_Sym *symbol;
+        Fixture *fixture = *state;
+        Dl_info info;
+
+        if (!function) /* before Linux 6.11 */
+                skip();
+        assert_true(dladdr1(function, &info, (void **) &symbol, RTLD_DL_SYMENT));
+        submit(fixture, fixture->space, function + symbol->st_size + 64, 0);
+        assert_string_equal(leaf_name(fixture, 0), "__vdso_getrandom");
+}
+
 static void test_a_full_ring_refuses_stacks_and_loses_none(void **state) {
         Fixture *fixture = *state;
         size_t n = 0;
@@ -210,6 +225,7 @@ int main(int argc, char **argv) {
         const struct CMUnitTest tests[] = {
                 TEST(test_a_global_variable_has_a_name_and_a_local_one_no_place),
                 TEST(test_a_stack_has_the_mappings_of_its_own_time),
+                TEST(test_the_cipher_of_the_vdso_is_named_after_getrandom),
                 TEST(test_a_full_ring_refuses_stacks_and_loses_none),
                 TEST(test_a_sync_that_runs_out_of_time_says_so),
                 TEST(test_a_file_that_kills_two_children_is_set_aside),
