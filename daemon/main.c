@@ -160,7 +160,6 @@ int main(int argc, char **argv) {
         _cleanup_(daemon_deinit) Daemon daemon = { argc, argv };
         Error error;
 
-        resolver_run_if_child(argc, argv);
         if (config_load(&daemon.config, argc, argv, &error) < 0) {
                 log_error("%s%s", error.message, strcmp(error.code, "usage") == 0 ? "; see cpuprofd --help" : "");
                 return EXIT_USAGE;

@@ -44,7 +44,7 @@ def scratch(public):
 def binaries(build, public):
     """Copies of the programs, as other users may not be able to reach the checkout."""
     (public / "bin").mkdir()
-    for path in ("daemon/cpuprofd", "client/cpuprof"):
+    for path in ("daemon/cpuprofd", "daemon/cpuprof-resolver", "client/cpuprof"):
         shutil.copy(build / path, public / "bin")
     return Binaries(daemon=public / "bin/cpuprofd", client=public / "bin/cpuprof")
 

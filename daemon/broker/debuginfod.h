@@ -3,18 +3,16 @@
 #pragma once
 
 #include "daemon/broker/resolver.h"
+#include "daemon/broker/subprocess.h"
 #include "daemon/channel/messages.h"
-
-#define FETCH_OPTION "--resolver-fetch"
 
 typedef struct Debuginfod {
         char *urls, *cache_dir; /* NULL if it is off */
         Table asked;            /* BuildId → when */
-        ARRAY(BuildId) queue;
+        ARRAY(BuildId) wanted;
         BuildId current;
-        pid_t pid;
+        Subprocess download;
         int last_error;
-        sd_event_source *exit;
 } Debuginfod;
 
 void debuginfod_configure(Resolver *resolver, const ResolverSettings *settings);

@@ -3,34 +3,35 @@
 #include "daemon/broker/debug-paths.h"
 #include "daemon/broker/state.h"
 
-static void file_request(File *file, RequestType type, Request *request, const void *text, size_t text_size,
-                         OpenedHandler handler) {
+void file_request(File *file, RequestType type, OpenRequest *request, const void *text, size_t text_size,
+                  OpenedHandler handler) {
         request->origin = file->origin;
         request->owner = file->owner;
         file->opening = true;
-        opener_request(file->resolver, type, request, text, text_size, handler, file_ref(file));
+        opener_request(&file->resolver->opener, type, request, text, text_size, handler, file_ref(file));
 }
 
 static bool file_may_search(const File *file) {
-        Origin suspect = stalls_search_origin(file->origin.uid);
+        Origin suspect = quarantine_search_origin(file->origin.uid);
 
-        return !file->debug_set_aside && !file->superseded && !stalls_cover(file->resolver, &suspect);
+        return !file->faults.skips_debug && !file->superseded &&
+               !quarantine_covers(&file->resolver->quarantine, &suspect);
 }
 
-static void file_note_result(File *file, const Result *result) {
+void file_note_result(File *file, const OpenResult *result) {
         file->opening = false;
         if (result->root.inode)
                 file->origin.root = result->root;
 }
 
-static bool binary_on_reopened(void *subject, const Result *result, const char *candidate) {
+static bool binary_on_reopened(void *subject, const OpenResult *result, const char *candidate) {
         _cleanup_(file_unrefp) File *file = subject;
 
         file_note_result(file, result);
         if (file->stage != STAGE_CLOSED)
                 return false;
 
-        bool same = memcmp(&result->stamp, &file->key.stamp, offsetof(Stamp, ctime_ns)) == 0 &&
+        bool same = memcmp(&result->identity, &file->key.identity, offsetof(FileIdentity, ctime_ns)) == 0 &&
                     (file->kind == FILE_VDSO || result->mtime_ns == file->mtime_ns);
         file->absence = result->failure ?: same ? REASON_NONE : REASON_FILE_CHANGED;
         if (!file->absence)
@@ -39,45 +40,11 @@ static bool binary_on_reopened(void *subject, const Result *result, const char *
 }
 
 static void binary_reopen(File *file) {
-        file_request(file, file->kind == FILE_VDSO ? REQUEST_VDSO : REQUEST_MAPPED_FILE, &(Request){}, file_path(file),
-                     strlen(file_path(file)) + 1, binary_on_reopened);
+        file_request(file, file->kind == FILE_VDSO ? REQUEST_VDSO : REQUEST_MAPPED_FILE, &(OpenRequest){},
+                     file_path(file), strlen(file_path(file)) + 1, binary_on_reopened);
 }
 
-/* Here `debug.stamp` is that of the map. One that has been deleted may still be written to. */
-static bool perf_map_on_found(void *subject, const Result *result, const char *candidate) {
-        _cleanup_(file_unrefp) File *file = subject;
-        bool is_open = file->stage != STAGE_CLOSED;
-        bool is_new = result->sent && (!is_open || result->stamp.inode != file->debug.stamp.inode);
-
-        file_note_result(file, result);
-        file->origin.inner_pid = result->inner_pid ?: file->origin.inner_pid;
-        file->checked_ns = clock_now_ns(CLOCK_MONOTONIC);
-
-        if (!result->failure)
-                file->debug.stamp = result->stamp;
-
-        if (is_new) {
-                file_attach(file, result);
-                return file->stage != STAGE_CLOSED;
-        }
-        if (is_open && (result->sent || result->failure)) {
-                file->asking = true;
-                supervisor_ask(file->resolver, COMMAND_ATTACH,
-                               &(AttachCommand){ .file = file->id, .role = ROLE_PERF_MAP }, sizeof(AttachCommand));
-        } else if (is_open)
-                file->stage = STAGE_READY;
-        else if (EXCHANGE(file->absence, result->failure) != result->failure)
-                places_rename(file);
-        return false;
-}
-
-static void perf_map_look(File *file, bool if_changed) {
-        Request request = { .n_known = if_changed, .known = { file->debug.stamp } };
-
-        file_request(file, REQUEST_PERF_MAP, &request, NULL, 0, perf_map_on_found);
-}
-
-static Companion *file_wanted_companion(File *file) {
+static DebugFile *file_wanted_debug_file(File *file) {
         return file->stage == STAGE_NEEDS_SUPPLEMENT ? &file->supplement : &file->debug;
 }
 
@@ -85,13 +52,13 @@ static const Link *file_wanted_link(const File *file) {
         return file->stage == STAGE_NEEDS_SUPPLEMENT ? &file->description->supplement : &file->description->debug;
 }
 
-static bool companion_on_found(void *subject, const Result *result, const char *candidate) {
+static bool debug_file_on_found(void *subject, const OpenResult *result, const char *candidate) {
         _cleanup_(file_unrefp) File *file = subject;
-        Companion *companion = file_wanted_companion(file);
+        DebugFile *wanted = file_wanted_debug_file(file);
 
         file_note_result(file, result);
 
-        /* The binary itself has to be opened again, which its places will see to. */
+        /* The binary has been closed meanwhile. Naming its places anew opens it again. */
         if (file->stage < STAGE_NEEDS_DEBUG) {
                 if (result->sent)
                         places_rename(file);
@@ -108,25 +75,25 @@ static bool companion_on_found(void *subject, const Result *result, const char *
         AttachCommand command = {
                 .token = result->token,
                 .file = file->id,
-                .role = companion == &file->debug ? ROLE_DEBUG : ROLE_SUPPLEMENT,
+                .role = wanted == &file->debug ? ROLE_DEBUG : ROLE_SUPPLEMENT,
         };
-        free(companion->path);
-        companion->path = string_copy(candidate + 1);
-        companion->stamp = result->stamp;
-        companion->reader = result->reader;
-        file->asking = true;
-        supervisor_ask(file->resolver, COMMAND_ATTACH, &command, sizeof(command));
+        free(wanted->path);
+        wanted->path = string_copy(candidate + 1);
+        wanted->identity = result->identity;
+        wanted->reader = result->reader;
+        file->calling = true;
+        supervisor_call(file->resolver, COMMAND_ATTACH, &command, sizeof(command));
         return true;
 }
 
 /* Returns false if there is nothing to look for. */
-static bool companion_look(File *file) {
+static bool debug_file_search(File *file) {
         _cleanup_(array_cleanup) Bytes candidates = {};
-        Companion *companion = file_wanted_companion(file);
-        bool is_debug = companion == &file->debug;
-        Request request = { .n_known = companion->refused.n };
+        DebugFile *wanted = file_wanted_debug_file(file);
+        bool is_debug = wanted == &file->debug;
+        OpenRequest request = { .n_known = wanted->refused.n };
 
-        if (companion->attached || !file_may_search(file) || (is_debug && file->description->has_dwarf))
+        if (wanted->attached || !file_may_search(file) || (is_debug && file->description->has_dwarf))
                 return false;
 
         debug_paths_list(file->resolver, file_wanted_link(file), is_debug,
@@ -134,16 +101,16 @@ static bool companion_look(File *file) {
         if (candidates.n == 0)
                 return false;
 
-        for (size_t i = 0; i < companion->refused.n; i++)
-                request.known[i] = companion->refused.items[i];
-        file_request(file, REQUEST_DEBUG_FILE, &request, candidates.items, candidates.n, companion_on_found);
+        for (size_t i = 0; i < wanted->refused.n; i++)
+                request.known[i] = wanted->refused.items[i];
+        file_request(file, REQUEST_DEBUG_FILE, &request, candidates.items, candidates.n, debug_file_on_found);
         return true;
 }
 
 bool file_prepare(File *file) {
         if (file->failure)
                 return true;
-        if (file->opening || file->asking || !supervisor_is_up(&file->resolver->supervisor))
+        if (file->opening || file->calling || !supervisor_is_up(&file->resolver->supervisor))
                 return false;
         if (file->stage == STAGE_READY || (file->stage == STAGE_CLOSED && file->absence))
                 return true;
@@ -154,45 +121,45 @@ bool file_prepare(File *file) {
         }
 
         if (file->kind == FILE_PERF_MAP)
-                perf_map_look(file, file->stage != STAGE_CLOSED);
+                perf_map_open(file, file->stage != STAGE_CLOSED);
         else if (file->stage == STAGE_CLOSED)
                 binary_reopen(file);
         else if (file->stage == STAGE_OPEN) {
-                file->asking = true;
-                supervisor_ask(file->resolver, COMMAND_DESCRIBE, &(FileCommand){ file->id }, sizeof(FileCommand));
+                file->calling = true;
+                supervisor_call(file->resolver, COMMAND_DESCRIBE, &(FileCommand){ file->id }, sizeof(FileCommand));
         } else
-                while (file->stage < STAGE_READY && !companion_look(file))
+                while (file->stage < STAGE_READY && !debug_file_search(file))
                         file->stage++;
         return file->stage == STAGE_READY;
 }
 
 void file_probe(File *file) {
-        if (file->failure || file->opening || file->asking || !file_may_search(file))
+        if (file->failure || file->opening || file->calling || !file_may_search(file))
                 return;
 
         if (file->kind == FILE_PERF_MAP) {
                 if (file->stage == STAGE_READY)
                         file->stage = STAGE_NEEDS_DEBUG;
-                perf_map_look(file, !file->absence);
+                perf_map_open(file, !file->absence);
         } else if (file->stage == STAGE_READY) {
                 file->stage = STAGE_NEEDS_DEBUG;
                 file_prepare(file);
         } else if (file->stage == STAGE_CLOSED && file->description && !file->description->has_dwarf &&
-                   file->has_unnamed && !file->absence && !file->debug.path)
-                companion_look(file);
+                   file->names.has_unnamed && !file->absence && !file->debug.path)
+                debug_file_search(file);
 }
 
-static bool companion_shows(const Companion *companion, uid_t uid) {
-        return !companion->attached || companion->reader == READER_ANY || companion->reader == uid || uid == 0;
+static bool debug_file_shows(const DebugFile *wanted, uid_t uid) {
+        return !wanted->attached || wanted->reader == READER_ANY || wanted->reader == uid || uid == 0;
 }
 
 bool file_shows_debug(const File *file, uid_t uid) {
-        return companion_shows(&file->debug, uid);
+        return debug_file_shows(&file->debug, uid);
 }
 
 bool file_shows_dwarf(const File *file, uid_t uid) {
-        return file->description && file->description->has_dwarf && !file->dwarf_set_aside &&
-               companion_shows(&file->debug, uid) && companion_shows(&file->supplement, uid);
+        return file->description && file->description->has_dwarf && !file->faults.skips_dwarf &&
+               debug_file_shows(&file->debug, uid) && debug_file_shows(&file->supplement, uid);
 }
 
 static bool link_is_valid(const Link *link) {
@@ -211,7 +178,7 @@ static int file_take_description(File *file, const Description *description) {
                 free(file->description);
                 file->description = memory_copy(description, sizeof(*description));
         }
-        file->asking = false;
+        file->calling = false;
         return 0;
 }
 
@@ -220,7 +187,7 @@ int files_on_described(Resolver *resolver, const Packet *packet) {
         File *file = files_find(resolver, description->file);
         int r;
 
-        if (!file || !file->asking || file->stage != STAGE_OPEN)
+        if (!file || !file->calling || file->stage != STAGE_OPEN)
                 return 0;
 
         file->stage = STAGE_NEEDS_DEBUG;
@@ -235,32 +202,32 @@ int files_on_attached(Resolver *resolver, const Packet *packet) {
         File *file = files_find(resolver, answer->description.file);
         int r;
 
-        if (!file || !file->asking)
+        if (!file || !file->calling)
                 return 0;
 
         if (file->kind == FILE_PERF_MAP) {
-                file->asking = false;
+                file->calling = false;
                 file->stage = STAGE_READY;
-                file->has_grown |= answer->accepted != 0;
+                file->names.has_grown |= answer->accepted != 0;
                 return 0;
         }
         if (file->stage != STAGE_NEEDS_DEBUG && file->stage != STAGE_NEEDS_SUPPLEMENT)
                 return -EBADMSG;
 
-        Companion *companion = file_wanted_companion(file);
+        DebugFile *wanted = file_wanted_debug_file(file);
         if (answer->accepted) {
-                companion->attached = true;
-                if (memcmp(&companion->named_from, &companion->stamp, sizeof(Stamp)) != 0)
+                wanted->attached = true;
+                if (memcmp(&wanted->named_from, &wanted->identity, sizeof(FileIdentity)) != 0)
                         places_rename(file);
-                companion->named_from = companion->stamp;
+                wanted->named_from = wanted->identity;
         } else {
-                /* With the list full, the oldest is forgotten, and the search ends so as not to go round. */
-                free(TAKE_PTR(companion->path));
-                if (companion->refused.n == REQUEST_KNOWN_MAX) {
-                        array_remove(&companion->refused, 0, 1);
+                /* With the list full, the oldest is forgotten, and the search ends so that it cannot loop. */
+                free(TAKE_PTR(wanted->path));
+                if (wanted->refused.n == REQUEST_KNOWN_MAX) {
+                        array_remove(&wanted->refused, 0, 1);
                         file->stage++;
                 }
-                array_push(&companion->refused, companion->stamp);
+                array_push(&wanted->refused, wanted->identity);
         }
 
         r = file_take_description(file, &answer->description);

@@ -2,11 +2,17 @@
 #pragma once
 
 #include "daemon/broker/file.h"
+#include "daemon/broker/opener/opener.h"
 
 /* Starts the next step. Returns true once there is none: the file is ready, or its failure or absence tells why not. */
 bool file_prepare(File *file);
 /* Looks again for a debug file that was missing, or for more in a perf map. */
 void file_probe(File *file);
+
+/* The handler is given a reference to the file, and calls file_note_result(). */
+void file_request(File *file, RequestType type, OpenRequest *request, const void *text, size_t text_size,
+                  OpenedHandler handler);
+void file_note_result(File *file, const OpenResult *result);
 
 /* Whether this user could read what the names come from. */
 bool file_shows_debug(const File *file, uid_t uid);

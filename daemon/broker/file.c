@@ -94,9 +94,9 @@ File *file_ref(File *file) {
 
 static void file_mark_closed(File *file) {
         if (EXCHANGE(file->copied, false))
-                file->resolver->files.copied_bytes -= file->key.stamp.size;
+                file->resolver->files.copied_bytes -= file->key.identity.size;
         file->stage = STAGE_CLOSED;
-        file->asking = file->debug.attached = file->supplement.attached = false;
+        file->calling = file->debug.attached = file->supplement.attached = false;
 }
 
 static void file_close(File *file) {
@@ -106,9 +106,9 @@ static void file_close(File *file) {
         file_mark_closed(file);
 }
 
-static void companion_deinit(Companion *companion) {
-        free(companion->path);
-        array_deinit(&companion->refused);
+static void debug_file_deinit(DebugFile *wanted) {
+        free(wanted->path);
+        array_deinit(&wanted->refused);
 }
 
 void file_unref(File *file) {
@@ -116,7 +116,7 @@ void file_unref(File *file) {
                 return;
 
         Files *files = &file->resolver->files;
-        FileKey inode = { .stamp = { file->origin.device, file->origin.inode }, .path = file->key.path };
+        FileKey inode = { .identity = { file->origin.device, file->origin.inode }, .path = file->key.path };
         const FileId *latest = table_get(&files->by_inode, &inode);
 
         file_close(file);
@@ -125,8 +125,8 @@ void file_unref(File *file) {
         table_remove(&files->by_id, &file->id);
         table_remove(&files->by_key, &file->key);
         pool_unref(&files->paths, file->key.path);
-        companion_deinit(&file->debug);
-        companion_deinit(&file->supplement);
+        debug_file_deinit(&file->debug);
+        debug_file_deinit(&file->supplement);
         free(file->description);
         free(file);
 }
@@ -163,12 +163,12 @@ const char *file_path(const File *file) {
 }
 
 bool file_is_fresh(const File *file) {
-        return file->kind == FILE_BINARY && clock_now_ns(CLOCK_REALTIME) - file->key.stamp.ctime_ns < FRESH_NS;
+        return file->kind == FILE_BINARY && clock_now_ns(CLOCK_REALTIME) - file->key.identity.ctime_ns < FRESH_NS;
 }
 
-void file_attach(File *file, const Result *result) {
+void file_attach(File *file, const OpenResult *result) {
         Resolver *resolver = file->resolver;
-        uint64_t size = result->stamp.size;
+        uint64_t size = result->identity.size;
         AttachCommand command = {
                 .token = result->token,
                 .size = size,
@@ -183,9 +183,9 @@ void file_attach(File *file, const Result *result) {
         if (!supervisor_is_up(&resolver->supervisor))
                 return;
 
-        file->asking = command.role == ROLE_PERF_MAP;
-        if (file->asking)
-                supervisor_ask(resolver, COMMAND_ATTACH, &command, sizeof(command));
+        file->calling = command.role == ROLE_PERF_MAP;
+        if (file->calling)
+                supervisor_call(resolver, COMMAND_ATTACH, &command, sizeof(command));
         else
                 supervisor_send(resolver, COMMAND_ATTACH, &command, sizeof(command), NULL, 0);
 
@@ -211,9 +211,9 @@ void files_close_idle(Resolver *resolver) {
 
                 if (now_ns - file->idle_ns < IDLE_MAX_NS && files->n_idle <= IDLE_FILES_MAX / 2)
                         break;
-                if (file->opening || file->asking)
+                if (file->opening || file->calling)
                         continue;
-                if (EXCHANGE(file->has_grown, false))
+                if (EXCHANGE(file->names.has_grown, false))
                         places_rename(file);
                 if (file->stage == STAGE_READY)
                         places_name_file(file, LEVEL_LINES, SIZE_MAX);
@@ -226,23 +226,29 @@ void files_close_idle(Resolver *resolver) {
                 alarm_set_after(&files->alarm, IDLE_MAX_NS / 2);
 }
 
-/* A child may also die of what is no file's fault, such as a signal; so a crash is held against a file the second time.
- */
+/* A child may also die of what is no file's fault, such as a signal; so it takes two crashes, close together. */
 void files_blame(Resolver *resolver, FileId culprit, bool in_dwarf, bool stalled) {
         File *file = files_find(resolver, culprit);
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
 
-        if (!file || (!stalled && ++file->n_crashes < 2))
+        if (!file)
                 return;
+        if (!stalled) {
+                uint64_t last_ns = EXCHANGE(file->faults.crashed_ns, now_ns);
+
+                if (!last_ns || now_ns - last_ns > CRASH_EXPIRY_NS)
+                        return;
+        }
 
         log_warning("setting aside %s%s", in_dwarf ? "the debug information of " : "", file_path(file));
-        if (in_dwarf && !file->dwarf_set_aside)
-                file->dwarf_set_aside = true;
+        if (in_dwarf && !file->faults.skips_dwarf)
+                file->faults.skips_dwarf = true;
         else if (in_dwarf)
-                file->debug_set_aside = true;
+                file->faults.skips_debug = true;
         else
                 file->failure = stalled ? REASON_FILE_STALLED : REASON_FILE_CORRUPT;
         if (stalled && !in_dwarf)
-                stalls_note(resolver, &file->origin);
+                quarantine_add(&resolver->quarantine, &file->origin);
 }
 
 void files_forget_child(Resolver *resolver) {
@@ -251,7 +257,7 @@ void files_forget_child(Resolver *resolver) {
         resolver->files.epoch++;
 }
 
-void files_pardon(Resolver *resolver) {
+void files_retry_stalled(Resolver *resolver) {
         TABLE_FOREACH(File *, slot, &resolver->files.by_id) {
                 File *file = *slot;
 
@@ -261,5 +267,5 @@ void files_pardon(Resolver *resolver) {
                 }
         }
         resolver->files.epoch++;
-        resolver->files.n_pardons++;
+        resolver->files.n_retries++;
 }

@@ -8,6 +8,8 @@
 
 #include "daemon/broker/resolver.h"
 
+#define CRASH_EXPIRY_NS (600 * NS_PER_SEC)
+
 typedef enum FileKind {
         FILE_BINARY,
         FILE_VDSO,
@@ -25,20 +27,34 @@ typedef enum Stage {
 } Stage;
 
 /* A debug file or a supplement. */
-typedef struct Companion {
+typedef struct DebugFile {
         bool attached;
         uid_t reader;
-        Stamp stamp;      /* of the last that was found */
-        Stamp named_from; /* of the last that was accepted */
+        FileIdentity identity;   /* of the last that was found */
+        FileIdentity named_from; /* of the last that was accepted */
         char *path;
-        ARRAY(Stamp) refused;
-} Companion;
+        ARRAY(FileIdentity) refused;
+} DebugFile;
 
 typedef struct FileKey {
-        Stamp stamp;
+        FileIdentity identity;
         uint32_t path;    /* in Files.paths */
         uint32_t missing; /* Reason */
 } FileKey;
+
+/* place.c's part of a file. */
+typedef struct FileNames {
+        PlaceId first[LEVEL_MAX]; /* the lists of its places, by how far they are named */
+        size_t n_places;
+        unsigned generation; /* goes up when better names may be had */
+        bool has_unnamed, has_grown;
+} FileNames;
+
+/* What is left unread because the child crashed or stalled over it. */
+typedef struct FileFaults {
+        uint64_t crashed_ns; /* the last time */
+        bool skips_dwarf, skips_debug;
+} FileFaults;
 
 typedef struct File {
         Resolver *resolver;
@@ -53,21 +69,16 @@ typedef struct File {
         uint64_t mtime_ns, checked_ns;
 
         Stage stage;
-        bool opening, asking; /* it waits for the opener, or for the child */
-        bool copied;          /* the child holds its bytes, not its descriptor */
-        Reason failure;       /* why it is set aside */
-        Reason absence;       /* why it could not be opened this time */
-        bool dwarf_set_aside, debug_set_aside;
-        bool superseded; /* a perf map's process ID has gone to another */
-        unsigned n_crashes;
-
+        bool opening, calling; /* it waits for the opener, or for the child */
+        bool copied;           /* the child holds its bytes, not its descriptor */
+        bool superseded;       /* a perf map's process ID has gone to another */
+        Reason failure;        /* why it is not to be read */
+        Reason absence;        /* why it could not be opened this time */
         Description *description;
-        Companion debug, supplement;
 
-        PlaceId places[LEVEL_MAX]; /* the first of those that are named so far */
-        size_t n_places;
-        unsigned generation; /* of its names */
-        bool has_unnamed, has_grown;
+        DebugFile debug, supplement;
+        FileNames names;
+        FileFaults faults;
 } File;
 
 typedef struct Files {
@@ -80,9 +91,9 @@ typedef struct Files {
         size_t copied_bytes;
         Alarm alarm; /* for closing those that no process maps */
         size_t n_idle;
-        /* Goes up when files may have closed or been set aside, so that layouts are looked at again. */
+        /* Goes up when files may have closed or failed, so that layouts are sent again. */
         uint64_t epoch;
-        uint64_t n_pardons;
+        uint64_t n_retries; /* of those that stalled */
 } Files;
 
 void files_init(Resolver *resolver);
@@ -105,11 +116,10 @@ const char *file_path(const File *file);
 bool file_is_fresh(const File *file);
 
 /* Hands the child the descriptor of a result. */
-void file_attach(File *file, const Result *result);
+void file_attach(File *file, const OpenResult *result);
 /* Closes those that no process has mapped for a while. */
 void files_close_idle(Resolver *resolver);
 
 void files_blame(Resolver *resolver, FileId culprit, bool in_dwarf, bool stalled);
 void files_forget_child(Resolver *resolver);
-/* Gives those that stalled another try. */
-void files_pardon(Resolver *resolver);
+void files_retry_stalled(Resolver *resolver);

@@ -1,25 +1,26 @@
-uses = ['proto/base', 'proto/model', 'daemon/base', 'daemon/channel', 'daemon/resolver']
-libraries = [dependency('libdebuginfod').partial_dependency(compile_args: true, includes: true), dependency('dl')]
+subdir('opener')
+
+resolver_dir = get_option('libexecdir') / 'cpuprof'
+from_bindir = run_command(
+  'realpath', '-ms', '--relative-to', get_option('prefix') / get_option('bindir'), get_option('prefix') / resolver_dir,
+  check: true,
+).stdout().strip()
+
+uses = ['proto/base', 'proto/model', 'daemon/base', 'daemon/channel', 'daemon/broker/opener']
+libraries = [declare_dependency(compile_args: '-DRESOLVER_DIR_FROM_BINDIR="@0@"'.format(from_bindir))]
 sources = files(
   'debug-paths.c',
   'debuginfod.c',
-  'fetch.c',
   'file-prepare.c',
   'file.c',
-  'opener.c',
-  'opener/find.c',
-  'opener/path.c',
-  'opener/roots.c',
-  'opener/thread.c',
-  'partner.c',
+  'perf-map.c',
   'place-export.c',
   'place.c',
   'resolver.c',
   'source.c',
   'space.c',
-  'spawn.c',
   'stacks.c',
-  'stalls.c',
+  'subprocess.c',
   'supervisor.c',
   'sync.c',
 )

@@ -26,7 +26,7 @@ static ModuleId file_export(const File *file, Profile *profile) {
                 module.build_id =
                         profile_add_string(profile, build_id_format(&file->description->debug.build_id, build_id));
         if (profile->detail & DETAIL_ADDRESSES && file->kind == FILE_BINARY) {
-                module.size = file->key.stamp.size;
+                module.size = file->key.identity.size;
                 module.mtime_ns = file->mtime_ns;
         }
         return profile_add_row(profile, ROW_MODULE, &module);
@@ -56,12 +56,12 @@ static FrameId interpreted_export(const NameAnswer *answer, const FrameText *tex
         Module module = {
                 .name = profile_add_string(profile, slash && slash[1] ? slash + 1
                                                     : *text->file     ? text->file
-                                                                      : "[python]"),
+                                                                      : answer->placeholder),
                 .path = profile_add_string(profile, text->file),
                 .kind = MODULE_INTERPRETED,
         };
         Symbol symbol = {
-                .name = profile_add_string(profile, *text->name ? text->name : "[python]"),
+                .name = profile_add_string(profile, *text->name ? text->name : answer->placeholder),
                 .module = profile_add_row(profile, ROW_MODULE, &module),
                 .unnamed = profile_add_string(profile, reason_info(answer->unnamed)->code),
         };

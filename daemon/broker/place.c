@@ -1,10 +1,10 @@
 #include "daemon/broker/place.h"
 
 #include "daemon/broker/state.h"
-#include "daemon/resolver/cursor.h"
+#include "daemon/channel/cursor.h"
 
-/* Stacks wait behind these. */
-#define QUESTIONS_MAX 1024
+/* For names, at one time: stacks queue behind them. */
+#define REQUESTS_MAX 1024
 /* An interpreted program can make up names without end. Past this, it gets no new ones. */
 #define NAMES_MAX_BYTES (32 * MIB)
 /* While new code turns up, its perf map is read this often, so that it is read before the process has gone. */
@@ -21,7 +21,7 @@ void places_deinit(Resolver *resolver) {
         places_forget_child(resolver);
         array_deinit(&places->places);
         array_deinit(&places->free_ids);
-        array_deinit(&places->questions);
+        array_deinit(&places->requests);
         table_deinit(&places->by_key);
         pool_deinit(&places->names);
 }
@@ -30,14 +30,14 @@ static void place_set_level(Places *places, PlaceId id, NameLevel level) {
         Place *all = places->places.items, *place = &all[id];
 
         if (place->level < LEVEL_MAX) {
-                *(place->previous ? &all[place->previous].next : &place->file->places[place->level]) = place->next;
+                *(place->previous ? &all[place->previous].next : &place->file->names.first[place->level]) = place->next;
                 all[place->next].previous = place->previous;
                 places->n_at_level[place->level]--;
         }
         place->level = level;
         if (level < LEVEL_MAX) {
                 place->previous = 0;
-                place->next = EXCHANGE(place->file->places[level], id);
+                place->next = EXCHANGE(place->file->names.first[level], id);
                 all[place->next].previous = id;
                 places->n_at_level[level]++;
         }
@@ -59,7 +59,7 @@ PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid) {
         PlaceId id = *slot = places->free_ids.items[--places->free_ids.n];
         places->places.items[id] =
                 (Place){ file_ref(file), value, uid, .n_references = 1, .kind = kind, .level = LEVEL_MAX };
-        file->n_places++;
+        file->names.n_places++;
         place_set_level(places, id, LEVEL_NONE);
 
         if (kind == FRAME_GENERATED && clock_now_ns(CLOCK_MONOTONIC) - file->checked_ns > PERF_MAP_STALE_NS)
@@ -67,9 +67,11 @@ PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid) {
         return id;
 }
 
-static size_t names_compose(char *answer, FrameText text, Reason unnamed) {
-        char *end = mempcpy(answer, &(NameAnswer){ .unnamed = unnamed, .n_frames = 1 }, sizeof(NameAnswer));
+static size_t names_compose(char *answer, FrameText text, Reason unnamed, const char *placeholder) {
+        NameAnswer header = { .extent = {}, .unnamed = unnamed, .n_frames = 1 };
 
+        memcpy(header.placeholder, placeholder, strnlen(placeholder, PLACEHOLDER_BYTES - 1));
+        char *end = mempcpy(answer, &header, sizeof(header));
         end = mempcpy(end, &text.line, sizeof(text.line));
         for (size_t i = 0; i < 2; i++) {
                 const char *string = i == 0 ? text.name : text.file;
@@ -81,14 +83,14 @@ static size_t names_compose(char *answer, FrameText text, Reason unnamed) {
 }
 
 /* The names are its key, so the processes that run one script share its places, and the child is never asked. */
-PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed) {
+PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, const char *placeholder) {
         _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
         char answer[sizeof(NameAnswer) + sizeof(text.line) + 2 * (size_t) NAME_MAX_BYTES];
         Places *places = &resolver->places;
-        size_t size = names_compose(answer, text, unnamed);
+        size_t size = names_compose(answer, text, unnamed, placeholder);
 
         if (places->names.size_bytes > NAMES_MAX_BYTES && !pool_find(&places->names, answer, size))
-                size = names_compose(answer, (FrameText){ "", "" }, REASON_TOO_MANY_NAMES);
+                size = names_compose(answer, (FrameText){ "", "" }, REASON_TOO_MANY_NAMES, placeholder);
 
         uint32_t names = pool_add(&places->names, answer, size);
         PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0);
@@ -112,7 +114,7 @@ void place_unref(Resolver *resolver, PlaceId id) {
         table_remove(&places->by_key, &(PlaceKey){ place->value, place->file->id, place->uid, place->kind });
         pool_unref(&places->names, place->names);
         array_push(&places->free_ids, id);
-        place->file->n_places--;
+        place->file->names.n_places--;
         file_unref(TAKE_PTR(place->file));
 }
 
@@ -141,7 +143,7 @@ static NameLevel place_level_reached(const Place *place, NameLevel level) {
         return level == LEVEL_SYMBOL && !file_shows_dwarf(file, place->uid) ? LEVEL_INLINES : level;
 }
 
-static void place_ask(Resolver *resolver, PlaceId id, NameLevel level) {
+static void place_request_name(Resolver *resolver, PlaceId id, NameLevel level) {
         Places *places = &resolver->places;
         Place *place = &places->places.items[id];
         NameCommand command = {
@@ -155,26 +157,27 @@ static void place_ask(Resolver *resolver, PlaceId id, NameLevel level) {
 
         place->n_references++;
         place_set_level(places, id, LEVEL_MAX);
-        array_push(&places->questions, (Question){ id, place->file->generation, place_level_reached(place, level) });
-        supervisor_ask(resolver, COMMAND_NAME, &command, sizeof(command));
+        array_push(&places->requests,
+                   (NameRequest){ id, place->file->names.generation, place_level_reached(place, level) });
+        supervisor_call(resolver, COMMAND_NAME, &command, sizeof(command));
 }
 
-void places_name_file(File *file, NameLevel level, size_t questions_max) {
+void places_name_file(File *file, NameLevel level, size_t requests_max) {
         Places *places = &file->resolver->places;
-        bool is_hopeless = file->failure || file->stage == STAGE_CLOSED;
+        bool is_unreadable = file->failure || file->stage == STAGE_CLOSED;
 
         for (NameLevel lower = LEVEL_NONE; lower < level; lower++)
-                while (file->places[lower] && places->questions.n - places->n_answered < questions_max) {
-                        if (is_hopeless)
-                                place_set_level(places, file->places[lower], LEVEL_LINES);
+                while (file->names.first[lower] && queue_length(&places->requests) < requests_max) {
+                        if (is_unreadable)
+                                place_set_level(places, file->names.first[lower], LEVEL_LINES);
                         else
-                                place_ask(file->resolver, file->places[lower], level);
+                                place_request_name(file->resolver, file->names.first[lower], level);
                 }
 }
 
 static bool file_lacks_names(const File *file, NameLevel level) {
         for (NameLevel lower = LEVEL_NONE; lower < level; lower++)
-                if (file->places[lower])
+                if (file->names.first[lower])
                         return true;
         return false;
 }
@@ -193,27 +196,19 @@ void places_name(Resolver *resolver, NameLevel level) {
 
         TABLE_FOREACH(File *, file, &resolver->files.by_id)
                 if (file_lacks_names(*file, level) && file_prepare(*file))
-                        places_name_file(*file, level, QUESTIONS_MAX);
+                        places_name_file(*file, level, REQUESTS_MAX);
 }
 
 bool places_are_named(const Places *places, NameLevel level) {
-        return places->n_answered == places->questions.n && !places_lack_names(places, level);
+        return queue_length(&places->requests) == 0 && !places_lack_names(places, level);
 }
 
 void places_rename(File *file) {
-        file->generation++;
-        file->has_unnamed = false;
+        file->names.generation++;
+        file->names.has_unnamed = false;
         for (NameLevel level = LEVEL_SYMBOL; level < LEVEL_MAX; level++)
-                while (file->places[level])
-                        place_set_level(&file->resolver->places, file->places[level], LEVEL_NONE);
-}
-
-static Question places_take_question(Places *places) {
-        Question question = places->questions.items[places->n_answered++];
-
-        if (places->n_answered > places->questions.n / 2)
-                array_remove(&places->questions, 0, EXCHANGE(places->n_answered, 0));
-        return question;
+                while (file->names.first[level])
+                        place_set_level(&file->resolver->places, file->names.first[level], LEVEL_NONE);
 }
 
 int places_on_answer(Resolver *resolver, const Packet *packet) {
@@ -221,11 +216,11 @@ int places_on_answer(Resolver *resolver, const Packet *packet) {
         const NameAnswer *answer = packet->body;
         FrameText frames[NAME_FRAMES_MAX];
 
-        if (places->n_answered == places->questions.n || !names_parse(packet->body, packet->size, frames))
+        if (queue_length(&places->requests) == 0 || !names_parse(packet->body, packet->size, frames))
                 return -EBADMSG;
 
-        Question question = places_take_question(places);
-        Place *place = &places->places.items[question.place];
+        NameRequest request = queue_pop(&places->requests);
+        Place *place = &places->places.items[request.place];
         const NameAnswer *old = pool_get(&places->names, place->names);
 
         /* A name that was right stays so, whatever has since become of the file. */
@@ -233,22 +228,22 @@ int places_on_answer(Resolver *resolver, const Packet *packet) {
             (old->unnamed && answer->unnamed == REASON_NO_SYMBOLS)) {
                 pool_unref(&places->names,
                            EXCHANGE(place->names, pool_add(&places->names, packet->body, packet->size)));
-                place->file->has_unnamed |= answer->unnamed != REASON_NONE;
+                place->file->names.has_unnamed |= answer->unnamed != REASON_NONE;
         }
 
-        place_set_level(places, question.place,
-                        question.generation != place->file->generation ? LEVEL_NONE
-                        : answer->again                                ? LEVEL_SYMBOL
-                                                                       : question.level);
-        place_unref(resolver, question.place);
+        place_set_level(places, request.place,
+                        request.generation != place->file->names.generation ? LEVEL_NONE
+                        : answer->again                                     ? LEVEL_SYMBOL
+                                                                            : request.level);
+        place_unref(resolver, request.place);
         return 0;
 }
 
 void places_forget_child(Resolver *resolver) {
         Places *places = &resolver->places;
 
-        while (places->n_answered < places->questions.n) {
-                PlaceId id = places_take_question(places).place;
+        while (queue_length(&places->requests) > 0) {
+                PlaceId id = queue_pop(&places->requests).place;
 
                 place_set_level(places, id, LEVEL_NONE);
                 place_unref(resolver, id);

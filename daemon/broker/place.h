@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/broker/file.h"
+#include "proto/base/queue.h"
 
 typedef struct PlaceKey {
         uint64_t value; /* as in NameCommand */
@@ -22,11 +23,11 @@ typedef struct Place {
         uint8_t level; /* LEVEL_MAX while the child is being asked, or if it never is */
 } Place;
 
-typedef struct Question {
+typedef struct NameRequest {
         PlaceId place;
         unsigned generation; /* the file's */
         NameLevel level;     /* that the answer is good for */
-} Question;
+} NameRequest;
 
 typedef struct Places {
         ARRAY(Place) places; /* by ID */
@@ -34,8 +35,7 @@ typedef struct Places {
         Table by_key;
         Pool names; /* answers to COMMAND_NAME, checked */
         size_t n_at_level[LEVEL_MAX];
-        ARRAY(Question) questions;
-        size_t n_answered; /* of those */
+        QUEUE(NameRequest) requests;
 } Places;
 
 /* One frame of a stored answer. */
@@ -50,13 +50,13 @@ void places_deinit(Resolver *resolver);
 /* Returns a reference. */
 PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid);
 /* As place_get(), for a frame that is known by its name alone. Without one, `unnamed` tells why. */
-PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed);
+PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, const char *placeholder);
 /* Returns false unless all the frames are there. */
 bool names_parse(const void *answer, size_t size, FrameText ret_frames[NAME_FRAMES_MAX]);
 
 /* Asks for what places lack of this level, as far as their files are ready. */
 void places_name(Resolver *resolver, NameLevel level);
-void places_name_file(File *file, NameLevel level, size_t questions_max);
+void places_name_file(File *file, NameLevel level, size_t requests_max);
 bool places_are_named(const Places *places, NameLevel level);
 /* There may be better names to be had. Until then, the old ones stay. */
 void places_rename(File *file);

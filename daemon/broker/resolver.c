@@ -1,15 +1,6 @@
 #include "daemon/broker/resolver.h"
 
-#include "daemon/broker/fetch.h"
 #include "daemon/broker/state.h"
-#include "daemon/resolver/child.h"
-
-void resolver_run_if_child(int argc, char **argv) {
-        if (argc == 2 && strcmp(argv[1], CHILD_OPTION) == 0)
-                _exit(child_main());
-        if (argc == 5 && strcmp(argv[1], FETCH_OPTION) == 0)
-                _exit(fetch_main(argv[2], argv[3], argv[4]));
-}
 
 DEFINE_CLEANUP(Resolver *, resolver_free)
 
@@ -21,13 +12,14 @@ int resolver_new(sd_event *event, const ResolverSettings *settings, const Resolv
         resolver->event = sd_event_ref(event);
         resolver->hooks = *hooks;
         places_init(&resolver->places);
-        stalls_init(&resolver->stalls);
+        quarantine_init(&resolver->quarantine);
         files_init(resolver);
-        opener_init(resolver);
         syncs_init(resolver);
         resolver_configure(resolver, settings);
 
-        r = supervisor_init(resolver, error);
+        r = supervisor_init(resolver, settings->bin_dir, error);
+        opener_init(&resolver->opener, event, &resolver->quarantine, resolver->supervisor.files_send_fd,
+                    &(OpenerHooks){ supervisor_discard_descriptors, resolver_on_progress, resolver });
         if (r < 0)
                 return r;
 
@@ -42,10 +34,10 @@ void resolver_free(Resolver *resolver) {
         debuginfod_deinit(resolver);
         stacks_deinit(resolver);
         supervisor_deinit(resolver);
-        opener_deinit(resolver);
+        opener_deinit(&resolver->opener);
         places_deinit(resolver);
         files_deinit(resolver);
-        table_deinit(&resolver->stalls.counts);
+        table_deinit(&resolver->quarantine.counts);
         free(resolver->debug_dirs);
         sd_event_unref(resolver->event);
         free(resolver);
@@ -57,23 +49,23 @@ void resolver_configure(Resolver *resolver, const ResolverSettings *settings) {
         debuginfod_configure(resolver, settings);
 }
 
-/* Later stacks would bring new places without end, so they wait while a caller waits for names, if they can. */
+/* While a sync waits for names, later stacks are held back unless they pile up: each can add places to name. */
 void resolver_flush(Resolver *resolver) {
         const Waiter *waiter = syncs_naming(&resolver->syncs);
 
-        if (stalls_pardon(&resolver->stalls))
-                files_pardon(resolver);
+        if (quarantine_expire(&resolver->quarantine))
+                files_retry_stalled(resolver);
 
         stacks_send(resolver, waiter && !stacks_are_piling_up(&resolver->stacks) ? waiter->n_stacks : UINT64_MAX);
         places_name(resolver, waiter ? waiter->level : LEVEL_SYMBOL);
-        opener_flush(resolver);
+        opener_flush(&resolver->opener);
         supervisor_flush(resolver);
 }
 
 void resolver_on_progress(void *userdata) {
         Resolver *resolver = userdata;
 
-        stacks_drop_hopeless(resolver);
+        stacks_drop_lost(resolver);
         while (syncs_advance(resolver))
                 ;
         resolver_flush(resolver);
@@ -81,7 +73,7 @@ void resolver_on_progress(void *userdata) {
 
 ResolverStatus resolver_status(const Resolver *resolver) {
         return (ResolverStatus){
-                .pid = resolver->supervisor.pid,
+                .pid = resolver->supervisor.child.pid,
                 .restarts = resolver->supervisor.n_restarts,
                 .n_files = resolver->files.by_id.n,
                 .n_places = resolver->places.by_key.n,

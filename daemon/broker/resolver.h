@@ -1,4 +1,4 @@
-/* The resolve stage, as the rest of the daemon sees it: address spaces and copied user stacks go in, and places come
+/* The broker, as the rest of the daemon sees it: address spaces and copied user stacks go in, and places come
  * out. A place is where a frame is, not what it is called; names are asked for when a profile is built.
  *
  * Nothing here blocks the event loop. Calls come in the order of the events that they report. */
@@ -46,10 +46,8 @@ typedef struct ResolverSettings {
         const char *state_dir;       /* for a cache of downloads; may be NULL or unwritable */
         const char *debug_dirs;      /* separated by colons */
         const char *debuginfod_urls; /* separated by spaces; "" is off */
+        const char *bin_dir;         /* for tests: where cpuprofd lies, from which cpuprof-resolver is found */
 } ResolverSettings;
-
-/* The child is this same program: main() calls this first, and it does not return in the child. */
-void resolver_run_if_child(int argc, char **argv);
 
 int resolver_new(sd_event *event, const ResolverSettings *settings, const ResolverHooks *hooks, Resolver **ret_resolver,
                  Error *error);

@@ -44,7 +44,7 @@ void source_unref(Source *source) {
 }
 
 static FileKey source_inode_key(const Source *source) {
-        return (FileKey){ .stamp = { source->origin.device, source->origin.inode }, .path = source->path };
+        return (FileKey){ .identity = { source->origin.device, source->origin.inode }, .path = source->path };
 }
 
 static File *source_latest_file(const Source *source) {
@@ -54,7 +54,7 @@ static File *source_latest_file(const Source *source) {
         return id ? files_find(source->resolver, *id) : NULL;
 }
 
-static bool file_is_settled(const File *file) {
+static bool file_is_open_or_failed(const File *file) {
         return file && (file->stage != STAGE_CLOSED || file->failure);
 }
 
@@ -63,7 +63,7 @@ static void source_bind(Source *source, File *file) {
         if (source->file)
                 file_unmap(source->file);
         source->file = file;
-        source->n_pardons = source->resolver->files.n_pardons;
+        source->n_retries = source->resolver->files.n_retries;
 }
 
 static void source_bind_missing(Source *source, Reason reason) {
@@ -74,11 +74,11 @@ static void source_bind_missing(Source *source, Reason reason) {
 
 /* Whether a mapping's device and inode mean this file and no other. On btrfs and overlayfs they may not. */
 static bool file_predates(const File *file, const Source *source) {
-        return file_is_settled(file) && file->key.stamp.device == source->origin.device &&
-               file->key.stamp.ctime_ns <= source->origin.time_ns;
+        return file_is_open_or_failed(file) && file->key.identity.device == source->origin.device &&
+               file->key.identity.ctime_ns <= source->origin.time_ns;
 }
 
-static bool source_on_opened(void *subject, const Result *result, const char *candidate) {
+static bool source_on_opened(void *subject, const OpenResult *result, const char *candidate) {
         _cleanup_(source_unrefp) Source *source = subject;
         Resolver *resolver = source->resolver;
         FileKey key = source_inode_key(source);
@@ -98,7 +98,7 @@ static bool source_on_opened(void *subject, const Result *result, const char *ca
         }
 
         _cleanup_(file_unrefp) File *file = file_get(resolver, source->is_vdso ? FILE_VDSO : FILE_BINARY,
-                                                     &(FileKey){ .stamp = result->stamp, .path = source->path });
+                                                     &(FileKey){ .identity = result->identity, .path = source->path });
         RootId root = result->root.inode ? result->root : file->origin.root;
 
         file->origin = source->origin;
@@ -106,7 +106,7 @@ static bool source_on_opened(void *subject, const Result *result, const char *ca
         file->checked_ns = source->is_vdso ? UINT64_MAX : result->checked_ns;
         *(FileId *) table_put(&resolver->files.by_inode, &key) = file->id;
         source_bind(source, file);
-        if (!result->sent || file_is_settled(file))
+        if (!result->sent || file_is_open_or_failed(file))
                 return false;
 
         /* The debug file of a program in a container, or in a temporary folder, may not be there for long. */
@@ -119,10 +119,10 @@ static bool source_on_opened(void *subject, const Result *result, const char *ca
 bool source_prepare(Source *source, const Origin *sampled) {
         Resolver *resolver = source->resolver;
         Origin *origin = &source->origin;
-        bool pardoned = source->file && source->file->failure == REASON_FILE_STALLED &&
-                        source->n_pardons != resolver->files.n_pardons;
+        bool may_retry = source->file && source->file->failure == REASON_FILE_STALLED &&
+                         source->n_retries != resolver->files.n_retries;
 
-        if (file_is_settled(source->file) && !pardoned)
+        if (file_is_open_or_failed(source->file) && !may_retry)
                 return true;
         if (source->opening)
                 return false;
@@ -135,29 +135,29 @@ bool source_prepare(Source *source, const Origin *sampled) {
         if (source->is_vdso)
                 origin->inode = origin->start > UINT32_MAX ? 1 : 2 + (uint64_t) origin->uid;
 
-        /* A file that was the same before the mapping was made, and after, needs no look. */
+        /* A file that was the same before the mapping was made, and after, need not be opened again. */
         File *latest = source_latest_file(source);
         if (latest && file_predates(latest, source) && origin->time_ns <= latest->checked_ns) {
                 source_bind(source, latest);
                 return true;
         }
-        if (stalls_cover(resolver, origin)) {
+        if (quarantine_covers(&resolver->quarantine, origin)) {
                 source_bind_missing(source, REASON_FILE_STALLED);
                 return true;
         }
 
-        /* Another process's look at the same file will most likely settle it. */
+        /* Another process's request for the same file will most likely serve this one too. */
         FileKey key = source_inode_key(source);
         if (table_get(&resolver->files.opening, &key))
                 return false;
         table_put(&resolver->files.opening, &key);
 
-        Request request = { .origin = *origin };
+        OpenRequest request = { .origin = *origin };
         const char *path = pool_get(&resolver->files.paths, source->path);
-        if (latest && file_is_settled(latest))
-                request.known[request.n_known++] = latest->key.stamp;
+        if (latest && file_is_open_or_failed(latest))
+                request.known[request.n_known++] = latest->key.identity;
         source->opening = true;
-        opener_request(resolver, source->is_vdso ? REQUEST_VDSO : REQUEST_MAPPED_FILE, &request, path, strlen(path) + 1,
-                       source_on_opened, source_ref(source));
+        opener_request(&resolver->opener, source->is_vdso ? REQUEST_VDSO : REQUEST_MAPPED_FILE, &request, path,
+                       strlen(path) + 1, source_on_opened, source_ref(source));
         return false;
 }

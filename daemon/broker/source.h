@@ -12,7 +12,7 @@ typedef struct Source {
         bool is_vdso;
         bool is_program; /* the process's own, which is never unmapped */
         bool opening;
-        uint64_t n_pardons; /* when it was bound */
+        uint64_t n_retries; /* when it was bound */
         File *file;
 } Source;
 

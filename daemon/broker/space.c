@@ -11,7 +11,7 @@
 static Layout *layout_new(Resolver *resolver) {
         Layout *layout = memory_new(Layout, 1);
 
-        *layout = (Layout){ .resolver = resolver, .n_references = 1, .id = ++resolver->last_layout };
+        *layout = (Layout){ .resolver = resolver, .n_references = 1, .id = ++resolver->supervisor.last_layout_id };
         return layout;
 }
 
@@ -179,43 +179,6 @@ void space_map(Space *space, const MapEvent *event) {
                         mapping.offset = 0;
         }
         layout_replace(space_own_layout(space), mapping);
-}
-
-/* A perf map belongs to the last process that had the ID. */
-static FileKey perf_map_key(pid_t pid) {
-        return (FileKey){ .stamp.inode = (uint64_t) pid };
-}
-
-static void perf_map_retire(Resolver *resolver, pid_t pid) {
-        FileKey key = perf_map_key(pid);
-        File **slot = table_get(&resolver->files.by_key, &key), *file = slot ? *slot : NULL;
-
-        if (!file)
-                return;
-        table_remove(&resolver->files.by_key, &key);
-        file->key.stamp.size = file->id;
-        file->superseded = true;
-        *(File **) table_put(&resolver->files.by_key, &file->key) = file;
-}
-
-File *space_perf_map(Space *space, const struct record_task *task) {
-        if (!space->perf_map) {
-                FileKey key = perf_map_key(space->pid);
-
-                perf_map_retire(space->resolver, space->pid);
-                _cleanup_(file_unrefp) File *file = file_get(space->resolver, FILE_PERF_MAP, &key);
-                file->origin = (Origin){
-                        .inode = (uint64_t) space->pid,
-                        .time_ns = clock_now_ns(CLOCK_REALTIME) - (clock_now_ns(CLOCK_BOOTTIME) - task->start_ns),
-                        .pid = space->pid,
-                        .ended = space->ended,
-                };
-                file_map(file);
-                space->perf_map = file;
-        }
-        space->perf_map->origin.tid = (pid_t) task->tid;
-        space->perf_map->origin.uid = task->uid;
-        return space->perf_map;
 }
 
 Space *space_new(Resolver *resolver, pid_t pid, const Space *parent) {

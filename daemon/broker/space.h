@@ -31,8 +31,6 @@ struct Space {
 };
 
 Space *space_ref(Space *space);
-/* Made when it is first needed. */
-File *space_perf_map(Space *space, const struct record_task *task);
 
 Layout *layout_ref(Layout *layout);
 void layout_unref(Layout *layout);

@@ -3,12 +3,12 @@
 #include <sys/mman.h>
 
 #include "daemon/broker/state.h"
-#include "daemon/resolver/cursor.h"
+#include "daemon/channel/cursor.h"
 
 #define PENDING_MAX 100000
 #define FLUSH_BYTES (512 * KIB)
 #define TRIM_NS (10 * NS_PER_SEC)
-/* Each file on a stack may take two children to be set aside. */
+/* Each bad file on a stack may crash two children before it is skipped. */
 #define DEATHS_MAX 6
 
 /* Returns the position, or -ENOBUFS. */
@@ -64,7 +64,7 @@ static void stacks_add(Resolver *resolver, Space *space, const struct record_tas
 static bool stacks_have_room(const Resolver *resolver) {
         const Stacks *stacks = &resolver->stacks;
 
-        return supervisor_is_up(&resolver->supervisor) && stacks->pending.n - stacks->first < PENDING_MAX;
+        return supervisor_is_up(&resolver->supervisor) && queue_length(&stacks->pending) < PENDING_MAX;
 }
 
 int resolver_submit(Resolver *resolver, Space *space, const struct record_task *task,
@@ -88,35 +88,30 @@ int resolver_submit_variable(Resolver *resolver, Space *space, const struct reco
 }
 
 bool stacks_are_piling_up(const Stacks *stacks) {
-        return stacks->n_in_chunk[RING_CHUNKS / 4] > 0 || stacks->pending.n - stacks->first > PENDING_MAX / 4;
+        return stacks->n_in_chunk[RING_CHUNKS / 4] > 0 || queue_length(&stacks->pending) > PENDING_MAX / 4;
 }
 
 void stacks_send(Resolver *resolver, uint64_t limit) {
         Stacks *stacks = &resolver->stacks;
 
         stacks->unflushed_bytes = 0;
-        for (; stacks->first_unsent < stacks->pending.n; stacks->first_unsent++) {
-                const Pending *next = &stacks->pending.items[stacks->first_unsent];
+        for (; stacks->n_sent < queue_length(&stacks->pending); stacks->n_sent++) {
+                const Pending *next = &stacks->pending.items[stacks->pending.first + stacks->n_sent];
                 StackCommand command = { next->layout->id, next->position, next->size };
 
-                if (stacks->n_reported + (stacks->first_unsent - stacks->first) >= limit ||
-                    next->n_deaths >= DEATHS_MAX || !layout_prepare(next->layout, next->space, &next->task))
+                if (stacks->n_reported + stacks->n_sent >= limit || next->n_deaths >= DEATHS_MAX ||
+                    !layout_prepare(next->layout, next->space, &next->task))
                         break;
-                supervisor_ask(resolver, next->type, &command, sizeof(command));
+                supervisor_call(resolver, next->type, &command, sizeof(command));
         }
 }
 
 static void stacks_remove_first(Resolver *resolver) {
         Stacks *stacks = &resolver->stacks;
-        Pending done = stacks->pending.items[stacks->first++];
+        Pending done = queue_pop(&stacks->pending);
 
         stacks->n_reported++;
-        stacks->first_unsent = MAX(stacks->first_unsent, stacks->first);
-        if (stacks->first > stacks->pending.n / 2) {
-                stacks->first_unsent -= stacks->first;
-                array_remove(&stacks->pending, 0, EXCHANGE(stacks->first, 0));
-        }
-
+        stacks->n_sent -= stacks->n_sent > 0;
         if (done.type == COMMAND_UNWIND)
                 stacks->n_in_chunk[done.position / RING_CHUNK_BYTES]--;
         if (stacks->pending.n == 0)
@@ -125,11 +120,12 @@ static void stacks_remove_first(Resolver *resolver) {
         space_free(done.space);
 }
 
-void stacks_drop_hopeless(Resolver *resolver) {
+void stacks_drop_lost(Resolver *resolver) {
         Stacks *stacks = &resolver->stacks;
 
-        while (stacks->first < stacks->pending.n && (!supervisor_is_up(&resolver->supervisor) ||
-                                                     stacks->pending.items[stacks->first].n_deaths >= DEATHS_MAX)) {
+        while (queue_length(&stacks->pending) > 0 &&
+               (!supervisor_is_up(&resolver->supervisor) ||
+                stacks->pending.items[stacks->pending.first].n_deaths >= DEATHS_MAX)) {
                 stacks_remove_first(resolver);
                 resolver->hooks.unwound(resolver->hooks.userdata, &(Unwound){ .lost = true });
         }
@@ -138,25 +134,14 @@ void stacks_drop_hopeless(Resolver *resolver) {
 void stacks_forget_child(Resolver *resolver) {
         Stacks *stacks = &resolver->stacks;
 
-        if (stacks->first < stacks->first_unsent)
-                stacks->pending.items[stacks->first].n_deaths++;
-        stacks->first_unsent = stacks->first;
-}
-
-static PlaceId interpreted_place(Resolver *resolver, const StackFrame *frame, Cursor strings) {
-        FrameText text = { "", "" };
-        Reason unnamed = REASON_PYTHON_UNREAD;
-
-        if (frame->kind == FRAME_INTERPRETED)
-                text = (FrameText){ cursor_string_at(strings, frame->name) ?: "",
-                                    cursor_string_at(strings, frame->file) ?: "", frame->line };
-        else if (frame->value == REASON_PYTHON_UNSUPPORTED)
-                unnamed = REASON_PYTHON_UNSUPPORTED;
-        return place_get_interpreted(resolver, text, *text.name ? REASON_NONE : unnamed);
+        if (stacks->n_sent > 0)
+                stacks->pending.items[stacks->pending.first].n_deaths++;
+        stacks->n_sent = 0;
 }
 
 /* The child says only where in the process a frame is. It cannot make a place in a file that the process has not. */
-static PlaceId frame_place(Resolver *resolver, const Pending *pending, const StackFrame *frame, Cursor strings) {
+static PlaceId frame_place(Resolver *resolver, const Pending *pending, const StackFrame *frame, Cursor strings,
+                           const char *placeholder) {
         const Layout *layout = pending->layout;
         const Mapping *mapping = frame->region < layout->mappings.n ? &layout->mappings.items[frame->region] : NULL;
         File *file = mapping && mapping->source ? mapping->source->file : NULL;
@@ -166,8 +151,11 @@ static PlaceId frame_place(Resolver *resolver, const Pending *pending, const Sta
                 return place_get(file, FRAME_NATIVE, frame->value - mapping->start + mapping->offset, uid);
         if (frame->kind == FRAME_VARIABLE && file)
                 return place_get(file, FRAME_VARIABLE, frame->value, uid);
-        if (frame->kind == FRAME_INTERPRETED || frame->kind == FRAME_UNREAD)
-                return interpreted_place(resolver, frame, strings);
+        if (frame->kind == FRAME_INTERPRETED && frame->unnamed < REASON_MAX)
+                return place_get_interpreted(resolver,
+                                             (FrameText){ cursor_string_at(strings, frame->name) ?: "",
+                                                          cursor_string_at(strings, frame->file) ?: "", frame->line },
+                                             frame->unnamed, placeholder);
         if (frame->kind == FRAME_GENERATED)
                 return place_get(space_perf_map(pending->space, &pending->task), FRAME_GENERATED, frame->value, uid);
 
@@ -192,14 +180,13 @@ int stacks_on_answer(Resolver *resolver, const Packet *packet) {
         size_t n_frames = answer->n_frames;
         Cursor strings = cursor_at(cursor_make(frames, packet->size - sizeof(*answer)), n_frames * sizeof(*frames));
 
-        if (stacks->first == stacks->first_unsent || answer->cut >= REASON_MAX || n_frames > STACK_FRAMES_MAX ||
-            strings.failed)
+        if (stacks->n_sent == 0 || answer->cut >= REASON_MAX || n_frames > STACK_FRAMES_MAX || strings.failed)
                 return -EBADMSG;
 
-        const Pending *pending = &stacks->pending.items[stacks->first];
+        const Pending *pending = &stacks->pending.items[stacks->pending.first];
         stacks->places.n = 0;
         for (size_t i = 0; i < n_frames; i++)
-                array_push(&stacks->places, frame_place(resolver, pending, &frames[i], strings));
+                array_push(&stacks->places, frame_place(resolver, pending, &frames[i], strings, answer->placeholder));
         space_take_hint(pending->space, &answer->hint);
         stacks_remove_first(resolver);
 
@@ -213,7 +200,7 @@ int stacks_on_answer(Resolver *resolver, const Packet *packet) {
 void stacks_deinit(Resolver *resolver) {
         Stacks *stacks = &resolver->stacks;
 
-        while (stacks->first < stacks->pending.n)
+        while (queue_length(&stacks->pending) > 0)
                 stacks_remove_first(resolver);
         array_deinit(&stacks->pending);
         array_deinit(&stacks->places);

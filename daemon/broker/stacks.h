@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/broker/space.h"
+#include "proto/base/queue.h"
 
 #define RING_CHUNK_BYTES MIB
 #define RING_CHUNKS (SHARED_RING_BYTES / RING_CHUNK_BYTES)
@@ -14,13 +15,12 @@ typedef struct Pending {
         CommandType type;
         uint64_t position;
         uint32_t size;
-        uint32_t n_deaths; /* of children that had it next */
+        uint32_t n_deaths; /* of children, while it was their next */
 } Pending;
 
 typedef struct Stacks {
-        ARRAY(Pending) pending;
-        size_t first; /* the next to be reported */
-        size_t first_unsent;
+        QUEUE(Pending) pending;
+        size_t n_sent; /* of those */
         uint64_t n_submitted, n_reported;
         size_t unflushed_bytes;
 
@@ -37,8 +37,8 @@ void stacks_deinit(Resolver *resolver);
 
 /* Sends the child those whose files are open, up to the `limit`th ever submitted. */
 void stacks_send(Resolver *resolver, uint64_t limit);
-/* Reports those that there is no child for. */
-void stacks_drop_hopeless(Resolver *resolver);
+/* Reports as lost those that no child runs for, or that too many have died over. */
+void stacks_drop_lost(Resolver *resolver);
 bool stacks_are_piling_up(const Stacks *stacks);
 
 int stacks_on_answer(Resolver *resolver, const Packet *packet);

@@ -1,16 +1,17 @@
-/* The parts of the resolver in the daemon. None of them opens, reads or closes a user's file.
+/* The parts of the broker. Each keeps its own state, and the Resolver only connects them. None opens, reads or closes a
+ * user's file: the opener's thread does that.
  *
  *   stacks ──wait for──> spaces ──> files ──> opener ──descriptors──┐
  *      │                              │                             v
- *      └──> places ──ask names──> supervisor ───────commands────> child */
+ *      └──> places ──for names──> supervisor ───────commands────> cpuprof-resolver */
 #pragma once
 
 #include "daemon/broker/debuginfod.h"
 #include "daemon/broker/file-prepare.h"
-#include "daemon/broker/opener.h"
+#include "daemon/broker/opener/opener.h"
+#include "daemon/broker/perf-map.h"
 #include "daemon/broker/place.h"
 #include "daemon/broker/stacks.h"
-#include "daemon/broker/stalls.h"
 #include "daemon/broker/supervisor.h"
 #include "daemon/broker/sync.h"
 #include "proto/base/clock.h"
@@ -22,13 +23,12 @@ struct Resolver {
         char *debug_dirs;
         Supervisor supervisor;
         Opener opener;
-        Stalls stalls;
+        Quarantine quarantine;
         Debuginfod debuginfod;
         Files files;
         Places places;
         Stacks stacks;
         Syncs syncs;
-        uint64_t last_layout;
 };
 
 /* Takes every part as far as it can go now, and calls the hooks that are due. Only for the event loop to call. */

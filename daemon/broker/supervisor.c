@@ -4,13 +4,12 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "daemon/broker/spawn.h"
 #include "daemon/broker/state.h"
 #include "proto/base/log.h"
 
 #define SHARED_BYTES (SHARED_RING_OFFSET + SHARED_RING_BYTES)
 
-/* Over one command, it may sleep without a break, compute, and take in all, this long. */
+/* Limits for one command: on time without running at all, on CPU time, and on the whole time. */
 #define ASLEEP_MAX_NS (2 * NS_PER_SEC)
 #define COMPUTING_MAX_NS (5 * NS_PER_SEC)
 #define WAITING_MAX_NS (20 * NS_PER_SEC)
@@ -18,40 +17,32 @@
 /* After this many failures in a row, the next start waits, and stacks are lost meanwhile. */
 #define FAILURES_MAX 16
 #define BACKOFF_NS NS_PER_SEC
+#define EXIT_WAIT_MSEC 100
 
 static int supervisor_start(Resolver *resolver) {
         Supervisor *supervisor = &resolver->supervisor;
-        char *arguments[] = { program_invocation_name, CHILD_OPTION, NULL };
         int pair[2], r;
 
         if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
                 return -errno;
 
         _cleanup_close_ int theirs = pair[1];
-        r = partner_connect(&supervisor->partner, pair[0]);
+        r = watch_connect(&supervisor->watch, pair[0]);
         if (r < 0)
                 return r;
 
         *supervisor->status = (ChildStatus){};
-        r = spawn_self(arguments, (int[]){ theirs, supervisor->files_receive_fd, supervisor->shared_fd }, 3);
+        int fds[] = { theirs, supervisor->files_receive_fd, supervisor->shared_fd, supervisor->program_fd };
+        r = subprocess_start(&supervisor->child, resolver->event, (char *[]){ "cpuprof-resolver", NULL }, fds,
+                             ELEMENTSOF(fds));
         if (r < 0) {
-                partner_disconnect(&supervisor->partner);
+                watch_disconnect(&supervisor->watch);
                 return r;
         }
 
-        supervisor->pid = r;
         supervisor->n_sent = supervisor->n_handled = 0;
         supervisor_discard_descriptors(resolver);
         return 0;
-}
-
-static void supervisor_stop(Resolver *resolver) {
-        Supervisor *supervisor = &resolver->supervisor;
-
-        if (supervisor->pid)
-                spawn_abandon(resolver->event, EXCHANGE(supervisor->pid, 0));
-        partner_disconnect(&supervisor->partner);
-        supervisor->n_awaited = 0;
 }
 
 static void supervisor_restart(Resolver *resolver) {
@@ -60,7 +51,7 @@ static void supervisor_restart(Resolver *resolver) {
 
         if (r < 0) {
                 log_errno(r, "cannot start the resolver: %m");
-                alarm_set_after(&supervisor->partner.alarm, BACKOFF_NS);
+                alarm_set_after(&supervisor->watch.alarm, BACKOFF_NS);
         }
 }
 
@@ -70,7 +61,9 @@ static void supervisor_replace(Resolver *resolver, bool stalled) {
         bool in_dwarf = supervisor->status->in_dwarf;
 
         log_warning("the resolver has %s; starting another", stalled ? "stalled" : "died");
-        supervisor_stop(resolver);
+        subprocess_kill(&supervisor->child, 0);
+        watch_disconnect(&supervisor->watch);
+        supervisor->n_awaited = 0;
         supervisor->n_restarts++;
 
         files_blame(resolver, culprit, in_dwarf, stalled);
@@ -81,11 +74,16 @@ static void supervisor_replace(Resolver *resolver, bool stalled) {
         if (++supervisor->n_failures < FAILURES_MAX)
                 supervisor_restart(resolver);
         else
-                alarm_set_after(&supervisor->partner.alarm, BACKOFF_NS);
+                alarm_set_after(&supervisor->watch.alarm, BACKOFF_NS);
 }
 
-static void supervisor_on_hang_up(void *userdata) {
+static void supervisor_on_disconnected(void *userdata) {
         supervisor_replace(userdata, false);
+}
+
+static void supervisor_on_exited(void *userdata, const siginfo_t *info) {
+        supervisor_replace(userdata, false);
+        resolver_on_progress(userdata);
 }
 
 static int supervisor_on_packet(void *userdata, const Packet *packet) {
@@ -120,10 +118,11 @@ static bool supervisor_has_stalled(Supervisor *supervisor) {
         uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
         uint64_t n_handled = MIN((uint64_t) supervisor->status->n_handled, supervisor->n_sent);
         clockid_t cpu_clock;
-        uint64_t cpu_ns = clock_getcpuclockid(supervisor->pid, &cpu_clock) == 0 ? clock_now_ns(cpu_clock) : 0;
+        uint64_t cpu_ns = clock_getcpuclockid(supervisor->child.pid, &cpu_clock) == 0 ? clock_now_ns(cpu_clock) : 0;
         bool has_run = EXCHANGE(supervisor->last_cpu_ns, cpu_ns) != cpu_ns;
 
-        if (!supervisor->progress_ns || n_handled > supervisor->n_handled || partner_has_spoken(&supervisor->partner)) {
+        if (!supervisor->progress_ns || n_handled > supervisor->n_handled ||
+            channel_is_readable(&supervisor->watch.channel)) {
                 supervisor->n_handled = n_handled;
                 supervisor->progress_ns = now_ns;
                 supervisor->progress_cpu_ns = cpu_ns;
@@ -132,7 +131,7 @@ static bool supervisor_has_stalled(Supervisor *supervisor) {
         if (cpu_ns > supervisor->progress_cpu_ns + COMPUTING_MAX_NS)
                 return true;
         return now_ns - supervisor->progress_ns >= (has_run ? WAITING_MAX_NS : ASLEEP_MAX_NS) &&
-               !thread_is_runnable(supervisor->pid);
+               !thread_is_runnable(supervisor->child.pid);
 }
 
 static void supervisor_on_alarm(void *userdata) {
@@ -163,15 +162,23 @@ static int supervisor_share_memory(Supervisor *supervisor) {
         return 0;
 }
 
-int supervisor_init(Resolver *resolver, Error *error) {
-        static const PartnerHooks hooks = { supervisor_on_packet, resolver_on_progress, supervisor_on_hang_up,
-                                            supervisor_on_alarm };
+int supervisor_init(Resolver *resolver, const char *bin_dir, Error *error) {
+        static const WatchHooks hooks = { supervisor_on_packet, resolver_on_progress, supervisor_on_disconnected,
+                                          supervisor_on_alarm };
         Supervisor *supervisor = &resolver->supervisor;
         int pair[2] = { -1, -1 }, r;
 
         r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ? -errno : 0;
-        *supervisor = (Supervisor){ .shared_fd = -1, .files_send_fd = pair[0], .files_receive_fd = pair[1] };
-        partner_init(&supervisor->partner, resolver->event, &hooks, resolver);
+        *supervisor = (Supervisor){
+                .child = { supervisor_on_exited, resolver },
+                .program_fd = subprocess_open_program(bin_dir, error),
+                .shared_fd = -1,
+                .files_send_fd = pair[0],
+                .files_receive_fd = pair[1],
+        };
+        watch_init(&supervisor->watch, resolver->event, &hooks, resolver);
+        if (supervisor->program_fd < 0)
+                return supervisor->program_fd;
         if (r >= 0)
                 r = supervisor_share_memory(supervisor);
         if (r >= 0)
@@ -182,11 +189,11 @@ int supervisor_init(Resolver *resolver, Error *error) {
 void supervisor_deinit(Resolver *resolver) {
         Supervisor *supervisor = &resolver->supervisor;
 
-        if (supervisor->pid)
-                supervisor_stop(resolver);
-        partner_deinit(&supervisor->partner);
+        subprocess_kill(&supervisor->child, EXIT_WAIT_MSEC);
+        watch_deinit(&supervisor->watch);
         if (supervisor->status)
                 munmap(supervisor->status, SHARED_BYTES);
+        closep(&supervisor->program_fd);
         closep(&supervisor->shared_fd);
         closep(&supervisor->files_send_fd);
         closep(&supervisor->files_receive_fd);
@@ -201,16 +208,16 @@ void supervisor_send(Resolver *resolver, CommandType type, const void *head, siz
         if (!supervisor_is_busy(supervisor))
                 supervisor->progress_ns = 0;
         supervisor->n_sent++;
-        channel_put(&supervisor->partner.channel, type, head, head_size, tail, tail_size);
+        channel_put(&supervisor->watch.channel, type, head, head_size, tail, tail_size);
 }
 
-void supervisor_ask(Resolver *resolver, CommandType type, const void *command, size_t size) {
+void supervisor_call(Resolver *resolver, CommandType type, const void *command, size_t size) {
         supervisor_send(resolver, type, command, size, NULL, 0);
         resolver->supervisor.n_awaited += supervisor_is_up(&resolver->supervisor);
 }
 
-void supervisor_discard_descriptors(Resolver *resolver) {
-        AttachCommand command = { .token = resolver->opener.last_token_done };
+void supervisor_discard_descriptors(void *resolver) {
+        AttachCommand command = { .token = ((Resolver *) resolver)->opener.last_token_done };
 
         supervisor_send(resolver, COMMAND_DISCARD, &command, sizeof(command), NULL, 0);
 }
@@ -221,10 +228,10 @@ void supervisor_flush(Resolver *resolver) {
         if (!supervisor_is_up(supervisor))
                 return;
         if (!supervisor_is_busy(supervisor)) {
-                alarm_clear(&supervisor->partner.alarm);
+                alarm_clear(&supervisor->watch.alarm);
                 return;
         }
-        partner_flush(&supervisor->partner);
-        if (!alarm_is_set(&supervisor->partner.alarm))
-                alarm_set_after(&supervisor->partner.alarm, ASLEEP_MAX_NS / 4);
+        watch_flush(&supervisor->watch);
+        if (!alarm_is_set(&supervisor->watch.alarm))
+                alarm_set_after(&supervisor->watch.alarm, ASLEEP_MAX_NS / 4);
 }

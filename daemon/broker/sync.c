@@ -29,10 +29,12 @@ void resolver_sync(Resolver *resolver, unsigned detail, ResolverSynced *done, vo
 }
 
 const Waiter *syncs_naming(const Syncs *syncs) {
-        return syncs->waiters.n > 0 && syncs->waiters.items[0].deadline_ns ? &syncs->waiters.items[0] : NULL;
+        const Waiter *first = queue_first(&syncs->waiters);
+
+        return first && first->deadline_ns ? first : NULL;
 }
 
-static bool allowance_take(uint64_t *spent_ns, uint64_t cost_ns) {
+static bool rate_limit_take(uint64_t *spent_ns, uint64_t cost_ns) {
         uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
 
         if (*spent_ns > now_ns + PROBE_BURST * cost_ns)
@@ -42,8 +44,8 @@ static bool allowance_take(uint64_t *spent_ns, uint64_t cost_ns) {
 }
 
 static void syncs_probe(Resolver *resolver) {
-        bool likely = allowance_take(&resolver->syncs.likely_spent_ns, LIKELY_PROBE_NS);
-        bool unlikely = allowance_take(&resolver->syncs.unlikely_spent_ns, UNLIKELY_PROBE_NS);
+        bool likely = rate_limit_take(&resolver->syncs.likely_spent_ns, LIKELY_PROBE_NS);
+        bool unlikely = rate_limit_take(&resolver->syncs.unlikely_spent_ns, UNLIKELY_PROBE_NS);
         size_t n = 0;
 
         if (!likely)
@@ -51,15 +53,15 @@ static void syncs_probe(Resolver *resolver) {
         TABLE_FOREACH(File *, slot, &resolver->files.by_id) {
                 File *file = *slot;
 
-                if (file->n_places > 0 && n < PROBES_MAX &&
-                    (unlikely || file->kind == FILE_PERF_MAP || (file->has_unnamed && file_is_fresh(file)))) {
+                if (file->names.n_places > 0 && n < PROBES_MAX &&
+                    (unlikely || file->kind == FILE_PERF_MAP || (file->names.has_unnamed && file_is_fresh(file)))) {
                         file_probe(file);
                         n += file->opening;
                 }
         }
 }
 
-static bool resolver_is_quiet(const Resolver *resolver) {
+static bool resolver_is_idle(const Resolver *resolver) {
         return opener_is_idle(&resolver->opener) && resolver->supervisor.n_awaited == 0;
 }
 
@@ -68,7 +70,7 @@ static void syncs_begin_naming(Resolver *resolver) {
         Syncs *syncs = &resolver->syncs;
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + NAMING_MAX_NS;
 
-        ARRAY_FOREACH(waiter, &syncs->waiters)
+        QUEUE_FOREACH(waiter, &syncs->waiters)
                 if (waiter->n_stacks <= resolver->stacks.n_reported && !waiter->deadline_ns)
                         waiter->deadline_ns = deadline_ns;
         alarm_set_after(&syncs->alarm, NAMING_MAX_NS);
@@ -77,28 +79,27 @@ static void syncs_begin_naming(Resolver *resolver) {
 
 bool syncs_advance(Resolver *resolver) {
         Syncs *syncs = &resolver->syncs;
-        Waiter *first = syncs->waiters.items;
+        Waiter *first = queue_first(&syncs->waiters);
 
-        if (syncs->waiters.n == 0 || first->n_stacks > resolver->stacks.n_reported)
+        if (!first || first->n_stacks > resolver->stacks.n_reported)
                 return false;
         if (!first->deadline_ns)
                 syncs_begin_naming(resolver);
 
-        if (!first->probed && resolver_is_quiet(resolver)) {
+        if (!first->probed && resolver_is_idle(resolver)) {
                 first->probed = true;
                 TABLE_FOREACH(File *, file, &resolver->files.by_id)
-                        if (EXCHANGE((*file)->has_grown, false))
+                        if (EXCHANGE((*file)->names.has_grown, false))
                                 places_rename(*file);
         }
         places_name(resolver, first->level);
 
         bool is_named = places_are_named(&resolver->places, first->level);
-        if (!(first->probed && resolver_is_quiet(resolver) && is_named) &&
+        if (!(first->probed && resolver_is_idle(resolver) && is_named) &&
             clock_now_ns(CLOCK_MONOTONIC) < first->deadline_ns)
                 return false;
 
-        Waiter done = *first;
-        array_remove(&syncs->waiters, 0, 1);
+        Waiter done = queue_pop(&syncs->waiters);
         if (!syncs_naming(syncs))
                 alarm_clear(&syncs->alarm);
         done.done(done.userdata, !is_named);

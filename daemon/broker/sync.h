@@ -1,10 +1,11 @@
-/* Callers of resolver_sync(). Each waits for its stacks, then for a look at what may have turned up on disk since the
- * last, and then for names. */
+/* Callers of resolver_sync(). Each waits for its stacks, then for a probe for debug files and perf maps that are new
+ * on disk, and then for names. */
 #pragma once
 
 #include "daemon/base/alarm.h"
 #include "daemon/broker/resolver.h"
 #include "daemon/channel/messages.h"
+#include "proto/base/queue.h"
 
 typedef struct Waiter {
         ResolverSynced *done;
@@ -16,9 +17,9 @@ typedef struct Waiter {
 } Waiter;
 
 typedef struct Syncs {
-        ARRAY(Waiter) waiters;
+        QUEUE(Waiter) waiters;
         Alarm start, alarm;
-        /* How far the allowances for probing are spent, as times. */
+        /* The rate limits on probing: until when each is used up. */
         uint64_t likely_spent_ns, unlikely_spent_ns;
 } Syncs;
 

@@ -1,5 +1,6 @@
 #include "daemon/channel/channel.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #define READ_BYTES (64 * KIB)
@@ -45,6 +46,10 @@ int channel_write(Channel *channel) {
                         array_remove(&channel->out, 0, (size_t) n);
         }
         return 0;
+}
+
+bool channel_is_readable(const Channel *channel) {
+        return poll(&(struct pollfd){ .fd = channel->fd, .events = POLLIN }, 1, 0) > 0;
 }
 
 int channel_read(Channel *channel) {

@@ -29,6 +29,8 @@ void channel_put(Channel *channel, uint32_t type, const void *head, size_t head_
 /* -EAGAIN if a socket that does not block took only a part. */
 int channel_write(Channel *channel);
 
+/* Whether there is something to read, or an end. */
+bool channel_is_readable(const Channel *channel);
 /* Reads once. -EPIPE at the end. */
 int channel_read(Channel *channel);
 /* 1 for a packet, 0 if it has not all come, or -EBADMSG. */

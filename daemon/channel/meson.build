@@ -1,2 +1,2 @@
-uses = ['proto/base', 'proto/model']
-sources = files('channel.c')
+uses = ['proto/base', 'proto/model', 'daemon/base']
+sources = files('channel.c', 'watch.c')

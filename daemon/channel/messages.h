@@ -1,5 +1,5 @@
-/* What the daemon and its child say to each other. The child handles commands in order, and answers those that have an
- * answer with a packet of the same type. The daemon believes none of it without a check. */
+/* The messages between the daemon and its child, cpuprof-resolver. The child handles commands in order, and answers
+ * those that have an answer with a packet of the same type. The daemon checks every answer. */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,7 +7,8 @@
 
 #include "bpf/record.h"
 
-#define CHILD_OPTION "--resolver-child"
+/* Followed by URLs, a cache folder and a build ID, this makes it download one debug file instead. */
+#define FETCH_OPTION "--fetch"
 
 /* The descriptors that the child starts with. */
 enum {
@@ -25,10 +26,11 @@ enum {
 #define NAME_MAX_BYTES 1024
 #define NAME_FRAMES_MAX 32
 #define BUILD_ID_MAX_BYTES 64
+#define PLACEHOLDER_BYTES 16
 
 typedef uint32_t FileId;
 
-/* If the child dies or stalls, this tells over what. */
+/* What the child is working on, so that a crash or a stall can be attributed to a file. */
 typedef struct ChildStatus {
         _Atomic uint64_t n_handled;
         _Atomic FileId file;
@@ -89,8 +91,7 @@ typedef struct Description {
 
 typedef struct AttachAnswer {
         Description description; /* as it is now */
-        uint32_t role;
-        uint32_t accepted; /* it is the file that was linked to; or a perf map has changed */
+        uint32_t accepted;       /* it is the file that was linked to; or a perf map has changed */
 } AttachAnswer;
 
 typedef struct LayoutCommand {
@@ -115,9 +116,7 @@ typedef enum FrameKind {
         FRAME_GENERATED, /* likewise, in code that no ELF file holds */
         FRAME_VARIABLE,  /* an address as linked, in the region's file */
         FRAME_UNMAPPED,
-        FRAME_INTERPRETED, /* it comes with its name */
-        FRAME_UNREAD,      /* stands for interpreted frames; the value is the Reason */
-        FRAME_KINDS,
+        FRAME_INTERPRETED, /* it comes with its name, or with the reason why it has none */
 } FrameKind;
 
 typedef struct StackFrame {
@@ -131,13 +130,15 @@ typedef struct StackFrame {
                 uint32_t region; /* an index */
                 uint32_t line;
         };
-        uint32_t kind;
+        uint16_t kind;
+        uint16_t unnamed; /* Reason */
 } StackFrame;
 
 typedef struct StackAnswer {
         struct process_hint hint; /* all zeroes if there is nothing to tell */
         uint32_t cut;             /* Reason */
         uint32_t n_frames;
+        char placeholder[PLACEHOLDER_BYTES]; /* "[RUNTIME]", for a name or a file that an interpreted frame lacks */
 } StackAnswer;
 
 /* Each level costs more than the one before, and includes it. */
@@ -162,7 +163,10 @@ typedef struct Extent {
 } Extent;
 
 typedef struct NameAnswer {
-        Extent extent;
+        union {
+                Extent extent;
+                char placeholder[PLACEHOLDER_BYTES]; /* FRAME_INTERPRETED: as in StackAnswer */
+        };
         uint32_t unnamed;  /* Reason */
         uint16_t n_frames; /* innermost first */
         uint16_t again;    /* an index is half built, and other work goes first */

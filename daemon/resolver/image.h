@@ -3,8 +3,8 @@
 
 #include <gelf.h>
 
+#include "daemon/channel/cursor.h"
 #include "daemon/channel/messages.h"
-#include "daemon/resolver/cursor.h"
 #include "proto/base/array.h"
 #include "proto/base/macro.h"
 

@@ -19,18 +19,18 @@
 #define STRIDE_BYTES (4 * MIB)
 
 /* Addresses that a unit or a function covers. */
-typedef struct Cover {
+typedef struct Range {
         uint64_t start, end;
         Dwarf_Off offset; /* of the unit's header, or the function's entry */
-} Cover;
+} Range;
 
-typedef ARRAY(Cover) Covers;
+typedef ARRAY(Range) Ranges;
 
 struct Inlines {
         Sections *sections, *supplement;
         bool with_lines;
-        Covers units;
-        Table functions; /* a unit's offset → Covers */
+        Ranges units;
+        Table functions; /* a unit's offset → Ranges */
         Table listed;    /* the offsets of the units in .debug_aranges */
         Dwarf_CU *walked;
         Dwarf_Off walked_end;
@@ -39,33 +39,33 @@ struct Inlines {
         Dwarf_Off dropped_at;
 };
 
-static int cover_compare(const void *a, const void *b) {
-        return COMPARE(((const Cover *) a)->start, ((const Cover *) b)->start);
+static int range_compare(const void *a, const void *b) {
+        return COMPARE(((const Range *) a)->start, ((const Range *) b)->start);
 }
 
 /* Linkers leave what they discard at address 0, or 1. */
-static void covers_add(Covers *covers, uint64_t start, uint64_t end, Dwarf_Off offset) {
-        if (start > 1 && start < end && covers->n < COVERS_MAX)
-                array_push(covers, (Cover){ start, end, offset });
+static void ranges_add(Ranges *ranges, uint64_t start, uint64_t end, Dwarf_Off offset) {
+        if (start > 1 && start < end && ranges->n < COVERS_MAX)
+                array_push(ranges, (Range){ start, end, offset });
 }
 
-static void covers_add_die(Covers *covers, Dwarf_Die *die, Dwarf_Off offset) {
+static void ranges_add_die(Ranges *ranges, Dwarf_Die *die, Dwarf_Off offset) {
         Dwarf_Addr base, start, end;
 
         for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
-                covers_add(covers, start, end, offset);
+                ranges_add(ranges, start, end, offset);
 }
 
-static const Cover *covers_find(const Covers *covers, uint64_t address) {
-        size_t n = COUNT_WHILE(i, covers->n, covers->items[i].start <= address);
+static const Range *ranges_find(const Ranges *ranges, uint64_t address) {
+        size_t n = COUNT_WHILE(i, ranges->n, ranges->items[i].start <= address);
 
-        return n > 0 && address < covers->items[n - 1].end ? &covers->items[n - 1] : NULL;
+        return n > 0 && address < ranges->items[n - 1].end ? &ranges->items[n - 1] : NULL;
 }
 
 /* dwarf_getaranges() would read the header of every unit. */
 static void inlines_read_aranges(Inlines *inlines) {
         Cursor aranges = image_section_bytes(inlines->sections->image, ".debug_aranges");
-        Covers *units = &inlines->units;
+        Ranges *units = &inlines->units;
 
         for (uint64_t size; inlines->listed.n < UNITS_MAX && (size = cursor_unsigned(&aranges, 4)) > 0;) {
                 Cursor set = cursor_slice(aranges, 0, size);
@@ -76,10 +76,10 @@ static void inlines_read_aranges(Inlines *inlines) {
                 for (cursor_skip(&set, 12); set.left > 0 && (word_size == 4 || word_size == 8);) {
                         uint64_t start = cursor_unsigned(&set, word_size);
 
-                        covers_add(units, start, start + cursor_unsigned(&set, word_size), unit);
+                        ranges_add(units, start, start + cursor_unsigned(&set, word_size), unit);
                 }
         }
-        array_sort(units, cover_compare);
+        array_sort(units, range_compare);
 }
 
 Inlines *inlines_new(const Image *image, const Image *supplement, bool with_lines) {
@@ -87,7 +87,7 @@ Inlines *inlines_new(const Image *image, const Image *supplement, bool with_line
         Inlines *inlines = memory_new(Inlines, 1);
 
         inlines->with_lines = with_lines;
-        inlines->functions = TABLE_INIT(Dwarf_Off, Covers);
+        inlines->functions = TABLE_INIT(Dwarf_Off, Ranges);
         inlines->listed = TABLE_INIT(Dwarf_Off, bool);
         inlines->sections = sections_new(image, purposes);
         if (!inlines->sections)
@@ -103,8 +103,8 @@ Inlines *inlines_new(const Image *image, const Image *supplement, bool with_line
 void inlines_free(Inlines *inlines) {
         if (!inlines)
                 return;
-        TABLE_FOREACH(Covers, covers, &inlines->functions)
-                array_deinit(covers);
+        TABLE_FOREACH(Ranges, ranges, &inlines->functions)
+                array_deinit(ranges);
         table_deinit(&inlines->functions);
         table_deinit(&inlines->listed);
         array_deinit(&inlines->units);
@@ -150,35 +150,35 @@ static void inlines_walk_units(Inlines *inlines, Dwarf_Off goal, uint64_t deadli
 
                 Dwarf_Off header = dwarf_dieoffset(&unit) - dwarf_cuoffset(&unit);
                 if (!table_get(&inlines->listed, &header))
-                        covers_add_die(&inlines->units, &unit, header);
+                        ranges_add_die(&inlines->units, &unit, header);
                 inlines->walked_end = header + 1;
                 inlines_pass(inlines, &unit);
         }
         if (inlines->units.n > n_before)
-                array_sort(&inlines->units, cover_compare);
+                array_sort(&inlines->units, range_compare);
 }
 
 /* 1, 0 or -EAGAIN. */
 static int inlines_find_unit(Inlines *inlines, uint64_t address, Dwarf_Die *ret_unit) {
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + SLICE_NS;
         Dwarf *dwarf = inlines->sections->dwarf;
-        const Cover *cover;
+        const Range *range;
         size_t header_size;
         Dwarf_Off next;
 
-        while (!(cover = covers_find(&inlines->units, address)) || cover->offset >= inlines->walked_end) {
+        while (!(range = ranges_find(&inlines->units, address)) || range->offset >= inlines->walked_end) {
                 if (inlines->walk_ended)
                         return 0;
                 if (clock_now_ns(CLOCK_MONOTONIC) >= deadline_ns)
                         return -EAGAIN;
-                inlines_walk_units(inlines, cover ? cover->offset : UINT64_MAX, deadline_ns);
+                inlines_walk_units(inlines, range ? range->offset : UINT64_MAX, deadline_ns);
         }
-        return dwarf_nextcu(dwarf, cover->offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
-               dwarf_offdie(dwarf, cover->offset + header_size, ret_unit);
+        return dwarf_nextcu(dwarf, range->offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
+               dwarf_offdie(dwarf, range->offset + header_size, ret_unit);
 }
 
 /* Functions lie in namespaces, in classes, and in the classes that are local to other functions. */
-static void inlines_gather_functions(Inlines *inlines, Dwarf_Die *parent, unsigned depth, Covers *functions) {
+static void inlines_gather_functions(Inlines *inlines, Dwarf_Die *parent, unsigned depth, Ranges *functions) {
         Dwarf_Die die;
 
         if (depth == NESTING_MAX || dwarf_child(parent, &die) != 0)
@@ -187,7 +187,7 @@ static void inlines_gather_functions(Inlines *inlines, Dwarf_Die *parent, unsign
                 int tag = dwarf_tag(&die);
 
                 if (tag == DW_TAG_subprogram)
-                        covers_add_die(functions, &die, dwarf_dieoffset(&die));
+                        ranges_add_die(functions, &die, dwarf_dieoffset(&die));
                 if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
                         inlines_gather_functions(inlines, &die, depth + 1, functions);
                 inlines_pass(inlines, &die);
@@ -196,16 +196,16 @@ static void inlines_gather_functions(Inlines *inlines, Dwarf_Die *parent, unsign
 
 static bool inlines_find_function(Inlines *inlines, Dwarf_Die *unit, uint64_t address, Dwarf_Die *ret_function) {
         Dwarf_Off key = dwarf_dieoffset(unit);
-        Covers *functions = table_get(&inlines->functions, &key);
+        Ranges *functions = table_get(&inlines->functions, &key);
 
         if (!functions) {
                 functions = table_put(&inlines->functions, &key);
                 inlines_gather_functions(inlines, unit, 0, functions);
-                array_sort(functions, cover_compare);
+                array_sort(functions, range_compare);
         }
 
-        const Cover *cover = covers_find(functions, address);
-        return cover && dwarf_offdie(inlines->sections->dwarf, cover->offset, ret_function);
+        const Range *range = ranges_find(functions, address);
+        return range && dwarf_offdie(inlines->sections->dwarf, range->offset, ret_function);
 }
 
 /* The inlined call within `scope` that holds the address, through any blocks between. */

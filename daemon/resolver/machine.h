@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/record.h"
-#include "daemon/resolver/cursor.h"
+#include "daemon/channel/cursor.h"
 
 typedef struct Machine {
         uint64_t registers[REGISTER_COUNT];

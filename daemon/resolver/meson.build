@@ -1,6 +1,8 @@
 uses = ['proto/base', 'proto/model', 'daemon/channel']
 libraries = [
   cc.find_library('iberty'),
+  dependency('dl'),
+  dependency('libdebuginfod').partial_dependency(compile_args: true, includes: true),
   dependency('libdeflate'),
   dependency('libdw'),
   dependency('libelf'),
@@ -13,10 +15,10 @@ sources = files(
   'binary-names.c',
   'binary.c',
   'cfi.c',
-  'child.c',
   'debug-file.c',
   'demangle.c',
   'expression.c',
+  'fetch.c',
   'footprint.c',
   'golang.c',
   'image.c',

@@ -20,7 +20,7 @@ static uint32_t python_minor(const Image *image) {
         static const struct {
                 const char *symbol;
                 uint32_t minor;
-        } novelties[] = { { "Py_NewRef", 10 }, { "PyCMethod_New", 9 }, { "Py_BytesMain", 8 } };
+        } first_symbols[] = { { "Py_NewRef", 10 }, { "PyCMethod_New", 9 }, { "Py_BytesMain", 8 } };
         ElfSymbol symbol;
 
         /* Only a free-threaded build has shared reference counts. */
@@ -34,9 +34,9 @@ static uint32_t python_minor(const Image *image) {
                 return major == 3 && minor >= PYTHON_MINOR_MIN && minor <= PYTHON_MINOR_MAX ? minor
                                                                                             : PYTHON_UNSUPPORTED;
         }
-        for (size_t i = 0; i < ELEMENTSOF(novelties); i++)
-                if (python_symbol(image, novelties[i].symbol, &symbol))
-                        return novelties[i].minor;
+        for (size_t i = 0; i < ELEMENTSOF(first_symbols); i++)
+                if (python_symbol(image, first_symbols[i].symbol, &symbol))
+                        return first_symbols[i].minor;
         return PYTHON_UNSUPPORTED;
 }
 

@@ -86,6 +86,7 @@ static StackFrame merge_name_frame(Merge *merge, const struct python_frame *fram
 
         return (StackFrame){
                 .kind = FRAME_INTERPRETED,
+                .unnamed = merge->trace->text.items[name] ? REASON_NONE : REASON_PYTHON_UNREAD,
                 .name = name,
                 .file = file,
                 .line = frame->instruction < 0 ? frame->first_line
@@ -192,7 +193,6 @@ static void merge_interleave(Merge *merge) {
         Trace *trace = merge->trace;
         size_t n_native = 0;
 
-        array_push(&trace->text, '\0');
         ARRAY_FOREACH(call, &merge->calls) {
                 array_append(&merged, trace->frames + n_native, call->holder - n_native);
                 n_native = call->holder;
@@ -221,7 +221,7 @@ static void trace_add_absence(Trace *trace, Reason reason) {
         if (at == 0 || trace->n_frames == STACK_FRAMES_MAX)
                 return;
         memmove(trace->frames + at + 1, trace->frames + at, (trace->n_frames++ - at) * sizeof(StackFrame));
-        trace->frames[at] = (StackFrame){ .kind = FRAME_UNREAD, .value = reason };
+        trace->frames[at] = (StackFrame){ .kind = FRAME_INTERPRETED, .unnamed = reason };
 }
 
 void python_merge(const Machine *machine, Trace *trace) {
@@ -235,6 +235,8 @@ void python_merge(const Machine *machine, Trace *trace) {
         if (!minor || machine->stack->flags & USER_STACK_SKIPPED)
                 return;
 
+        strcpy(trace->answer.placeholder, "[python]");
+        array_push(&trace->text, '\0');
         if (merge.header.minor != minor && minor != PYTHON_UNSUPPORTED)
                 trace->answer.hint.python_minor = minor;
         if (merge.header.minor != minor || merge.header.outcome >= PYTHON_UNREADABLE || !merge_parse(&merge)) {

@@ -10,11 +10,11 @@
 #include <ftw.h>
 #include <sys/socket.h>
 
-#include "daemon/broker/fetch.h"
 #include "daemon/broker/opener/path.h"
 #include "daemon/channel/channel.h"
 #include "daemon/collect/procfs.h"
 #include "daemon/resolver/expression.h"
+#include "daemon/resolver/fetch.h"
 #include "daemon/resolver/perf-map.h"
 #include "proto/base/memory.h"
 #include "tests/fuzz/memory-file.h"

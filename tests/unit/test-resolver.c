@@ -7,6 +7,7 @@
 #include <cmocka.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <link.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -49,13 +50,14 @@ static void on_synced(void *userdata, bool names_are_late) {
 
 static int set_up(void **state) {
         Fixture *fixture = *state = memory_new(Fixture, 1);
-        _cleanup_free_ char *maps = NULL;
+        _cleanup_free_ char *maps = NULL, *self = realpath("/proc/self/exe", NULL);
+        _cleanup_free_ char *bin_dir = string_format("%s/../../daemon", dirname(self));
         MapEvent mapping;
         Error error;
 
         if (sd_event_new(&fixture->event) < 0 || file_read(AT_FDCWD, "/proc/self/maps", MIB, &maps, NULL) < 0 ||
-            resolver_new(fixture->event, &(ResolverSettings){}, &(ResolverHooks){ on_unwound, on_hint, fixture },
-                         &fixture->resolver, &error) < 0)
+            resolver_new(fixture->event, &(ResolverSettings){ .bin_dir = bin_dir },
+                         &(ResolverHooks){ on_unwound, on_hint, fixture }, &fixture->resolver, &error) < 0)
                 return -1;
 
         fixture->task = (struct record_task){ .pid = getpid(), .tid = getpid(), .uid = getuid() };
@@ -179,7 +181,7 @@ static void test_a_sync_that_runs_out_of_time_says_so(void **state) {
         settle(fixture);
         places_rename(resolver->places.places.items[fixture->leaves.items[0]].file);
         resolver_sync(resolver, DETAIL_LINES, on_synced, fixture);
-        resolver->syncs.waiters.items[0].deadline_ns = 1;
+        array_last(&resolver->syncs.waiters)->deadline_ns = 1;
 
         assert_true(syncs_advance(resolver));
         assert_true(fixture->names_are_late);
@@ -192,8 +194,8 @@ static void kill_child(Fixture *fixture, FileId culprit) {
         uint64_t n_restarts = supervisor->n_restarts;
         siginfo_t info;
 
-        assert_int_equal(kill(supervisor->pid, SIGKILL), 0);
-        assert_int_equal(waitid(P_PID, (id_t) supervisor->pid, &info, WEXITED | WNOWAIT), 0);
+        assert_int_equal(kill(supervisor->child.pid, SIGKILL), 0);
+        assert_int_equal(waitid(P_PID, (id_t) supervisor->child.pid, &info, WEXITED | WNOWAIT), 0);
         supervisor->status->file = culprit;
         supervisor->status->in_dwarf = false;
         while (supervisor->n_restarts == n_restarts)
@@ -219,9 +221,23 @@ static void test_a_file_that_kills_two_children_is_set_aside(void **state) {
         assert_string_equal(leaf_name(fixture, 0), "on_synced");
 }
 
+static void test_an_old_crash_is_not_held_against_a_file(void **state) {
+        Fixture *fixture = *state;
+
+        submit(fixture, fixture->space, on_synced, 0);
+        settle(fixture);
+        File *program = fixture->resolver->places.places.items[fixture->leaves.items[0]].file;
+
+        kill_child(fixture, program->id);
+        program->faults.crashed_ns -= CRASH_EXPIRY_NS;
+        kill_child(fixture, program->id);
+        submit(fixture, fixture->space, on_hint, 0);
+        assert_string_equal(leaf_name(fixture, 1), "on_hint");
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
-int main(int argc, char **argv) {
+int main(void) {
         const struct CMUnitTest tests[] = {
                 TEST(test_a_global_variable_has_a_name_and_a_local_one_no_place),
                 TEST(test_a_stack_has_the_mappings_of_its_own_time),
@@ -229,8 +245,8 @@ int main(int argc, char **argv) {
                 TEST(test_a_full_ring_refuses_stacks_and_loses_none),
                 TEST(test_a_sync_that_runs_out_of_time_says_so),
                 TEST(test_a_file_that_kills_two_children_is_set_aside),
+                TEST(test_an_old_crash_is_not_held_against_a_file),
         };
 
-        resolver_run_if_child(argc, argv);
         return cmocka_run_group_tests(tests, NULL, NULL);
 }

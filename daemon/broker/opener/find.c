@@ -19,9 +19,9 @@
 /* File times come from a clock that lags by up to a tick. */
 #define FILE_CLOCK_LAG_NS (20 * NS_PER_MSEC)
 
-bool request_knows(const Request *request, Stamp stamp) {
+bool request_knows(const OpenRequest *request, FileIdentity identity) {
         for (size_t i = 0; i < request->n_known; i++)
-                if (memcmp(&request->known[i], &stamp, sizeof(stamp)) == 0)
+                if (memcmp(&request->known[i], &identity, sizeof(identity)) == 0)
                         return true;
         return false;
 }
@@ -119,11 +119,11 @@ static bool try_root(Search *search, const Root *root, Reason *reason) {
 
 /* The usual case, in one system call: another run of a program that has not changed. */
 static bool is_known_and_unchanged(Search *search) {
-        const Request *request = search->request;
+        const OpenRequest *request = search->request;
         Found found = FOUND_NONE;
 
         if (request->n_known == 0 || fstatat(AT_FDCWD, search->text, &found.status, AT_SYMLINK_NOFOLLOW) < 0 ||
-            found.status.st_dev != request->origin.device || !request_knows(request, found_stamp(&found)) ||
+            found.status.st_dev != request->origin.device || !request_knows(request, found_identity(&found)) ||
             is_since_mapping(search, found.status.st_ctim))
                 return false;
         search->found = found;
@@ -193,13 +193,13 @@ static bool candidate_is_users(const char *candidate) {
         return candidate[0] == CANDIDATE_NEARBY || candidate[0] == CANDIDATE_IN_CONTAINER;
 }
 
-/* A binary's names are shared by all who run it. So a debug file counts only if it is the word of root, or of the
+/* A binary's names are shared by all who run it. So a debug file counts only if it belongs to root, or to the
  * binary's owner. */
 static bool try_candidate(Search *search, const Root *root, const char *candidate) {
         _cleanup_(found_deinit) Found found = FOUND_NONE;
 
         if (!root || path_find(root->fd, candidate + 1, true, &found) < 0 || found.status.st_size == 0 ||
-            request_knows(search->request, found_stamp(&found)))
+            request_knows(search->request, found_identity(&found)))
                 return false;
         if (candidate_is_users(candidate) && found.status.st_uid != 0 && found.status.st_uid != search->request->owner)
                 return false;

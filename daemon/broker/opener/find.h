@@ -7,15 +7,15 @@
 
 typedef struct Search {
         Roots *roots;
-        const Request *request;
+        const OpenRequest *request;
         const char *text; /* what follows the request */
         size_t text_size;
         Found found;
         const char *candidate; /* the one that was found */
-        Result result;
+        OpenResult result;
 } Search;
 
-bool request_knows(const Request *request, Stamp stamp);
+bool request_knows(const OpenRequest *request, FileIdentity identity);
 
 Reason find_mapped_file(Search *search);
 Reason find_vdso(Search *search);

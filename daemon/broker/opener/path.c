@@ -25,10 +25,11 @@ void found_deinit(Found *found) {
         closep(&found->fd);
 }
 
-Stamp found_stamp(const Found *found) {
+FileIdentity found_identity(const Found *found) {
         const struct stat *status = &found->status;
 
-        return (Stamp){ status->st_dev, status->st_ino, (uint64_t) status->st_size, timespec_ns(status->st_ctim) };
+        return (FileIdentity){ status->st_dev, status->st_ino, (uint64_t) status->st_size,
+                               timespec_ns(status->st_ctim) };
 }
 
 static void walk_leave_folders(PathWalk *walk, size_t n) {

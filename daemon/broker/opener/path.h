@@ -1,5 +1,5 @@
-/* Paths that users choose, followed by hand: never out of their root, never through /proc's magic links, and with an
- * account of who else could have come the same way. */
+/* Paths that users choose, followed by hand: never out of their root, never through /proc's magic links, and noting
+ * which users the permissions on the way admit. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,13 +11,13 @@
 typedef struct Found {
         int fd;
         struct stat status;
-        uid_t reader; /* as in Result; groups and access lists are not counted */
+        uid_t reader; /* as in OpenResult; groups and access lists are not counted */
 } Found;
 
 #define FOUND_NONE ((Found){ .fd = -1 })
 
 void found_deinit(Found *found);
-Stamp found_stamp(const Found *found);
+FileIdentity found_identity(const Found *found);
 
 /* Fails with -EINVAL on anything but a regular file. */
 int path_find(int root_fd, const char *path, bool follow_last, Found *ret_found);

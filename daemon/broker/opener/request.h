@@ -22,10 +22,9 @@ typedef enum CandidateKind {
         CANDIDATE_IN_CONTAINER = 'C', /* likewise, but only if that root is not the daemon's */
 } CandidateKind;
 
-/* A file's identity. */
-typedef struct Stamp {
+typedef struct FileIdentity {
         uint64_t device, inode, size, ctime_ns;
-} Stamp;
+} FileIdentity;
 
 /* A root folder, which outlives the process that had it. */
 typedef struct RootId {
@@ -44,29 +43,29 @@ typedef struct Origin {
         uint16_t replaced; /* the addresses may mean another mapping */
 } Origin;
 
-typedef struct Request {
+typedef struct OpenRequest {
         uint64_t token; /* for the descriptor, which goes straight to the child */
         Origin origin;
         uid_t owner; /* of the binary that a debug file is for */
         uint32_t n_known;
-        Stamp known[REQUEST_KNOWN_MAX]; /* files that the child already has, or has refused */
-} Request;
+        FileIdentity known[REQUEST_KNOWN_MAX]; /* files that the child already has, or has refused */
+} OpenRequest;
 
 typedef enum ResultType {
-        RESULT_DONE,  /* Result, and for a debug file its candidate */
+        RESULT_DONE,  /* OpenResult, and for a debug file its candidate */
         RESULT_ALIVE, /* the thread's ID */
 } ResultType;
 
-typedef struct Result {
+typedef struct OpenResult {
         uint32_t failure; /* Reason */
         uint32_t sent;    /* a descriptor */
         uint64_t token;
-        Stamp stamp;
+        FileIdentity identity;
         uint64_t mtime_ns;
-        uint64_t checked_ns; /* Unix time, from before the stamp was taken */
+        uint64_t checked_ns; /* Unix time, from before the identity was taken */
         RootId root;
         uid_t owner;
         uid_t reader; /* READER_ANY, or the one user besides root who can read it */
         pid_t inner_pid;
         uint32_t unused;
-} Result;
+} OpenResult;

@@ -2,7 +2,17 @@
  * descriptors, since closing a file can hang as well as opening it. So it can be abandoned at any point. */
 #pragma once
 
-#include <pthread.h>
+#include "daemon/base/job.h"
+#include "daemon/broker/opener/roots.h"
+#include "daemon/channel/channel.h"
 
-/* Returns our end of the socket; the thread ends when that is closed. Descriptors are sent over `files_fd`. */
-int opener_thread_start(int files_fd, pthread_t *ret_thread);
+typedef struct OpenerThread {
+        Job job;
+        void *owner;
+        Channel channel; /* the event loop closes it, once the job is done */
+        int files_fd;    /* descriptors are sent over this */
+        Roots roots;
+} OpenerThread;
+
+/* The job's `run`. It returns when the other end of the channel is closed. */
+void opener_thread_run(void *userdata);

@@ -1,5 +1,6 @@
-#include "daemon/resolver/child.h"
-
+/* cpuprof-resolver: reads users' files and stacks for the daemon. It holds only caches, so it can be killed at any
+ * time.
+ */
 #include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -9,6 +10,7 @@
 #include "daemon/channel/channel.h"
 #include "daemon/resolver/binary-names.h"
 #include "daemon/resolver/demangle.h"
+#include "daemon/resolver/fetch.h"
 #include "daemon/resolver/footprint.h"
 #include "daemon/resolver/perf-map.h"
 #include "daemon/resolver/sandbox.h"
@@ -80,7 +82,7 @@ static void handle_describe(Child *child, const Packet *packet) {
 static void handle_attach(Child *child, const Packet *packet) {
         const AttachCommand *command = packet->body;
         _cleanup_close_ int fd = descriptor_receive(CHILD_FD_FILES, command->token);
-        AttachAnswer answer = { .description.file = command->file, .role = command->role };
+        AttachAnswer answer = { .description.file = command->file };
 
         if (command->role == ROLE_BINARY) {
                 child_forget_file(child, command->file);
@@ -257,13 +259,14 @@ static int child_set_up(Child *child, Error *error) {
         child->status = mmap(NULL, SHARED_RING_OFFSET, PROT_READ | PROT_WRITE, MAP_SHARED, CHILD_FD_SHARED, 0);
         child->ring = mmap(NULL, SHARED_RING_BYTES, PROT_READ, MAP_SHARED, CHILD_FD_SHARED, SHARED_RING_OFFSET);
         if (child->status == MAP_FAILED || child->ring == MAP_FAILED)
-                return error_set(error, errno, "usage", CHILD_OPTION " is for the daemon's own use");
+                return error_set(error, errno, "usage", "this program is only for cpuprofd to start");
 
         close(CHILD_FD_SHARED);
         closefrom(CHILD_FD_END);
         prctl(PR_SET_NAME, "cpuprof-resolve");
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        /* It is the daemon that ends this process; and a file cut short under it is no news for a sanitizer. */
+        /* Only the daemon ends this process. SIGBUS from a truncated file is expected, so no sanitizer is to report it.
+         */
         signal(SIGINT, SIG_IGN);
         signal(SIGHUP, SIG_IGN);
         signal(SIGBUS, SIG_DFL);
@@ -272,7 +275,7 @@ static int child_set_up(Child *child, Error *error) {
         return sandbox_enter(CHILD_FD_COMMANDS, error);
 }
 
-int child_main(void) {
+static int child_main(void) {
         Child *child = memory_new(Child, 1);
         Error error;
 
@@ -282,8 +285,13 @@ int child_main(void) {
         child->layouts = TABLE_INIT(uint64_t, Regions);
 
         if (child_set_up(child, &error) < 0) {
-                log_error("resolver: %s", error.message);
+                log_error("%s", error.message);
                 return EXIT_FAILURE;
         }
         return child_serve(child) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* The sandbox leaves exit handlers nothing to work with. */
+int main(int argc, char **argv) {
+        _exit(argc == 5 && strcmp(argv[1], FETCH_OPTION) == 0 ? fetch_main(argv[2], argv[3], argv[4]) : child_main());
 }

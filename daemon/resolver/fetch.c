@@ -1,7 +1,6 @@
-#include "daemon/broker/fetch.h"
+#include "daemon/resolver/fetch.h"
 
 #include <dirent.h>
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -12,15 +11,14 @@
 
 #include "daemon/resolver/sandbox.h"
 #include "proto/base/array.h"
+#include "proto/base/library.h"
 #include "proto/base/macro.h"
 
 #define CACHE_MAX_BYTES (2048 * MIB)
 #define DOWNLOAD_MAX_BYTES (1024 * MIB)
 #define DOWNLOAD_MAX_SECONDS 600
-/* So that notes of what a server lacks count for something. */
+/* Charged for each folder, as the library also makes one for a file that the server lacks. */
 #define FOLDER_BYTES (64 * KIB)
-
-#define LIBRARY_FUNCTION(library, name) ((__typeof__(name) *) dlsym(library, #name))
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -83,8 +81,8 @@ static int download(const char *build_id) {
         if (!library)
                 return -ELIBACC;
 
-        debuginfod_client *client = LIBRARY_FUNCTION(library, debuginfod_begin)();
-        return client ? LIBRARY_FUNCTION(library, debuginfod_find_debuginfo)(client, (const void *) build_id, 0, NULL)
+        debuginfod_client *client = LIBRARY_CALL(library, debuginfod_begin, );
+        return client ? LIBRARY_CALL(library, debuginfod_find_debuginfo, client, (const void *) build_id, 0, NULL)
                       : -ENOMEM;
 }
 
