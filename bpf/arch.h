@@ -46,20 +46,13 @@ static __always_inline __u64 thread_register(struct task_struct *task) {
         return BPF_CORE_READ(task, thread.fsbase);
 }
 
-/* The C library's thread pointer, or 0. Such a one points at itself; Go's own does not. */
+/* The C library's thread pointer, or 0. It points at itself, unlike one that a runtime has set up. */
 static __always_inline __u64 thread_pointer(struct task_struct *task) {
         __u64 pointer = thread_register(task), self = 0;
 
         if (pointer)
                 bpf_probe_read_user(&self, sizeof(self), (void *) pointer);
         return self == pointer ? pointer : 0;
-}
-
-static __always_inline __u64 thread_goroutine(struct task_struct *task, const __u64 *registers, __s32 offset) {
-        __u64 goroutine = 0;
-
-        bpf_probe_read_user(&goroutine, sizeof(goroutine), (void *) thread_register(task) + offset);
-        return goroutine;
 }
 
 __attribute__((unused)) static __noinline void system_call_read(struct task_struct *task, struct system_call *call) {
@@ -108,11 +101,6 @@ static __always_inline __u64 thread_register(struct task_struct *task) {
 
 static __always_inline __u64 thread_pointer(struct task_struct *task) {
         return thread_register(task);
-}
-
-/* Go keeps it in x28, where C code may have put anything. */
-static __always_inline __u64 thread_goroutine(struct task_struct *task, const __u64 *registers, __s32 offset) {
-        return registers[28];
 }
 
 __attribute__((unused)) static __noinline void system_call_read(struct task_struct *task, struct system_call *call) {

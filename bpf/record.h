@@ -5,6 +5,8 @@
 
 #include <linux/types.h>
 
+#include "bpf/runtimes/table.h"
+
 /* Registers go by their DWARF numbers. A 32-bit program's are in the places of the 64-bit ones that contain them. */
 #if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
 #define REGISTER_FP 6
@@ -77,9 +79,9 @@ struct record_task {
 enum user_stack_flag {
         USER_STACK_32_BIT = 1 << 0,
         USER_STACK_TRUNCATED = 1 << 1, /* it goes on past RECORD_STACK_MAX_BYTES */
-        USER_STACK_UNBOUNDED = 1 << 2, /* nothing tells where it ends: a goroutine's, or a coroutine's */
+        USER_STACK_UNBOUNDED = 1 << 2, /* nothing tells where it ends: as on a coroutine's */
         USER_STACK_SKIPPED = 1 << 3,   /* the ring buffer was nearly full, so there are only registers */
-        USER_STACK_GOROUTINE = 1 << 4, /* the second range starts a word below where a goroutine left its stack */
+        USER_STACK_COROUTINE = 1 << 4, /* the second range starts a word below where a coroutine left its stack */
 };
 
 /* One step of the frame-pointer walk: the two words that the frame pointer points at. */
@@ -88,55 +90,19 @@ struct chain_link {
         __u64 return_address;
 };
 
-/* Followed by each range's bytes, then `n_chain` links, then the interpreter's bytes; each is a multiple of 8. A page
+/* Followed by each range's bytes, then `n_chain` links, then a runtime's payload; each is a multiple of 8. A page
  * that could not be read is zeroes. The second range is where a handler on an alternate signal stack came from,
- * or the goroutine that Go's system stack works for. */
+ * or the coroutine that a runtime works for on the thread's own stack. */
 struct record_user_stack {
         __u64 registers[REGISTER_COUNT];
         struct {
                 __u64 address;
                 __u64 size_bytes;
         } ranges[2];
-        __u16 flags;
+        __u8 flags;
+        __u8 runtime; /* the runtime_tag of the payload, which no other runtime reads */
         __u16 n_chain;
-        __u32 interpreter_bytes;
-};
-
-#define PYTHON_MINOR_MIN 8
-#define PYTHON_MINOR_MAX 14
-#define PYTHON_FRAMES_MAX 2048
-#define PYTHON_LINES_STEP_BYTES 1024 /* a line table is cut at a multiple of this */
-
-enum python_outcome {
-        PYTHON_COMPLETE,
-        PYTHON_TRUNCATED,
-        PYTHON_UNREADABLE,
-};
-
-/* The interpreter's bytes start with this. Frames follow, innermost first. */
-struct record_python {
-        __u32 minor; /* the version that they were read as */
-        __u32 outcome;
-};
-
-enum python_frame_flag {
-        PYTHON_FRAME_ENTRY = 1 << 0,  /* C code called it */
-        PYTHON_FRAME_HIDDEN = 1 << 1, /* the interpreter's own, with no function */
-};
-
-/* Followed by the texts that no earlier frame has. Positions count words from the record_python; 0 is none. */
-struct python_frame {
-        __u64 c_stack;     /* for an entry: an address in the interpreter's native frame, or 0 before Python 3.10 */
-        __s32 instruction; /* in bytes; negative before the first */
-        __u32 first_line;
-        __u16 name, file, lines;
-        __u16 flags : 2, n_words : 14; /* its texts included */
-};
-
-/* The contents of a `str` or a `bytes` follow, padded to a word. */
-struct python_text {
-        __u32 size_bytes;
-        __u32 width; /* of a character */
+        __u32 payload_bytes;
 };
 
 /* Followed by `user_bytes` that start with a record_user_stack, or none; then `n_kernel` addresses, innermost first. */
@@ -173,14 +139,6 @@ struct record_cgroup {
         __u32 names_bytes;
         __u32 truncated;
         char names[RECORD_CGROUP_DEPTH_MAX * RECORD_CGROUP_NAME_MAX_BYTES]; /* innermost first, each ending in NUL */
-};
-
-/* What the resolver has learnt about a process, by PID. It goes at exec and at exit. */
-struct process_hint {
-        __s32 go_g_offset;    /* on x86-64: where a thread keeps its goroutine, from the thread pointer */
-        __u32 go_curg_offset; /* where Go's `m` keeps the goroutine that it works for; 0 if the program is not Go */
-        __u32 python_minor;   /* if the program's name does not tell */
-        __u32 unused;
 };
 
 #define KERNEL_NAME_MAX_BYTES 640

@@ -3,7 +3,7 @@
  * tests/programs/python/layout.c checks every number against that version's headers, and prints those of a new one. */
 #pragma once
 
-#include "../record.h"
+#include "python-payload.h"
 
 /* The start of a `str`; a `bytes` is the same up to its length. */
 struct python_object {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/runtimes/python-layout.h"
-#include "bpf/stack.h"
+#include "bpf/stack-ranges.h"
 #include "bpf/task.h"
 
 #define PYTHON_PROGRAMS_MAX 256
@@ -25,7 +25,7 @@ struct {
 struct python_walk {
         struct python_layout layout;
         __u32 minor, outcome;
-        __u32 start, used_bytes; /* of the interpreter's bytes, in the stage's tail */
+        __u32 start, used_bytes; /* of the payload, in the stage's tail */
         __u64 frame, call;       /* the next to be read */
         __u64 code, code_type;   /* the last that were */
         struct {
@@ -45,14 +45,6 @@ static __always_inline struct python_walk *python_walk_at(__u32 stage_index) {
         struct stage *stage = stage_at(stage_index);
 
         return stage ? (struct python_walk *) stage->scratch : NULL;
-}
-
-/* 0 if it cannot be read. */
-static __always_inline __u64 user_word(__u64 address) {
-        __u64 word;
-
-        bpf_probe_read_user(&word, sizeof(word), (void *) address);
-        return word;
 }
 
 /* From "python3.N" or "python3.NN", which is what the links of every installation lead to. Otherwise 0. */

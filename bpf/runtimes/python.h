@@ -204,7 +204,7 @@ __noinline int python_begin(__u32 stage_index, __u32 minor) {
         return true;
 }
 
-/* Adds the interpreter's bytes to a stage that has the rest of the user stack. */
+/* Adds the payload to a stage that has the rest of the user stack. */
 __noinline int python_copy(__u32 stage_index) {
         struct stage *stage = stage_at(stage_index);
         __u32 minor = stage && !(stage->user.flags & USER_STACK_32_BIT) ? python_minor(stage->sample.task.pid) : 0;
@@ -221,6 +221,7 @@ __noinline int python_copy(__u32 stage_index) {
         if (start > STAGE_TAIL_BYTES)
                 return 0;
         *(struct record_python *) (stage->tail + start) = (struct record_python){ walk->minor, walk->outcome };
-        stage->user.interpreter_bytes = walk->used_bytes;
-        return 0;
+        stage->user.runtime = RUNTIME_PYTHON;
+        stage->user.payload_bytes = walk->used_bytes;
+        return 1;
 }

@@ -1,9 +1,17 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
-/* What a sample needs of a language's runtime, beyond the native stack. */
+/* What a sample needs of a language's runtime. BPF has no function pointers, so the table is a list of calls; each
+ * returns whether the thread was its runtime's. */
 #pragma once
 
+#include "bpf/runtimes/go.h"
 #include "bpf/runtimes/python.h"
 
-static __always_inline void runtimes_copy(__u32 stage_index) {
-        python_copy(stage_index);
+/* For a runtime with stacks of its own: fills the stage's ranges. */
+static __always_inline bool runtimes_copy_stacks(__u32 stage_index) {
+        return go_copy_stacks(stage_index);
+}
+
+/* For a runtime with frames off the stack: adds a tagged payload to a stage that has the rest. */
+static __always_inline bool runtimes_copy(__u32 stage_index) {
+        return python_copy(stage_index);
 }

@@ -28,7 +28,7 @@ void arch_rule_at_entry(unsigned word_size, Rule *rule) {
         rule_after_pushing(word_size, 0, rule);
 }
 
-void arch_rule_for_go(unsigned word_size, uint32_t frame_size, Rule *rule) {
+void arch_rule_for_frame_size(unsigned word_size, uint32_t frame_size, Rule *rule) {
         rule_after_pushing(word_size, frame_size, rule);
 }
 
@@ -89,24 +89,6 @@ bool arch_follows_call(const Image *image, uint64_t return_address) {
                         return true;
         }
         return false;
-}
-
-/* The 32 bits that follow these bytes, or 0. */
-static int32_t operand_after(Cursor code, const char *bytes) {
-        while (code.left > 0 && !cursor_starts_with(code, bytes, strlen(bytes)))
-                cursor_skip(&code, 1);
-        return (int32_t) cursor_peek(code, strlen(bytes), 4);
-}
-
-void arch_go_hint(Cursor systemstack, struct process_hint *hint) {
-        /* mov %fs:OFFSET, %rax; or mov $OFFSET, %rcx, if it is position-independent; and cmp OFFSET(%rbx), %rax */
-        int32_t g = operand_after(systemstack, "\x64\x48\x8b\x04\x25") ?: operand_after(systemstack, "\x48\xc7\xc1");
-        int32_t curg = operand_after(systemstack, "\x48\x3b\x83");
-
-        if (g < 0 && curg > 0) {
-                hint->go_g_offset = g;
-                hint->go_curg_offset = (uint32_t) curg;
-        }
 }
 
 /* Entries are `jmp *SLOT`, with what each linker puts around it. Those of 8 bytes end in `xchg %ax, %ax` or `nop`. */
@@ -174,7 +156,7 @@ void arch_rule_at_entry(unsigned word_size, Rule *rule) {
                 (Operand){ .kind = OPERAND_REGISTER, .target = REGISTER_PC, .base = REGISTER_LR };
 }
 
-void arch_rule_for_go(unsigned word_size, uint32_t frame_size, Rule *rule) {
+void arch_rule_for_frame_size(unsigned word_size, uint32_t frame_size, Rule *rule) {
         if (frame_size == 0) {
                 arch_rule_at_entry(word_size, rule);
                 return;
@@ -229,15 +211,6 @@ bool arch_follows_call(const Image *image, uint64_t return_address) {
         uint32_t call = instruction_at(image, return_address - 4);
 
         return (call & 0xfc000000) == 0x94000000 || (call & 0xfefff000) == 0xd63f0000; /* bl; blr, signed or not */
-}
-
-void arch_go_hint(Cursor systemstack, struct process_hint *hint) {
-        while (systemstack.left > 0 && !hint->go_curg_offset) {
-                uint32_t instruction = (uint32_t) cursor_unsigned(&systemstack, 4);
-
-                if ((instruction & 0xffc003ff) == 0xf9400086) /* ldr x6, [x4, OFFSET] */
-                        hint->go_curg_offset = (instruction >> 10 & 0xfff) * 8;
-        }
 }
 
 /* Entries are `adrp x16, PAGE; ldr x17, [x16, OFFSET]; add; br x17`, perhaps after `bti c` and with `autia1716`. */

@@ -2,8 +2,8 @@
  * is that of the next instruction to run; otherwise it is one byte before a return address. */
 #pragma once
 
-#include "daemon/resolver/image.h"
-#include "daemon/resolver/rule.h"
+#include "daemon/resolver/elf/image.h"
+#include "daemon/resolver/unwind/rule.h"
 
 /* Whether the frame pointer tells where the caller's stack pointer was. */
 #ifdef __x86_64__
@@ -19,15 +19,12 @@ uint64_t arch_return_address(uint64_t value);
 
 /* The rule at a function's first instruction. */
 void arch_rule_at_entry(unsigned word_size, Rule *rule);
-/* For a Go function that has moved the stack pointer by this much. */
-void arch_rule_for_go(unsigned word_size, uint32_t frame_size, Rule *rule);
+/* For a function that has moved the stack pointer by this much. On arm64, its return address lies lowest. */
+void arch_rule_for_frame_size(unsigned word_size, uint32_t frame_size, Rule *rule);
 /* Knows signal trampolines, and the instructions around which a frame pointer is not yet, or no longer, set. */
 bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule *rule);
 bool arch_sets_frame_pointer(Cursor code);
 bool arch_follows_call(const Image *image, uint64_t return_address);
-
-/* Reads the offsets of process_hint off the code of Go's runtime.systemstack, as they differ between programs. */
-void arch_go_hint(Cursor systemstack, struct process_hint *hint);
 
 /* Finds the PLT entry that holds the address, and the slot in the GOT that it jumps through. */
 bool arch_plt_entry(const Image *image, const GElf_Shdr *plt, uint64_t address, Extent *ret_entry, uint64_t *ret_slot);

@@ -1,6 +1,6 @@
-#include "daemon/resolver/binary-names.h"
-
-#include "daemon/resolver/plt.h"
+/* Names for a place in a binary. */
+#include "daemon/resolver/binary.h"
+#include "daemon/resolver/elf/plt.h"
 
 /* A symbol without a size, as assembly leaves them, may be followed by functions whose symbols were stripped. It
  * reaches an address only within its own section, and if the unwind tables start no other function between. Without
@@ -21,19 +21,19 @@ static bool label_reaches(Binary *binary, const ElfSymbol *label, uint64_t addre
                image_section_at(binary->image, address, &section) && label->address >= section.sh_addr;
 }
 
+static bool binary_name_by_runtime(Binary *binary, const NameCommand *command, uint64_t address, Naming *naming) {
+        const RuntimeFile *runtime = &binary->runtime;
+
+        return naming->is_verbatim = runtime->row->name && runtime->row->name(runtime, address, command->level, naming);
+}
+
 static const char *binary_find_function(Binary *binary, const NameCommand *command, uint64_t address, Naming *naming) {
         Extent *extent = &naming->answer.extent, found;
-        GoFunction go;
         ElfSymbol symbol;
         GElf_Shdr section;
 
-        if (go_function_find(&binary->go, address, &go)) {
-                if (command->level >= LEVEL_LINES)
-                        go_function_line(&binary->go, &go, address, &naming->frames[0]);
-                naming->is_verbatim = true;
-                *extent = go.extent;
-                return go.name;
-        }
+        if (binary_name_by_runtime(binary, command, address, naming))
+                return naming->frames[0].name;
 
         const Symbols *symbols = binary_symbols(binary, false, command->use_debug);
         bool in_plt = plt_section_at(binary->image, address, &section);
@@ -95,9 +95,9 @@ void binary_name(Binary *binary, const NameCommand *command, Naming *naming) {
         NameAnswer *answer = &naming->answer;
         uint64_t address;
 
-        *answer = (NameAnswer){ .extent.offset = command->value, .n_frames = 1 };
         if (!binary_verify(binary)) {
-                answer->unnamed = binary->failure ?: REASON_NO_SYMBOLS;
+                if (binary->image || !binary_name_by_runtime(binary, command, command->value, naming))
+                        answer->unnamed = binary->failure ?: REASON_NO_SYMBOLS;
                 return;
         }
 

@@ -1,9 +1,9 @@
 #include "daemon/resolver/binary.h"
 
 #include "daemon/resolver/arch.h"
-#include "daemon/resolver/debug-file.h"
-#include "daemon/resolver/plt.h"
-#include "daemon/resolver/sections.h"
+#include "daemon/resolver/elf/debug-file.h"
+#include "daemon/resolver/elf/plt.h"
+#include "daemon/resolver/elf/sections.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
@@ -22,6 +22,7 @@ Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
                 .attached = *command,
                 .fd = fd,
                 .failure = fd < 0 ? REASON_FILE_UNREADABLE : REASON_NONE,
+                .runtime.row = runtimes[command->role == ROLE_PERF_MAP ? RUNTIME_PERF_MAP : RUNTIME_NONE],
                 .is_elf = true,
                 .rules_by_offset = TABLE_INIT(uint64_t, const Rule *),
         };
@@ -44,6 +45,8 @@ void binary_drop_caches(Binary *binary) {
         }
         image_free(TAKE_PTR(binary->embedded));
         inlines_free(TAKE_PTR(binary->inlines));
+        if (binary->runtime.state && binary->runtime.row->trim)
+                binary->runtime.row->trim(binary->runtime.state);
 }
 
 void binary_drop_pages(const Binary *binary) {
@@ -57,6 +60,8 @@ void binary_free(Binary *binary) {
                 return;
         binary->status->file = binary->id;
         binary_drop_caches(binary);
+        if (binary->runtime.state)
+                binary->runtime.row->free(binary->runtime.state);
         image_free(binary->image);
         image_free(binary->debug);
         image_free(binary->supplement);
@@ -79,10 +84,8 @@ bool binary_load(Binary *binary) {
         else if (r < 0 || binary->image->size != binary->attached.size ||
                  binary->image->mtime_ns != binary->attached.mtime_ns)
                 binary->failure = REASON_FILE_CHANGED;
-        else if (go_table_find(&binary->go, binary->image))
-                go_table_hint(&binary->go, binary->image, &binary->hint);
         else
-                binary->python = python_binary_find(binary->image);
+                binary->runtime = runtimes_detect(binary->image);
         return binary->image && !binary->failure;
 }
 
@@ -113,6 +116,9 @@ bool binary_attach(Binary *binary, Role role, int fd) {
         _cleanup_(image_freep) Image *image = NULL;
         _cleanup_close_ int owned = fd;
 
+        binary->status->file = binary->id;
+        if (binary->runtime.row->read)
+                return binary->runtime.row->read(&binary->runtime, TAKE_FD(owned));
         if (!binary_verify(binary))
                 return false;
 
@@ -161,7 +167,7 @@ Description binary_describe(Binary *binary) {
 
         const Image *holder = binary->debug ?: binary->image;
         description.has_dwarf = sections_exist(holder, ".debug_info");
-        description.has_lines = description.has_dwarf || binary->go.version;
+        description.has_lines = description.has_dwarf || binary->runtime.row->name;
         description.debug = debug_file_link(binary->image);
         description.supplement = supplement_link(holder);
         return description;
@@ -193,12 +199,9 @@ static bool binary_is_frameless(Binary *binary, uint64_t address) {
                        cursor_slice(image_at(binary->image, function.address), 0, address - function.address));
 }
 
-/* The code itself is looked at only where tables leave a doubt, as that costs a page. */
+/* The code itself is looked at only where tables do not settle it, as that costs a page. */
 static bool binary_rule_from_tables(Binary *binary, uint64_t address, bool exact, Rule *rule) {
-        GoFunction function;
-
-        if (go_function_find(&binary->go, address, &function) &&
-            go_function_rule(&binary->go, &function, address, rule))
+        if (binary->runtime.row->find_rule && binary->runtime.row->find_rule(&binary->runtime, address, rule))
                 return true;
         if (exact || !binary_is_made_up_return(binary, address + 1))
                 return cfi_find_rule(binary_cfi(binary), address, rule);

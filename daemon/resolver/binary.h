@@ -1,12 +1,11 @@
 /* A program or library, with its debug files and all that has been worked out from them. Each part is loaded when it is
- * first needed. */
+ * first needed. A perf map is one too, with only a runtime and no image. */
 #pragma once
 
-#include "daemon/resolver/cfi.h"
-#include "daemon/resolver/golang.h"
-#include "daemon/resolver/inlines.h"
-#include "daemon/resolver/python-binary.h"
-#include "daemon/resolver/symbols.h"
+#include "daemon/resolver/elf/inlines.h"
+#include "daemon/resolver/elf/symbols.h"
+#include "daemon/resolver/runtimes/runtime.h"
+#include "daemon/resolver/unwind/cfi.h"
 #include "proto/base/pool.h"
 #include "proto/model/reason.h"
 
@@ -18,9 +17,7 @@ typedef struct Binary {
         Reason failure; /* why it cannot be read */
         bool is_elf;    /* else it is a file in which a JIT keeps code */
         Image *image, *debug, *supplement;
-        GoTable go;
-        PythonBinary python;
-        struct process_hint hint; /* for a process that runs it */
+        RuntimeFile runtime;
         uint64_t last_used, verified_ns;
 
         /* Caches. */
@@ -35,10 +32,10 @@ typedef struct Binary {
 /* Takes the descriptor. */
 Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status);
 void binary_free(Binary *binary);
-/* Takes the descriptor, and returns whether it is the file that this one links to. */
+/* Takes the descriptor, and returns whether it is the file that this one links to, or the perf map has changed. */
 bool binary_attach(Binary *binary, Role role, int fd);
 
-/* Whether there is an image to read. From here on, a crash is laid at this file's door. */
+/* Whether there is an image to read. From here on, a crash is attributed to this file. */
 bool binary_load(Binary *binary);
 /* As binary_load(), and fails from the moment that the file is found to have been rewritten. */
 bool binary_verify(Binary *binary);
@@ -48,6 +45,9 @@ Description binary_describe(Binary *binary);
 
 /* Never NULL. It holds until the next call. For `exact`, see arch.h. */
 const Rule *binary_find_rule(Binary *binary, uint64_t offset, bool exact);
+
+/* From the best source that has a name. `naming` starts out blank; its strings hold until the binary is next used. */
+void binary_name(Binary *binary, const NameCommand *command, Naming *naming);
 
 void binary_drop_pages(const Binary *binary);
 void binary_drop_caches(Binary *binary);

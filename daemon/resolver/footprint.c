@@ -4,7 +4,6 @@
 #include <malloc.h>
 
 #include "daemon/resolver/binary.h"
-#include "daemon/resolver/perf-map.h"
 #include "proto/base/clock.h"
 
 #define SOON_NS (5 * NS_PER_SEC)
@@ -54,11 +53,12 @@ static int binary_compare_use(const void *a, const void *b) {
 
 /* DWARF goes first, as it is the largest and no stack waits for it. The binary in use keeps its caches, however large,
  * or no work on it would ever end. */
-static void caches_drop(const Table *binaries, const Table *perf_maps, uint64_t goal_bytes) {
+static void caches_drop(const Table *binaries, uint64_t goal_bytes) {
         _cleanup_(array_cleanup) ARRAY(Binary *) by_use = {};
 
         TABLE_FOREACH(Binary *, binary, binaries)
-                if ((*binary)->cfi || (*binary)->inlines || (*binary)->functions[0] || (*binary)->functions[1])
+                if ((*binary)->cfi || (*binary)->inlines || (*binary)->functions[0] || (*binary)->functions[1] ||
+                    (*binary)->runtime.row->trim)
                         array_push(&by_use, *binary);
         array_sort(&by_use, binary_compare_use);
 
@@ -67,12 +67,9 @@ static void caches_drop(const Table *binaries, const Table *perf_maps, uint64_t 
                         inlines_free(TAKE_PTR(by_use.items[i]->inlines));
         for (size_t i = 0; i + 1 < by_use.n && heap_allocated_bytes() > goal_bytes; i++)
                 binary_drop_caches(by_use.items[i]);
-        TABLE_FOREACH(PerfMap *, map, perf_maps)
-                if (heap_allocated_bytes() > goal_bytes)
-                        perf_map_unload(*map);
 }
 
-void footprint_trim(Footprint *footprint, const Table *binaries, const Table *perf_maps) {
+void footprint_trim(Footprint *footprint, const Table *binaries) {
         Budget *mapped = &footprint->mapped, *heap = &footprint->heap;
         Usage usage = footprint_measure(footprint);
 
@@ -88,7 +85,7 @@ void footprint_trim(Footprint *footprint, const Table *binaries, const Table *pe
         if (usage.anonymous_bytes > MAX(heap->room_bytes, heap->floor_bytes + HEAP_STEP_BYTES)) {
                 if (heap_allocated_bytes() > heap->room_bytes) {
                         budget_note_trimming(heap);
-                        caches_drop(binaries, perf_maps, heap->room_bytes - HEAP_STEP_BYTES);
+                        caches_drop(binaries, heap->room_bytes - HEAP_STEP_BYTES);
                 }
                 malloc_trim(0);
                 heap->floor_bytes = footprint_measure(footprint).anonymous_bytes;

@@ -20,5 +20,5 @@ typedef struct Footprint {
 
 /* Before the sandbox is entered. */
 void footprint_init(Footprint *footprint);
-/* The tables go from a FileId to a Binary * and to a PerfMap *. */
-void footprint_trim(Footprint *footprint, const Table *binaries, const Table *perf_maps);
+/* The table goes from a FileId to a Binary *. */
+void footprint_trim(Footprint *footprint, const Table *binaries);

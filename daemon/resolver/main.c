@@ -8,13 +8,11 @@
 #include <sys/resource.h>
 
 #include "daemon/channel/channel.h"
-#include "daemon/resolver/binary-names.h"
-#include "daemon/resolver/demangle.h"
+#include "daemon/resolver/elf/demangle.h"
 #include "daemon/resolver/fetch.h"
 #include "daemon/resolver/footprint.h"
-#include "daemon/resolver/perf-map.h"
 #include "daemon/resolver/sandbox.h"
-#include "daemon/resolver/unwind.h"
+#include "daemon/resolver/unwind/unwind.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -31,9 +29,8 @@ typedef struct Child {
         Channel channel;
         ChildStatus *status;
         const uint8_t *ring;
-        Table binaries;  /* FileId → Binary * */
-        Table perf_maps; /* FileId → PerfMap * */
-        Table layouts;   /* uint64_t → Regions */
+        Table binaries; /* FileId → Binary * */
+        Table layouts;  /* uint64_t → Regions */
         Footprint footprint;
         uint64_t trimmed_ns;
         Bytes text;
@@ -49,18 +46,9 @@ static Binary *child_binary(const Child *child, FileId file) {
         return *binary;
 }
 
-static PerfMap *child_perf_map(const Child *child, FileId file) {
-        PerfMap **map = table_get(&child->perf_maps, &file);
-
-        child->status->file = file;
-        return map ? *map : NULL;
-}
-
 static void child_forget_file(Child *child, FileId file) {
         binary_free(child_binary(child, file));
-        perf_map_free(child_perf_map(child, file));
         table_remove(&child->binaries, &file);
-        table_remove(&child->perf_maps, &file);
 }
 
 static void handle_forget_file(Child *child, const Packet *packet) {
@@ -82,29 +70,18 @@ static void handle_describe(Child *child, const Packet *packet) {
 static void handle_attach(Child *child, const Packet *packet) {
         const AttachCommand *command = packet->body;
         _cleanup_close_ int fd = descriptor_receive(CHILD_FD_FILES, command->token);
-        AttachAnswer answer = { .description.file = command->file };
 
-        if (command->role == ROLE_BINARY) {
+        if (command->role == ROLE_BINARY || (command->role == ROLE_PERF_MAP && fd >= 0)) {
                 child_forget_file(child, command->file);
                 *(Binary **) table_put(&child->binaries, &command->file) =
-                        binary_new(command, TAKE_FD(fd), child->status);
+                        binary_new(command, command->role == ROLE_BINARY ? TAKE_FD(fd) : -1, child->status);
+        }
+        if (command->role == ROLE_BINARY)
                 return;
-        }
 
-        if (command->role == ROLE_PERF_MAP) {
-                if (fd >= 0) {
-                        child_forget_file(child, command->file);
-                        *(PerfMap **) table_put(&child->perf_maps, &command->file) = perf_map_new(TAKE_FD(fd));
-                }
-
-                PerfMap *map = child_perf_map(child, command->file);
-                answer.accepted = map && (perf_map_update(map) || command->token);
-        } else {
-                Binary *binary = child_binary(child, command->file);
-
-                answer.accepted = binary && binary_attach(binary, command->role, TAKE_FD(fd));
-                answer.description = child_describe(child, command->file);
-        }
+        Binary *binary = child_binary(child, command->file);
+        AttachAnswer answer = { .accepted = binary && binary_attach(binary, command->role, TAKE_FD(fd)) };
+        answer.description = child_describe(child, command->file);
         channel_put(&child->channel, packet->type, &answer, sizeof(answer), NULL, 0);
 }
 
@@ -181,18 +158,14 @@ static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
 
 static void handle_name(Child *child, const Packet *packet) {
         const NameCommand *command = packet->body;
-        Naming naming = { .answer = { .extent.offset = command->value, .n_frames = 1 } };
+        char buffer[NAME_MAX_BYTES];
+        Naming naming = { .answer = { .extent.offset = command->value, .n_frames = 1 }, .buffer = buffer };
         Binary *binary = child_binary(child, command->file);
-        PerfMap *map = child_perf_map(child, command->file);
-        char generated[NAME_MAX_BYTES];
 
         if (binary)
                 binary_name(binary, command, &naming);
-        else if (map && perf_map_find(map, command->value, generated)) {
-                naming.frames[0].name = generated;
-                naming.is_verbatim = true;
-        } else
-                naming.answer.unnamed = map ? REASON_NOT_IN_PERF_MAP : REASON_FILE_UNREADABLE;
+        else
+                naming.answer.unnamed = REASON_FILE_UNREADABLE;
 
         child->text.n = 0;
         naming_write(&naming, command->level >= LEVEL_LINES, &child->text);
@@ -216,12 +189,12 @@ static void child_handle(Child *child, const Packet *packet) {
 
         handlers[packet->type](child, packet);
 
-        bool was_cold = status->file != 0;
+        bool has_read_files = status->file != 0;
         status->file = 0;
         status->in_dwarf = false;
         status->n_handled++;
-        if (was_cold && clock_now_ns(CLOCK_MONOTONIC) - child->trimmed_ns > TRIM_NS) {
-                footprint_trim(&child->footprint, &child->binaries, &child->perf_maps);
+        if (has_read_files && clock_now_ns(CLOCK_MONOTONIC) - child->trimmed_ns > TRIM_NS) {
+                footprint_trim(&child->footprint, &child->binaries);
                 child->trimmed_ns = clock_now_ns(CLOCK_MONOTONIC);
         }
 }
@@ -281,7 +254,6 @@ static int child_main(void) {
 
         child->channel.fd = CHILD_FD_COMMANDS;
         child->binaries = TABLE_INIT(FileId, Binary *);
-        child->perf_maps = TABLE_INIT(FileId, PerfMap *);
         child->layouts = TABLE_INIT(uint64_t, Regions);
 
         if (child_set_up(child, &error) < 0) {

@@ -1,14 +1,13 @@
 /* The parts of an ELF file that are read here and not by libdw: segments, notes, symbols, relocations and links. */
-#include "daemon/resolver/debug-file.h"
-#include "daemon/resolver/demangle.h"
-#include "daemon/resolver/golang.h"
-#include "daemon/resolver/plt.h"
+#include "daemon/resolver/elf/debug-file.h"
+#include "daemon/resolver/elf/demangle.h"
+#include "daemon/resolver/elf/plt.h"
+#include "daemon/resolver/runtimes/runtime.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         _cleanup_(image_freep) Image *image = NULL;
-        GoTable go;
 
         if (image_copy(bytes, size, &image) < 0)
                 return 0;
@@ -16,7 +15,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         debug_file_link(image);
         debug_file_matches(image, image);
         supplement_matches(image, image);
-        go_table_find(&go, image);
+
+        RuntimeFile runtime = runtimes_detect(image);
+        if (runtime.row->free)
+                runtime.row->free(runtime.state);
 
         _cleanup_(image_freep) Image *embedded = debug_file_unpack_embedded(image);
         Symbols *symbols = symbols_new((const Image *[SYMBOLS_IMAGES_MAX]){ image, embedded }, SYMBOLS_VDSO_FUNCTIONS);

@@ -1,5 +1,5 @@
 /* DWARF expressions. After a byte for the word size, each operation is its code and a signed operand of 16 bits. */
-#include "daemon/resolver/expression.h"
+#include "daemon/resolver/unwind/expression.h"
 #include "proto/base/array.h"
 #include "proto/base/macro.h"
 

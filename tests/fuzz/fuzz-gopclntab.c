@@ -1,5 +1,6 @@
 /* Go's table of functions. */
-#include "daemon/resolver/golang.h"
+#include "daemon/resolver/runtimes/go-table.h"
+#include "daemon/resolver/runtimes/runtime.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
@@ -17,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                 if (!go_function_find(&table, address, &function))
                         continue;
                 go_function_line(&table, &function, address, &frame);
-                go_function_rule(&table, &function, address, &rule);
+                runtimes[RUNTIME_GO]->find_rule(&(RuntimeFile){ .state = &table }, address, &rule);
                 if (strlen(function.name) > size || strlen(frame.file ?: "") > size)
                         abort();
         }

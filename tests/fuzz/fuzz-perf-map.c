@@ -1,7 +1,7 @@
 /* A perf map that grows in two steps must give the same names as one that is read whole. */
 #include <string.h>
 
-#include "daemon/resolver/perf-map.h"
+#include "daemon/resolver/runtimes/perf-map.h"
 #include "tests/fuzz/memory-file.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);

@@ -2,7 +2,7 @@
  * the native stack that they are merged with. */
 #include <assert.h>
 
-#include "daemon/resolver/python.h"
+#include "daemon/resolver/unwind/unwind.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
@@ -10,20 +10,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         static Trace trace;
         Cursor input = cursor_make(bytes, size);
         uint64_t shape = cursor_unsigned(&input, 1);
-        Machine machine = { .stack = &(struct record_user_stack){}, .interpreter = input };
+        RuntimeFile python = { runtimes[RUNTIME_PYTHON], (uint32_t) cursor_peek(input, 0, 1) };
 
         trace.answer = (StackAnswer){ .cut = shape & 0x80 ? REASON_BAD_FRAME : REASON_NONE };
-        trace.python_minor = (uint32_t) cursor_peek(input, 0, 1);
+        trace.runtime = python.version ? &python : NULL;
         trace.n_frames = shape & 0x40 ? STACK_FRAMES_MAX : shape & 7;
-        trace.eval = (StackFrame){ .value = UINT64_MAX };
+        trace.interpreter = (StackFrame){ .value = UINT64_MAX };
         trace.text.n = 0;
         for (size_t i = 0; i < trace.n_frames; i++) {
                 trace.frames[i] = (StackFrame){ .value = i };
                 trace.stack_pointers[i] = 16 * i;
-                trace.is_eval[i] = shape >> (3 + i % 3) & 1;
+                trace.in_interpreter[i] = shape >> (3 + i % 3) & 1;
         }
 
-        python_merge(&machine, &trace);
+        python.row->merge(input, &trace);
 
         assert(trace.n_frames <= STACK_FRAMES_MAX && trace.text.n <= STACK_TEXT_MAX_BYTES);
         for (size_t i = 0, n_native = 0; i < trace.n_frames; i++) {
@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                 if (frame->kind == FRAME_INTERPRETED)
                         assert(cursor_string_at(text, frame->name) && cursor_string_at(text, frame->file));
                 else if (frame->kind == FRAME_NATIVE) {
-                        assert(frame->value == n_native || frame->value == trace.eval.value);
+                        assert(frame->value == n_native || frame->value == trace.interpreter.value);
                         n_native++;
                 }
         }

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "daemon/resolver/unwind.h"
+#include "daemon/resolver/unwind/unwind.h"
 #include "proto/base/clock.h"
 
 #define CODE 0x10000000

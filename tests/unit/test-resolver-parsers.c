@@ -13,9 +13,9 @@
 #include "daemon/broker/opener/path.h"
 #include "daemon/channel/channel.h"
 #include "daemon/collect/procfs.h"
-#include "daemon/resolver/expression.h"
 #include "daemon/resolver/fetch.h"
-#include "daemon/resolver/perf-map.h"
+#include "daemon/resolver/runtimes/perf-map.h"
+#include "daemon/resolver/unwind/expression.h"
 #include "proto/base/memory.h"
 #include "tests/fuzz/memory-file.h"
 

@@ -85,8 +85,9 @@ def abyss():
 
 def without_gil():
     end = time.thread_time() + SECONDS
-    while time.thread_time() < end:
-        os.urandom(1 << 20)
+    with open("/dev/urandom", "rb", buffering=0) as device:
+        while time.thread_time() < end:
+            device.read(1 << 20)
 
 
 def with_gil():

@@ -1,0 +1,22 @@
+/* What one place is called. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "daemon/channel/messages.h"
+
+/* The strings are borrowed, and may be NULL. Names are as the file has them, mangled. */
+typedef struct NamedFrame {
+        const char *name;
+        const char *directory; /* for a relative `file` */
+        const char *file;
+        uint32_t line;
+} NamedFrame;
+
+typedef struct Naming {
+        NameAnswer answer;
+        NamedFrame frames[NAME_FRAMES_MAX]; /* innermost first; the last is the function that holds the others */
+        const char *suffix;                 /* for the last one's name */
+        bool is_verbatim;                   /* the last one's name is not a linker's */
+        char *buffer;                       /* of NAME_MAX_BYTES, for a name that is not in memory */
+} Naming;
