@@ -5,18 +5,18 @@ import shutil
 import signal
 import subprocess
 
-from harness import FREQUENCY, Binaries, Daemon, output_of, wait_until
+from harness import FREQUENCY, Binaries, Daemon, wait_until
 from stacks import CHAIN, assert_stacks
 
 
 def test_the_daemon_links_no_parser_of_users_files(binaries):
-    needed = output_of("readelf", "--dynamic", "--dyn-syms", binaries.daemon)
+    needed = subprocess.check_output(["readelf", "--dynamic", binaries.daemon], text=True)
     assert "libbpf.so" in needed
     assert not [name for name in ("libdw", "libelf", "liblzma", "libseccomp") if name in needed]
 
 
 def test_a_moved_prefix_works_and_outlives_an_upgrade(root, build, binaries, programs, scratch):
-    output_of("meson", "install", "-C", build, "--no-rebuild", "--destdir", scratch / "moved")
+    subprocess.check_output(["meson", "install", "-C", build, "--no-rebuild", "--destdir", scratch / "moved"])
     (program,), (resolver,) = scratch.rglob("bin/cpuprofd"), scratch.rglob("cpuprof-resolver")
     assert program.parent != resolver.parent
 
