@@ -182,15 +182,20 @@ struct task_struct {
         struct thread_struct thread;
 };
 
+struct hrtimer {
+        __s64 _softexpires;
+};
+
 struct hw_perf_event {
-        __u64 interrupts;
+        struct hrtimer hrtimer;
+        struct task_struct *target;
+        __u64 sample_period, interrupts;
 };
 
 struct perf_event {
         struct hw_perf_event hw;
         struct perf_event *parent;
         __u64 id, bpf_cookie;
-        any_struct_t count; /* 64 bits */
 };
 
 struct bpf_perf_event_data_kern {

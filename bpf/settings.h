@@ -16,7 +16,8 @@ struct settings {
 /* The map `counters` is an array of 64-bit numbers that only grow. The daemon reads it through memory. */
 #define COUNTER_PROCESS_RECORDS_LOST 0
 #define COUNTER_STREAM_LOST(stream) (stream)
-#define COUNTER_WINDOW_LOST(cpu) (STREAMS_MAX + 3 * (cpu))
-#define COUNTER_WINDOW_SKIPPED(cpu) (STREAMS_MAX + 3 * (cpu) + 1)
-#define COUNTER_HOTPLUG_STEPS(cpu) (STREAMS_MAX + 3 * (cpu) + 2)
-#define COUNTERS_SIZE(n_cpus) (STREAMS_MAX + 3 * (n_cpus))
+#define COUNTER_WINDOW_LOST(cpu) (STREAMS_MAX + 4 * (cpu))
+#define COUNTER_WINDOW_SKIPPED(cpu) (STREAMS_MAX + 4 * (cpu) + 1)
+#define COUNTER_WINDOW_BUSY(cpu) (STREAMS_MAX + 4 * (cpu) + 2)
+#define COUNTER_HOTPLUG_STEPS(cpu) (STREAMS_MAX + 4 * (cpu) + 3)
+#define COUNTERS_SIZE(n_cpus) (STREAMS_MAX + 4 * (n_cpus))

@@ -58,8 +58,8 @@ struct {
         __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
         __uint(max_entries, STREAMS_MAX);
         __type(key, __u32);
-        __type(value, struct last_tick);
-} stream_ticks SEC(".maps");
+        __type(value, struct clock);
+} clocks SEC(".maps");
 
 /* A program on a tracepoint runs for every thread, whichever its perf event was opened on. So it needs a list. */
 struct {
@@ -179,14 +179,16 @@ __noinline __u64 watch_judge(__u32 stream, __u64 period, __u32 throttled) {
 }
 
 static __always_inline void clock_take(struct bpf_perf_event_data *context, __u32 stream, const struct watch *watch) {
-        struct last_tick *last = bpf_map_lookup_elem(&stream_ticks, &(__u32){ stream });
+        struct clock *clock = bpf_map_lookup_elem(&clocks, &(__u32){ stream });
         struct pace *pace = bpf_map_lookup_elem(&paces, &(__u32){ stream });
-        struct tick tick = { watch->period ?: watch->sample_ns, stream, .has_holes = watch->flags & WATCH_ONE_MODE };
+        struct perf_event *event = sample_event(context);
+        __u64 period_ns = watch->period ?: watch->sample_ns;
 
-        tick.is_wanted = !sample_is_idle(context) &&
-                         watch_judge(stream, tick.period_ns, event_is_throttled(sample_event(context)));
-        if (last && pace)
-                pace->n_skipped += tick_take(context, last, tick);
+        if (!clock || !pace || !clock_tick(clock, event, period_ns, watch->flags & WATCH_ONE_MODE))
+                return;
+
+        bool is_wanted = !sample_is_idle(context) && watch_judge(stream, period_ns, event_is_throttled(event));
+        pace->n_skipped += clock_sample(clock, context, stream, is_wanted);
 }
 
 /* An event that a new thread has inherited keeps the program, but not the cookie. */

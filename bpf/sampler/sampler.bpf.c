@@ -8,19 +8,25 @@ struct {
         __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
         __uint(max_entries, 1);
         __type(key, __u32);
-        __type(value, struct last_tick);
-} window_ticks SEC(".maps");
+        __type(value, struct clock);
+} window_clock SEC(".maps");
 
-/* The attachment's cookie is the period, as the context's grows with skipped ticks on Linux 7.3. Returning 0 keeps perf
- * from writing a sample of its own. */
+/* The attachment's cookie is the period of samples. Returning 0 keeps perf from writing a sample of its own. */
 SEC("perf_event")
 int on_sample(struct bpf_perf_event_data *context) {
-        struct last_tick *last = bpf_map_lookup_elem(&window_ticks, &(__u32){ 0 });
-        struct tick tick = { bpf_get_attach_cookie(context), STREAM_WINDOW, .is_wanted = !sample_is_idle(context) };
-        __u64 n_lost = last ? tick_take(context, last, tick) : 0;
+        struct clock *clock = bpf_map_lookup_elem(&window_clock, &(__u32){ 0 });
+        __u32 cpu = bpf_get_smp_processor_id();
 
+        if (!clock || !clock_tick(clock, sample_event(context), bpf_get_attach_cookie(context), false))
+                return 0;
+
+        bool is_busy = !sample_is_idle(context);
+        if (is_busy)
+                count(COUNTER_WINDOW_BUSY(cpu));
+
+        __u64 n_lost = clock_sample(clock, context, STREAM_WINDOW, is_busy);
         if (n_lost)
-                count_many(COUNTER_WINDOW_SKIPPED(bpf_get_smp_processor_id()), n_lost);
+                count_many(COUNTER_WINDOW_SKIPPED(cpu), n_lost);
         return 0;
 }
 

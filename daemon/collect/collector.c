@@ -3,7 +3,6 @@
 
 #include "daemon/collect/collector-round.h"
 #include "proto/base/clock.h"
-#include "proto/base/kernel.h"
 #include "proto/base/memory.h"
 
 #define TICK_NS (950 * NS_PER_MSEC)
@@ -12,17 +11,6 @@
 #define QUIET_SAMPLES_PER_SECOND 5
 
 DEFINE_CLEANUP(Collector *, collector_free)
-
-static int check_kernel(const Config *config, Error *error) {
-        Error cause;
-        int r = kernel_check(kernel_version_running(), &cause);
-        bool unsafe = r < 0 && strcmp(cause.code, "unsafe-kernel") == 0;
-
-        if (r < 0 && !(unsafe && config->allow_unsafe_kernel))
-                return error_set(error, r, cause.code, "%s: boot a newer kernel%s", cause.message,
-                                 unsafe ? ", or take the risk with --allow-unsafe-kernel" : "");
-        return procfs_check(error);
-}
 
 static int on_ring_filling(sd_event_source *source, int fd, uint32_t events, void *userdata) {
         collector_run_round(userdata);
@@ -93,8 +81,7 @@ int collector_new(sd_event *event, const Config *config, Collector **ret_collect
         alarm_init(&collector->read_proc, event, on_read_proc, collector);
         processes_init(&collector->processes, &collector->store, &collector->timers, &collector->window.unix_offset_ns);
 
-        r = check_kernel(config, error);
-        if (r < 0)
+        if ((r = sampler_check_kernel(config->allow_unsafe_kernel, error)) < 0 || (r = procfs_check(error)) < 0)
                 return r;
         r = sampler_new(config->frequency, collector->processes.cgroup_hierarchy, collector_take_record, collector,
                         &collector->sampler, error);

@@ -2,11 +2,13 @@
 
 #include <bpf/bpf.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 #include "bpf/sampler.skel.h"
+#include "proto/base/kernel.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 #include "proto/base/parse.h"
@@ -50,16 +52,25 @@ static uint32_t pid_namespace(void) {
         return (uint32_t) status.st_ino;
 }
 
+int sampler_check_kernel(bool allow_unsafe, Error *error) {
+        Error cause;
+        int r = kernel_check_features(KERNEL_BTF_PATH, &cause);
+
+        if (r < 0)
+                return error_set(error, r, cause.code, "%s: %sboot a newer kernel", cause.message,
+                                 r == -ENOENT ? "mount /sys, or " : "");
+        if (!allow_unsafe && (r = kernel_check_version(kernel_version_running(), &cause)) < 0)
+                return error_set(error, r, cause.code,
+                                 "%s: boot a newer kernel, or take the risk with --allow-unsafe-kernel", cause.message);
+        return 0;
+}
+
 static int explain_load_failure(int r, Error *error) {
         if (r == -EPERM || (r == -EACCES && geteuid() != 0))
                 return error_set(
                         error, r, "denied",
                         "the kernel does not let this process load BPF programs: run cpuprofd as root, outside "
                         "any unprivileged container, or use the service (systemctl enable --now cpuprofd)");
-        if (access("/sys/kernel/btf/vmlinux", R_OK) < 0)
-                return error_set(error, r, "unsupported",
-                                 "/sys/kernel/btf/vmlinux is missing: mount /sys, or boot a kernel built with "
-                                 "CONFIG_DEBUG_INFO_BTF");
         return error_set(error, r, "unsupported",
                          "the kernel refused the BPF programs (%m): run cpuprofd with CPUPROF_BPF_LOG=1 to see why");
 }
@@ -177,6 +188,19 @@ int sampler_open_event(struct perf_event_attr *attr, pid_t pid, uint32_t cpu) {
 
         long fd = syscall(SYS_perf_event_open, attr, pid, (int) cpu, -1, PERF_FLAG_FD_CLOEXEC);
         return fd < 0 ? -errno : (int) fd;
+}
+
+/* A timer misreads a program whose period is in a simple ratio to its own. So the ratio to `period_ns` is a continued
+ * fraction of ones and twos, which no simple fraction comes close to; and it is random, so that no other frequency
+ * stays in step. */
+uint64_t sampler_timer_period(uint64_t period_ns) {
+        uint16_t bits = 0;
+        double fraction = 0.5;
+
+        (void) !getrandom(&bits, sizeof(bits), GRND_INSECURE);
+        for (int i = 0; i < 13; i++, bits >>= 1)
+                fraction = 1 / (1 + (bits & 1) + fraction);
+        return period_ns - (uint64_t) ((double) period_ns / (8 + bits + fraction));
 }
 
 int sampler_attach(Sampler *sampler, int event_fd, uint64_t period_ns) {

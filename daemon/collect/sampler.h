@@ -12,7 +12,8 @@ typedef struct Sampler Sampler;
 /* Returns 0 to go on, or -EAGAIN to stop reading after this record. */
 typedef int SamplerReader(void *userdata, void *record, size_t size_bytes);
 
-/* A failure's message gives the cause and the fix. */
+/* The message of a failure of either gives the cause and the fix. */
+int sampler_check_kernel(bool allow_unsafe, Error *error);
 int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, SamplerReader *reader, void *userdata,
                 Sampler **ret_sampler, Error *error);
 void sampler_free(Sampler *sampler);
@@ -29,6 +30,8 @@ uint64_t sampler_counter(const Sampler *sampler, uint32_t index);
 int sampler_follow_processes(Sampler *sampler, bool follow, Error *error);
 /* Opens a disabled perf event on the daemon's clock. Returns its descriptor; -ENODEV if the CPU is offline. */
 int sampler_open_event(struct perf_event_attr *attr, pid_t pid, uint32_t cpu);
+/* The period to give the timer of a clock that is to sample every `period_ns`: shorter by 1/16 to 1/8, at random. */
+uint64_t sampler_timer_period(uint64_t period_ns);
 /* Makes the event's overflows samples of the window, until the returned descriptor and the event are closed. */
 int sampler_attach(Sampler *sampler, int event_fd, uint64_t period_ns);
 /* Makes another object, which is open but not loaded, use the maps that it has in common with the sampler's. */

@@ -13,6 +13,9 @@
 #define SIDEBAND_MANY_CPUS 64
 #define SIDEBAND_RECORD_MAX_BYTES (5 * KIB)
 #define SIDEBAND_QUEUE_MAX_BYTES (16 * MIB)
+/* A timer gets a new period once it has taken this many samples. That ends any chance resonance with a program. */
+#define VARY_SAMPLES 64
+#define VARY_MIN_NS (20 * NS_PER_MSEC)
 
 static size_t ring_bytes(const Timers *timers) {
         return sampler_n_cpus(timers->sampler) > SIDEBAND_MANY_CPUS ? SIDEBAND_SMALL_RING_BYTES : SIDEBAND_RING_BYTES;
@@ -34,7 +37,7 @@ static int timer_setup(Timers *timers, CpuTimer *timer, uint32_t cpu) {
         struct perf_event_attr attr = {
                 .type = PERF_TYPE_SOFTWARE,
                 .config = PERF_COUNT_SW_CPU_CLOCK,
-                .sample_period = NS_PER_SEC / timers->frequency,
+                .sample_period = sampler_timer_period(NS_PER_SEC / timers->frequency),
                 .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
                 .sample_id_all = true,
                 .mmap = true,
@@ -57,7 +60,7 @@ static int timer_setup(Timers *timers, CpuTimer *timer, uint32_t cpu) {
                 return -errno;
         timer->ring = ring;
 
-        timer->link_fd = sampler_attach(timers->sampler, timer->fd, attr.sample_period);
+        timer->link_fd = sampler_attach(timers->sampler, timer->fd, NS_PER_SEC / timers->frequency);
         if (timer->link_fd < 0)
                 return timer->link_fd;
         r = sd_event_add_io(timers->event, &timer->source, timer->fd, EPOLLIN | EPOLLET, timers->on_filling,
@@ -85,10 +88,37 @@ static void list_online(Timers *timers) {
                         array_push(&timers->online, cpu);
 }
 
+static bool timer_is_to_vary(const Timers *timers, uint32_t cpu) {
+        return sampler_counter(timers->sampler, COUNTER_WINDOW_BUSY(cpu)) >= timers->cpus[cpu].n_busy + VARY_SAMPLES;
+}
+
+/* No tick comes for a period after a change. Made in a round, that would hide the daemon's own work from the profile.
+ */
+static void plan_to_vary(Timers *timers) {
+        uint64_t delay_ns = MAX(VARY_SAMPLES * NS_PER_SEC / timers->frequency, VARY_MIN_NS);
+
+        if (!alarm_is_set(&timers->vary))
+                alarm_set(&timers->vary, clock_now_ns(CLOCK_MONOTONIC) + 2 * sampler_timer_period(delay_ns), 0);
+}
+
+static void on_vary(void *userdata) {
+        Timers *timers = userdata;
+
+        ARRAY_FOREACH(cpu, &timers->online)
+                if (timer_is_to_vary(timers, *cpu)) {
+                        uint64_t period_ns = sampler_timer_period(NS_PER_SEC / timers->frequency);
+
+                        ioctl(timers->cpus[*cpu].fd, PERF_EVENT_IOC_PERIOD, &period_ns);
+                        timers->cpus[*cpu].n_busy = sampler_counter(timers->sampler, COUNTER_WINDOW_BUSY(*cpu));
+                        plan_to_vary(timers);
+                }
+}
+
 int timers_start(Timers *timers, uint64_t frequency, Error *error) {
         uint32_t n_cpus = sampler_n_cpus(timers->sampler);
 
         timers->frequency = frequency;
+        alarm_init(&timers->vary, timers->event, on_vary, timers);
         timers->cpus = memory_new(CpuTimer, n_cpus);
         for (uint32_t cpu = 0; cpu < n_cpus; cpu++)
                 timers->cpus[cpu] = (CpuTimer){ .fd = -1, .link_fd = -1 };
@@ -114,6 +144,7 @@ void timers_stop(Timers *timers) {
         for (uint32_t cpu = 0; timers->cpus && cpu < sampler_n_cpus(timers->sampler); cpu++)
                 timer_close(timers, &timers->cpus[cpu]);
         free(TAKE_PTR(timers->cpus));
+        alarm_deinit(&timers->vary);
         array_deinit(&timers->online);
         array_deinit(&timers->queue);
         array_deinit(&timers->bytes);
@@ -203,8 +234,11 @@ void timers_read(Timers *timers) {
                 queue_compact(timers);
 
         size_t n_before = timers->queue.n;
-        ARRAY_FOREACH(cpu, &timers->online)
+        ARRAY_FOREACH(cpu, &timers->online) {
                 timer_read(timers, *cpu);
+                if (timer_is_to_vary(timers, *cpu))
+                        plan_to_vary(timers);
+        }
         if (timers->queue.n > n_before)
                 qsort(timers->queue.items + timers->n_taken, timers->queue.n - timers->n_taken, sizeof(SidebandRecord),
                       compare_records);

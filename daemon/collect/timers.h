@@ -4,6 +4,7 @@
 
 #include <systemd/sd-event.h>
 
+#include "daemon/base/alarm.h"
 #include "daemon/collect/sampler.h"
 #include "proto/base/parse.h"
 
@@ -18,6 +19,7 @@ typedef struct CpuTimer {
         struct perf_event_mmap_page *ring;
         sd_event_source *source;
         uint64_t hotplug_steps;
+        uint64_t n_busy; /* COUNTER_WINDOW_BUSY when its period was chosen */
 } CpuTimer;
 
 typedef struct Timers {
@@ -29,6 +31,7 @@ typedef struct Timers {
         uint64_t frequency;
         CpuTimer *cpus; /* NULL while stopped */
         CpuList online;
+        Alarm vary;
 
         ARRAY(SidebandRecord) queue;
         size_t n_taken;

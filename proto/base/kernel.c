@@ -1,10 +1,14 @@
 #include "proto/base/kernel.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/utsname.h>
 
 #include "proto/base/file.h"
 #include "proto/base/macro.h"
+#include "proto/base/memory.h"
+
+#define BTF_MAX_BYTES (64 * MIB)
 
 /* The point release has room for 16 bits, as some series have passed 255. */
 #define ORDINAL(major, minor, patch) ((unsigned long) (major) << 32 | (unsigned long) (minor) << 16 | (patch))
@@ -15,6 +19,18 @@ static const struct {
 } freezing[] = {
         { ORDINAL(5, 19, 0), ORDINAL(6, 1, 36) },
         { ORDINAL(6, 2, 0), ORDINAL(6, 3, 10) },
+};
+
+/* The newest things that the BPF programs use, as the kernel's BTF names them. Linux 5.15 has them all. */
+static const struct {
+        const char *symbol, *name;
+} features[] = {
+        { "BPF_FUNC_get_attach_cookie", "bpf_get_attach_cookie" },
+        { "BPF_FUNC_get_current_task_btf", "bpf_get_current_task_btf" },
+        { "BPF_FUNC_snprintf", "bpf_snprintf" },
+        { "BPF_FUNC_task_pt_regs", "bpf_task_pt_regs" },
+        { "BPF_MAP_TYPE_RINGBUF", "BPF ring buffers" },
+        { "BPF_LINK_TYPE_PERF_EVENT", "BPF links to perf events" },
 };
 
 static KernelVersion version_at(const char *text) {
@@ -46,17 +62,33 @@ KernelVersion kernel_version_running(void) {
         return kernel_version_parse(names.release, names.version, signature);
 }
 
-int kernel_check(KernelVersion version, Error *error) {
+int kernel_check_version(KernelVersion version, Error *error) {
         unsigned long ordinal = ORDINAL(version.major, version.minor, version.patch);
 
-        if (ordinal < ORDINAL(5, 15, 0))
-                return error_set(error, EOPNOTSUPP, "old-kernel", "Linux %u.%u.%u is too old: cpuprof needs 5.15",
-                                 version.major, version.minor, version.patch);
         for (size_t i = 0; i < ELEMENTSOF(freezing); i++)
                 if (ordinal >= freezing[i].first && ordinal < freezing[i].fixed)
                         return error_set(error, EOPNOTSUPP, "unsafe-kernel",
                                          "Linux %u.%u.%u can freeze when a profiler reads a stack; 6.1.36, 6.3.10 and "
                                          "6.4 have the fix",
                                          version.major, version.minor, version.patch);
+        return 0;
+}
+
+int kernel_check_features(const char *btf_path, Error *error) {
+        _cleanup_free_ char *btf = NULL, *missing = NULL;
+        size_t size_bytes;
+        int r = file_read(AT_FDCWD, btf_path, BTF_MAX_BYTES, &btf, &size_bytes);
+
+        if (r == -ENOENT)
+                return error_set(error, r, "unsupported",
+                                 "there is no %s: the kernel was built without CONFIG_DEBUG_INFO_BTF", btf_path);
+        if (r < 0)
+                return error_set(error, r, "unsupported", "cannot read %s: %m", btf_path);
+        for (size_t i = 0; i < ELEMENTSOF(features); i++)
+                if (!memmem(btf, size_bytes, features[i].symbol, strlen(features[i].symbol) + 1))
+                        free(EXCHANGE(missing,
+                                      string_format("%s%s%s", missing ?: "", missing ? ", " : "", features[i].name)));
+        if (missing)
+                return error_set(error, EOPNOTSUPP, "old-kernel", "the kernel lacks %s, which Linux 5.15 has", missing);
         return 0;
 }

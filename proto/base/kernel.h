@@ -14,5 +14,7 @@ typedef struct KernelVersion {
 KernelVersion kernel_version_parse(const char *release, const char *build, const char *signature);
 KernelVersion kernel_version_running(void);
 
-/* Fails with the code "old-kernel" or "unsafe-kernel". The message gives the cause, and no remedy. */
-int kernel_check(KernelVersion version, Error *error);
+/* The messages of both give the cause, and no remedy. This one fails for a kernel that can freeze. */
+int kernel_check_version(KernelVersion version, Error *error);
+/* Looks in the kernel's BTF, which needs no privileges. The version would not tell: distributions backport features. */
+int kernel_check_features(const char *btf_path, Error *error);

@@ -9,7 +9,10 @@ import threading
 import msgpack
 import pytest
 
-from harness import ALICE, FREQUENCY
+from harness import ALICE, FREQUENCY, PATIENCE_SECONDS
+
+BTF = "/sys/kernel/btf/vmlinux"
+WITHOUT_A_HELPER = f"sed s/BPF_FUNC_task_pt_regs/BPF_FUNC_another_name/ {BTF} >btf && mount --bind btf {BTF}"
 
 
 def findings(result):
@@ -21,6 +24,15 @@ def findings(result):
 
 def problems(checks):
     return {name for name, check in checks.items() if check["verdict"] == "problem"}
+
+
+def run_staged(staging, folder, *argv):
+    return subprocess.run(["unshare", "--mount", "sh", "-c", f'{staging} && exec "$@"', "sh", *argv], cwd=folder,
+                          capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+
+
+def examine_staged(staging, folder, daemon):
+    return findings(run_staged(staging, folder, daemon.binaries.client, "--socket", daemon.socket, "doctor", "--json"))
 
 
 def examine(binaries, path, *options, **user):
@@ -59,15 +71,25 @@ def test_fix_for_a_closed_folder_works(daemon):
     ("mount --bind ten /proc/sys/kernel/perf_event_max_sample_rate", "sysctls",
      f"is 10, below the daemon's {FREQUENCY} Hz"),
     ("mount --bind ten /proc/sys/kernel/perf_event_max_stack", "sysctls", "at 10 frames"),
-    ("set -- setarch --uname-2.6 \"$@\"", "kernel", "too old"),
+    (WITHOUT_A_HELPER, "btf", "lacks bpf_task_pt_regs,"),
 ])
 def test_sick_kernel(daemon, scratch, staging, check, words):
     (scratch / "ten").write_text("10\n")
-    argv = ["unshare", "--mount", "sh", "-c", f'{staging} && exec "$@"', "sh",
-            daemon.binaries.client, "--socket", daemon.socket, "doctor", "--json"]
-    checks = findings(subprocess.run(argv, cwd=scratch, capture_output=True, text=True))
+    checks = examine_staged(staging, scratch, daemon)
     assert problems(checks) == {check}
     assert words in checks[check]["message"]
+
+
+def test_daemon_names_the_feature_that_the_kernel_lacks(root, binaries, scratch):
+    result = run_staged(WITHOUT_A_HELPER, scratch, binaries.daemon, "--socket", scratch / "socket", "--state-dir",
+                        scratch / "state", "--config", "/dev/null", "--allow-unsafe-kernel")
+    assert result.returncode != 0 and "lacks bpf_task_pt_regs," in result.stderr
+
+
+def test_old_version_with_the_features_will_do(start_daemon, scratch):
+    daemon = start_daemon("--history", "no", prefix=["setarch", "--uname-2.6"])
+    checks = examine_staged('set -- setarch --uname-2.6 "$@"', scratch, daemon)
+    assert problems(checks) == set() and "Linux 2.6" in checks["kernel"]["message"]
 
 
 def test_daemon_without_a_capability(start_daemon):

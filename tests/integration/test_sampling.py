@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import FREQUENCY, rows, run_to_end, wait_until
+from harness import FREQUENCY, PATIENCE_SECONDS, rows, run_to_end, wait_until
 
 pytestmark = pytest.mark.alone
 
@@ -17,6 +17,10 @@ def stat_ticks():
     """For each CPU, its ticks in /proc/stat: idle, stolen by the hypervisor, and all."""
     lines = [line.split() for line in Path("/proc/stat").read_text().splitlines() if re.match(r"cpu\d", line)]
     return {int(name[3:]): (int(t[3]) + int(t[4]), int(t[7]), sum(map(int, t[:8]))) for name, *t in lines}
+
+
+def lost(*profiles):
+    return sum(span["lost_throttle"] for profile in profiles for span in rows(profile, "spans"))
 
 
 def assert_all_accounted(dump):
@@ -43,6 +47,28 @@ def test_idle_time_agrees_with_proc_stat(daemon, programs):
         idle, stolen, ticks = (b - a for a, b in zip(before[cpu["cpu"]], after[cpu["cpu"]]))
         share = cpu["idle"] / (cpu["user"] + cpu["kernel"] + cpu["idle"])
         assert idle / ticks - 0.12 < share < (idle + stolen) / ticks + 0.12
+
+
+def test_ticks_that_a_tracepoint_takes_are_lost_and_not_idle(start_daemon, spawn, scratch):
+    """The kernel runs no sampler while it is in a BPF program on a tracepoint. This CPU is idle only when stolen."""
+    daemon, cpu = start_daemon("--history", "no", "--frequency", 1999), min(os.sched_getaffinity(0))
+    caller = spawn(["taskset", "-c", cpu, "dd", "if=/dev/zero", "of=/dev/null", "bs=1"])
+    wait_until(lambda: daemon.dump("--pid", caller.pid, "--process", "dd")["stacks"], "the CPU to be busy")
+    request = {"events": ["cpu-clock", "raw_syscalls:sys_enter"], "cpus": [cpu], "frequency": 1999}
+
+    since, before = time.time_ns(), stat_ticks()
+    with daemon.connect() as connection:
+        connection.call("record", interval_ns=10**8, **request)
+        updates = []
+        while lost(*updates) < 500:
+            assert time.time_ns() < since + PATIENCE_SECONDS * 10**9
+            updates.append(connection.receive()["update"])
+    window = daemon.call("profile", since_ns=since)
+    stolen_seconds = (stat_ticks()[cpu][1] - before[cpu][1] + 1) / os.sysconf("SC_CLK_TCK")
+
+    for profiles in (updates, [window]):
+        idle = sum(row["idle"] for profile in profiles for row in rows(profile, "cpus") if row["cpu"] == cpu)
+        assert idle - stolen_seconds * 1999 < lost(*profiles) / 4 and lost(*profiles) > 250
 
 
 def test_kernel_time_goes_to_the_user_stack_that_entered_it(daemon):

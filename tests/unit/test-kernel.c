@@ -11,7 +11,7 @@ static void kernels_are_judged_by_their_real_point_release(void **state) {
         static const struct {
                 const char *release, *build, *signature, *code;
         } kernels[] = {
-                { "5.14.21", "#1 SMP", NULL, "old-kernel" },
+                { "5.14.21", "#1 SMP", NULL, "" },
                 { "5.15.0", "#1 SMP", NULL, "" },
                 { "5.18.300", "#1 SMP", NULL, "" },
                 { "5.19.0", "#1 SMP", NULL, "unsafe-kernel" },
@@ -28,13 +28,13 @@ static void kernels_are_judged_by_their_real_point_release(void **state) {
                 { "6.1.0-1036-oem", "#36-Ubuntu SMP", "Ubuntu 6.1.0-1036.36-oem 6.1.77", "" },
                 { "6.2.0-39-generic", "#40-Ubuntu SMP", "Ubuntu 6.2.0-39.40-generic 6.2.16", "unsafe-kernel" },
                 { "6.1.20", "#1 SMP built on Debian 12.40", NULL, "unsafe-kernel" },
-                { "", "", "", "old-kernel" },
+                { "", "", "", "" },
         };
 
         for (size_t i = 0; i < ELEMENTSOF(kernels); i++) {
                 Error error = {};
-                int r = kernel_check(kernel_version_parse(kernels[i].release, kernels[i].build, kernels[i].signature),
-                                     &error);
+                int r = kernel_check_version(
+                        kernel_version_parse(kernels[i].release, kernels[i].build, kernels[i].signature), &error);
 
                 assert_string_equal(error.code, kernels[i].code);
                 assert_int_equal(r, *kernels[i].code ? -EOPNOTSUPP : 0);

@@ -33,18 +33,19 @@ static Finding check_kernel(const Evidence *evidence) {
         KernelVersion version = kernel_version_running();
         Error error;
 
-        if (kernel_check(version, &error) < 0)
+        if (kernel_check_version(version, &error) < 0)
                 return finding(VERDICT_PROBLEM, command_to_install_kernel(), "%s", error.message);
         return finding(VERDICT_OK, NULL, "Linux %u.%u.%u", version.major, version.minor, version.patch);
 }
 
 static Finding check_btf(const Evidence *evidence) {
-        if (access(KERNEL_BTF_PATH, F_OK) == 0)
-                return finding(VERDICT_OK, NULL, KERNEL_BTF_PATH);
+        Error error;
+
         if (access("/sys/kernel", F_OK) < 0)
                 return finding(VERDICT_PROBLEM, "sudo mount -t sysfs sysfs /sys", "/sys is not mounted");
-        return finding(VERDICT_PROBLEM, command_to_install_kernel(),
-                       "there is no " KERNEL_BTF_PATH ": the kernel was built without CONFIG_DEBUG_INFO_BTF");
+        if (kernel_check_features(KERNEL_BTF_PATH, &error) < 0)
+                return finding(VERDICT_PROBLEM, command_to_install_kernel(), "%s", error.message);
+        return finding(VERDICT_OK, NULL, KERNEL_BTF_PATH " lists all the BPF features that are needed");
 }
 
 /* False if the process is gone or hidden, or is not called `name`, as when its PID is from another namespace. */
@@ -111,13 +112,14 @@ static Finding check_sysctls(const Evidence *evidence) {
         if (file_read_line("/proc/sys/kernel/perf_event_paranoid", &paranoid) < 0)
                 return finding(VERDICT_PROBLEM, command_to_install_kernel(),
                                "there is no kernel.perf_event_paranoid: the kernel was built without perf events");
-        if (max_rate < frequency) {
+        /* The timer runs up to a seventh faster than the sampling rate. */
+        if (max_rate < frequency + frequency / 7) {
                 _cleanup_free_ char *fix = string_format("sudo sysctl kernel.perf_event_max_sample_rate=%" PRIu64,
-                                                         MAX(frequency, UINT64_C(10000)));
+                                                         MAX(2 * frequency, UINT64_C(10000)));
 
                 return finding(VERDICT_PROBLEM, fix,
-                               "kernel.perf_event_max_sample_rate is %" PRIu64 ", below the daemon's %" PRIu64 " Hz",
-                               max_rate, frequency);
+                               "kernel.perf_event_max_sample_rate is %" PRIu64 ", %s the daemon's %" PRIu64 " Hz",
+                               max_rate, max_rate < frequency ? "below" : "too close to", frequency);
         }
         /* The kernel refuses the change while a program that takes stacks is loaded. */
         if (max_stack < KERNEL_FRAMES_WANTED)

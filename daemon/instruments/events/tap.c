@@ -63,6 +63,8 @@ int tap_open(Tap *tap, const Inventory *inventory, const EventSpec *spec, const 
 
         if (r < 0)
                 return r;
+        if (event_spec_is_clock(spec))
+                settings.period = sampler_timer_period(rate.period ?: NS_PER_SEC / rate.frequency);
         if (event_spec_is(spec, PERF_TYPE_TRACEPOINT))
                 return probes_listen(tap->probes, tap->stream, inventory, spec, error);
         if (weighs_bytes(spec))
