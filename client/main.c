@@ -1,15 +1,13 @@
-#include <string.h>
 
 #include "client/base/completion.h"
 #include "client/base/options.h"
 #include "proto/base/clock.h"
-#include "proto/base/log.h"
 #include "proto/base/memory.h"
 #include "proto/wire/wire.h"
 
 #define DEFAULT_TIMEOUT_NS (10 * NS_PER_SEC)
 
-/* In the order of the help: top, dump, report, locks, offcpu, record, stat, script, annotate, list, diff, dict. */
+/* In the order of the help; those that it hides come last. */
 static const Command commands[] = {
         { "top", "Watch the machine live: threads, functions, the kernel, stacks", command_top },
         { "dump", "Write a profile as JSON, folded stacks or another format", command_dump },
@@ -30,24 +28,15 @@ static const Command commands[] = {
 };
 
 static char *describe_commands(void) {
-        Bytes text = {};
-        const char *lead = "Shows where this machine's CPU time goes, from the samples that cpuprofd takes.\n\n"
-                           "Commands, each with its own --help:\n";
+        char *text = string_copy("Shows where this machine's CPU time goes, from the samples that cpuprofd takes.\n\n"
+                                 "Commands, each with its own --help:\n");
 
-        array_append(&text, lead, strlen(lead));
-        for (const Command *command = commands; command->name; command++) {
-                if (!command->summary)
-                        continue;
-
-                _cleanup_free_ char *line = string_format("  %-10s%s\n", command->name, command->summary);
-                array_append(&text, line, strlen(line));
-        }
-        array_push(&text, '\0');
-        return text.items;
+        for (const Command *command = commands; command->summary; command++)
+                free(EXCHANGE(text, string_format("%s  %-10s%s\n", text, command->name, command->summary)));
+        return text;
 }
 
-/* Returns the index of the command's name, as options_parse() does. */
-static int parse_leading_options(Endpoint *endpoint, int argc, char **argv, int *ret_status) {
+static int run_command(Endpoint *endpoint, char **argv) {
         _cleanup_free_ char *description = describe_commands();
         const Usage usage = {
                 .synopsis = "[OPTION]... COMMAND [ARGUMENT]...",
@@ -56,37 +45,24 @@ static int parse_leading_options(Endpoint *endpoint, int argc, char **argv, int 
                             "cpuprof report --last 10s -p 1234    what a process has just been doing\n"
                             "cpuprof dump --since 03:00 --until 03:10 -o night.html\n"
                             "cpuprof record make && cpuprof report -i profile.cpuprof\n",
-                .max_arguments = SIZE_MAX,
                 .runs_command = true,
         };
 
         argv[0] = NULL;
-        return options_parse(&usage, (OptionGroup[]){ {} }, endpoint, argc, argv, ret_status);
-}
-
-static int run_command(Endpoint *endpoint, int argc, char **argv) {
-        int status, first = parse_leading_options(endpoint, argc, argv, &status);
-
-        if (first < 0)
-                return status;
-        argc -= first;
-        argv += first;
-
-        if (endpoint->completing && argc == 1) {
-                for (const Command *command = commands; command->name; command++)
-                        if (command->summary)
-                                completion_offer(argv[0], command->name, command->summary);
+        argv = options_parse(&usage, (OptionGroup[]){ {} }, endpoint, argv);
+        if (endpoint->completing && !argv[1]) {
+                for (const Command *command = commands; command->summary; command++)
+                        completion_offer(argv[0], command->name, command->summary);
                 return EXIT_SUCCESS;
         }
-        if (argc == 0)
+        if (!argv[0])
                 return usage_error(NULL, "give a command, such as top");
         if (strcmp(argv[0], "help") == 0)
-                return run_command(endpoint, argc > 1 ? 3 : 2,
-                                   (char *[]){ NULL, argc > 1 ? argv[1] : "--help", "--help", NULL });
+                return run_command(endpoint, (char *[]){ NULL, argv[1] ?: "--help", argv[1] ? "--help" : NULL, NULL });
 
         for (const Command *command = commands; command->name; command++)
                 if (strcmp(command->name, argv[0]) == 0)
-                        return command->run(endpoint, argc, argv);
+                        return command->run(endpoint, argv);
         return endpoint->completing ? EXIT_SUCCESS : usage_error(NULL, "unknown command '%s'", argv[0]);
 }
 
@@ -99,11 +75,6 @@ int main(int argc, char **argv) {
                 .timeout_ns = DEFAULT_TIMEOUT_NS,
                 .completing = argc > 2 && strcmp(argv[1], "complete") == 0,
         };
-        int status = run_command(&endpoint, argc - endpoint.completing, argv + endpoint.completing);
 
-        if (fflush(stdout) != 0 && errno != EPIPE) {
-                log_error("cannot write the output: %m");
-                return status ?: EXIT_FAILURE;
-        }
-        return status;
+        command_exit(run_command(&endpoint, argv + endpoint.completing));
 }

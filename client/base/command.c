@@ -15,3 +15,11 @@ int command_fail(const Error *error) {
                         return EXIT_USAGE;
         return EXIT_FAILURE;
 }
+
+void command_exit(int status) {
+        if (fflush(stdout) != 0 && errno != EPIPE) {
+                log_error("cannot write the output: %m");
+                status = status ?: EXIT_FAILURE;
+        }
+        exit(status);
+}

@@ -20,28 +20,22 @@ typedef struct Endpoint {
         bool completing; /* options_parse() only lists what the last word could become */
 } Endpoint;
 
+/* argv[0] is the command's name. Returns the exit status. */
+typedef int CommandMain(Endpoint *endpoint, char **argv);
+
 typedef struct Command {
         const char *name;
         const char *summary; /* NULL hides it */
-        /* argv[0] is the command's name. Returns the exit status. */
-        int (*run)(Endpoint *endpoint, int argc, char **argv);
+        CommandMain *run;
 } Command;
 
 /* Shows the error, and returns the exit status that fits it. */
 int command_fail(const Error *error);
+/* Ends the program. Output that could not be written turns success into failure. */
+__attribute__((noreturn)) void command_exit(int status);
 
-int command_annotate(Endpoint *endpoint, int argc, char **argv);
-int command_bridge(Endpoint *endpoint, int argc, char **argv);
-int command_dict(Endpoint *endpoint, int argc, char **argv);
-int command_diff(Endpoint *endpoint, int argc, char **argv);
-int command_doctor(Endpoint *endpoint, int argc, char **argv);
-int command_dump(Endpoint *endpoint, int argc, char **argv);
-int command_list(Endpoint *endpoint, int argc, char **argv);
-int command_locks(Endpoint *endpoint, int argc, char **argv);
-int command_offcpu(Endpoint *endpoint, int argc, char **argv);
-int command_record(Endpoint *endpoint, int argc, char **argv);
-int command_report(Endpoint *endpoint, int argc, char **argv);
-int command_script(Endpoint *endpoint, int argc, char **argv);
-int command_stat(Endpoint *endpoint, int argc, char **argv);
-int command_status(Endpoint *endpoint, int argc, char **argv);
-int command_top(Endpoint *endpoint, int argc, char **argv);
+#define error_usage(error, ...) error_set(error, EINVAL, "usage", __VA_ARGS__)
+
+CommandMain command_annotate, command_bridge, command_dict, command_diff, command_doctor, command_dump, command_list,
+        command_locks, command_offcpu, command_record, command_report, command_script, command_stat, command_status,
+        command_top;

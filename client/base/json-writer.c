@@ -104,10 +104,6 @@ static void put_value(JsonWriter *json, const char *text) {
         end_value(json);
 }
 
-void json_null(JsonWriter *json) {
-        put_value(json, "null");
-}
-
 void json_boolean(JsonWriter *json, bool value) {
         put_value(json, value ? "true" : "false");
 }
@@ -122,6 +118,13 @@ void json_uint(JsonWriter *json, uint64_t value) {
         put_value(json, digit);
 }
 
+void json_uint_or_null(JsonWriter *json, uint64_t value, bool is_known) {
+        if (is_known)
+                json_uint(json, value);
+        else
+                put_value(json, "null");
+}
+
 /* Drops the zeroes at the end, but keeps one decimal. */
 static void put_decimal(JsonWriter *json, char *text) {
         for (size_t n = strlen(text); text[n - 1] == '0' && text[n - 2] != '.'; n--)
@@ -132,10 +135,8 @@ static void put_decimal(JsonWriter *json, char *text) {
 void json_double(JsonWriter *json, double value) {
         char text[320];
 
-        if (!isfinite(value)) {
-                json_null(json);
-                return;
-        }
+        if (!isfinite(value))
+                return put_value(json, "null");
         snprintf(text, sizeof(text), "%.6f", value);
         /* A locale may have chosen another decimal point. */
         char *point = text + strspn(text, "-0123456789");
@@ -171,10 +172,8 @@ static size_t put_special(JsonWriter *json, const char *text) {
 }
 
 void json_string(JsonWriter *json, const char *text) {
-        if (!text) {
-                json_null(json);
-                return;
-        }
+        if (!text)
+                return put_value(json, "null");
 
         start_value(json);
         put_char(json, '"');

@@ -27,9 +27,9 @@ void json_end_array(JsonWriter *json);
 /* json_uint(json_key(json, "pid"), pid) */
 JsonWriter *json_key(JsonWriter *json, const char *key);
 
-void json_null(JsonWriter *json);
 void json_boolean(JsonWriter *json, bool value);
 void json_uint(JsonWriter *json, uint64_t value);
+void json_uint_or_null(JsonWriter *json, uint64_t value, bool is_known);
 /* To six decimals; null if it is not finite. */
 void json_double(JsonWriter *json, double value);
 /* Nanoseconds as seconds, exactly. */

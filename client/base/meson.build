@@ -4,6 +4,7 @@ sources = files(
   'command.c',
   'completion.c',
   'json-writer.c',
+  'option-parsers.c',
   'options.c',
   'output.c',
   'shell.c',

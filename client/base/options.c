@@ -2,34 +2,15 @@
 
 #include <ctype.h>
 #include <getopt.h>
-#include <inttypes.h>
 #include <stdarg.h>
 
 #include "client/base/completion.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/macro.h"
-#include "proto/base/parse.h"
 
 #define HELP_COLUMN 28
 #define FIRST_LONG_CODE 256 /* getopt_long() returns a letter, or this plus the position in Parser.entries */
-
-enum {
-        OPTION_SOCKET,
-        OPTION_HOST,
-        OPTION_TIMEOUT,
-        OPTION_HELP,
-        OPTION_VERSION
-};
-
-static const Option common_options[] = {
-        { "socket", 0, "PATH", "The daemon's socket, instead of $CPUPROF_SOCKET", OPTION_SOCKET },
-        { "host", 0, "HOST", "Reach [USER@]HOST[:PORT]'s daemon through ssh", OPTION_HOST },
-        { "timeout", 0, "DURATION", "How long to wait for the daemon (10s)", OPTION_TIMEOUT },
-        { "help", 'h', NULL, "Show this help", OPTION_HELP },
-        { "version", 0, NULL, "Show the version", OPTION_VERSION },
-        {},
-};
 
 typedef struct Entry {
         Option option; /* without its letter, if an earlier option has that */
@@ -39,6 +20,7 @@ typedef struct Entry {
 typedef struct Parser {
         const Usage *usage;
         const char *command;
+        Endpoint endpoint;
         OptionGroup common;
         ARRAY(Entry) entries;
         ARRAY(struct option) names;
@@ -56,39 +38,6 @@ int usage_error(const char *command, const char *format, ...) {
         va_end(arguments);
         log_error("%s (see 'cpuprof %s%s--help')", message, command ?: "", command ? " " : "");
         return EXIT_USAGE;
-}
-
-int option_number(const char *argument, uint64_t min, uint64_t max, uint64_t *ret, Error *error) {
-        if (parse_number(argument, min, max, ret) < 0)
-                return error_set(error, EINVAL, "usage", "'%s' is not a whole number from %" PRIu64 " to %" PRIu64,
-                                 argument, min, max);
-        return 0;
-}
-
-int option_duration(const char *argument, uint64_t min_ns, uint64_t *ret_ns, Error *error) {
-        if (parse_duration(argument, ret_ns) < 0)
-                return error_set(error, EINVAL, "usage", "'%s' is not a duration such as 10s, 0.5 or 2m", argument);
-        if (*ret_ns < min_ns)
-                return error_set(error, ERANGE, "usage", "'%s' is too short: the least is %gs", argument,
-                                 ns_to_seconds(min_ns));
-        return 0;
-}
-
-static int take_common(void *userdata, int id, const char *argument, Error *error) {
-        Endpoint *endpoint = userdata;
-
-        if (id == OPTION_TIMEOUT)
-                return option_duration(argument, NS_PER_MSEC, &endpoint->timeout_ns, error);
-        if (!*argument || (id == OPTION_HOST && *argument == '-'))
-                return error_set(error, EINVAL, "usage", "'%s' is not a %s", argument,
-                                 id == OPTION_HOST ? "host" : "path");
-        if (id == OPTION_HOST)
-                endpoint->host = argument;
-        else {
-                endpoint->socket = argument;
-                endpoint->socket_is_default = false;
-        }
-        return 0;
 }
 
 static const Entry *parser_find(const Parser *parser, int code) {
@@ -118,21 +67,6 @@ static void parser_add(Parser *parser, const OptionGroup *group, Option option) 
                 array_push(&parser->letters, option.letter);
                 array_append(&parser->letters, "::", (size_t) has_argument);
         }
-}
-
-static void parser_init(Parser *parser, const OptionGroup *groups) {
-        array_append(&parser->letters, "+:", 2);
-        for (const OptionGroup *group = groups; group->title; group++)
-                for (const Option *option = group->options; option->name; option++)
-                        parser_add(parser, group, *option);
-        for (const Option *option = common_options; option->name; option++)
-                parser_add(parser, &parser->common, *option);
-        array_push(&parser->names, (struct option){});
-        array_push(&parser->letters, '\0');
-
-        /* Only a call with optind at 0 makes getopt_long() forget the previous command line. */
-        optind = 0;
-        getopt_long(1, (char *[]){ "", NULL }, parser->letters.items, parser->names.items, NULL);
 }
 
 static void parser_deinit(Parser *parser) {
@@ -179,6 +113,55 @@ static void print_help(const Parser *parser) {
         }
 }
 
+static int take_help(void *parser, const Option *option, const char *argument, Error *error) {
+        print_help(parser);
+        command_exit(EXIT_SUCCESS);
+}
+
+static int take_version(void *parser, const Option *option, const char *argument, Error *error) {
+        puts("cpuprof " CPUPROF_VERSION);
+        command_exit(EXIT_SUCCESS);
+}
+
+static int take_socket(void *field, const Option *option, const char *argument, Error *error) {
+        Endpoint *endpoint = field;
+
+        endpoint->socket = argument;
+        endpoint->socket_is_default = false;
+        return *argument ? 0 : error_usage(error, "'' is not a path");
+}
+
+static int take_host(void *field, const Option *option, const char *argument, Error *error) {
+        ((Endpoint *) field)->host = argument;
+        return *argument && *argument != '-' ? 0 : error_usage(error, "'%s' is not a host", argument);
+}
+
+static const Option common_options[] = {
+        { "socket", 0, "PATH", "The daemon's socket, instead of $CPUPROF_SOCKET", take_socket,
+          offsetof(Parser, endpoint) },
+        { "host", 0, "HOST", "Reach [USER@]HOST[:PORT]'s daemon through ssh", take_host, offsetof(Parser, endpoint) },
+        { "timeout", 0, "DURATION", "How long to wait for the daemon (10s)",
+          OPTION_DURATION(Parser, endpoint.timeout_ns, NS_PER_MSEC) },
+        { "help", 'h', NULL, "Show this help", take_help },
+        { "version", 0, NULL, "Show the version", take_version },
+        {},
+};
+
+static void parser_init(Parser *parser, const OptionGroup *groups) {
+        array_append(&parser->letters, "+:", 2);
+        for (const OptionGroup *group = groups; group->title; group++)
+                for (const Option *option = group->options; option->name; option++)
+                        parser_add(parser, group, *option);
+        for (const Option *option = common_options; option->name; option++)
+                parser_add(parser, &parser->common, *option);
+        array_push(&parser->names, (struct option){});
+        array_push(&parser->letters, '\0');
+
+        /* Only a call with optind at 0 makes getopt_long() forget the previous command line. */
+        optind = 0;
+        getopt_long(1, (char *[]){ "", NULL }, parser->letters.items, parser->names.items, NULL);
+}
+
 /* Sets arguments aside up to the next option, and returns what getopt_long() makes of that; -1 at the end. */
 static int parser_next(Parser *parser, int argc, char **argv) {
         for (; optind < argc; optind++) {
@@ -196,15 +179,6 @@ static int parser_next(Parser *parser, int argc, char **argv) {
         return -1;
 }
 
-/* Moves the arguments to the end of argv, and returns the index of the first. */
-static int parser_finish(const Parser *parser, int argc, char **argv) {
-        int first = argc - (int) parser->arguments.n;
-
-        for (int i = first; i < argc; i++)
-                argv[i] = parser->arguments.items[i - first];
-        return first;
-}
-
 static int parser_refuse(const Parser *parser, int code, const char *word) {
         const Entry *entry = parser_find(parser, optopt);
 
@@ -218,72 +192,71 @@ static int parser_refuse(const Parser *parser, int code, const char *word) {
         return usage_error(parser->command, "unknown option '%s'", word);
 }
 
-/* Returns the exit status if the command is over, and else -1. */
-static int parser_run(Parser *parser, int argc, char **argv) {
+static void parser_run(Parser *parser, int argc, char **argv) {
         for (int code; (code = parser_next(parser, argc, argv)) != -1;) {
                 const Entry *entry = parser_find(parser, code);
                 Error error = {};
 
                 if (!entry)
-                        return parser_refuse(parser, code, argv[optind - 1]);
-                if (entry->group == &parser->common && entry->option.id == OPTION_HELP) {
-                        print_help(parser);
-                        return EXIT_SUCCESS;
-                }
-                if (entry->group == &parser->common && entry->option.id == OPTION_VERSION) {
-                        puts("cpuprof " CPUPROF_VERSION);
-                        return EXIT_SUCCESS;
-                }
-                if (entry->group->take(entry->group->userdata, entry->option.id, optarg, &error) < 0)
-                        return usage_error(parser->command, "--%s: %s", entry->option.name, error.message);
+                        command_exit(parser_refuse(parser, code, argv[optind - 1]));
+
+                const Option *option = &entry->option;
+                if (option->parse &&
+                    option->parse((char *) entry->group->values + option->offset, option, optarg, &error) < 0)
+                        command_exit(usage_error(parser->command, "--%s: %s", option->name, error.message));
         }
 
         if (!parser->usage->runs_command && parser->arguments.n > parser->usage->max_arguments)
-                return usage_error(parser->command, "unexpected argument '%s'",
-                                   parser->arguments.items[parser->usage->max_arguments]);
-        return -1;
+                command_exit(usage_error(parser->command, "unexpected argument '%s'",
+                                         parser->arguments.items[parser->usage->max_arguments]));
 }
 
-/* As parser_run(), but it acts on no option. Before the command's name, the arguments are left to the caller. */
-static int parser_complete(Parser *parser, int argc, char **argv) {
+/* Acts on no option. Returns false if the arguments are left to the caller, as they are before the command's name. */
+static bool parser_complete(Parser *parser, int argc, char **argv) {
         const Usage *usage = parser->usage;
         char *partial = argv[argc - 1];
 
         for (int code; (code = parser_next(parser, argc - 1, argv)) != -1;)
                 if (code == ':') {
                         completion_offer_argument(partial, &parser_find(parser, optopt)->option);
-                        return EXIT_SUCCESS;
+                        return true;
                 }
 
         if (*partial == '-' && !parser->options_ended) {
                 ARRAY_FOREACH(entry, &parser->entries)
                         completion_offer_option(partial, &entry->option);
-                return EXIT_SUCCESS;
+                return true;
         }
 
         array_push(&parser->arguments, partial);
         if (!parser->command)
-                return -1;
+                return false;
         if (usage->runs_command)
                 printf(":command %zu\n", parser->arguments.n);
         else if (usage->choices && parser->arguments.n == 1)
                 completion_offer_choices(partial, usage->choices);
         else if (!usage->choices && parser->arguments.n <= usage->max_arguments)
                 puts(":files");
-        return EXIT_SUCCESS;
+        return true;
 }
 
-int options_parse(const Usage *usage, const OptionGroup *groups, Endpoint *endpoint, int argc, char **argv,
-                  int *ret_status) {
-        _cleanup_(parser_deinit) Parser parser = {
-                .usage = usage,
-                .command = argv[0],
-                .common = { "General", common_options, take_common, endpoint },
-        };
+char **options_parse(const Usage *usage, const OptionGroup *groups, Endpoint *endpoint, char **argv) {
+        _cleanup_(parser_deinit) Parser parser = { usage, argv[0], *endpoint };
+        int argc = 1;
 
+        while (argv[argc])
+                argc++;
+        parser.common = (OptionGroup){ "General", common_options, &parser };
         parser_init(&parser, groups);
+        if (!endpoint->completing)
+                parser_run(&parser, argc, argv);
+        else if (parser_complete(&parser, argc, argv))
+                command_exit(EXIT_SUCCESS);
+        *endpoint = parser.endpoint;
 
-        int status = endpoint->completing ? parser_complete(&parser, argc, argv) : parser_run(&parser, argc, argv);
-        *ret_status = MAX(status, EXIT_SUCCESS);
-        return status < 0 ? parser_finish(&parser, argc, argv) : -1;
+        /* The arguments move to the end of argv, which has the NULL. */
+        char **arguments = argv + argc - parser.arguments.n;
+        for (size_t i = 0; i < parser.arguments.n; i++)
+                arguments[i] = parser.arguments.items[i];
+        return arguments;
 }

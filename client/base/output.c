@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -120,4 +121,16 @@ void output_deinit(Output *output) {
         free(output->path);
         free(output->temporary);
         *output = (Output){};
+}
+
+void print_line(FILE *file, const char *format, ...) {
+        _cleanup_free_ char *line = NULL;
+        va_list arguments;
+
+        va_start(arguments, format);
+        if (vasprintf(&line, format, arguments) < 0)
+                memory_exhausted();
+        va_end(arguments);
+        text_print(line, file);
+        fputc('\n', file);
 }

@@ -22,3 +22,6 @@ int output_open(Output *output, const char *path, Error *error);
 int output_commit(Output *output, Error *error);
 /* Closes it. What was not committed is dropped. */
 void output_deinit(Output *output);
+
+/* Prints one line, with what could steer a terminal escaped, so the arguments may be untrusted. */
+__attribute__((format(printf, 2, 3))) void print_line(FILE *file, const char *format, ...);

@@ -4,26 +4,23 @@
 #include "client/analysis/warnings.h"
 #include "client/base/output.h"
 #include "proto/base/log.h"
-#include "proto/base/text.h"
 
-enum {
-        OPTION_SYMBOL,
-        OPTION_HOTTEST,
-        OPTION_NO_SOURCE,
-        OPTION_JSON,
-        OPTION_IGNORED,
-};
+typedef struct Settings {
+        const Source *source;
+        const char *symbol;
+        bool hottest_first, no_source, as_json;
+} Settings;
 
 static const Option options[] = {
-        { "symbol", 's', "SYMBOL", "The function; by default the hottest", OPTION_SYMBOL },
-        { "hottest", 'l', NULL, "List the hottest source lines first", OPTION_HOTTEST },
-        { "no-source", 0, NULL, "Only the instructions", OPTION_NO_SOURCE },
-        { "json", 'j', NULL, "Print JSON", OPTION_JSON },
+        { "symbol", 's', "SYMBOL", "The function; by default the hottest", OPTION_TEXT(Settings, symbol) },
+        { "hottest", 'l', NULL, "List the hottest source lines first", OPTION_FLAG(Settings, hottest_first) },
+        { "no-source", 0, NULL, "Only the instructions", OPTION_FLAG(Settings, no_source) },
+        { "json", 'j', NULL, "Print JSON", OPTION_FLAG(Settings, as_json) },
         /* As perf spells them. */
-        { "print-line", 0, NULL, NULL, OPTION_HOTTEST },
-        { "source", 0, NULL, NULL, OPTION_IGNORED },
-        { "stdio", 0, NULL, NULL, OPTION_IGNORED },
-        { "stdio2", 0, NULL, NULL, OPTION_IGNORED },
+        { "print-line", 0, NULL, NULL, OPTION_FLAG(Settings, hottest_first) },
+        { "source", 0, NULL, NULL },
+        { "stdio", 0, NULL, NULL },
+        { "stdio2", 0, NULL, NULL },
         {},
 };
 
@@ -36,27 +33,6 @@ static const Usage usage = {
         .max_arguments = 1,
 };
 
-typedef struct Settings {
-        Source source;
-        const char *symbol;
-        bool hottest_first, no_source, as_json;
-} Settings;
-
-static void settings_deinit(Settings *settings) {
-        source_deinit(&settings->source);
-}
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Settings *settings = userdata;
-
-        if (id == OPTION_SYMBOL)
-                settings->symbol = argument;
-        settings->hottest_first |= id == OPTION_HOTTEST;
-        settings->no_source |= id == OPTION_NO_SOURCE;
-        settings->as_json |= id == OPTION_JSON;
-        return 0;
-}
-
 static void write_cost(const Annotation *annotation, Cost cost, JsonWriter *json) {
         json_uint(json_key(json, "samples"), cost.samples);
         json_double(json_key(json, "percent"), annotation_percent(annotation, cost));
@@ -65,11 +41,7 @@ static void write_cost(const Annotation *annotation, Cost cost, JsonWriter *json
 static void write_line(Annotation *annotation, const Instruction *instruction, JsonWriter *json) {
         json_string(json_key(json, "file"),
                     instruction->line ? annotation_string(annotation, instruction->file) : NULL);
-        json_key(json, "line");
-        if (instruction->line)
-                json_uint(json, instruction->line);
-        else
-                json_null(json);
+        json_uint_or_null(json_key(json, "line"), instruction->line, instruction->line);
 }
 
 static void write_json(Annotation *annotation, const Warnings *warnings) {
@@ -112,39 +84,30 @@ static void write_json(Annotation *annotation, const Warnings *warnings) {
 
 static void print_row(Annotation *annotation, const AnnotationRow *row, bool with_cost) {
         const Instruction *instruction = row->instruction;
+        _cleanup_free_ char *code = annotation_code(annotation, instruction);
 
         if (with_cost && row->cost.samples)
                 printf("%7.2f%% %8" PRIu64 "  ", annotation_percent(annotation, row->cost), row->cost.samples);
         else
                 printf("%19s", "");
-        if (row->is_source) {
-                text_print(basename(annotation_string(annotation, instruction->file)), stdout);
-                printf(":%" PRIu32 "  ", instruction->line);
-                text_print(annotation_source(annotation, instruction) ?: "", stdout);
-        } else {
-                _cleanup_free_ char *code = annotation_code(annotation, instruction);
-
-                text_print(code, stdout);
-        }
-        putchar('\n');
+        if (row->is_source)
+                print_line(stdout, "%s:%" PRIu32 "  %s", basename(annotation_string(annotation, instruction->file)),
+                           instruction->line, annotation_source(annotation, instruction) ?: "");
+        else
+                print_line(stdout, "%s", code);
 }
 
 static void print_text(const Settings *settings, const Profile *profile, Annotation *annotation) {
         _cleanup_(array_cleanup) AnnotationRows rows = annotation_rows(annotation, !settings->no_source);
         _cleanup_(array_cleanup) AnnotationRows hottest = annotation_hottest(annotation);
-        _cleanup_free_ char *source = source_describe(&settings->source, profile, 1);
+        _cleanup_free_ char *source = source_describe(settings->source, profile, 1);
         char amount[AMOUNT_TEXT_MAX_BYTES];
 
-        fputs("# ", stdout);
-        text_print(source, stdout);
-        fputs("\n# ", stdout);
-        text_print(annotation->symbol, stdout);
-        fputs(" in ", stdout);
-        text_print(annotation->module, stdout);
-        printf(": %" PRIu64 " samples of ", annotation->cost.samples);
-        text_print(annotation->event, stdout);
-        printf(", %s, %.2f%% of all\n\n", amount_format(annotation->cost.value, annotation->unit, amount),
-               annotation->percent);
+        print_line(stdout, "# %s", source);
+        print_line(stdout, "# %s in %s: %" PRIu64 " samples of %s, %s, %.2f%% of all", annotation->symbol,
+                   annotation->module, annotation->cost.samples, annotation->event,
+                   amount_format(annotation->cost.value, annotation->unit, amount), annotation->percent);
+        putchar('\n');
 
         if (settings->hottest_first) {
                 puts("   Share  Samples  Hottest lines");
@@ -158,7 +121,7 @@ static void print_text(const Settings *settings, const Profile *profile, Annotat
 }
 
 static int annotate(const Settings *settings, const Profile *profile) {
-        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source.query);
+        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         _cleanup_(annotation_deinit) Annotation annotation = {};
         _cleanup_(output_deinit) Output output = {};
         Error error;
@@ -180,26 +143,21 @@ static int annotate(const Settings *settings, const Profile *profile) {
         if (annotation.unreadable)
                 log_warning("there is no disassembly, only offsets: %s", annotation.unreadable);
         warnings_print(&warnings, SEVERITY_NOTE);
-        return warnings_status(&warnings, settings->source.strict);
+        return warnings_status(&warnings, settings->source->strict);
 }
 
-int command_annotate(Endpoint *endpoint, int argc, char **argv) {
-        _cleanup_(settings_deinit)
-                Settings settings = { .source = { .query.detail = DETAIL_ADDRESSES, .optional_detail = DETAIL_LINES } };
-        const OptionGroup groups[] = { { "Annotation", options, take_option, &settings },
-                                       source_options(&settings.source),
-                                       {} };
+int command_annotate(Endpoint *endpoint, char **argv) {
+        _cleanup_(source_deinit) Source source = { .query.detail = DETAIL_ADDRESSES, .optional_detail = DETAIL_LINES };
         _cleanup_(profile_freep) Profile *profile = NULL;
+        Settings settings = { &source };
+        const OptionGroup groups[] = { { "Annotation", options, &settings }, source_options(&source), {} };
+        char **words = options_parse(&usage, groups, endpoint, argv);
         Error error;
-        int status, first = options_parse(&usage, groups, endpoint, argc, argv, &status);
 
-        if (first < 0)
-                return status;
-        if (first < argc && settings.symbol)
+        if (*words && settings.symbol)
                 return usage_error("annotate", "give one function");
-        settings.symbol = settings.symbol ?: argv[first];
-        source_mention_recording(&settings.source);
-        if (source_load(&settings.source, endpoint, &profile, &error) < 0)
-                return command_fail(&error);
-        return annotate(&settings, profile);
+        settings.symbol = settings.symbol ?: *words;
+        source_mention_recording(&source);
+        return source_load(&source, endpoint, &profile, &error) < 0 ? command_fail(&error)
+                                                                    : annotate(&settings, profile);
 }

@@ -20,12 +20,10 @@ static bool forward(int from_fd, int to_fd) {
         return n > 0 && fd_write_all(to_fd, bytes, (size_t) n) == 0;
 }
 
-int command_bridge(Endpoint *endpoint, int argc, char **argv) {
+int command_bridge(Endpoint *endpoint, char **argv) {
         Error error;
-        int status;
 
-        if (options_parse(&usage, (OptionGroup[]){ {} }, endpoint, argc, argv, &status) < 0)
-                return status;
+        options_parse(&usage, (OptionGroup[]){ {} }, endpoint, argv);
 
         _cleanup_close_ int fd = transport_open_local(endpoint, false, NULL, &error);
         if (fd < 0)

@@ -8,16 +8,18 @@
 
 #define DELAY_MIN_NS (10 * NS_PER_MSEC)
 
-enum {
-        OPTION_OUTPUT,
-        OPTION_WATCH,
-        OPTION_DELAY
-};
+typedef struct Settings {
+        const Source *source;
+        FormatChoice choice;
+        const char *output;
+        bool watch;
+        uint64_t delay_ns;
+} Settings;
 
 static const Option options[] = {
-        { "output", 'o', "FILE", "Replace FILE; its extension picks the format", OPTION_OUTPUT },
-        { "watch", 'w', NULL, "Write again at every heartbeat, until interrupted", OPTION_WATCH },
-        { "delay", 'd', "SECONDS", "The heartbeat of --watch (1)", OPTION_DELAY },
+        { "output", 'o', "FILE", "Replace FILE; its extension picks the format", OPTION_TEXT(Settings, output) },
+        { "watch", 'w', NULL, "Write again at every heartbeat, until interrupted", OPTION_FLAG(Settings, watch) },
+        { "delay", 'd', "SECONDS", "The heartbeat of --watch (1)", OPTION_DURATION(Settings, delay_ns, DELAY_MIN_NS) },
         {},
 };
 
@@ -30,31 +32,6 @@ static const Usage usage = {
                     "cpuprof dump -o incident.cpuprof     save the window, to read with -i\n"
                     "cpuprof dump --watch -o now.json     keep the last minute in a file\n",
 };
-
-typedef struct Settings {
-        Source source;
-        FormatChoice choice;
-        const char *output;
-        bool watch;
-        uint64_t delay_ns;
-} Settings;
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Settings *settings = userdata;
-
-        if (id == OPTION_DELAY)
-                return option_duration(argument, DELAY_MIN_NS, &settings->delay_ns, error);
-        if (id == OPTION_OUTPUT)
-                settings->output = argument;
-        else
-                settings->watch = true;
-        return 0;
-}
-
-static void settings_deinit(Settings *settings) {
-        source_deinit(&settings->source);
-        format_choice_deinit(&settings->choice);
-}
 
 static EventId choose_event(const Format *format, Profile *profile) {
         uint32_t n_events = profile_end(profile, ROW_EVENT) - 1;
@@ -71,13 +48,13 @@ static EventId choose_event(const Format *format, Profile *profile) {
 /* Returns the exit status. */
 static int write_profile(const Settings *settings, Profile *profile, bool warn, bool *ret_reader_gone) {
         EventId event = choose_event(settings->choice.format, profile);
-        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source.query);
-        int status = warnings_status(&warnings, settings->source.strict);
+        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
+        int status = warnings_status(&warnings, settings->source->strict);
         _cleanup_(output_deinit) Output output = {};
         Error error;
 
         if (output_open(&output, settings->output, &error) < 0 ||
-            settings->choice.format->write(&(Dump){ profile, event, &settings->source, &warnings }, output.file,
+            settings->choice.format->write(&(Dump){ profile, event, settings->source, &warnings }, output.file,
                                            &error) < 0 ||
             output_commit(&output, &error) < 0)
                 return command_fail(&error);
@@ -87,16 +64,6 @@ static int write_profile(const Settings *settings, Profile *profile, bool warn, 
                 warnings_print(&warnings,
                                settings->choice.format->write == format_write_json ? SEVERITY_MISSING : SEVERITY_NOTE);
         return status;
-}
-
-static int dump_once(const Settings *settings, const Endpoint *endpoint) {
-        _cleanup_(profile_freep) Profile *profile = NULL;
-        bool reader_gone;
-        Error error;
-
-        if (source_load(&settings->source, endpoint, &profile, &error) < 0)
-                return command_fail(&error);
-        return write_profile(settings, profile, true, &reader_gone);
 }
 
 /* The connection is kept, as a daemon that samples on demand stops when its last client leaves. */
@@ -135,12 +102,12 @@ static int dump_repeatedly(const Settings *settings, const Endpoint *endpoint) {
                 bool was_connected = connection;
                 Error error;
 
-                if (fetch_again(&settings->source, endpoint, &connection, &profile, &error) == 0) {
+                if (fetch_again(settings->source, endpoint, &connection, &profile, &error) == 0) {
                         int status = write_profile(settings, profile, first, &reader_gone);
 
                         if (status != EXIT_SUCCESS || reader_gone)
                                 return status;
-                } else if (first || settings->source.strict)
+                } else if (first || settings->source->strict)
                         return command_fail(&error);
                 else if (was_connected)
                         log_warning("%s; trying again at every heartbeat", error.message);
@@ -150,29 +117,26 @@ static int dump_repeatedly(const Settings *settings, const Endpoint *endpoint) {
         }
 }
 
-int command_dump(Endpoint *endpoint, int argc, char **argv) {
-        _cleanup_(settings_deinit) Settings settings = {};
+int command_dump(Endpoint *endpoint, char **argv) {
+        _cleanup_(source_deinit) Source source = {};
+        _cleanup_(profile_freep) Profile *profile = NULL;
+        Settings settings = { &source };
         const OptionGroup groups[] = {
-                format_options(&settings.choice, NULL),
-                { "Output", options, take_option, &settings },
-                source_options(&settings.source),
-                {},
+                format_options(&settings.choice, NULL), { "Output", options, &settings }, source_options(&source), {}
         };
-        int status;
+        Error error;
 
-        if (options_parse(&usage, groups, endpoint, argc, argv, &status) < 0)
-                return status;
-
-        const Format *format = settings.choice.format = settings.choice.format ?: format_for_path(settings.output ?: "") ?: formats;
-        if (format->is_binary && !settings.output && isatty(STDOUT_FILENO))
-                return usage_error("dump", "--%s is not text; name a file with -o", format->name);
-        if (settings.watch && settings.source.input)
+        options_parse(&usage, groups, endpoint, argv);
+        if (format_choose(&settings.choice, settings.output, formats, &source, &error) < 0)
+                return usage_error("dump", "%s", error.message);
+        if (settings.watch && source.input)
                 return usage_error("dump", "--watch follows the daemon, and cannot be used with -i");
         if (settings.delay_ns && !settings.watch)
                 return usage_error("dump", "--delay needs --watch");
 
-        settings.source.query.detail |= format->detail;
-        settings.source.query.step_ns = format->step_ns;
-        settings.source.optional_detail = format->optional_detail;
-        return settings.watch ? dump_repeatedly(&settings, endpoint) : dump_once(&settings, endpoint);
+        if (settings.watch)
+                return dump_repeatedly(&settings, endpoint);
+        if (source_load(&source, endpoint, &profile, &error) < 0)
+                return command_fail(&error);
+        return write_profile(&settings, profile, true, &(bool){ false });
 }

@@ -11,7 +11,7 @@
 #define NAME_WIDTH 48
 
 static const Option options[] = {
-        { "json", 'j', NULL, "Print JSON", 0 },
+        { "json", 'j', NULL, "Print JSON", option_flag },
         {},
 };
 
@@ -41,11 +41,6 @@ typedef struct Listing {
         JsonWriter json;
         size_t n_shown;
 } Listing;
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        ((Listing *) userdata)->as_json = true;
-        return 0;
-}
 
 static const Kind *kind_find(const char *word) {
         for (const Kind *kind = kinds; kind < kinds + ELEMENTSOF(kinds); kind++)
@@ -104,23 +99,19 @@ static void print_kind(Listing *listing, const Kind *kind, const msgpack_object 
                 log_warning("the daemon finds no tracepoints; run 'sudo mount -t tracefs nodev /sys/kernel/tracing'");
 }
 
-int command_list(Endpoint *endpoint, int argc, char **argv) {
+int command_list(Endpoint *endpoint, char **argv) {
         _cleanup_(connection_freep) Connection *connection = NULL;
         _cleanup_(packer_deinit) Packer params = {};
         _cleanup_(output_deinit) Output output = {};
         Listing listing = { .json = { stdout } };
-        const OptionGroup groups[] = { { "Output", options, take_option, &listing }, {} };
+        const OptionGroup groups[] = { { "Output", options, &listing.as_json }, {} };
         const msgpack_object *result;
         Error error;
-        int status, first = options_parse(&usage, groups, endpoint, argc, argv, &status);
-
-        if (first < 0)
-                return status;
-        listing.words = argv + first;
+        char **words = listing.words = options_parse(&usage, groups, endpoint, argv);
 
         pack_map_begin(&params);
-        if (first == argc - 1 && kind_find(argv[first]))
-                pack_string(pack_key(&params, "kind"), kind_find(argv[first])->name);
+        if (words[0] && !words[1] && kind_find(*words))
+                pack_string(pack_key(&params, "kind"), kind_find(*words)->name);
         pack_map_end(&params);
         if (connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, &error) < 0 ||
             connection_call(connection, "events", &params, &result, &error) < 0 ||
@@ -139,8 +130,8 @@ int command_list(Endpoint *endpoint, int argc, char **argv) {
         }
         if (output_commit(&output, &error) < 0)
                 return command_fail(&error);
-        if (listing.n_shown > 0 || first == argc || kind_find(argv[first]))
+        if (listing.n_shown > 0 || !*words || kind_find(*words))
                 return EXIT_SUCCESS;
-        log_error("no event matches '%s'; give hw, cache, sw, tracepoint, pmu, or a part of a name", argv[first]);
+        log_error("no event matches '%s'; give hw, cache, sw, tracepoint, pmu, or a part of a name", *words);
         return EXIT_FAILURE;
 }

@@ -12,29 +12,38 @@
 
 #define FEW_SAMPLES 100
 
-enum {
-        OPTION_FREQUENCY,
-        OPTION_PERIOD,
-        OPTION_OUTPUT,
-        OPTION_QUIET,
-        OPTION_IGNORED,
-};
+typedef struct Record {
+        Aim aim;
+        uint64_t frequency, period;
+        const char *path;
+        bool quiet;
+
+        char *subject;
+        Recorder recorder;
+        bool shows_progress;
+} Record;
+
+static int take_frequency(void *field, const Option *option, const char *argument, Error *error) {
+        return option_number(field, option, strcmp(argument, "max") == 0 ? "100000" : argument, error);
+}
 
 static const Option options[] = {
-        { "freq", 'F', "HZ", "Samples a second on each CPU: 999 by default, or max", OPTION_FREQUENCY },
-        { "count", 'c', "PERIOD", "One sample for this many events, in place of -F", OPTION_PERIOD },
+        { "freq", 'F', "HZ", "Samples a second on each CPU: 999 by default, or max", take_frequency,
+          offsetof(Record, frequency), 1, INT32_MAX },
+        { "count", 'c', "PERIOD", "One sample for this many events, in place of -F",
+          OPTION_NUMBER(Record, period, 1, INT64_MAX) },
         { "output", 'o', "FILE", "Write to FILE, not " DEFAULT_RECORDING "; the previous one becomes FILE.old",
-          OPTION_OUTPUT },
-        { "quiet", 'q', NULL, "Print only what went wrong", OPTION_QUIET },
-        { "callchains", 'g', NULL, "Accepted as in perf; stacks are always on", OPTION_IGNORED },
-        { "call-graph", 0, "MODE", "Likewise, with any mode", OPTION_IGNORED, "dwarf fp lbr" },
-        { "frequency", 0, "HZ", NULL, OPTION_FREQUENCY },
+          OPTION_TEXT(Record, path) },
+        { "quiet", 'q', NULL, "Print only what went wrong", OPTION_FLAG(Record, quiet) },
+        { "callchains", 'g', NULL, "Accepted as in perf; stacks are always on" },
+        { "call-graph", 0, "MODE", "Likewise, with any mode", .choices = "dwarf fp lbr" },
+        { "frequency", 0, "HZ", NULL, take_frequency, offsetof(Record, frequency), 1, INT32_MAX },
         /* These tune what perf writes, and here have nothing to do. */
-        { "mmap-pages", 'm', "N", NULL, OPTION_IGNORED },
-        { "timestamp", 'T', NULL, NULL, OPTION_IGNORED },
-        { "stat", 's', NULL, NULL, OPTION_IGNORED },
-        { "sample-cpu", 0, NULL, NULL, OPTION_IGNORED },
-        { "compression-level", 'z', NULL, NULL, OPTION_IGNORED },
+        { "mmap-pages", 'm', "N", NULL },
+        { "timestamp", 'T', NULL, NULL },
+        { "stat", 's', NULL, NULL },
+        { "sample-cpu", 0, NULL, NULL },
+        { "compression-level", 'z', NULL, NULL },
         {},
 };
 
@@ -48,39 +57,13 @@ static const Usage usage = {
                     "cpuprof record -F 4999 -p 1234 --duration 30s -o server.cpuprof\n"
                     "cpuprof record -e page-faults ./leaky      which call paths make it grow\n"
                     "cpuprof record -a -e cpu-clock,sched:sched_switch sleep 10\n",
-        .max_arguments = SIZE_MAX,
         .runs_command = true,
 };
-
-typedef struct Record {
-        Aim aim;
-        uint64_t frequency, period;
-        const char *path;
-        bool quiet;
-
-        char *subject;
-        Recorder recorder;
-        bool shows_progress;
-} Record;
 
 static void record_deinit(Record *record) {
         aim_deinit(&record->aim);
         recorder_deinit(&record->recorder);
         free(record->subject);
-}
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Record *record = userdata;
-
-        if (id == OPTION_FREQUENCY)
-                return option_number(strcmp(argument, "max") == 0 ? "100000" : argument, 1, INT32_MAX,
-                                     &record->frequency, error);
-        if (id == OPTION_PERIOD)
-                return option_number(argument, 1, INT64_MAX, &record->period, error);
-        if (id == OPTION_OUTPUT)
-                record->path = argument;
-        record->quiet |= id == OPTION_QUIET;
-        return 0;
 }
 
 static uint64_t count_samples(const Profile *profile, EventId event) {
@@ -171,16 +154,14 @@ static void print_summary(const Record *record) {
         log_info("to open it: cpuprof report -i %s", path);
 }
 
-int command_record(Endpoint *endpoint, int argc, char **argv) {
+int command_record(Endpoint *endpoint, char **argv) {
         _cleanup_(record_deinit) Record record = { .path = DEFAULT_RECORDING };
         _cleanup_(workload_deinit) Workload workload = {};
-        const OptionGroup groups[] = { aim_options(&record.aim), { "Recording", options, take_option, &record }, {} };
+        const OptionGroup groups[] = { aim_options(&record.aim), { "Recording", options, &record }, {} };
         Error error;
-        int r, first = options_parse(&usage, groups, endpoint, argc, argv, &r);
+        int r;
 
-        if (first < 0)
-                return r;
-        if (aim_finish(&record.aim, argv + first, endpoint, &error) < 0)
+        if (aim_finish(&record.aim, options_parse(&usage, groups, endpoint, argv), endpoint, &error) < 0)
                 return usage_error("record", "%s", error.message);
         if (record.frequency && record.period)
                 return usage_error("record", "give either -F or -c");

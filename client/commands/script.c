@@ -11,16 +11,22 @@
 #include "proto/base/clock.h"
 #include "proto/base/text.h"
 
-enum {
-        OPTION_FIELDS,
-        OPTION_NANOSECONDS,
-        OPTION_OUTPUT
-};
+typedef struct Settings {
+        const char *output;
+        bool with_pid, nanoseconds;
+} Settings;
+
+static int take_fields(void *field, const Option *option, const char *argument, Error *error) {
+        if (strcmp(argument, "+pid") != 0)
+                return error_usage(error, "only +pid is known; for other fields, use jq on 'cpuprof dump --events'");
+        return option_flag(field, option, argument, error);
+}
 
 static const Option options[] = {
-        { "fields", 'F', "+pid", "Print PID/TID, not the TID alone", OPTION_FIELDS, "+pid" },
-        { "ns", 0, NULL, "Print times to the nanosecond", OPTION_NANOSECONDS },
-        { "output", 'o', "FILE", "Write to FILE", OPTION_OUTPUT },
+        { "fields", 'F', "+pid", "Print PID/TID, not the TID alone", take_fields, offsetof(Settings, with_pid),
+          .choices = "+pid" },
+        { "ns", 0, NULL, "Print times to the nanosecond", OPTION_FLAG(Settings, nanoseconds) },
+        { "output", 'o', "FILE", "Write to FILE", OPTION_TEXT(Settings, output) },
         {},
 };
 
@@ -30,29 +36,6 @@ static const Usage usage = {
         .examples = "cpuprof script --last 10s | stackcollapse-perf.pl | flamegraph.pl > cpu.svg\n"
                     "cpuprof script -i profile.cpuprof -F +pid > for-firefox-profiler.txt\n",
 };
-
-typedef struct Settings {
-        Source source;
-        const char *output;
-        bool with_pid, nanoseconds;
-} Settings;
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Settings *settings = userdata;
-
-        if (id == OPTION_FIELDS && strcmp(argument, "+pid") != 0)
-                return error_set(error, EINVAL, "usage",
-                                 "only +pid is known; for other fields, use jq on 'cpuprof dump --events'");
-        if (id == OPTION_OUTPUT)
-                settings->output = argument;
-        settings->with_pid |= id == OPTION_FIELDS;
-        settings->nanoseconds |= id == OPTION_NANOSECONDS;
-        return 0;
-}
-
-static void settings_deinit(Settings *settings) {
-        source_deinit(&settings->source);
-}
 
 static const char *frame_module(const Profile *profile, const Frame *frame) {
         const Module *module = profile_module(profile, profile_symbol(profile, frame->symbol)->module);
@@ -110,40 +93,30 @@ static void print_sample(const Settings *settings, const Profile *profile, const
         fputc('\n', file);
 }
 
-static int print_samples(const Settings *settings, const Profile *profile) {
-        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source.query);
-        _cleanup_(array_cleanup) Timeline timeline = timeline_of(profile);
+int command_script(Endpoint *endpoint, char **argv) {
+        _cleanup_(source_deinit) Source source = { .query.detail = DETAIL_TIME | DETAIL_CPU | DETAIL_ADDRESSES };
+        _cleanup_(profile_freep) Profile *profile = NULL;
         _cleanup_(output_deinit) Output output = {};
-        int status = warnings_status(&warnings, settings->source.strict);
+        Settings settings = {};
+        const OptionGroup groups[] = { { "Output", options, &settings }, source_options(&source), {} };
         Error error;
 
-        if (timeline_check(profile, &error) < 0 || output_open(&output, settings->output, &error) < 0)
+        options_parse(&usage, groups, endpoint, argv);
+        source_mention_recording(&source);
+        if (source_load(&source, endpoint, &profile, &error) < 0 || timeline_check(profile, &error) < 0 ||
+            output_open(&output, settings.output, &error) < 0)
                 return command_fail(&error);
+
+        _cleanup_(array_cleanup) Timeline timeline = timeline_of(profile);
         ARRAY_FOREACH(sample, &timeline)
                 for (uint64_t i = 0; i < (*sample)->count && !ferror(output.file); i++)
-                        print_sample(settings, profile, *sample, output.file);
+                        print_sample(&settings, profile, *sample, output.file);
         if (output_commit(&output, &error) < 0)
                 return command_fail(&error);
 
+        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &source.query);
+        int status = warnings_status(&warnings, source.strict);
         if (status != EXIT_SUCCESS || !output.reader_gone)
                 warnings_print(&warnings, SEVERITY_NOTE);
         return status;
-}
-
-int command_script(Endpoint *endpoint, int argc, char **argv) {
-        _cleanup_(settings_deinit)
-                Settings settings = { .source.query.detail = DETAIL_TIME | DETAIL_CPU | DETAIL_ADDRESSES };
-        const OptionGroup groups[] = { { "Output", options, take_option, &settings },
-                                       source_options(&settings.source),
-                                       {} };
-        _cleanup_(profile_freep) Profile *profile = NULL;
-        Error error;
-        int status;
-
-        if (options_parse(&usage, groups, endpoint, argc, argv, &status) < 0)
-                return status;
-        source_mention_recording(&settings.source);
-        if (source_load(&settings.source, endpoint, &profile, &error) < 0)
-                return command_fail(&error);
-        return print_samples(&settings, profile);
 }

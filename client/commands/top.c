@@ -12,46 +12,65 @@
 #define DELAY_MAX_NS (3600 * NS_PER_SEC)
 #define TEXT_WIDTH 100
 
-enum {
-        OPTION_VIEW,
-        OPTION_DELAY,
-        OPTION_ONCE,
-        OPTION_SPAN,
-        OPTION_GROUP,
-        OPTION_PER_CPU,
-        OPTION_FOLD_USER,
-        OPTION_CALLS,
-        OPTION_SORT,
-        OPTION_FILTER,
-        OPTION_EVENT,
-        OPTION_FREQUENCY,
-        OPTION_PERIOD,
-        OPTION_IGNORED,
-};
+typedef struct Top {
+        Source source;
+        Dictionary *dictionary;
+        Viewer viewer;
+        const View *view;
+        const char *sort;
+        uint64_t delay_ns;
+        bool once;
+        EventList events;
+        uint64_t frequency, period;
+} Top;
 
-/* In the order of the ids. An option's choices are in the order of their enumeration. */
+static int take_view(void *field, const Option *option, const char *argument, Error *error) {
+        Top *top = field;
+
+        top->view = view_find(argument);
+        return top->view ? 0 : error_usage(error, "'%s' is not one of: %s", argument, option->choices);
+}
+
+static int take_delay(void *field, const Option *option, const char *argument, Error *error) {
+        if (option_duration(field, option, argument, error) < 0)
+                return -EINVAL;
+        return *(uint64_t *) field > DELAY_MAX_NS ? error_usage(error, "at most an hour") : 0;
+}
+
+static int take_filter(void *pattern, const Option *option, const char *argument, Error *error) {
+        pattern_set(pattern, argument);
+        return strlen(argument) < PATTERN_MAX_BYTES ? 0 : error_usage(error, "at most %d bytes", PATTERN_MAX_BYTES - 1);
+}
+
+/* An option's choices are in the order of their enumeration. */
 static const Option options[] = {
-        { "view", 0, "NAME", "Start in this view", OPTION_VIEW, "threads symbols kernel stacks flame locks waits" },
-        { "delay", 'd', "SECONDS", "The heartbeat: 1 by default, 0.05 at least", OPTION_DELAY },
-        { "once", 0, NULL, "Print the view as text, with every row, and end", OPTION_ONCE },
-        { "span", 0, "SPAN", "interval, window (the default), or total since the start", OPTION_SPAN,
-          "interval window total" },
-        { "group", 0, "KEY", "Threads: by thread, process, program, user, unit or tree", OPTION_GROUP,
-          "thread process program user unit tree" },
-        { "per-cpu", 0, NULL, "Symbols: a column for each CPU", OPTION_PER_CPU },
-        { "fold-user", 0, NULL, "Symbols: user code as one row for each process", OPTION_FOLD_USER },
-        { "calls", 0, "SHAPE", "Flame: as a graph, or a tree of callees or callers", OPTION_CALLS,
-          "graph callees callers" },
-        { "sort", 's', "COLUMN", "Sort by the column with this title", OPTION_SORT },
-        { "filter", 0, "TEXT", "Only the rows that hold this text", OPTION_FILTER },
+        { "view", 0, "NAME", "Start in this view", take_view,
+          .choices = "threads symbols kernel stacks flame locks waits" },
+        { "delay", 'd', "SECONDS", "The heartbeat: 1 by default, 0.05 at least", take_delay, offsetof(Top, delay_ns),
+          DELAY_MIN_NS },
+        { "once", 0, NULL, "Print the view as text, with every row, and end", OPTION_FLAG(Top, once) },
+        { "span", 0, "SPAN", "interval, window (the default), or total since the start",
+          OPTION_CHOICE(Top, viewer.settings.period, "interval window total") },
+        { "group", 0, "KEY", "Threads: by thread, process, program, user, unit or tree",
+          OPTION_CHOICE(Top, viewer.settings.grouping, "thread process program user unit tree") },
+        { "per-cpu", 0, NULL, "Symbols: a column for each CPU", OPTION_FLAG(Top, viewer.settings.per_cpu) },
+        { "fold-user", 0, NULL, "Symbols: user code as one row for each process",
+          OPTION_FLAG(Top, viewer.settings.fold_user) },
+        { "calls", 0, "SHAPE", "Flame: as a graph, or a tree of callees or callers",
+          OPTION_CHOICE(Top, viewer.settings.calls, "graph callees callers") },
+        { "sort", 's', "COLUMN", "Sort by the column with this title", OPTION_TEXT(Top, sort) },
+        { "filter", 0, "TEXT", "Only the rows that hold this text", take_filter,
+          offsetof(Top, viewer.settings.filter) },
         { "event", 'e', "EVENT[,SCALE|,=PERIOD]", "Sample this event, from now on; repeat it for a column each",
-          OPTION_EVENT },
-        { "freq", 'F', "HZ", "Sample at this rate, from now on; 999 with -e", OPTION_FREQUENCY },
-        { "count", 'c', "PERIOD", "One sample for this many events, in place of -F", OPTION_PERIOD },
-        { "all-cpus", 'a', NULL, NULL, OPTION_IGNORED },
-        { "call-graph", 0, "MODE", "Accepted as in perf, like -g; stacks are always on", OPTION_IGNORED },
-        { "stacks", 'g', NULL, NULL, OPTION_IGNORED },
-        { "stdio", 0, NULL, NULL, OPTION_ONCE },
+          OPTION_EVENTS(Top, events) },
+        { "freq", 'F', "HZ", "Sample at this rate, from now on; 999 with -e",
+          OPTION_NUMBER(Top, frequency, 1, INT32_MAX) },
+        { "count", 'c', "PERIOD", "One sample for this many events, in place of -F",
+          OPTION_NUMBER(Top, period, 1, INT64_MAX) },
+        { "all-cpus", 'a', NULL, NULL },
+        { "call-graph", 0, "MODE", "Accepted as in perf, like -g; stacks are always on" },
+        { "stacks", 'g', NULL, NULL },
+        { "stdio", 0, NULL, NULL, OPTION_FLAG(Top, once) },
         {},
 };
 
@@ -69,100 +88,31 @@ static const Usage usage = {
                     "cpuprof top -i profile.cpuprof --view flame\n",
 };
 
-typedef struct Arguments {
-        Settings *settings;
-        const View *view;
-        const char *sort;
-        uint64_t delay_ns;
-        bool once;
-        EventList events;
-        uint64_t frequency, period;
-} Arguments;
-
-static void arguments_deinit(Arguments *arguments) {
-        event_list_deinit(&arguments->events);
-}
-
-static int refuse_choice(int id, const char *argument, Error *error) {
-        return error_set(error, EINVAL, "usage", "'%s' is not one of: %s", argument, options[id].choices);
-}
-
-static int take_choice(int id, const char *argument, unsigned *ret, Error *error) {
-        const char *word = options[id].choices;
-
-        for (*ret = 0; *word; ++*ret) {
-                size_t n = strcspn(word, " ");
-
-                if (strlen(argument) == n && strncasecmp(word, argument, n) == 0)
-                        return 0;
-                word += n + strspn(word + n, " ");
-        }
-        return refuse_choice(id, argument, error);
-}
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Arguments *arguments = userdata;
-        Settings *settings = arguments->settings;
-
-        switch (id) {
-        case OPTION_VIEW:
-                arguments->view = view_find(argument);
-                return arguments->view ? 0 : refuse_choice(id, argument, error);
-        case OPTION_DELAY:
-                if (option_duration(argument, DELAY_MIN_NS, &arguments->delay_ns, error) < 0)
-                        return -EINVAL;
-                return arguments->delay_ns > DELAY_MAX_NS ? error_set(error, ERANGE, "usage", "at most an hour") : 0;
-        case OPTION_SPAN:
-                return take_choice(id, argument, &settings->period, error);
-        case OPTION_GROUP:
-                return take_choice(id, argument, &settings->grouping, error);
-        case OPTION_CALLS:
-                return take_choice(id, argument, &settings->calls, error);
-        case OPTION_FILTER:
-                if (strlen(argument) >= PATTERN_MAX_BYTES)
-                        return error_set(error, E2BIG, "usage", "at most %d bytes", PATTERN_MAX_BYTES - 1);
-                pattern_set(&settings->filter, argument);
-                return 0;
-        case OPTION_EVENT:
-                return event_list_add(&arguments->events, argument, error);
-        case OPTION_FREQUENCY:
-                return option_number(argument, 1, INT32_MAX, &arguments->frequency, error);
-        case OPTION_PERIOD:
-                return option_number(argument, 1, INT64_MAX, &arguments->period, error);
-        case OPTION_SORT:
-                arguments->sort = argument;
-                return 0;
-        default:
-                arguments->once |= id == OPTION_ONCE;
-                settings->per_cpu |= id == OPTION_PER_CPU;
-                settings->fold_user |= id == OPTION_FOLD_USER;
-                return 0;
-        }
+static void top_deinit(Top *top) {
+        viewer_deinit(&top->viewer);
+        dictionary_free(top->dictionary);
+        event_list_deinit(&top->events);
+        source_deinit(&top->source);
 }
 
 /* In a file or in the past, events are selected. Otherwise they are recorded, unless the window's own will do. */
-static int choose_events(Arguments *arguments, Source *source, Feed *feed, Error *error) {
-        EventList *events = &arguments->events;
-        bool has_rate = arguments->frequency || arguments->period;
+static int choose_events(Top *top, Source *source, Feed *feed, Error *error) {
+        EventList *events = &top->events;
+        bool has_rate = top->frequency || top->period;
 
-        if (arguments->frequency && arguments->period)
-                return error_set(error, EINVAL, "usage", "give either -F or -c");
-        if (source->input || source->since || source->until) {
-                if (has_rate)
-                        return error_set(error, EINVAL, "usage", "-F and -c are for live samples");
-                ARRAY_FOREACH(event, events)
-                        if (query_add(&source->query, FILTER_EVENT, 0, event->name, error) < 0)
-                                return -EINVAL;
-                return 0;
-        }
+        if (top->frequency && top->period)
+                return error_usage(error, "give either -F or -c");
+        if (source->input || source->since || source->until)
+                return has_rate ? error_usage(error, "-F and -c are for live samples")
+                                : event_list_select(events, &source->query, error);
 
         if (events->n == 0)
                 event_list_add(events, PROFILE_DEFAULT_EVENT, error);
         ARRAY_FOREACH(event, events)
                 if (has_rate || event->period || event->scale > 0 || strcmp(event->name, PROFILE_DEFAULT_EVENT) != 0)
                         feed->events = events;
-        feed->frequency = arguments->frequency;
-        feed->period = arguments->period;
+        feed->frequency = top->frequency;
+        feed->period = top->period;
         return 0;
 }
 
@@ -215,48 +165,44 @@ static int print_once(Viewer *viewer) {
 }
 
 /* Returns the exit status, or less than 0 the signal that ended the viewer. */
-static int top_run(Endpoint *endpoint, int argc, char **argv) {
-        _cleanup_(source_deinit) Source source = {};
-        _cleanup_(dictionary_freep) Dictionary *dictionary = NULL;
-        _cleanup_(viewer_deinit) Viewer viewer = { .settings.period = PERIOD_WINDOW };
-        _cleanup_(arguments_deinit) Arguments arguments = { &viewer.settings, .delay_ns = NS_PER_SEC };
-        OptionGroup groups[] = { { "Viewer", options, take_option, &arguments }, source_options(&source), {} };
+static int top_run(Top *top, Endpoint *endpoint) {
+        Viewer *viewer = &top->viewer;
+        Query *query = &top->source.query;
         Error error;
         int r;
 
-        if (options_parse(&usage, groups, endpoint, argc, argv, &r) < 0)
-                return r;
-
         /* That is the view with a column for each event. */
-        arguments.view = arguments.view ?: arguments.events.n > 1 ? &symbols_view : view_at(0);
+        top->view = top->view ?: top->events.n > 1 ? &symbols_view : view_at(0);
 
-        int sort = arguments.sort ? view_find_column(arguments.view, arguments.sort) : 0;
+        int sort = top->sort ? view_find_column(top->view, top->sort) : 0;
         if (sort < 0)
-                return usage_error("top", "--sort: the %s view cannot be sorted by '%s'", arguments.view->name,
-                                   arguments.sort);
+                return usage_error("top", "--sort: the %s view cannot be sorted by '%s'", top->view->name, top->sort);
 
         /* The viewer does this itself, so that a key can undo it. */
-        viewer.settings.space = source.query.kernel_only ? SPACE_KERNEL
-                                : source.query.user_only ? SPACE_USER
-                                                         : SPACE_BOTH;
-        source.query.kernel_only = source.query.user_only = false;
+        viewer->settings.space = query->kernel_only ? SPACE_KERNEL : query->user_only ? SPACE_USER : SPACE_BOTH;
+        query->kernel_only = query->user_only = false;
 
         setlocale(LC_CTYPE, "");
-        dictionary = dictionary_load(&viewer.dictionary_problem);
-        viewer_init(&viewer, dictionary, endpoint, &source, arguments.delay_ns);
-        if (choose_events(&arguments, &source, &viewer.feed, &error) < 0 || feed_open(&viewer.feed, &error) < 0)
+        top->dictionary = dictionary_load(&viewer->dictionary_problem);
+        viewer_init(viewer, top->dictionary, endpoint, &top->source, top->delay_ns);
+        if (choose_events(top, &top->source, &viewer->feed, &error) < 0 || feed_open(&viewer->feed, &error) < 0)
                 return command_fail(&error);
-        viewer_show(&viewer, arguments.view);
-        viewer.pane->sort = sort;
-        if (arguments.once || !terminal_is_usable())
-                return print_once(&viewer);
+        viewer_show(viewer, top->view);
+        viewer->pane->sort = sort;
+        if (top->once || !terminal_is_usable())
+                return print_once(viewer);
 
-        r = terminal_run(&viewer, &error);
+        r = terminal_run(viewer, &error);
         return r < 0 ? command_fail(&error) : r == SIGINT ? EXIT_SUCCESS : -r;
 }
 
-int command_top(Endpoint *endpoint, int argc, char **argv) {
-        int status = top_run(endpoint, argc, argv);
+int command_top(Endpoint *endpoint, char **argv) {
+        Top top = { .viewer.settings.period = PERIOD_WINDOW, .delay_ns = NS_PER_SEC };
+        const OptionGroup groups[] = { { "Viewer", options, &top }, source_options(&top.source), {} };
+
+        options_parse(&usage, groups, endpoint, argv);
+        int status = top_run(&top, endpoint);
+        top_deinit(&top);
 
         /* Only now, as a private daemon had to be stopped first. */
         if (status < 0) {

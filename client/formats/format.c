@@ -15,6 +15,7 @@ const Format formats[] = {
           .optional_detail = DETAIL_ALL, .step_ns = 1, .is_binary = true, .has_all_events = true },
         {},
 };
+_Static_assert(ELEMENTSOF(formats) <= FORMATS_MAX, "a FormatChoice has an option for each");
 
 const Format *format_for_path(const char *path) {
         size_t n_path = strlen(path), n_best = 0;
@@ -33,26 +34,34 @@ const Format *format_for_path(const char *path) {
         return best;
 }
 
-static int take_format(void *userdata, int id, const char *argument, Error *error) {
-        FormatChoice *choice = userdata;
+static int take_format(void *field, const Option *option, const char *argument, Error *error) {
+        FormatChoice *choice = field;
 
-        if (choice->format && choice->format != &formats[id])
-                return error_set(error, EINVAL, "usage", "give one format only; --%s came first", choice->format->name);
-        choice->format = &formats[id];
+        if (choice->format && choice->format != &formats[option->value])
+                return error_usage(error, "give one format only; --%s came first", choice->format->name);
+        choice->format = &formats[option->value];
         return 0;
 }
 
 OptionGroup format_options(FormatChoice *choice, const char *json_help) {
-        for (const Format *format = formats; format->name; format++) {
-                const char *help = json_help && format->write == format_write_json ? json_help : format->help;
+        for (unsigned i = 0; formats[i].name; i++) {
+                const char *help = json_help && formats[i].write == format_write_json ? json_help : formats[i].help;
 
-                array_push(&choice->options,
-                           (Option){ .name = format->name, .help = help, .id = (int) (format - formats) });
+                choice->options[i] = (Option){ formats[i].name, .help = help, take_format, .value = i };
         }
-        array_push(&choice->options, (Option){});
-        return (OptionGroup){ "Formats", choice->options.items, take_format, choice };
+        return (OptionGroup){ "Formats", choice->options, choice };
 }
 
-void format_choice_deinit(FormatChoice *choice) {
-        array_deinit(&choice->options);
+int format_choose(FormatChoice *choice, const char *path, const Format *fallback, Source *source, Error *error) {
+        const Format *format = choice->format ?: format_for_path(path ?: "");
+
+        choice->format = format = format ?: fallback;
+        if (!format)
+                return 0;
+        if (format->is_binary && !path && isatty(STDOUT_FILENO))
+                return error_usage(error, "--%s is not text; name a file with -o", format->name);
+        source->query.detail |= format->detail;
+        source->query.step_ns = format->step_ns;
+        source->optional_detail = format->optional_detail;
+        return 0;
 }

@@ -10,18 +10,22 @@ typedef struct Dump {
         const Warnings *warnings;
 } Dump;
 
+/* Write errors are left in `file`. */
+typedef int FormatWriter(const Dump *dump, FILE *file, Error *error);
+
 typedef struct Format {
         const char *name; /* also its option; NULL ends the table */
         const char *help;
         const char *extensions; /* with spaces between: ".html .htm" */
-        /* Write errors are left in `file`. */
-        int (*write)(const Dump *dump, FILE *file, Error *error);
+        FormatWriter *write;
         unsigned detail;          /* what it cannot do without */
         unsigned optional_detail; /* what it uses where the source has it */
         uint64_t step_ns;         /* as in a Query */
         bool is_binary;           /* it is not written to a terminal */
         bool has_all_events;
 } Format;
+
+#define FORMATS_MAX 16
 
 /* The first is the default. */
 extern const Format formats[];
@@ -32,17 +36,14 @@ const Format *format_for_path(const char *path);
 /* All zeroes is no choice yet. */
 typedef struct FormatChoice {
         const Format *format;
-        ARRAY(Option) options;
+        Option options[FORMATS_MAX];
 } FormatChoice;
 
 /* An option for each format. `json_help` is for a command whose JSON is its own; else NULL. */
 OptionGroup format_options(FormatChoice *choice, const char *json_help);
-void format_choice_deinit(FormatChoice *choice);
+/* Without an option, the extension of `path` chooses, or else `fallback`, which may be NULL. Makes the source ask for
+ * what the format needs. Fails, as wrong usage, if a terminal would get a binary format. */
+int format_choose(FormatChoice *choice, const char *path, const Format *fallback, Source *source, Error *error);
 
-int format_write_json(const Dump *dump, FILE *file, Error *error);
-int format_write_events(const Dump *dump, FILE *file, Error *error);
-int format_write_folded(const Dump *dump, FILE *file, Error *error);
-int format_write_html(const Dump *dump, FILE *file, Error *error);
-int format_write_pprof(const Dump *dump, FILE *file, Error *error);
-int format_write_speedscope(const Dump *dump, FILE *file, Error *error);
-int format_write_saved(const Dump *dump, FILE *file, Error *error);
+FormatWriter format_write_json, format_write_events, format_write_folded, format_write_html, format_write_pprof,
+        format_write_speedscope, format_write_saved;

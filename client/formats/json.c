@@ -175,10 +175,7 @@ static void write_cpus(Writer *writer) {
         json_begin_array(json_key(json, "cpus"));
         ARRAY_FOREACH(total, &sums->cpus) {
                 json_begin_object(json);
-                if (total->cpu == PROFILE_CPU_ANY)
-                        json_null(json_key(json, "cpu"));
-                else
-                        json_uint(json_key(json, "cpu"), total->cpu);
+                json_uint_or_null(json_key(json, "cpu"), total->cpu, total->cpu != PROFILE_CPU_ANY);
                 json_uint(json_key(json, "user"), total->user);
                 json_uint(json_key(json, "kernel"), total->kernel);
                 json_uint(json_key(json, "idle"), total->idle);

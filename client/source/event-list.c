@@ -5,8 +5,6 @@
 
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
-#include "proto/base/parse.h"
-#include "proto/model/query.h"
 
 #define SCALE_MIN 1e-6
 #define SCALE_MAX 1e9
@@ -30,15 +28,15 @@ static int take_rate(EventChoice *choice, const char *word, Error *error) {
         char *end;
 
         if (!choice || choice->period || choice->scale > 0)
-                return error_set(error, EINVAL, "usage", "'%s' must follow an event's name", word);
+                return error_usage(error, "'%s' must follow an event's name", word);
         if (*word == '=')
                 return parse_number(word + 1, 1, INT64_MAX, &choice->period) < 0
-                               ? error_set(error, EINVAL, "usage", "'%s' is not a period, such as =1000", word)
+                               ? error_usage(error, "'%s' is not a period, such as =1000", word)
                                : 0;
 
         choice->scale = strtod(word, &end);
         if (*end || !(choice->scale >= SCALE_MIN && choice->scale <= SCALE_MAX))
-                return error_set(error, EINVAL, "usage", "'%s' is not a scale, such as 2 or 0.5", word);
+                return error_usage(error, "'%s' is not a scale, such as 2 or 0.5", word);
         return 0;
 }
 
@@ -60,9 +58,9 @@ int event_list_add(EventList *list, const char *text, Error *error) {
                 char *modifiers = word;
                 strsep(&modifiers, "}");
                 if (!*word)
-                        return error_set(error, EINVAL, "usage", "an event's name is missing in '%s'", text);
+                        return error_usage(error, "an event's name is missing in '%s'", text);
                 if (list->n >= QUERY_TERMS_MAX)
-                        return error_set(error, E2BIG, "usage", "too many events");
+                        return error_usage(error, "too many events");
 
                 /* A tracepoint's subsystem may start with a digit too. */
                 if (*word != '=' && (!isdigit((unsigned char) *word) || strchr(word, ':')))
@@ -74,6 +72,10 @@ int event_list_add(EventList *list, const char *text, Error *error) {
                 if (!*rest)
                         return 0;
         }
+}
+
+int option_events(void *field, const Option *option, const char *argument, Error *error) {
+        return event_list_add(field, argument, error);
 }
 
 static uint64_t scaled(uint64_t number, double factor) {
@@ -96,4 +98,11 @@ void event_list_encode(const EventList *list, uint64_t frequency, uint64_t perio
                                   scaled(frequency ?: RECORDING_FREQUENCY, choice->scale));
                 pack_map_end(params);
         }
+}
+
+int event_list_select(const EventList *list, Query *query, Error *error) {
+        ARRAY_FOREACH(choice, list)
+                if (query_add(query, FILTER_EVENT, 0, choice->name, error) < 0)
+                        return -EINVAL;
+        return 0;
 }

@@ -4,24 +4,17 @@
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
 
-enum {
-        OPTION_EVENT,
-        OPTION_ALL,
-        OPTION_CPU,
-        OPTION_PID,
-        OPTION_TID,
-        OPTION_DURATION,
-};
-
 static const Option options[] = {
-        { "event", 'e', "EVENTS", "Events, as perf spells them; see 'cpuprof list'", OPTION_EVENT,
-          "cpu-clock task-clock page-faults context-switches cycles instructions cache-misses branch-misses" },
-        { "all-cpus", 'a', NULL, "The whole machine, or for an ordinary user all of theirs", OPTION_ALL },
-        { "cpu", 'C', "LIST", "As -a, on these CPUs, such as 0-3,8", OPTION_CPU },
-        { "pid", 'p', "PID", "A running process, and what it starts from now on", OPTION_PID },
-        { "tid", 't', "TID", "A running thread, likewise", OPTION_TID },
+        { "event", 'e', "EVENTS", "Events, as perf spells them; see 'cpuprof list'", OPTION_EVENTS(Aim, events),
+          .choices =
+                  "cpu-clock task-clock page-faults context-switches cycles instructions cache-misses branch-misses" },
+        { "all-cpus", 'a', NULL, "The whole machine, or for an ordinary user all of theirs",
+          OPTION_FLAG(Aim, all_cpus) },
+        { "cpu", 'C', "LIST", "As -a, on these CPUs, such as 0-3,8", option_cpus, offsetof(Aim, cpus) },
+        { "pid", 'p', "PID", "A running process, and what it starts from now on", option_ids, offsetof(Aim, pids), 1 },
+        { "tid", 't', "TID", "A running thread, likewise", option_ids, offsetof(Aim, tids), 1 },
         { "duration", 0, "DURATION", "End after 10s, 5m, ...; otherwise with the command, or on Ctrl-C",
-          OPTION_DURATION },
+          OPTION_DURATION(Aim, duration_ns, NS_PER_MSEC) },
         {},
 };
 
@@ -32,42 +25,8 @@ void aim_deinit(Aim *aim) {
         array_deinit(&aim->tids);
 }
 
-static int take_ids(Aim *aim, int id, const char *argument, Error *error) {
-        _cleanup_free_ char *list = string_copy(argument);
-
-        for (char *rest = list, *word; (word = strsep(&rest, ","));) {
-                uint64_t number;
-
-                if (option_number(word, 1, INT32_MAX, &number, error) < 0)
-                        return -EINVAL;
-                array_push(id == OPTION_PID ? &aim->pids : &aim->tids, (uint32_t) number);
-        }
-        return 0;
-}
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Aim *aim = userdata;
-
-        switch (id) {
-        case OPTION_EVENT:
-                return event_list_add(&aim->events, argument, error);
-        case OPTION_ALL:
-                aim->all_cpus = true;
-                return 0;
-        case OPTION_CPU:
-                aim->all_cpus = true;
-                if (parse_cpu_list(argument, &aim->cpus) < 0 || aim->cpus.n == 0)
-                        return error_set(error, EINVAL, "usage", "'%s' is not a list of CPUs such as 0-3,8", argument);
-                return 0;
-        case OPTION_DURATION:
-                return option_duration(argument, NS_PER_MSEC, &aim->duration_ns, error);
-        default:
-                return take_ids(aim, id, argument, error);
-        }
-}
-
 OptionGroup aim_options(Aim *aim) {
-        return (OptionGroup){ "What to measure", options, take_option, aim };
+        return (OptionGroup){ "What to measure", options, aim };
 }
 
 bool aim_is_command(const Aim *aim) {
@@ -76,12 +35,13 @@ bool aim_is_command(const Aim *aim) {
 
 int aim_finish(Aim *aim, char **words, const Endpoint *endpoint, Error *error) {
         aim->command = *words ? words : NULL;
+        aim->all_cpus |= aim->cpus.n > 0;
         if (aim->all_cpus && aim->pids.n + aim->tids.n > 0)
-                return error_set(error, EINVAL, "usage", "give either -a and -C, or -p and -t");
+                return error_usage(error, "give either -a and -C, or -p and -t");
         if (!aim->command && !aim->all_cpus && aim->pids.n + aim->tids.n == 0 && !aim->duration_ns)
-                return error_set(error, EINVAL, "usage", "give a command to run, or -p PID, or -a");
+                return error_usage(error, "give a command to run, or -p PID, or -a");
         if (aim_is_command(aim) && endpoint->host)
-                return error_set(error, EINVAL, "usage", "a command runs on this machine; with --host, give -a or -p");
+                return error_usage(error, "a command runs on this machine; with --host, give -a or -p");
 
         aim->is_out_of_reach = aim_is_command(aim) && workload_gains_privileges(aim->command[0]);
         if (aim->is_out_of_reach)
@@ -99,10 +59,7 @@ char *aim_describe(const Aim *aim) {
         if (n == 0)
                 return string_copy(aim->cpus.n > 0 ? "the chosen CPUs" : "the whole machine");
 
-        char *text = string_format("%s%s", aim->pids.n > 0 ? "process" : "thread",
-                                   n == 1            ? ""
-                                   : aim->pids.n > 0 ? "es"
-                                                     : "s");
+        char *text = string_copy(aim->pids.n > 0 ? (n > 1 ? "processes" : "process") : n > 1 ? "threads" : "thread");
         for (size_t i = 0; i < n; i++)
                 free(EXCHANGE(text,
                               string_format("%s%s%u", text, i > 0 ? ", " : " ",

@@ -8,9 +8,9 @@
 
 typedef struct Aim {
         EventList events;
-        bool all_cpus;
+        bool all_cpus; /* aim_finish() sets it for `cpus` too */
         CpuList cpus;
-        ARRAY(uint32_t) pids, tids;
+        IdList pids, tids;
         uint64_t duration_ns;
         char **command;       /* NULL if there is none */
         bool is_out_of_reach; /* the kernel will drop the command's events at its exec */

@@ -36,12 +36,12 @@ int inquiry_check(const Inquiry *inquiry, const Endpoint *endpoint, Error *error
         const char *ahead = inquiry->command ? "a command" : inquiry->duration_ns ? "--duration" : NULL;
 
         if (inquiry->command && inquiry->duration_ns)
-                return error_set(error, EINVAL, "usage", "give either --duration or a command");
+                return error_usage(error, "give either --duration or a command");
         if (ahead && (inquiry->source.input || inquiry_has_range(inquiry)))
-                return error_set(error, EINVAL, "usage", "%s traces from now on, and cannot be used with %s", ahead,
-                                 inquiry->source.input ? "-i" : "--last, --since or --until");
+                return error_usage(error, "%s traces from now on, and cannot be used with %s", ahead,
+                                   inquiry->source.input ? "-i" : "--last, --since or --until");
         if (inquiry->command && endpoint->host)
-                return error_set(error, EINVAL, "usage", "a command runs here, not on --host; use --duration");
+                return error_usage(error, "a command runs here, not on --host; use --duration");
         return 0;
 }
 

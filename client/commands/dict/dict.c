@@ -7,7 +7,7 @@
 #define SUGGESTIONS_MAX 5
 
 static const Option options[] = {
-        { "duration", 0, "DURATION", "How long to collect; 2m by default" },
+        { "duration", 0, "DURATION", "How long to collect; 2m by default", option_duration, .min = NS_PER_MSEC },
         {},
 };
 
@@ -33,10 +33,6 @@ typedef struct Call {
         uint64_t duration_ns;
         char **words; /* up to NULL */
 } Call;
-
-static int take_duration(void *userdata, int id, const char *argument, Error *error) {
-        return option_duration(argument, NS_PER_MSEC, userdata, error);
-}
 
 static void print_entry(const Dictionary *dictionary, const DictionaryEntry *entry) {
         char name[DICTIONARY_KEY_MAX_BYTES], description[4096];
@@ -152,18 +148,16 @@ static const struct {
         { "path", NULL, dict_path },
 };
 
-int command_dict(Endpoint *endpoint, int argc, char **argv) {
+int command_dict(Endpoint *endpoint, char **argv) {
         Error problem;
         Call call = { endpoint, .problem = &problem, .duration_ns = 120 * NS_PER_SEC };
-        OptionGroup groups[] = { { "Collecting", options, take_duration, &call.duration_ns }, {} };
-        int status, first = options_parse(&usage, groups, endpoint, argc, argv, &status);
+        OptionGroup groups[] = { { "Collecting", options, &call.duration_ns }, {} };
+        char **words = options_parse(&usage, groups, endpoint, argv);
 
-        if (first < 0)
-                return status;
-        for (size_t i = 0; first < argc && i < ELEMENTSOF(verbs); i++) {
-                if (strcmp(argv[first], verbs[i].name) != 0)
+        for (size_t i = 0; *words && i < ELEMENTSOF(verbs); i++) {
+                if (strcmp(*words, verbs[i].name) != 0)
                         continue;
-                call.words = argv + first + 1;
+                call.words = words + 1;
                 if (verbs[i].needs && !*call.words)
                         return usage_error("dict", "%s needs %s", verbs[i].name, verbs[i].needs);
                 if (!verbs[i].needs && *call.words)

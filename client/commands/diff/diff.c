@@ -7,26 +7,59 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
-enum {
-        OPTION_JSON,
-        OPTION_HTML,
-        OPTION_OUTPUT,
-        OPTION_BY,
-        OPTION_FAIL_ABOVE,
-        OPTION_NOISE,
-        OPTION_LIMIT,
-};
+typedef void (*Print)(const DiffReport *report, FILE *file);
+
+typedef struct Settings {
+        Source source;
+        const char *output;
+        Print print;
+        DiffBasis basis;
+        bool has_basis;
+        double fail_above, noise; /* fractions; negative until given */
+        uint64_t limit;
+
+        Operand operands[SIDES]; /* their queries share the terms of `source` */
+        char *ranges[SIDES];     /* what their `since` and `until` point into */
+} Settings;
+
+static int take_percent(void *field, const Option *option, const char *argument, Error *error) {
+        double *fraction = field;
+        size_t n = strspn(argument, "0123456789.");
+        char *end;
+
+        *fraction = strtod(argument, &end) / 100;
+        if (n == 0 || end != argument + n || (*end && strcmp(end, "%") != 0) || !isfinite(*fraction))
+                return error_usage(error, "'%s' is not a percentage such as 10%%", argument);
+        return 0;
+}
+
+static int take_basis(void *field, const Option *option, const char *argument, Error *error) {
+        Settings *settings = field;
+
+        if (option_choice(&settings->basis, option, argument, error) < 0 || !strstr(option->choices, argument))
+                return error_usage(error, "'%s' is none of seconds, cores and share", argument);
+        settings->has_basis = true;
+        return 0;
+}
+
+static int take_format(void *field, const Option *option, const char *argument, Error *error) {
+        Print print = option->value ? diff_print_html : diff_print_json,
+              earlier = EXCHANGE(((Settings *) field)->print, print);
+
+        return earlier && earlier != print ? error_usage(error, "give either --json or --html") : 0;
+}
 
 static const Option options[] = {
-        { "by", 0, "UNIT", "seconds (for two recordings of a command), cores (for all else) or share", OPTION_BY,
-          "seconds cores share" },
+        { "by", 0, "UNIT", "seconds (for two recordings of a command), cores (for all else) or share", take_basis,
+          .choices = "seconds cores share" },
         { "fail-above", 0, "PERCENT", "Exit 3 if the total or a function has grown significantly, and by more",
-          OPTION_FAIL_ABOVE },
-        { "noise", 0, "PERCENT", "Smaller changes are never significant (5%, or --fail-above if less)", OPTION_NOISE },
-        { "json", 0, NULL, "Print JSON", OPTION_JSON },
-        { "html", 0, NULL, "Write a flame graph: red has grown, blue has shrunk", OPTION_HTML },
-        { "output", 'o', "FILE", "Replace FILE; .json and .html pick the format", OPTION_OUTPUT },
-        { "limit", 'n', "N", "At most N functions in each list", OPTION_LIMIT },
+          OPTION_FIELD(take_percent, double, Settings, fail_above) },
+        { "noise", 0, "PERCENT", "Smaller changes are never significant (5%, or --fail-above if less)",
+          OPTION_FIELD(take_percent, double, Settings, noise) },
+        { "json", 0, NULL, "Print JSON", take_format },
+        { "html", 0, NULL, "Write a flame graph: red has grown, blue has shrunk", take_format, .value = true },
+        { "output", 'o', "FILE", "Replace FILE; .json and .html pick the format", OPTION_TEXT(Settings, output) },
+        { "limit", 'n', "N", "At most N functions in each list", OPTION_NUMBER(Settings, limit, 1, UINT32_MAX) },
         {},
 };
 
@@ -42,76 +75,12 @@ static const Usage usage = {
         .max_arguments = SIDES,
 };
 
-typedef void (*Print)(const DiffReport *report, FILE *file);
-
-typedef struct Settings {
-        Source source;
-        const char *output;
-        Print print;
-        int basis; /* a DiffBasis; this and the fractions are negative until given */
-        double fail_above, noise;
-        uint64_t limit;
-
-        Operand operands[SIDES]; /* their queries share the terms of `source` */
-        char *ranges[SIDES];     /* what their `since` and `until` point into */
-} Settings;
-
 static void settings_deinit(Settings *settings) {
         source_deinit(&settings->source);
         for (Side side = 0; side < SIDES; side++) {
                 profile_free(settings->operands[side].profile);
                 warnings_deinit(&settings->operands[side].warnings);
                 free(settings->ranges[side]);
-        }
-}
-
-static int take_percent(const char *argument, double *ret_fraction, Error *error) {
-        size_t n = strspn(argument, "0123456789.");
-        char *end;
-
-        *ret_fraction = strtod(argument, &end) / 100;
-        if (n == 0 || end != argument + n || (*end && strcmp(end, "%") != 0) || !isfinite(*ret_fraction))
-                return error_set(error, EINVAL, "usage", "'%s' is not a percentage such as 10%%", argument);
-        return 0;
-}
-
-static int take_basis(const char *argument, int *ret_basis, Error *error) {
-        static const char *const names[] = {
-                [DIFF_BY_SECONDS] = "seconds", [DIFF_BY_CORES] = "cores", [DIFF_BY_SHARE] = "share"
-        };
-
-        for (*ret_basis = 0; *ret_basis < (int) ELEMENTSOF(names); ++*ret_basis)
-                if (strcmp(argument, names[*ret_basis]) == 0)
-                        return 0;
-        return error_set(error, EINVAL, "usage", "'%s' is none of seconds, cores and share", argument);
-}
-
-static int take_format(Settings *settings, Print print, Error *error) {
-        if (settings->print && settings->print != print)
-                return error_set(error, EINVAL, "usage", "give either --json or --html");
-        settings->print = print;
-        return 0;
-}
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Settings *settings = userdata;
-
-        switch (id) {
-        case OPTION_JSON:
-                return take_format(settings, diff_print_json, error);
-        case OPTION_HTML:
-                return take_format(settings, diff_print_html, error);
-        case OPTION_BY:
-                return take_basis(argument, &settings->basis, error);
-        case OPTION_FAIL_ABOVE:
-                return take_percent(argument, &settings->fail_above, error);
-        case OPTION_NOISE:
-                return take_percent(argument, &settings->noise, error);
-        case OPTION_LIMIT:
-                return option_number(argument, 1, UINT32_MAX, &settings->limit, error);
-        default:
-                settings->output = argument;
-                return 0;
         }
 }
 
@@ -134,8 +103,8 @@ static int load_range(Settings *settings, Side side, const Endpoint *endpoint, E
         TimeRange range;
 
         if (source->since || source->until || source->query.last_ns)
-                return error_set(error, EINVAL, "usage",
-                                 "'%s' is a range already: leave out --since, --until and --last", operand->text);
+                return error_usage(error, "'%s' is a range already: leave out --since, --until and --last",
+                                   operand->text);
         /* Other faults are left to the source, which knows what it holds. */
         if (time_range_parse(operand->text, clock_now_ns(CLOCK_REALTIME), &range, error) < 0 &&
             strcmp(error->code, "bad-time") == 0)
@@ -163,11 +132,8 @@ static int load_operand(Settings *settings, Side side, const Endpoint *endpoint,
                 return r;
 
         operand->warnings = warnings_collect(operand->profile, &operand->source.query);
-        ARRAY_FOREACH(notice, &operand->warnings) {
-                _cleanup_free_ char *message = notice->message;
-
-                notice->message = string_format("%s: %s", operand->text, message);
-        }
+        ARRAY_FOREACH(notice, &operand->warnings)
+                free(EXCHANGE(notice->message, string_format("%s: %s", operand->text, notice->message)));
         if (operand->profile->samples.n > 0 || profile_totals(operand->profile, 0).span.covered_ns > 0)
                 return 0;
         warnings_print(&operand->warnings, SEVERITY_MISSING);
@@ -175,7 +141,7 @@ static int load_operand(Settings *settings, Side side, const Endpoint *endpoint,
                          operand->text);
 }
 
-static int compare(const Settings *settings, DiffBasis basis) {
+static int compare(const Settings *settings) {
         const Operand *operands = settings->operands;
         double noise = settings->noise >= 0        ? settings->noise
                        : settings->fail_above >= 0 ? MIN(settings->fail_above, DIFF_DEFAULT_NOISE)
@@ -185,7 +151,7 @@ static int compare(const Settings *settings, DiffBasis basis) {
         int status = EXIT_SUCCESS;
         Error error;
 
-        if (diff_new(operands[BEFORE].profile, operands[AFTER].profile, basis, noise, &diff, &error) < 0 ||
+        if (diff_new(operands[BEFORE].profile, operands[AFTER].profile, settings->basis, noise, &diff, &error) < 0 ||
             output_open(&output, settings->output, &error) < 0)
                 return command_fail(&error);
 
@@ -201,32 +167,26 @@ static int compare(const Settings *settings, DiffBasis basis) {
         return status ?: diff_report_regressions(&report) ? EXIT_REGRESSION : EXIT_SUCCESS;
 }
 
-int command_diff(Endpoint *endpoint, int argc, char **argv) {
-        _cleanup_(settings_deinit) Settings settings = { .basis = -1, .fail_above = -1, .noise = -1 };
-        const OptionGroup groups[] = {
-                { "Comparison", options, take_option, &settings },
-                source_options(&settings.source),
-                {},
-        };
+int command_diff(Endpoint *endpoint, char **argv) {
+        _cleanup_(settings_deinit) Settings settings = { .fail_above = -1, .noise = -1 };
+        const OptionGroup groups[] = { { "Comparison", options, &settings }, source_options(&settings.source), {} };
         ArchiveInfo infos[SIDES] = {};
         Error error;
-        int status, first = options_parse(&usage, groups, endpoint, argc, argv, &status);
+        char **words = options_parse(&usage, groups, endpoint, argv);
 
-        if (first < 0)
-                return status;
-        if (argc - first != SIDES)
+        if (!words[BEFORE] || !words[AFTER])
                 return usage_error("diff", "give two files, or two ranges such as 03:00..03:10");
-        if (settings.source.input && !is_range(argv[first]) && !is_range(argv[first + 1]))
+        if (settings.source.input && !is_range(words[BEFORE]) && !is_range(words[AFTER]))
                 return usage_error("diff", "-i names the file that ranges are taken from, and there is no range");
 
         for (Side side = 0; side < SIDES; side++) {
-                settings.operands[side].text = argv[first + side];
+                settings.operands[side].text = words[side];
                 if (load_operand(&settings, side, endpoint, &infos[side], &error) < 0)
                         return command_fail(&error);
         }
 
         /* A command that takes twice as long still uses one core. */
-        if (settings.basis < 0)
+        if (!settings.has_basis)
                 settings.basis = *infos[BEFORE].command && *infos[AFTER].command ? DIFF_BY_SECONDS : DIFF_BY_CORES;
-        return compare(&settings, settings.basis);
+        return compare(&settings);
 }

@@ -2,11 +2,11 @@
 
 #include <math.h>
 
+#include "client/base/output.h"
 #include "client/formats/flame.h"
 #include "client/formats/json-parts.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
-#include "proto/base/text.h"
 
 #define SIGNIFICANT_ROWS 40
 #define NOISE_ROWS 10
@@ -64,13 +64,8 @@ static void print_rows(const char *title, Rows *rows, size_t limit, int decimals
         fprintf(file, "\n# %s\n", title);
         for (const Row *row = rows->items; row < rows->items + MIN(rows->n, limit); row++) {
                 print_change(row->change, decimals, file);
-                text_print(row->function->name, file);
-                if (*row->function->module) {
-                        fputs("  (", file);
-                        text_print(row->function->module, file);
-                        fputc(')', file);
-                }
-                fputc('\n', file);
+                print_line(file, *row->function->module ? "%s  (%s)" : "%s", row->function->name,
+                           row->function->module);
         }
         if (rows->n > limit)
                 fprintf(file, "# and %zu more\n", rows->n - limit);
@@ -82,16 +77,12 @@ static void print_heading(const DiffReport *report, FILE *file) {
         for (Side side = 0; side < SIDES; side++) {
                 _cleanup_free_ char *about = describe_side(report, side);
 
-                fputs("# ", file);
-                text_print(about, file);
-                fputc('\n', file);
+                print_line(file, "# %s", about);
         }
-        fputs("# In ", file);
-        text_print(strcmp(unit, "seconds") == 0 ? "CPU seconds"
-                   : strcmp(unit, "share") == 0 ? "share: percent of each side's busy samples"
-                                                : unit,
-                   file);
-        fprintf(file, "\n\n%10s %10s %10s %8s  %s\n", "Before", "After", "Change", "Growth", "Function");
+        if (strcmp(unit, "share") == 0)
+                unit = "share: percent of each side's busy samples";
+        print_line(file, "# In %s", strcmp(unit, "seconds") == 0 ? "CPU seconds" : unit);
+        fprintf(file, "\n%10s %10s %10s %8s  %s\n", "Before", "After", "Change", "Growth", "Function");
 }
 
 void diff_print_text(const DiffReport *report, FILE *file) {

@@ -6,9 +6,9 @@
 
 #include "client/base/shell.h"
 #include "client/commands/doctor/checks.h"
+#include "client/source/status.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
-#include "proto/model/profile.h"
 #include "proto/wire/wire.h"
 
 #define COMMAND_RESTART "sudo systemctl restart cpuprofd"
@@ -81,7 +81,7 @@ static Finding check_group(const Evidence *evidence) {
         const struct group *group = getgrnam(name);
         bool is_local = !evidence->endpoint->host;
 
-        if (value_bool(value_get(evidence->status, "sees_all"), geteuid() == 0 && is_local))
+        if (status_sees_all(evidence->status, geteuid() == 0 && is_local))
                 return finding(VERDICT_OK, NULL, "you see every process, as do the members of the group %s%s", name,
                                is_local && !group ? ", which does not exist yet" : "");
         if (is_local && !group) {
@@ -114,13 +114,10 @@ static Finding check_versions(const Evidence *evidence) {
 }
 
 static Finding check_samples(const Evidence *evidence) {
-        const msgpack_object *window = value_get(evidence->status, "window");
-        uint64_t n_lost = 0;
+        uint64_t n_lost = status_lost(evidence->status, LOSS_MAX);
 
-        if (!window)
+        if (!value_get(evidence->status, "window"))
                 return (Finding){};
-        for (Loss loss = 0; loss < LOSS_MAX; loss++)
-                n_lost += value_uint(value_get(value_get(window, "lost"), loss_name(loss)), 0);
         if (n_lost > 0)
                 return finding(VERDICT_NOTE, NULL, "%" PRIu64 " lost in the window; 'cpuprof status' gives the causes",
                                n_lost);

@@ -1,9 +1,9 @@
 #include "client/base/json-writer.h"
 #include "client/base/options.h"
+#include "client/base/output.h"
 #include "client/commands/doctor/checks.h"
 #include "client/commands/doctor/symbols.h"
 #include "client/source/connection.h"
-#include "proto/base/text.h"
 
 typedef struct Doctor {
         bool as_json, symbols;
@@ -11,15 +11,10 @@ typedef struct Doctor {
         unsigned n_problems;
 } Doctor;
 
-enum {
-        OPTION_JSON,
-        OPTION_SYMBOLS,
-};
-
 static const Option options[] = {
-        { "json", 0, NULL, "Print the findings as JSON", OPTION_JSON },
+        { "json", 0, NULL, "Print the findings as JSON", OPTION_FLAG(Doctor, as_json) },
         { "symbols", 0, NULL, "Explain unnamed frames and incomplete stacks instead, in the selected samples",
-          OPTION_SYMBOLS },
+          OPTION_FLAG(Doctor, symbols) },
         {},
 };
 
@@ -38,20 +33,10 @@ static const char *const verdict_names[] = {
         [VERDICT_PROBLEM] = "problem",
 };
 
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Doctor *doctor = userdata;
-
-        *(id == OPTION_JSON ? &doctor->as_json : &doctor->symbols) = true;
-        return 0;
-}
-
 static void print_finding(const char *name, const Finding *found) {
-        char printable[2048];
-
-        printf("%-9s%-12s%s\n", verdict_names[found->verdict], name,
-               text_printable(found->message, printable, sizeof(printable)));
+        print_line(stdout, "%-9s%-12s%s", verdict_names[found->verdict], name, found->message);
         if (found->fix)
-                printf("%21s%s\n", "fix: ", text_printable(found->fix, printable, sizeof(printable)));
+                print_line(stdout, "%21s%s", "fix: ", found->fix);
 }
 
 static void write_finding(JsonWriter *json, const char *name, const Finding *found) {
@@ -100,19 +85,16 @@ static int doctor_examine(Doctor *doctor, const Endpoint *endpoint) {
         return doctor->n_problems > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int command_doctor(Endpoint *endpoint, int argc, char **argv) {
+int command_doctor(Endpoint *endpoint, char **argv) {
         _cleanup_(source_deinit) Source source = {};
         Doctor doctor = { .json = { stdout } };
-        const OptionGroup groups[] = { { "Output", options, take_option, &doctor }, source_options(&source), {} };
-        int status;
+        const OptionGroup groups[] = { { "Output", options, &doctor }, source_options(&source), {} };
+        Error error;
 
-        if (options_parse(&usage, groups, endpoint, argc, argv, &status) < 0)
-                return status;
+        options_parse(&usage, groups, endpoint, argv);
         if (doctor.symbols)
                 return doctor_symbols(&source, endpoint, doctor.as_json);
         if (source.input || source.since || source.until || query_narrows(&source.query)) {
-                Error error;
-
                 error_format(&error, EINVAL, "usage", "only doctor --symbols takes a selection of samples");
                 return command_fail(&error);
         }

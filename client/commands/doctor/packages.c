@@ -46,15 +46,21 @@ static void packages_load(Packages *packages) {
         globfree(&lists);
 }
 
-/* `package` may end in ":ARCHITECTURE". The C library and Python have debug packages of the older kind. */
+/* `package` may end in ":ARCHITECTURE". */
 static char *debian_fix(const char *package) {
+        /* Packages whose symbols are in the main archive, in one NAME-dbg for each version. */
+        static const char *const versioned[] = { "python3." };
         _cleanup_free_ char *name = memory_copy(package, strcspn(package, ":"));
-        const char *python = text_after(text_after(name, "lib") ?: name, "python3.");
 
         if (strcmp(name, "libc6") == 0)
                 return string_format("apt install libc6-dbg%s", package + strlen(name));
-        if (python)
-                return string_format("apt install python3.%.*s-dbg", (int) strspn(python, "0123456789"), python);
+        for (size_t i = 0; i < ELEMENTSOF(versioned); i++) {
+                const char *version = text_after(text_after(name, "lib") ?: name, versioned[i]);
+
+                if (version)
+                        return string_format("apt install %s%.*s-dbg", versioned[i],
+                                             (int) strspn(version, "0123456789"), version);
+        }
         return string_format("apt install %s-dbgsym, from the debug archive (debian-debug, or Ubuntu's ddebs); or set "
                              "debuginfod-urls in cpuprofd.conf",
                              name);

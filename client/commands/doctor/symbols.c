@@ -3,11 +3,10 @@
 #include <sys/stat.h>
 
 #include "client/analysis/warnings.h"
-#include "client/base/command.h"
+#include "client/base/output.h"
 #include "client/commands/doctor/packages.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
-#include "proto/base/text.h"
 #include "proto/model/reason.h"
 
 /* The same path in a container, or on another machine, is another file. */
@@ -40,22 +39,21 @@ static const char *notice_place(const Notice *notice, const Profile *profile) {
 
 static void print_notice(const Notice *notice, const Profile *profile) {
         const ReasonInfo *reason = reason_find(notice->code);
-        char text[2048];
 
-        printf("%5.1f%%  %-9s", notice->percent, notice->is_cut ? "cut" : "unnamed");
-        printf("%s\n", text_printable(notice_place(notice, profile), text, sizeof(text)));
-        printf("%17s%s: %s\n", "", text_printable(notice->code, text, sizeof(text)), reason ? reason->message : "");
+        print_line(stdout, "%5.1f%%  %-9s%s", notice->percent, notice->is_cut ? "cut" : "unnamed",
+                   notice_place(notice, profile));
+        print_line(stdout, "%17s%s: %s", "", notice->code, reason ? reason->message : "");
         if (*notice->fix)
-                printf("%17s%s\n", "fix: ", text_printable(notice->fix, text, sizeof(text)));
+                print_line(stdout, "%17s%s", "fix: ", notice->fix);
 }
 
 static void print_text(const Warnings *warnings, const Profile *profile, const Source *source) {
         _cleanup_free_ char *description = source_describe(source, profile, 0);
         ProfileTotals totals = profile_totals(profile, 0);
-        char text[2048];
         size_t n = 0;
 
-        printf("%s\n\n", text_printable(description, text, sizeof(text)));
+        print_line(stdout, "%s", description);
+        putchar('\n');
         ARRAY_FOREACH(notice, warnings) {
                 if (notice->severity != SEVERITY_NAMES)
                         continue;

@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <sys/utsname.h>
 
+#include "client/base/command.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
 
@@ -139,7 +140,7 @@ int sort_keys_parse(SortKeys *keys, const char *list, Error *error) {
 
                 while (strcmp(key->name, name) != 0)
                         if (++key == sort_keys + ELEMENTSOF(sort_keys))
-                                return error_set(error, EINVAL, "usage", "'%s' is not one of: " SORT_KEY_NAMES, name);
+                                return error_usage(error, "'%s' is not one of: " SORT_KEY_NAMES, name);
                 sort_keys_add(keys, key);
         }
         return 0;

@@ -4,40 +4,63 @@
 
 #define TERMINAL_MAX_ROWS 40
 #define INTERVAL_MAX_ROWS 5
+#define NOT_GIVEN UINT64_MAX
 
-enum {
-        OPTION_JSON,
-        OPTION_SORT,
-        OPTION_LIMIT,
-        OPTION_PERCENT_LIMIT,
-        OPTION_CHILDREN,
-        OPTION_NO_CHILDREN,
-        OPTION_GRAPH,
-        OPTION_CALLERS,
-        OPTION_CALLEES,
-        OPTION_EVERY,
-        OPTION_OUTPUT,
-        OPTION_IGNORED,
-};
+typedef struct Settings {
+        Source *source;
+        Layout layout;
+        bool json, wants_graph;
+        const char *graph_mode, *output;
+} Settings;
+
+static int take_percent(void *field, const Option *option, const char *argument, Error *error) {
+        double *percent = field;
+        char *end;
+
+        *percent = strtod(argument, &end);
+        if (end == argument || end[*end == '%'] || !(*percent >= 0 && *percent <= 100))
+                return error_usage(error, "'%s' is not a percentage from 0 to 100", argument);
+        return 0;
+}
+
+static int take_keys(void *keys, const Option *option, const char *argument, Error *error) {
+        return sort_keys_parse(keys, argument, error);
+}
+
+static int take_children(void *settings, const Option *option, const char *argument, Error *error) {
+        ((Settings *) settings)->layout.children = option->value;
+        return 0;
+}
+
+static int take_graph(void *settings, const Option *option, const char *argument, Error *error) {
+        ((Settings *) settings)->wants_graph = true;
+        ((Settings *) settings)->graph_mode = argument;
+        return 0;
+}
 
 static const Option options[] = {
-        { "json", 0, NULL, "Print flat rows as JSON", OPTION_JSON },
-        { "sort", 's', "KEYS", "What tells rows apart (comm,dso,sym)", OPTION_SORT, SORT_KEY_NAMES },
-        { "limit", 0, "N", "At most N rows; 0 is all (40 on a terminal)", OPTION_LIMIT },
-        { "percent-limit", 0, "N", "Leave out what has less than N% of the samples", OPTION_PERCENT_LIMIT },
-        { "children", 0, NULL, "Order by a function's cost with all that it calls", OPTION_CHILDREN },
-        { "no-children", 0, NULL, "Show only a function's own cost", OPTION_NO_CHILDREN },
-        { "call-graph", 'g', "[MODE]", "Show callers below each row; with --children, callees", OPTION_GRAPH },
-        { "callers", 0, "SYM", "Show who calls this function", OPTION_CALLERS },
-        { "callees", 0, "SYM", "Show what this function calls", OPTION_CALLEES },
-        { "every", 0, "DURATION", "A time series, in steps of 1s, 1m, ...", OPTION_EVERY },
-        { "output", 'o', "FILE", "Write to FILE", OPTION_OUTPUT },
+        { "json", 0, NULL, "Print flat rows as JSON", OPTION_FLAG(Settings, json) },
+        { "sort", 's', "KEYS", "What tells rows apart (comm,dso,sym)", take_keys, offsetof(Settings, layout.keys),
+          .choices = SORT_KEY_NAMES },
+        { "limit", 0, "N", "At most N rows; 0 is all (40 on a terminal)",
+          OPTION_NUMBER(Settings, layout.max_rows, 0, UINT32_MAX) },
+        { "percent-limit", 0, "N", "Leave out what has less than N% of the samples", take_percent,
+          offsetof(Settings, layout.min_percent) },
+        { "children", 0, NULL, "Order by a function's cost with all that it calls", take_children,
+          .value = CHILDREN_FIRST },
+        { "no-children", 0, NULL, "Show only a function's own cost", take_children, .value = CHILDREN_HIDDEN },
+        { "call-graph", 'g', "[MODE]", "Show callers below each row; with --children, callees", take_graph },
+        { "callers", 0, "SYM", "Show who calls this function", OPTION_TEXT(Settings, layout.callers) },
+        { "callees", 0, "SYM", "Show what this function calls", OPTION_TEXT(Settings, layout.callees) },
+        { "every", 0, "DURATION", "A time series, in steps of 1s, 1m, ...",
+          OPTION_DURATION(Settings, layout.every_ns, NS_PER_SEC) },
+        { "output", 'o', "FILE", "Write to FILE", OPTION_TEXT(Settings, output) },
         /* What these ask of perf is always so here. */
-        { "stdio", 0, NULL, NULL, OPTION_IGNORED },
-        { "header", 0, NULL, NULL, OPTION_IGNORED },
-        { "inline", 0, NULL, NULL, OPTION_IGNORED },
-        { "force", 'f', NULL, NULL, OPTION_IGNORED },
-        { "show-nr-samples", 'n', NULL, NULL, OPTION_IGNORED },
+        { "stdio", 0, NULL, NULL },
+        { "header", 0, NULL, NULL },
+        { "inline", 0, NULL, NULL },
+        { "force", 'f', NULL, NULL },
+        { "show-nr-samples", 'n', NULL, NULL },
         {},
 };
 
@@ -55,67 +78,6 @@ static const Usage usage = {
         .choices = "",
 };
 
-typedef struct Settings {
-        Source source;
-        Layout layout;
-        bool json, has_limit, wants_graph;
-        const char *graph_mode, *output;
-} Settings;
-
-static int take_percent(const char *argument, double *ret, Error *error) {
-        char *end;
-
-        *ret = strtod(argument, &end);
-        if (end == argument || end[*end == '%'] || !(*ret >= 0 && *ret <= 100))
-                return error_set(error, EINVAL, "usage", "'%s' is not a percentage from 0 to 100", argument);
-        return 0;
-}
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Settings *settings = userdata;
-        Layout *layout = &settings->layout;
-        uint64_t number;
-
-        switch (id) {
-        case OPTION_JSON:
-                settings->json = true;
-                return 0;
-        case OPTION_SORT:
-                return sort_keys_parse(&layout->keys, argument, error);
-        case OPTION_LIMIT:
-                if (option_number(argument, 0, UINT32_MAX, &number, error) < 0)
-                        return -EINVAL;
-                layout->max_rows = number;
-                settings->has_limit = true;
-                return 0;
-        case OPTION_PERCENT_LIMIT:
-                return take_percent(argument, &layout->min_percent, error);
-        case OPTION_CHILDREN:
-        case OPTION_NO_CHILDREN:
-                layout->children = id == OPTION_CHILDREN ? CHILDREN_FIRST : CHILDREN_HIDDEN;
-                return 0;
-        case OPTION_GRAPH:
-                settings->wants_graph = true;
-                settings->graph_mode = argument;
-                return 0;
-        case OPTION_CALLERS:
-        case OPTION_CALLEES:
-                *(id == OPTION_CALLERS ? &layout->callers : &layout->callees) = argument;
-                return 0;
-        case OPTION_EVERY:
-                return option_duration(argument, NS_PER_SEC, &layout->every_ns, error);
-        case OPTION_OUTPUT:
-                settings->output = argument;
-                return 0;
-        default:
-                return 0;
-        }
-}
-
-static void settings_deinit(Settings *settings) {
-        source_deinit(&settings->source);
-}
-
 static void settings_complete(Settings *settings) {
         Layout *layout = &settings->layout;
         bool has_relation = layout->callers || layout->callees;
@@ -127,21 +89,21 @@ static void settings_complete(Settings *settings) {
 
                 sort_keys_parse(&layout->keys, keys, &unused);
         }
-        if (settings->source.query.detail & DETAIL_LINES && !layout->totals_only)
+        if (settings->source->query.detail & DETAIL_LINES && !layout->totals_only)
                 sort_keys_parse(&layout->keys, "srcline", &unused);
         if (!sort_keys_have_frames(&layout->keys))
                 layout->children = CHILDREN_HIDDEN;
         layout->graph = settings->wants_graph && !settings->json && !strstr(settings->graph_mode ?: "", "none");
         layout->needs_self = settings->json || layout->every_ns || layout->graph;
 
-        if (!settings->has_limit && !settings->json && layout->every_ns)
+        if (layout->max_rows == NOT_GIVEN && !settings->json && layout->every_ns)
                 layout->max_rows = INTERVAL_MAX_ROWS;
-        else if (!settings->has_limit && !settings->json && !settings->output && isatty(STDOUT_FILENO))
+        else if (layout->max_rows == NOT_GIVEN && !settings->json && !settings->output && isatty(STDOUT_FILENO))
                 layout->max_rows = TERMINAL_MAX_ROWS;
 
-        settings->source.query.detail |= sort_keys_detail(&layout->keys);
-        settings->source.query.step_ns = layout->every_ns;
-        settings->source.query.innermost_suffices =
+        settings->source->query.detail |= sort_keys_detail(&layout->keys);
+        settings->source->query.step_ns = layout->every_ns;
+        settings->source->query.innermost_suffices =
                 layout->children == CHILDREN_HIDDEN && !layout->graph && !has_relation;
 }
 
@@ -153,8 +115,8 @@ static Severity least_severity(const Settings *settings) {
 }
 
 static int print_report(const Settings *settings, Profile *profile) {
-        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source.query);
-        int status = warnings_status(&warnings, settings->source.strict);
+        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
+        int status = warnings_status(&warnings, settings->source->strict);
         _cleanup_(report_deinit) Report report = {};
         _cleanup_(output_deinit) Output output = {};
         Error error;
@@ -165,7 +127,7 @@ static int print_report(const Settings *settings, Profile *profile) {
         if (settings->json)
                 report_print_json(&report, &warnings, output.file);
         else
-                report_print_text(&report, &settings->source, output.file);
+                report_print_text(&report, settings->source, output.file);
         if (output_commit(&output, &error) < 0)
                 return command_fail(&error);
 
@@ -174,26 +136,20 @@ static int print_report(const Settings *settings, Profile *profile) {
         return status;
 }
 
-int command_report(Endpoint *endpoint, int argc, char **argv) {
-        _cleanup_(settings_deinit) Settings settings = { .layout = { .min_percent = -1 } };
-        const OptionGroup groups[] = { { "Report", options, take_option, &settings },
-                                       source_options(&settings.source),
-                                       {} };
+int command_report(Endpoint *endpoint, char **argv) {
+        _cleanup_(source_deinit) Source source = {};
         _cleanup_(profile_freep) Profile *profile = NULL;
-        int status, first;
+        Settings settings = { &source, { .max_rows = NOT_GIVEN, .min_percent = -1 } };
+        const OptionGroup groups[] = { { "Report", options, &settings }, source_options(&source), {} };
+        const char *word = *options_parse(&usage, groups, endpoint, argv);
         Error error;
 
-        first = options_parse(&usage, groups, endpoint, argc, argv, &status);
-        if (first < 0)
-                return status;
-        if (first < argc && (!settings.wants_graph || settings.graph_mode || access(argv[first], F_OK) == 0))
-                return usage_error("report", "unexpected argument '%s'; a saved profile goes after -i", argv[first]);
-        if (first < argc)
-                settings.graph_mode = argv[first];
+        if (word && (!settings.wants_graph || settings.graph_mode || access(word, F_OK) == 0))
+                return usage_error("report", "unexpected argument '%s'; a saved profile goes after -i", word);
+        settings.graph_mode = word ?: settings.graph_mode;
         settings_complete(&settings);
 
-        source_mention_recording(&settings.source);
-        if (source_load(&settings.source, endpoint, &profile, &error) < 0)
-                return command_fail(&error);
-        return print_report(&settings, profile);
+        source_mention_recording(&source);
+        return source_load(&source, endpoint, &profile, &error) < 0 ? command_fail(&error)
+                                                                    : print_report(&settings, profile);
 }

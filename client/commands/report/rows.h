@@ -16,7 +16,7 @@ typedef enum Children {
 typedef struct Layout {
         SortKeys keys;
         Children children;
-        size_t max_rows;     /* in each section; 0 is no limit */
+        uint64_t max_rows;   /* in each section; 0 is no limit */
         double min_percent;  /* negative if not given */
         uint64_t every_ns;   /* 0, or the step of a time series */
         bool totals_only;    /* a series of whole intervals; the rows only name what was hottest */

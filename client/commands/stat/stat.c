@@ -18,43 +18,6 @@ static const char *const detailed_events[] = {
         "L1-dcache-prefetches,L1-dcache-prefetch-misses",
 };
 
-enum {
-        OPTION_REPEAT,
-        OPTION_INTERVAL,
-        OPTION_PER_CPU,
-        OPTION_DETAILED,
-        OPTION_JSON,
-        OPTION_SEPARATOR,
-        OPTION_OUTPUT,
-        OPTION_IGNORED,
-};
-
-static const Option options[] = {
-        { "repeat", 'r', "N", "Measure N times, and print the mean and its spread", OPTION_REPEAT },
-        { "interval-print", 'I', "MSEC", "Print the counts of each interval", OPTION_INTERVAL },
-        { "per-cpu", 'A', NULL, "With -a, a row for each CPU", OPTION_PER_CPU },
-        { "detailed", 'd', NULL, "Add cache events; repeat it for more", OPTION_DETAILED },
-        { "json", 'j', NULL, "Print JSON; with -I, one line for each interval", OPTION_JSON },
-        { "field-separator", 'x', "TEXT", "Print values with TEXT between them", OPTION_SEPARATOR },
-        { "output", 'o', "FILE", "Write to FILE, apart from the command's own output", OPTION_OUTPUT },
-        /* As perf spells them. */
-        { "no-aggr", 0, NULL, NULL, OPTION_PER_CPU },
-        { "big-num", 'B', NULL, NULL, OPTION_IGNORED },
-        {},
-};
-
-static const Usage usage = {
-        .synopsis = "stat [OPTION]... [[--] COMMAND [ARGUMENT]...]",
-        .description = "Counts events in a command and its children, in running processes, or on the machine.\n"
-                       "With -a or -p, a command only sets the duration.\n",
-        .examples = "cpuprof stat xz big.tar\n"
-                    "cpuprof stat -r 10 -e page-faults,cycles:u ./benchmark\n"
-                    "cpuprof stat -p 1234 -I 1000 -e context-switches\n"
-                    "sudo cpuprof stat -a -A --duration 10s --json\n",
-        .max_arguments = SIZE_MAX,
-        .runs_command = true,
-};
-
 typedef struct Stat {
         Aim aim;
         StatStyle style;
@@ -69,28 +32,43 @@ typedef struct Stat {
         int status; /* of the first run that failed */
 } Stat;
 
+static int take_detail(void *stat, const Option *option, const char *argument, Error *error) {
+        ((Stat *) stat)->detail++;
+        return 0;
+}
+
+static const Option options[] = {
+        { "repeat", 'r', "N", "Measure N times, and print the mean and its spread",
+          OPTION_NUMBER(Stat, n_runs, 1, RUNS_MAX) },
+        { "interval-print", 'I', "MSEC", "Print the counts of each interval",
+          OPTION_NUMBER(Stat, interval_msec, INTERVAL_MIN_MSEC, INTERVAL_MAX_MSEC) },
+        { "per-cpu", 'A', NULL, "With -a, a row for each CPU", OPTION_FLAG(Stat, per_cpu) },
+        { "detailed", 'd', NULL, "Add cache events; repeat it for more", take_detail },
+        { "json", 'j', NULL, "Print JSON; with -I, one line for each interval", OPTION_FLAG(Stat, style.as_json) },
+        { "field-separator", 'x', "TEXT", "Print values with TEXT between them", OPTION_TEXT(Stat, style.separator) },
+        { "output", 'o', "FILE", "Write to FILE, apart from the command's own output", OPTION_TEXT(Stat, path) },
+        /* As perf spells them. */
+        { "no-aggr", 0, NULL, NULL, OPTION_FLAG(Stat, per_cpu) },
+        { "big-num", 'B', NULL, NULL },
+        {},
+};
+
+static const Usage usage = {
+        .synopsis = "stat [OPTION]... [[--] COMMAND [ARGUMENT]...]",
+        .description = "Counts events in a command and its children, in running processes, or on the machine.\n"
+                       "With -a or -p, a command only sets the duration.\n",
+        .examples = "cpuprof stat xz big.tar\n"
+                    "cpuprof stat -r 10 -e page-faults,cycles:u ./benchmark\n"
+                    "cpuprof stat -p 1234 -I 1000 -e context-switches\n"
+                    "sudo cpuprof stat -a -A --duration 10s --json\n",
+        .runs_command = true,
+};
+
 static void stat_deinit(Stat *stat) {
         aim_deinit(&stat->aim);
         output_deinit(&stat->output);
         tally_deinit(&stat->latest);
         tally_deinit(&stat->sum);
-}
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Stat *stat = userdata;
-
-        if (id == OPTION_REPEAT)
-                return option_number(argument, 1, RUNS_MAX, &stat->n_runs, error);
-        if (id == OPTION_INTERVAL)
-                return option_number(argument, INTERVAL_MIN_MSEC, INTERVAL_MAX_MSEC, &stat->interval_msec, error);
-        if (id == OPTION_SEPARATOR)
-                stat->style.separator = strcmp(argument, "\\t") == 0 ? "\t" : argument;
-        if (id == OPTION_OUTPUT)
-                stat->path = argument;
-        stat->per_cpu |= id == OPTION_PER_CPU;
-        stat->style.as_json |= id == OPTION_JSON;
-        stat->detail += id == OPTION_DETAILED;
-        return 0;
 }
 
 static int print_interval(Stat *stat, const Tally *now, Error *error) {
@@ -170,14 +148,16 @@ static int stat_check(Stat *stat, Error *error) {
         bool is_machine = !aim_is_command(aim) && aim->pids.n + aim->tids.n == 0;
 
         if (stat->per_cpu && !is_machine)
-                return error_set(error, EINVAL, "usage", "-A needs -a");
+                return error_usage(error, "-A needs -a");
         if (stat->n_runs > 1 && stat->interval_msec)
-                return error_set(error, EINVAL, "usage", "give either -r or -I");
+                return error_usage(error, "give either -r or -I");
         if (stat->n_runs > 1 && !aim->command && !aim->duration_ns)
-                return error_set(error, EINVAL, "usage", "-r needs a command or --duration");
+                return error_usage(error, "-r needs a command or --duration");
         if (stat->style.as_json && stat->style.separator)
-                return error_set(error, EINVAL, "usage", "give either --json or -x");
+                return error_usage(error, "give either --json or -x");
 
+        if (stat->style.separator && strcmp(stat->style.separator, "\\t") == 0)
+                stat->style.separator = "\t";
         if (aim->events.n == 0)
                 event_list_add(&stat->aim.events, is_machine ? "cpu-clock," USUAL_EVENTS : "task-clock," USUAL_EVENTS,
                                error);
@@ -185,20 +165,18 @@ static int stat_check(Stat *stat, Error *error) {
                 event_list_add(&stat->aim.events, detailed_events[i], error);
         ARRAY_FOREACH(event, &aim->events)
                 if (event->period || event->scale > 0)
-                        return error_set(error, EINVAL, "usage", "stat takes no samples, so %s can have no rate",
-                                         event->name);
+                        return error_usage(error, "stat takes no samples, so %s can have no rate", event->name);
         return 0;
 }
 
-int command_stat(Endpoint *endpoint, int argc, char **argv) {
+int command_stat(Endpoint *endpoint, char **argv) {
         _cleanup_(stat_deinit) Stat stat = { .n_runs = 1 };
-        const OptionGroup groups[] = { aim_options(&stat.aim), { "Counting", options, take_option, &stat }, {} };
+        const OptionGroup groups[] = { aim_options(&stat.aim), { "Counting", options, &stat }, {} };
         Error error;
-        int r, first = options_parse(&usage, groups, endpoint, argc, argv, &r);
+        char **words = options_parse(&usage, groups, endpoint, argv);
+        int r;
 
-        if (first < 0)
-                return r;
-        if (aim_finish(&stat.aim, argv + first, endpoint, &error) < 0 || stat_check(&stat, &error) < 0)
+        if (aim_finish(&stat.aim, words, endpoint, &error) < 0 || stat_check(&stat, &error) < 0)
                 return usage_error("stat", "%s", error.message);
 
         _cleanup_free_ char *subject = aim_describe(&stat.aim);

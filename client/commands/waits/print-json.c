@@ -32,16 +32,10 @@ static void json_pair(JsonWriter *json, const Profile *profile, const WaitGroup 
         json_string(json_key(json, "outcome"), group_outcome_name(group));
         json_boolean(json_key(json, "deadlock"), group->is_deadlocked);
         json_boolean(json_key(json, "other_locks"), group->has_other_locks);
-        if (holder) {
-                json_uint(json_key(json, "holder_pid"), profile_thread_process(profile, holder)->pid);
-                json_uint(json_key(json, "holder_tid"), profile_thread(profile, holder)->tid);
-                json_string(json_key(json, "holder_comm"),
-                            profile_string(profile, profile_thread(profile, holder)->comm));
-        } else {
-                json_null(json_key(json, "holder_pid"));
-                json_null(json_key(json, "holder_tid"));
-                json_null(json_key(json, "holder_comm"));
-        }
+        json_uint_or_null(json_key(json, "holder_pid"), profile_thread_process(profile, holder)->pid, holder);
+        json_uint_or_null(json_key(json, "holder_tid"), profile_thread(profile, holder)->tid, holder);
+        json_string(json_key(json, "holder_comm"),
+                    holder ? profile_string(profile, profile_thread(profile, holder)->comm) : NULL);
         json_joined_stacks(json_key(json, "waiter_syms"), profile, key->kernel_stack, key->user_stack);
         json_joined_stacks(json_key(json, "holder_syms"), profile, key->holder_kernel_stack, key->holder_user_stack);
 }

@@ -5,27 +5,31 @@
 #include "client/source/wait-source.h"
 #include "proto/base/memory.h"
 
-#define DURATION_MIN_NS NS_PER_MSEC
+#define NOT_GIVEN UINT64_MAX
 #define TEXT_GROUPS 20
 #define TEXT_FRAMES 9
 
-enum {
-        OPTION_ALL,
-        OPTION_DURATION,
-        OPTION_ALL_TASKS,
-        OPTION_OUTPUT,
-        OPTION_LIMIT,
-        OPTION_DEPTH,
-};
+typedef struct Settings {
+        Inquiry inquiry;
+        FormatChoice choice; /* no format is text */
+        const char *output;
+        bool with_rest;
+        uint64_t max_groups, max_frames;
+} Settings;
 
 /* `offcpu` has all but the first. */
 static const Option options[] = {
-        { "all", 0, NULL, "Also show rest: condition variables, joins and parked threads", OPTION_ALL },
-        { "duration", 0, "DURATION", "Trace for this long (5s)", OPTION_DURATION },
-        { "all-cpus", 'a', NULL, "Trace the whole machine while the command runs", OPTION_ALL_TASKS },
-        { "output", 'o', "FILE", "Replace FILE; its extension picks the format", OPTION_OUTPUT },
-        { "limit", 'n', "N", "Show N entries, or 0 for all (20; all in JSON)", OPTION_LIMIT },
-        { "depth", 0, "N", "Show N frames of each stack in text (9)", OPTION_DEPTH },
+        { "all", 0, NULL, "Also show rest: condition variables, joins and parked threads",
+          OPTION_FLAG(Settings, with_rest) },
+        { "duration", 0, "DURATION", "Trace for this long (5s)",
+          OPTION_DURATION(Settings, inquiry.duration_ns, NS_PER_MSEC) },
+        { "all-cpus", 'a', NULL, "Trace the whole machine while the command runs",
+          OPTION_FLAG(Settings, inquiry.all_tasks) },
+        { "output", 'o', "FILE", "Replace FILE; its extension picks the format", OPTION_TEXT(Settings, output) },
+        { "limit", 'n', "N", "Show N entries, or 0 for all (20; all in JSON)",
+          OPTION_NUMBER(Settings, max_groups, 0, INT32_MAX) },
+        { "depth", 0, "N", "Show N frames of each stack in text (9)",
+          OPTION_NUMBER(Settings, max_frames, 1, INT32_MAX) },
         {},
 };
 
@@ -36,7 +40,6 @@ static const Usage locks_usage = {
         .examples = "cpuprof locks ./server --self-test\n"
                     "cpuprof locks -p 1234 --duration 1s      also finds a deadlock that began long ago\n"
                     "cpuprof locks --unit postgresql --json | jq '.pairs[0]'\n",
-        .max_arguments = SIZE_MAX,
         .runs_command = true,
 };
 
@@ -47,43 +50,11 @@ static const Usage offcpu_usage = {
         .examples = "cpuprof offcpu git status\n"
                     "cpuprof offcpu -p 1234 --duration 30s -o waits.html\n"
                     "cpuprof offcpu --folded --unit nginx | flamegraph.pl --countname us > nginx.svg\n",
-        .max_arguments = SIZE_MAX,
         .runs_command = true,
 };
 
-typedef struct Settings {
-        Inquiry inquiry;
-        FormatChoice choice; /* no format is text */
-        const char *output;
-        bool with_rest;
-        uint64_t max_groups, max_frames;
-} Settings;
-
 static void settings_deinit(Settings *settings) {
         inquiry_deinit(&settings->inquiry);
-        format_choice_deinit(&settings->choice);
-}
-
-static int take_option(void *userdata, int id, const char *argument, Error *error) {
-        Settings *settings = userdata;
-        int r = 0;
-
-        switch (id) {
-        case OPTION_DURATION:
-                return option_duration(argument, DURATION_MIN_NS, &settings->inquiry.duration_ns, error);
-        case OPTION_DEPTH:
-                return option_number(argument, 1, INT32_MAX, &settings->max_frames, error);
-        case OPTION_LIMIT:
-                r = option_number(argument, 0, INT32_MAX, &settings->max_groups, error);
-                settings->max_groups = settings->max_groups ?: INT32_MAX;
-                break;
-        case OPTION_OUTPUT:
-                settings->output = argument;
-                break;
-        default:
-                *(id == OPTION_ALL ? &settings->with_rest : &settings->inquiry.all_tasks) = true;
-        }
-        return r;
 }
 
 static bool wait_is_contention(const Profile *profile, const Sample *sample, void *userdata) {
@@ -116,10 +87,8 @@ static void print_groups(const Settings *settings, const Profile *profile, const
                 groups_add(&groups, sample);
         groups_finish(&groups, settings->with_rest);
 
-        WaitsPrint print = { &groups, &settings->inquiry.source, warnings,
-                             settings->max_groups
-                                     ?: is_json ? SIZE_MAX
-                                                : TEXT_GROUPS,
+        uint64_t max_groups = settings->max_groups == NOT_GIVEN && !is_json ? TEXT_GROUPS : settings->max_groups;
+        WaitsPrint print = { &groups, &settings->inquiry.source, warnings, max_groups ?: SIZE_MAX,
                              settings->max_frames };
         (is_json ? waits_print_json : waits_print_text)(&print, file);
 }
@@ -150,38 +119,28 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
         return warnings_status(&warnings, source->strict);
 }
 
-static int command_waits(bool of_locks, Endpoint *endpoint, int argc, char **argv) {
-        _cleanup_(settings_deinit) Settings settings = { .inquiry.of_locks = of_locks, .max_frames = TEXT_FRAMES };
+static int command_waits(bool of_locks, Endpoint *endpoint, char **argv) {
+        _cleanup_(settings_deinit) Settings settings = { .inquiry.of_locks = of_locks,
+                                                         .max_groups = NOT_GIVEN,
+                                                         .max_frames = TEXT_FRAMES };
         _cleanup_(profile_freep) Profile *profile = NULL;
         _cleanup_(output_deinit) Output output = {};
         Inquiry *inquiry = &settings.inquiry;
         const OptionGroup groups[] = {
-                { "Tracing", of_locks ? options : options + 1, take_option, &settings },
+                { "Tracing", of_locks ? options : options + 1, &settings },
                 format_options(&settings.choice,
                                of_locks ? "Pairs of a waiter and a holder" : "Stacks, their times and their wakers"),
                 source_options(&inquiry->source),
                 {},
         };
-        const char *name = argv[0];
-        int status,
-                first = options_parse(of_locks ? &locks_usage : &offcpu_usage, groups, endpoint, argc, argv, &status);
+        char **words = options_parse(of_locks ? &locks_usage : &offcpu_usage, groups, endpoint, argv);
         Error error;
+        int status;
 
-        if (first < 0)
-                return status;
-        inquiry->command = first < argc ? argv + first : NULL;
-        if (inquiry_check(inquiry, endpoint, &error) < 0)
-                return usage_error(name, "%s", error.message);
-
-        const Format *format = settings.choice.format =
-                settings.choice.format ?: format_for_path(settings.output ?: "");
-        if (format && format->is_binary && !settings.output && isatty(STDOUT_FILENO))
-                return usage_error(name, "--%s is not text; name a file with -o", format->name);
-        if (format) {
-                inquiry->source.query.detail |= format->detail;
-                inquiry->source.query.step_ns = format->step_ns;
-                inquiry->source.optional_detail = format->optional_detail;
-        }
+        inquiry->command = *words ? words : NULL;
+        if (inquiry_check(inquiry, endpoint, &error) < 0 ||
+            format_choose(&settings.choice, settings.output, NULL, &inquiry->source, &error) < 0)
+                return usage_error(argv[0], "%s", error.message);
 
         /* A file that cannot be written should not cost a whole trace. */
         if (output_open(&output, settings.output, &error) < 0 || inquiry_run(inquiry, endpoint, &profile, &error) < 0)
@@ -191,10 +150,10 @@ static int command_waits(bool of_locks, Endpoint *endpoint, int argc, char **arg
         return inquiry->workload.released ? workload_status(&inquiry->workload, status != EXIT_SUCCESS) : status;
 }
 
-int command_locks(Endpoint *endpoint, int argc, char **argv) {
-        return command_waits(true, endpoint, argc, argv);
+int command_locks(Endpoint *endpoint, char **argv) {
+        return command_waits(true, endpoint, argv);
 }
 
-int command_offcpu(Endpoint *endpoint, int argc, char **argv) {
-        return command_waits(false, endpoint, argc, argv);
+int command_offcpu(Endpoint *endpoint, char **argv) {
+        return command_waits(false, endpoint, argv);
 }
