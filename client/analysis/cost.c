@@ -4,15 +4,13 @@
 #include <math.h>
 
 #include "proto/base/clock.h"
-#include "proto/base/memory.h"
 
 Scale scale_of(const Profile *profile, EventId event) {
-        const Event *row = profile_event(profile, event);
         ProfileTotals totals = profile_totals(profile, event);
-        const char *unit = event ? profile_string(profile, row->unit) : "nanoseconds";
+        const char *unit = event ? event_unit(profile, event) : "nanoseconds";
 
         return (Scale){
-                .event = event ? profile_string(profile, row->name) : PROFILE_DEFAULT_EVENT,
+                .event = event ? event_name(profile, event) : PROFILE_DEFAULT_EVENT,
                 .unit = unit,
                 .is_time = strcmp(unit, "nanoseconds") == 0,
                 .busy = { totals.user + totals.kernel, totals.value },
@@ -46,6 +44,24 @@ const char *amount_format(uint64_t value, const char *unit, char buffer[static A
         return buffer;
 }
 
+void frame_symbols_update(FrameSymbols *symbols, const Profile *profile) {
+        for (FrameId id = (FrameId) symbols->n; id < profile_end(profile, ROW_FRAME); id++)
+                array_push(symbols, profile_frame(profile, id)->symbol);
+}
+
+void cost_counter_add(CostCounter *counter, const Profile *profile, const FrameSymbols *symbols, const Sample *sample) {
+        const Stack stacks[] = { profile_stack(profile, sample->kernel_stack),
+                                 profile_stack(profile, sample->user_stack) };
+        const Sample counted = *sample; /* a copy, which the compiler can keep in registers */
+        uint64_t visit = ++counter->n_visits;
+
+        (void) array_reach(&counter->by_symbol, profile_end(profile, ROW_SYMBOL) - 1);
+        cost_add(&counter->by_symbol.items[symbols->items[profile_leaf(profile, sample)]].self, sample);
+        for (const Stack *stack = stacks; stack < stacks + ELEMENTSOF(stacks); stack++)
+                for (size_t i = 0; i < stack->n; i++)
+                        stack_cost_add(&counter->by_symbol.items[symbols->items[stack->frames[i]]], &counted, visit);
+}
+
 static int compare_symbol_costs(const void *left, const void *right) {
         const SymbolCost *a = left, *b = right;
 
@@ -53,30 +69,21 @@ static int compare_symbol_costs(const void *left, const void *right) {
 }
 
 SymbolCosts symbol_costs(const Profile *profile, EventId event) {
-        uint32_t end = profile_end(profile, ROW_SYMBOL);
-        _cleanup_free_ SymbolCost *by_id = memory_new(SymbolCost, end);
-        _cleanup_free_ const Sample **last_counted = memory_new(const Sample *, end);
+        _cleanup_(array_cleanup) FrameSymbols symbols = {};
+        CostCounter counter = {};
         SymbolCosts costs = {};
 
-        ARRAY_FOREACH(sample, &profile->samples) {
-                const Stack stacks[] = { profile_stack(profile, sample->kernel_stack),
-                                         profile_stack(profile, sample->user_stack) };
+        frame_symbols_update(&symbols, profile);
+        ARRAY_FOREACH(sample, &profile->samples)
+                if (sample->event == event)
+                        cost_counter_add(&counter, profile, &symbols, sample);
+        for (SymbolId id = 1; id < counter.by_symbol.n; id++) {
+                const StackCost *cost = &counter.by_symbol.items[id];
 
-                if (sample->event != event)
-                        continue;
-                cost_add(&by_id[profile_frame(profile, profile_leaf(profile, sample))->symbol].self, sample);
-                for (const Stack *stack = stacks; stack < stacks + ELEMENTSOF(stacks); stack++)
-                        for (size_t i = 0; i < stack->n; i++) {
-                                SymbolId id = profile_frame(profile, stack->frames[i])->symbol;
-
-                                if (EXCHANGE(last_counted[id], sample) != sample)
-                                        cost_add(&by_id[id].total, sample);
-                        }
+                if (cost->last_visit)
+                        array_push(&costs, (SymbolCost){ id, cost->self, cost->total });
         }
-
-        for (SymbolId id = 1; id < end; id++)
-                if (last_counted[id])
-                        array_push(&costs, (SymbolCost){ id, by_id[id].self, by_id[id].total });
+        array_deinit(&counter.by_symbol);
         array_sort(&costs, compare_symbol_costs);
         return costs;
 }

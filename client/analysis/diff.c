@@ -2,8 +2,10 @@
 
 #include <math.h>
 
+#include "client/analysis/call-tree.h"
 #include "client/analysis/match.h"
 #include "client/analysis/noise.h"
+#include "client/base/intern.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
@@ -19,9 +21,9 @@ typedef struct Sum {
 
 typedef struct Tally {
         DiffFunction function;
-        Sum self[SIDES], inclusive[SIDES];
-        const Sample *last; /* so that recursion counts once */
-        uint32_t position;  /* before sorting */
+        StackCost costs[SIDES];
+        double self_squares[SIDES], total_squares[SIDES];
+        uint32_t position; /* before sorting */
 } Tally;
 
 typedef struct Comparison {
@@ -33,18 +35,9 @@ typedef struct Comparison {
         Observation frames[SIDES]; /* all but the amount; the weight is the largest of any sample */
 } Comparison;
 
-static const char *intern(Diff *diff, const char *text) {
-        return pool_get(&diff->strings, pool_add(&diff->strings, text, strlen(text)));
-}
-
 /* Waits differ in length, and a stack in thinned history stands for many samples: `max_value` bounds both. */
 static double sample_weight(const Sample *sample) {
         return MAX((double) sample->value / (double) (sample->count ?: 1), (double) sample->max_value);
-}
-
-static void sum_add(Sum *sum, const Sample *sample) {
-        sum->value += (double) sample->value;
-        sum->squares += (double) sample->value * sample_weight(sample);
 }
 
 static double sum_weight(const Sum *sum) {
@@ -58,16 +51,13 @@ static Tally *tally_of(Comparison *comparison, Side side, const Profile *profile
 
         if (*known == NO_FUNCTION) {
                 const Module *module = profile_module(profile, profile_symbol(profile, symbol)->module);
-                uint32_t *position = table_put(&comparison->positions, &keys[symbol]);
+                Tally *tally = array_find_or_push(&comparison->tallies, &comparison->positions, &keys[symbol],
+                                                  (Tally){ .position = (uint32_t) comparison->tallies.n });
 
-                if (!*position) {
-                        array_push(&comparison->tallies, (Tally){ .position = (uint32_t) comparison->tallies.n });
-                        *position = (uint32_t) comparison->tallies.n;
-                }
-                *known = *position - 1;
-                comparison->tallies.items[*known].function = (DiffFunction){
+                *known = tally->position;
+                tally->function = (DiffFunction){
                         .name = pool_get(&diff->strings, keys[symbol].name),
-                        .module = intern(diff, profile_string(profile, module->name)),
+                        .module = pool_intern(&diff->strings, profile_string(profile, module->name)),
                         .kind = module->kind,
                 };
         }
@@ -76,44 +66,38 @@ static Tally *tally_of(Comparison *comparison, Side side, const Profile *profile
 
 static void tally_side(Comparison *comparison, Side side, const Profile *profile, const Profile *other) {
         _cleanup_free_ MatchKey *keys = match_symbols(profile, other, &comparison->diff->strings);
+        _cleanup_(array_cleanup) Chain chain = {};
         DiffSide *result = &comparison->diff->sides[side];
         size_t n_symbols = profile_end(profile, ROW_SYMBOL);
 
         result->functions = memset(memory_new(uint32_t, n_symbols), 0xff, n_symbols * sizeof(uint32_t));
-        ARRAY_FOREACH(tally, &comparison->tallies)
-                tally->last = NULL;
-
         ARRAY_FOREACH(sample, &profile->samples) {
-                Stack stacks[] = { profile_stack(profile, sample->kernel_stack),
-                                   profile_stack(profile, sample->user_stack) };
+                double square = (double) sample->value * sample_weight(sample);
 
                 if (sample->event != result->event)
                         continue;
                 result->samples += sample->count;
-                sum_add(&comparison->totals[side], sample);
+                comparison->totals[side].value += (double) sample->value;
+                comparison->totals[side].squares += square;
                 comparison->frames[side].weight = MAX(comparison->frames[side].weight, sample_weight(sample));
-                sum_add(&tally_of(comparison, side, profile, keys, profile_leaf(profile, sample))->self[side], sample);
 
-                /* An empty stack reads as the blank frame. */
-                stacks[1].n += stacks[0].n + stacks[1].n == 0;
-                for (const Stack *stack = stacks; stack < stacks + ELEMENTSOF(stacks); stack++)
-                        for (size_t i = 0; i < stack->n; i++) {
-                                Tally *tally = tally_of(comparison, side, profile, keys, stack->frames[i]);
+                chain_load(&chain, profile, sample);
+                ARRAY_FOREACH(frame, &chain) {
+                        Tally *tally = tally_of(comparison, side, profile, keys, *frame);
 
-                                if (tally->last != sample)
-                                        sum_add(&tally->inclusive[side], sample);
-                                tally->last = sample;
+                        if (frame == chain.items) {
+                                cost_add(&tally->costs[side].self, sample);
+                                tally->self_squares[side] += square;
                         }
+                        if (stack_cost_add(&tally->costs[side], sample, (uintptr_t) sample))
+                                tally->total_squares[side] += square;
+                }
         }
-}
-
-static bool is_time(const Profile *profile, EventId event) {
-        return strcmp(profile_string(profile, profile_event(profile, event)->unit), "nanoseconds") == 0;
 }
 
 /* How many threads a timer could have found running at once; 0 if the samples are not a timer's. */
 static size_t count_lanes(const Profile *profile, EventId event) {
-        Table cpus = TABLE_INIT(uint32_t, bool), tids = TABLE_INIT(uint32_t, bool);
+        _cleanup_(table_deinit) Table cpus = TABLE_INIT(uint32_t, bool), tids = TABLE_INIT(uint32_t, bool);
 
         ARRAY_FOREACH(total, &profile->cpus)
                 table_put(&cpus, &total->cpu);
@@ -122,16 +106,14 @@ static size_t count_lanes(const Profile *profile, EventId event) {
 
         size_t n_cpus = table_get(&cpus, &(uint32_t){ PROFILE_CPU_ANY }) ? SIZE_MAX : cpus.n;
         size_t n_threads = table_get(&tids, &(uint32_t){ 0 }) ? SIZE_MAX : tids.n;
-        table_deinit(&cpus);
-        table_deinit(&tids);
-        return is_time(profile, event) && profile_end(profile, ROW_WAIT) == 1 ? MIN(n_cpus, n_threads) : 0;
+        return event_is_time(profile, event) && profile_end(profile, ROW_WAIT) == 1 ? MIN(n_cpus, n_threads) : 0;
 }
 
 static void frame_side(Comparison *comparison, Side side, const Profile *profile, DiffBasis basis) {
         DiffSide *result = &comparison->diff->sides[side];
         Observation *frame = &comparison->frames[side];
         uint64_t covered_ns = profile_totals(profile, result->event).span.covered_ns;
-        double unit = is_time(profile, result->event) ? (double) NS_PER_SEC : 1;
+        double unit = event_is_time(profile, result->event) ? (double) NS_PER_SEC : 1;
 
         frame->capacity = (double) covered_ns * (double) count_lanes(profile, result->event);
         if (basis == DIFF_BY_SHARE) {
@@ -147,14 +129,10 @@ static void frame_side(Comparison *comparison, Side side, const Profile *profile
                 frame->weight = frequency && unit > 1 ? unit / (double) frequency : comparison->frames[!side].weight;
 }
 
-static Change change_of(const Comparison *comparison, const Sum sums[SIDES]) {
-        return (Change){ .before = sums[BEFORE].value * comparison->diff->sides[BEFORE].scale,
-                         .after = sums[AFTER].value * comparison->diff->sides[AFTER].scale };
-}
-
 /* `part` is this test's part of FALSE_ALARM_RATE. */
 static Change change_judge(const Comparison *comparison, const Sum sums[SIDES], double part) {
-        Change change = change_of(comparison, sums);
+        const DiffSide *sides = comparison->diff->sides;
+        Change change = { sums[BEFORE].value * sides[BEFORE].scale, sums[AFTER].value * sides[AFTER].scale };
         Observation seen[SIDES];
 
         /* A side that found a function only in light samples may as well have missed it in its heavy ones. */
@@ -178,14 +156,20 @@ static void judge_all(Comparison *comparison) {
         double all_self = both(comparison->totals), all_inclusive = 0;
 
         ARRAY_FOREACH(tally, &comparison->tallies)
-                all_inclusive += both(tally->inclusive);
+                all_inclusive += (double) tally->costs[BEFORE].total.value + (double) tally->costs[AFTER].total.value;
         comparison->diff->total = change_judge(comparison, comparison->totals, 1);
         ARRAY_FOREACH(tally, &comparison->tallies) {
-                double part = both(tally->self) / MAX(all_self, 1.0);
+                Sum self[SIDES], inclusive[SIDES];
 
-                tally->function.self = change_judge(comparison, tally->self, part);
-                part = MAX(part, both(tally->inclusive) / MAX(all_inclusive, 1.0));
-                tally->function.inclusive = change_judge(comparison, tally->inclusive, part);
+                for (Side side = 0; side < SIDES; side++) {
+                        self[side] = (Sum){ (double) tally->costs[side].self.value, tally->self_squares[side] };
+                        inclusive[side] = (Sum){ (double) tally->costs[side].total.value, tally->total_squares[side] };
+                }
+
+                double part = both(self) / MAX(all_self, 1.0);
+                tally->function.self = change_judge(comparison, self, part);
+                part = MAX(part, both(inclusive) / MAX(all_inclusive, 1.0));
+                tally->function.inclusive = change_judge(comparison, inclusive, part);
         }
 }
 
@@ -213,9 +197,8 @@ static void publish(Comparison *comparison, const Profile *const profiles[SIDES]
                                 diff->sides[side].functions[id] = moved[diff->sides[side].functions[id]];
 }
 
-static const char *event_name(const Profile *profile, EventId id) {
-        return profile_end(profile, ROW_EVENT) > id ? profile_string(profile, profile_event(profile, id)->name)
-                                                    : "none";
+static const char *first_event_name(const Profile *profile) {
+        return profile_end(profile, ROW_EVENT) > 1 ? event_name(profile, 1) : "none";
 }
 
 static bool find_event(Diff *diff, const Profile *before, const Profile *after) {
@@ -232,12 +215,12 @@ static bool find_event(Diff *diff, const Profile *before, const Profile *after) 
 static const char *unit_name(Diff *diff, const Profile *profile, EventId event, DiffBasis basis) {
         if (basis == DIFF_BY_SHARE)
                 return "share";
-        if (is_time(profile, event))
+        if (event_is_time(profile, event))
                 return basis == DIFF_BY_CORES ? "cores" : "seconds";
 
-        _cleanup_free_ char *name = string_format("%s%s", profile_string(profile, profile_event(profile, event)->unit),
-                                                  basis == DIFF_BY_CORES ? "/s" : "");
-        return intern(diff, name);
+        _cleanup_free_ char *name =
+                string_format("%s%s", event_unit(profile, event), basis == DIFF_BY_CORES ? "/s" : "");
+        return pool_intern(&diff->strings, name);
 }
 
 int diff_new(const Profile *before, const Profile *after, DiffBasis basis, double noise, Diff **ret_diff,
@@ -249,7 +232,7 @@ int diff_new(const Profile *before, const Profile *after, DiffBasis basis, doubl
         if (!find_event(diff, before, after))
                 return error_set(error, EINVAL, "unsupported",
                                  "the profiles have no event in common (%.64s and %.64s): record both with the same -e",
-                                 event_name(before, 1), event_name(after, 1));
+                                 first_event_name(before), first_event_name(after));
 
         diff->unit = unit_name(diff, after, diff->sides[AFTER].event, basis);
         for (Side side = 0; side < SIDES; side++)

@@ -1,5 +1,6 @@
 #include "client/analysis/match.h"
 
+#include "client/base/intern.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
@@ -7,31 +8,11 @@ typedef struct Build {
         uint32_t name, build_id;
 } Build;
 
-typedef struct Builds {
-        Table names, builds; /* sets */
-} Builds;
-
-static uint32_t intern(Pool *strings, const char *text) {
-        return pool_add(strings, text, strlen(text));
-}
-
 static Build module_build(const Profile *profile, ModuleId id, Pool *strings) {
         const Module *module = profile_module(profile, id);
 
-        return (Build){ intern(strings, profile_string(profile, module->name)),
-                        intern(strings, profile_string(profile, module->build_id)) };
-}
-
-static Builds builds_collect(const Profile *profile, Pool *strings) {
-        Builds set = { TABLE_INIT(uint32_t, bool), TABLE_INIT(Build, bool) };
-
-        for (ModuleId id = 1; id < profile_end(profile, ROW_MODULE); id++) {
-                Build build = module_build(profile, id, strings);
-
-                table_put(&set.names, &build.name);
-                table_put(&set.builds, &build);
-        }
-        return set;
+        return (Build){ pool_add_text(strings, profile_string(profile, module->name)),
+                        pool_add_text(strings, profile_string(profile, module->build_id)) };
 }
 
 /* Compilers number their copies of a function anew in each build: parse.isra.0, parse(int) [clone .cold]. */
@@ -60,9 +41,16 @@ static uint32_t intern_unversioned(Pool *strings, const char *name) {
 
 MatchKey *match_symbols(const Profile *profile, const Profile *other, Pool *strings) {
         MatchKey *keys = memory_new(MatchKey, profile_end(profile, ROW_SYMBOL));
-        Builds others = builds_collect(other, strings);
+        _cleanup_(table_deinit) Table other_names = TABLE_INIT(uint32_t, bool), other_builds = TABLE_INIT(Build, bool);
 
-        keys[0].name = intern(strings, "[unknown]");
+        for (ModuleId id = 1; id < profile_end(other, ROW_MODULE); id++) {
+                Build build = module_build(other, id, strings);
+
+                table_put(&other_names, &build.name);
+                table_put(&other_builds, &build);
+        }
+
+        keys[0].name = pool_add_text(strings, "[unknown]");
         for (SymbolId id = 1; id < profile_end(profile, ROW_SYMBOL); id++) {
                 const Symbol *symbol = profile_symbol(profile, id);
                 const char *name = profile_string(profile, symbol->name);
@@ -70,18 +58,16 @@ MatchKey *match_symbols(const Profile *profile, const Profile *other, Pool *stri
                 ModuleKind kind = profile_module(profile, symbol->module)->kind;
 
                 /* An offset means nothing in another build, nor an address in another process. */
-                if (symbol->unnamed && (kind == MODULE_JIT || !table_get(&others.builds, &build)))
-                        keys[id] = (MatchKey){ intern(strings, "[unnamed]"),
+                if (symbol->unnamed && (kind == MODULE_JIT || !table_get(&other_builds, &build)))
+                        keys[id] = (MatchKey){ pool_add_text(strings, "[unnamed]"),
                                                intern_unversioned(strings, pool_get(strings, build.name)), kind };
                 else
                         keys[id] = (MatchKey){
                                 .name = pool_add(strings, name,
                                                  kind <= MODULE_KERNEL ? stem_length(name) : strlen(name)),
-                                .module = table_get(&others.names, &build.name) ? build.name : 0,
+                                .module = table_get(&other_names, &build.name) ? build.name : 0,
                                 .kind = kind,
                         };
         }
-        table_deinit(&others.names);
-        table_deinit(&others.builds);
         return keys;
 }

@@ -1,4 +1,4 @@
-uses = ['proto/base', 'proto/model', 'client/base', 'client/source']
+uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base', 'client/source']
 # Only `annotate` needs the first two, and loads them then.
 libraries = [
   dependency('capstone').partial_dependency(compile_args: true, includes: true),

@@ -1,5 +1,7 @@
 #include "client/analysis/wait-groups.h"
 
+#include "client/analysis/cost.h"
+#include "client/base/intern.h"
 #include "proto/base/text.h"
 
 /* Threads are not all looked at in the same instant, so a ring of short waits proves nothing. */
@@ -59,31 +61,21 @@ static void group_add_waker(WaitGroups *groups, WaitGroup *group, const Sample *
         WakerKey key = { (uint32_t) (group - groups->list.items), *profile_wait(groups->rows, sample->wait) };
 
         key.wait.kind = key.wait.lock = 0;
-
-        uint32_t *position = table_put(&groups->waker_positions, &key);
-        if (!*position) {
-                array_push(&group->wakers, (Waker){ key.wait });
-                *position = (uint32_t) group->wakers.n;
-        }
-        group->wakers.items[*position - 1].wait_ns += sample->value;
+        array_find_or_push(&group->wakers, &groups->waker_positions, &key, (Waker){ key.wait })->wait_ns +=
+                sample->value;
 }
 
 void groups_add(WaitGroups *groups, const Sample *sample) {
         const Profile *rows = groups->rows;
-        const char *event = profile_string(rows, profile_event(rows, sample->event)->name);
+        const char *event = event_name(rows, sample->event);
         bool of_locks = groups->by == BY_LOCK_PAIR, is_runqueue = !of_locks && strcmp(event, EVENT_RUNQUEUE) == 0;
 
         if (!is_runqueue && strcmp(event, of_locks ? EVENT_LOCK_WAIT : EVENT_OFF_CPU) != 0)
                 return;
 
         GroupKey key = of_locks ? pair_key(rows, sample) : sleep_key(groups, sample);
-        uint32_t *position = table_put(&groups->positions, &key);
-        if (!*position) {
-                array_push(&groups->list, (WaitGroup){ key, *sample });
-                *position = (uint32_t) groups->list.n;
-        }
+        WaitGroup *group = array_find_or_push(&groups->list, &groups->positions, &key, (WaitGroup){ key, *sample });
 
-        WaitGroup *group = &groups->list.items[*position - 1];
         group->has_other_locks |=
                 profile_wait(rows, sample->wait)->lock != profile_wait(rows, group->example.wait)->lock;
         if (sample->value > group->example.value)

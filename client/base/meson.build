@@ -9,4 +9,5 @@ sources = files(
   'output.c',
   'shell.c',
   'times.c',
+  'user-names.c',
 )

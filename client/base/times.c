@@ -263,17 +263,6 @@ static void typed_settle(Typed *typed, uint64_t limit_ns) {
         }
 }
 
-int time_parse(const char *text, uint64_t now_ns, uint64_t *ret_ns, Error *error) {
-        Typed typed;
-        int r;
-
-        r = typed_read(text, now_ns, &typed, error);
-        if (r < 0)
-                return r;
-        typed_settle(&typed, now_ns);
-        return typed_resolve(&typed, ret_ns, error);
-}
-
 /* A time of day at the end is on the day of the start, or early on the next. */
 static void settle_end(Typed *end, const Typed *start, uint64_t start_ns, uint64_t now_ns) {
         uint64_t limit_ns = start_ns + OVERNIGHT_MAX_NS, end_ns;

@@ -15,10 +15,8 @@ typedef struct TimeRange {
         uint64_t since_ns, until_ns; /* 0 is open */
 } TimeRange;
 
-/* "03:00" (the latest one), "yesterday 14:30", "2026-03-01 03:00", ISO 8601, "-2h", "10 min ago", "@1772334000". */
-int time_parse(const char *text, uint64_t now_ns, uint64_t *ret_ns, Error *error);
-
-/* Either end may be NULL. They are read together, as an end with no date takes its day from the other one. */
+/* "03:00" (the latest one), "yesterday 14:30", "2026-03-01 03:00", ISO 8601, "-2h", "10 min ago", "@1772334000".
+ * Either end may be NULL. They are read together, as an end with no date takes its day from the other one. */
 int time_range_from_ends(const char *since, const char *until, uint64_t now_ns, TimeRange *ret, Error *error);
 /* The same for a saved profile: a time of day is the one that is nearest to what it holds. */
 int time_range_near(const char *since, const char *until, uint64_t now_ns, TimeRange held, TimeRange *ret,

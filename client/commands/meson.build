@@ -26,7 +26,6 @@ sources = files(
   'list.c',
   'record.c',
   'report/keys.c',
-  'report/print-graph.c',
   'report/print-json.c',
   'report/print-text.c',
   'report/report.c',

@@ -133,7 +133,7 @@ static int await_samples(Viewer *viewer, Error *error) {
 /* The header has told the rest of what the text lacks. */
 static int report_missing(const Viewer *viewer) {
         const Scene *scene = viewer->pane->view->event ? &viewer->scene : viewer_overview(viewer);
-        _cleanup_(profile_freep) Profile *profile = scene_to_profile(scene, true);
+        _cleanup_(profile_freep) Profile *profile = scene_to_profile(scene);
         const Source *source = viewer->feed.source;
         const Profile *rows = viewer->catalog.rows;
 
@@ -172,7 +172,7 @@ static int top_run(Top *top, Endpoint *endpoint) {
         int r;
 
         /* That is the view with a column for each event. */
-        top->view = top->view ?: top->events.n > 1 ? &symbols_view : view_at(0);
+        top->view = top->view ?: top->events.n > 1 ? &symbols_view : views[0];
 
         int sort = top->sort ? view_find_column(top->view, top->sort) : 0;
         if (sort < 0)

@@ -4,6 +4,7 @@
 
 #include "client/dictionary/dictionary-parse.h"
 #include "proto/base/file.h"
+#include "proto/base/log.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
@@ -81,6 +82,14 @@ Dictionary *dictionary_load(Error *problem) {
                 error_format(problem, EINVAL, error.code, "%s of %s", error.message, path);
         else if (r < 0 && r != -ENOENT && r != -ENOTDIR)
                 error_format(problem, r, "bad-dictionary", "cannot read your dictionary %s: %m", path);
+        return dictionary;
+}
+
+Dictionary *dictionary_load_and_warn(Error *problem) {
+        Dictionary *dictionary = dictionary_load(problem);
+
+        if (*problem->message)
+                log_warning("%s", problem->message);
         return dictionary;
 }
 

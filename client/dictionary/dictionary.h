@@ -26,6 +26,8 @@ Dictionary *dictionary_new(void);
 /* With the user's file too. A file that cannot be used is left out, and `problem` says why, with the code
  * "bad-dictionary". It may also be a mere warning, or have the message "". */
 Dictionary *dictionary_load(Error *problem);
+/* The same, with the problem logged. */
+Dictionary *dictionary_load_and_warn(Error *problem);
 void dictionary_free(Dictionary *dictionary);
 DEFINE_CLEANUP(Dictionary *, dictionary_free)
 

@@ -4,7 +4,6 @@
 #include "client/dictionary/dictionary.h"
 #include "client/formats/format.h"
 #include "proto/base/clock.h"
-#include "proto/base/log.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
@@ -41,11 +40,8 @@ static const char *kind_name(const OutlineFunction *function) {
 }
 
 static void write_functions(JsonWriter *json, const Outline *outline) {
-        Error problem;
-        _cleanup_(dictionary_freep) Dictionary *dictionary = dictionary_load(&problem);
+        _cleanup_(dictionary_freep) Dictionary *dictionary = dictionary_load_and_warn(&(Error){});
 
-        if (*problem.message)
-                log_warning("%s", problem.message);
         json_begin_array(json_key(json, "functions"));
         ARRAY_FOREACH(function, &outline->functions) {
                 const char *description =

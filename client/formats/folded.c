@@ -1,5 +1,4 @@
-#include "client/formats/folded.h"
-
+/* `dump --folded`: "THREAD;OUTERMOST;...;INNERMOST WEIGHT", the heaviest first. */
 #include <inttypes.h>
 
 #include "client/analysis/cost.h"
@@ -45,7 +44,11 @@ static int compare_lines(const void *left, const void *right) {
         return COMPARE(b->weight, a->weight) ?: strcmp(a->text, b->text);
 }
 
-void folded_write(const Profile *profile, EventId event, uint64_t value_per_weight, FILE *file) {
+/* A weight is microseconds of waiting, the amount of an event that is not time, or else samples. */
+int format_write_folded(const Dump *dump, FILE *file, Error *error) {
+        const Profile *profile = dump->profile;
+        uint64_t value_per_weight =
+                profile_end(profile, ROW_WAIT) > 1 ? NS_PER_USEC : !scale_of(profile, dump->event).is_time;
         _cleanup_(array_cleanup) ARRAY(Line) lines = {};
         _cleanup_(array_cleanup) Bytes text = {};
         _cleanup_(pool_deinit) Pool texts = {};
@@ -54,7 +57,7 @@ void folded_write(const Profile *profile, EventId event, uint64_t value_per_weig
         ARRAY_FOREACH(sample, &profile->samples) {
                 const char *comm = profile_string(profile, profile_thread(profile, sample->thread)->comm);
 
-                if (event && sample->event != event)
+                if (dump->event && sample->event != dump->event)
                         continue;
                 text.n = 0;
                 append_text(&text, comm[strspn(comm, " ")] ? comm : "[unnamed]");
@@ -70,12 +73,5 @@ void folded_write(const Profile *profile, EventId event, uint64_t value_per_weig
         array_sort(&lines, compare_lines);
         ARRAY_FOREACH(line, &lines)
                 fprintf(file, "%s %" PRIu64 "\n", line->text, line->weight / (value_per_weight ?: 1));
-}
-
-int format_write_folded(const Dump *dump, FILE *file, Error *error) {
-        bool of_waits = profile_end(dump->profile, ROW_WAIT) > 1;
-
-        folded_write(dump->profile, dump->event, of_waits ? NS_PER_USEC : !scale_of(dump->profile, dump->event).is_time,
-                     file);
         return 0;
 }

@@ -1,5 +1,6 @@
 /* `dump --json`. Scripts rely on these keys: add, but never rename. */
 #include "client/analysis/cost.h"
+#include "client/base/intern.h"
 #include "client/formats/format.h"
 #include "client/formats/json-parts.h"
 
@@ -9,8 +10,6 @@ typedef struct Group {
         Cost cost;
         uint64_t kernel;
 } Group;
-
-typedef ARRAY(Group) Groups;
 
 typedef struct GroupKey {
         uint64_t words[4];
@@ -49,8 +48,8 @@ static int compare_groups(const void *left, const void *right) {
 
 static void write_groups(Writer *writer, const char *name, GroupKey (*key_of)(const Profile *, const Sample *),
                          void (*write_members)(Writer *, const Group *)) {
-        _cleanup_(table_deinit) Table positions = TABLE_INIT(GroupKey, size_t);
-        _cleanup_(array_cleanup) Groups groups = {};
+        _cleanup_(table_deinit) Table positions = TABLE_INIT(GroupKey, uint32_t);
+        _cleanup_(array_cleanup) ARRAY(Group) groups = {};
 
         array_reserve(&groups, writer->profile->samples.n);
         ARRAY_FOREACH(sample, &writer->profile->samples) {
@@ -58,13 +57,9 @@ static void write_groups(Writer *writer, const char *name, GroupKey (*key_of)(co
                         continue;
 
                 GroupKey key = key_of(writer->profile, sample);
-                size_t *position = table_put(&positions, &key);
-                if (!*position) {
-                        array_push(&groups, (Group){ sample });
-                        *position = groups.n;
-                }
-                cost_add(&groups.items[*position - 1].cost, sample);
-                groups.items[*position - 1].kernel += sample->kernel_stack ? sample->count : 0;
+                Group *group = array_find_or_push(&groups, &positions, &key, (Group){ sample });
+                cost_add(&group->cost, sample);
+                group->kernel += sample->kernel_stack ? sample->count : 0;
         }
         array_sort(&groups, compare_groups);
 
@@ -160,20 +155,19 @@ static int compare_cpus(const void *a, const void *b) {
 }
 
 static void write_cpus(Writer *writer) {
-        _cleanup_(profile_freep) Profile *sums = profile_new(0);
+        _cleanup_(table_deinit) Table positions = TABLE_INIT(uint32_t, uint32_t);
+        _cleanup_(array_cleanup) ARRAY(CpuTotal) sums = {};
         JsonWriter *json = &writer->json;
 
-        ARRAY_FOREACH(total, &writer->profile->cpus) {
-                CpuTotal timeless = *total;
-
-                timeless.time_ns = 0;
+        ARRAY_FOREACH(total, &writer->profile->cpus)
                 if (total->event == writer->event)
-                        profile_add_cpu(sums, &timeless);
-        }
-        array_sort(&sums->cpus, compare_cpus);
+                        cpu_total_add(
+                                array_find_or_push(&sums, &positions, &total->cpu, (CpuTotal){ .cpu = total->cpu }),
+                                total);
+        array_sort(&sums, compare_cpus);
 
         json_begin_array(json_key(json, "cpus"));
-        ARRAY_FOREACH(total, &sums->cpus) {
+        ARRAY_FOREACH(total, &sums) {
                 json_begin_object(json);
                 json_uint_or_null(json_key(json, "cpu"), total->cpu, total->cpu != PROFILE_CPU_ANY);
                 json_uint(json_key(json, "user"), total->user);

@@ -14,7 +14,7 @@ sources = files(
 sources += custom_target(
   input: 'pprof.proto',
   output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
-  command: [find_program('protoc-c'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  command: [find_program('protoc'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
 )
 foreach file : ['page.html', 'flame.css', 'flame.js']
   sources += custom_target(input: '../../data/flame' / file, output: file + '.h', command: list_bytes, capture: true)

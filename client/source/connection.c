@@ -122,6 +122,15 @@ int connection_send(Connection *connection, const char *method, const Packer *pa
         return connection->last_id;
 }
 
+int connection_unsubscribe(Connection *connection, int subscription, Error *error) {
+        _cleanup_(packer_deinit) Packer params = {};
+
+        pack_map_begin(&params);
+        pack_uint(pack_key(&params, "subscription"), (uint64_t) subscription);
+        pack_map_end(&params);
+        return connection_send(connection, "unsubscribe", &params, error);
+}
+
 static int connection_garbled(const Connection *connection, int r, Error *error) {
         if (r == -EMSGSIZE)
                 return error_set(error, r, "bad-reply", "the reply of %s is over %zu MiB; select less",

@@ -23,6 +23,9 @@ int connection_fd(const Connection *connection);
 /* `params` holds one map, or is NULL. Returns the request's id, which is positive. */
 int connection_send(Connection *connection, const char *method, const Packer *params, Error *error);
 
+/* Sends the request that ends a subscription, and returns its id. */
+int connection_unsubscribe(Connection *connection, int subscription, Error *error);
+
 typedef struct Incoming {
         int id;
         bool is_update;

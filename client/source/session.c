@@ -93,14 +93,9 @@ static int take_updates(Session *session, Error *error) {
 }
 
 static int unsubscribe(Session *session, int subscription, Error *error) {
-        _cleanup_(packer_deinit) Packer params = {};
+        int r = connection_unsubscribe(session->connection, subscription, error);
         Incoming incoming;
-        int r;
 
-        pack_map_begin(&params);
-        pack_uint(pack_key(&params, "subscription"), (uint64_t) subscription);
-        pack_map_end(&params);
-        r = connection_send(session->connection, "unsubscribe", &params, error);
         while (r >= 0 && (r = connection_receive(session->connection, true, &incoming, error)) >= 0 &&
                incoming.is_update)
                 r = session->take(session->userdata, incoming.body, true, error);

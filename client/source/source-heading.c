@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "client/base/output.h"
 #include "client/base/times.h"
 #include "client/source/source.h"
 #include "proto/base/clock.h"
@@ -34,11 +35,9 @@ void source_print_heading(const Source *source, const Profile *profile, FILE *fi
         char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
         ProfileTotals totals = profile_totals(profile, 0);
 
-        fputs("# Source: ", file);
-        text_print(source->input ?: "the live daemon", file);
-        fputs(source->input ? ", saved on " : " on ", file);
-        text_print(profile_string(profile, profile->host), file);
-        fprintf(file, "\n# Range:  %s to %s, %.1f s sampled", time_format(profile->start_ns, start),
+        print_line(file, "# Source: %s%s on %s", source->input ?: "the live daemon", source->input ? ", saved" : "",
+                   profile_string(profile, profile->host));
+        fprintf(file, "# Range:  %s to %s, %.1f s sampled", time_format(profile->start_ns, start),
                 time_format(profile->end_ns, end), ns_to_seconds(totals.span.covered_ns));
         if (profile->resolution_ns)
                 fprintf(file, ", at a resolution of %g s", ns_to_seconds(profile->resolution_ns));

@@ -5,8 +5,7 @@
 static void catalog_index(Catalog *catalog) {
         const Profile *rows = catalog->rows;
 
-        for (FrameId id = (FrameId) catalog->symbols.n; id < profile_end(rows, ROW_FRAME); id++)
-                array_push(&catalog->symbols, profile_frame(rows, id)->symbol);
+        frame_symbols_update(&catalog->symbols, rows);
         for (SymbolId id = (SymbolId) catalog->categories.n; id < profile_end(rows, ROW_SYMBOL); id++) {
                 bool in_kernel = profile_module(rows, profile_symbol(rows, id)->module)->kind == MODULE_KERNEL;
 

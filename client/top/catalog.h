@@ -2,6 +2,7 @@
  * then be kept from one heartbeat to the next, and the cursor can stay on its item. */
 #pragma once
 
+#include "client/analysis/cost.h"
 #include "client/dictionary/dictionary.h"
 #include "proto/wire/profile-codec.h"
 
@@ -9,8 +10,7 @@ typedef struct Catalog {
         const Dictionary *dictionary;
         Profile *rows; /* it has no samples */
 
-        /* What a walk over millions of frames needs, laid out flat. */
-        ARRAY(SymbolId) symbols;   /* by FrameId */
+        FrameSymbols symbols;
         ARRAY(uint8_t) categories; /* by SymbolId */
 } Catalog;
 

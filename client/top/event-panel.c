@@ -16,16 +16,14 @@ static Costs costs_by_cpu(const Scene *scene, EventId event, TimeRange range) {
 
         array_push(&costs, (Cost){});
         ARRAY_FOREACH(slice, &scene->reel->slices)
-                for (size_t i = 0; range_holds(range, slice) && i < slice->counts->samples.n; i++) {
-                        const Sample *sample = &slice->counts->samples.items[i];
+                for (size_t i = 0; range_holds(range, slice) && i < slice->samples.n; i++) {
+                        const Sample *sample = &slice->samples.items[i];
 
                         if (sample->event != event)
                                 continue;
                         cost_add(&costs.items[0], sample);
-                        while (sample->cpu < CPUS_MAX && costs.n <= sample->cpu + 1)
-                                array_push(&costs, (Cost){});
                         if (sample->cpu < CPUS_MAX)
-                                cost_add(&costs.items[sample->cpu + 1], sample);
+                                cost_add(array_reach(&costs, sample->cpu + 1), sample);
                 }
         return costs;
 }

@@ -94,10 +94,7 @@ static void stream_take(Stream *stream, Feed *feed, const Incoming *incoming) {
         _cleanup_(instalment_deinit) Instalment instalment = {};
 
         stream->refusal = (Error){};
-        if (stream->receive) {
-                stream->receive(stream->userdata, incoming->body);
-                stream->reel.n_messages++;
-        } else if (catalog_decode(feed->catalog, incoming->body, &instalment, &stream->refusal) < 0)
+        if (catalog_decode(feed->catalog, incoming->body, &instalment, &stream->refusal) < 0)
                 return;
         else if (incoming->is_update)
                 reel_update(&stream->reel, feed->catalog, &instalment);
@@ -160,15 +157,11 @@ void feed_start(Feed *feed, StreamKind kind, const char *method, Packer *params)
 void feed_stop(Feed *feed, StreamKind kind) {
         Stream *stream = &feed->streams[kind];
         unsigned generation = stream->reel.generation;
+        Error error;
 
-        if (stream->method && stream_subscribes(stream) && stream->id > 0) {
-                _cleanup_(packer_deinit) Packer params = {};
-
-                pack_map_begin(&params);
-                pack_uint(pack_key(&params, "subscription"), (uint64_t) stream->id);
-                pack_map_end(&params);
-                feed_send(feed, "unsubscribe", &params);
-        }
+        if (stream->method && stream_subscribes(stream) && stream->id > 0 && feed->connection &&
+            connection_unsubscribe(feed->connection, stream->id, &error) < 0)
+                feed_lose(feed, &error);
         packer_deinit(&stream->params);
         reel_deinit(&stream->reel);
         *stream = (Stream){ .reel.generation = generation + 1 };

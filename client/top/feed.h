@@ -19,10 +19,6 @@ typedef struct Stream {
         int id;
         Reel reel;
         Error refusal; /* its message is "" unless the daemon refused */
-
-        /* Optional: takes the replies and updates in place of the reel. */
-        void (*receive)(void *userdata, const msgpack_object *body);
-        void *userdata;
 } Stream;
 
 typedef struct Feed {

@@ -18,9 +18,9 @@ static void toggle_help(Viewer *viewer, int unused) {
 }
 
 static void show_next(Viewer *viewer, int step) {
-        int n = (int) view_count_numbered();
+        int n = (int) n_numbered_views;
 
-        viewer_show(viewer, view_at((size_t) (((int) view_index(viewer->behind->view) + n + step) % n)));
+        viewer_show(viewer, views[(size_t) (((int) view_index(viewer->behind->view) + n + step) % n)]);
 }
 
 static void move(Viewer *viewer, int where) {
@@ -309,8 +309,8 @@ void keys_press(Viewer *viewer, int code) {
         viewer->message[0] = 0;
         if (viewer->prompt && prompt_press(viewer, code))
                 return;
-        if (code >= '1' && code < '1' + (int) view_count_numbered()) {
-                viewer_show(viewer, view_at((size_t) (code - '1')));
+        if (code >= '1' && code < '1' + (int) n_numbered_views) {
+                viewer_show(viewer, views[(size_t) (code - '1')]);
                 return;
         }
         for (const Key *key = keys; key->run; key++)

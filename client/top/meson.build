@@ -10,7 +10,6 @@ sources = files(
   'header.c',
   'input.c',
   'keys.c',
-  'lazy-tree.c',
   'line.c',
   'listing.c',
   'notices.c',

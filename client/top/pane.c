@@ -47,7 +47,7 @@ static void pane_fill(Pane *pane, const Scene *scene, int width, int height, siz
         pane->page = (Page){ width, height ?: INT16_MAX, height == 0, pane->sort, pane->reversed, wanted };
         pane->view->list(pane->state, scene, &pane->page);
         if (scene->event && !scene->is_time)
-                retitle_columns(&pane->page, scene_unit(scene, scene->event));
+                retitle_columns(&pane->page, event_unit(scene->catalog->rows, scene->event));
         page_finish(&pane->page);
 }
 

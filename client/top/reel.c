@@ -1,5 +1,6 @@
 #include "client/top/reel.h"
 
+#include "client/base/intern.h"
 #include "proto/base/search.h"
 #include "proto/model/profile-schema.h"
 
@@ -17,9 +18,16 @@ void span_add(Span *sum, const Span *span, int sign) {
                         column_set(column, sum, column_get(column, sum) + (uint64_t) sign * column_get(column, span));
 }
 
+static void slice_deinit(Slice *slice) {
+        array_deinit(&slice->samples);
+        array_deinit(&slice->cpus);
+        table_deinit(&slice->sample_positions);
+        table_deinit(&slice->cpu_positions);
+}
+
 static void reel_drop_slices(Reel *reel) {
         ARRAY_FOREACH(slice, &reel->slices)
-                profile_free(slice->counts);
+                slice_deinit(slice);
         array_deinit(&reel->slices);
 }
 
@@ -47,9 +55,9 @@ static void reel_add_slices(Reel *reel, const Profile *profile, uint64_t since_n
 
         ARRAY_FOREACH(span, &profile->spans)
                 if (span->start_ns >= since_ns)
-                        array_push(&added, (Slice){ *span, profile_new(DETAIL_CPU) });
+                        array_push(&added, (Slice){ *span });
         if (profile->spans.n == 0 && profile->samples.n > 0 && whole.start_ns >= since_ns)
-                array_push(&added, (Slice){ whole, profile_new(DETAIL_CPU) });
+                array_push(&added, (Slice){ whole });
         array_sort(&added, compare_slices);
         array_append(&reel->slices, added.items, added.n);
 }
@@ -79,10 +87,10 @@ static void reel_add(Reel *reel, const Catalog *catalog, const Instalment *insta
         reel_add_slices(reel, profile, since_ns);
         ARRAY_FOREACH(sample, &profile->samples)
                 if ((slice = reel_find(reel, first, sample->time_ns)))
-                        array_push(&slice->counts->samples, *sample);
+                        array_push(&slice->samples, *sample);
         ARRAY_FOREACH(total, &profile->cpus)
                 if ((slice = reel_find(reel, first, total->time_ns)))
-                        array_push(&slice->counts->cpus, *total);
+                        array_push(&slice->cpus, *total);
 
         if (reel->slices.n > first)
                 until_ns = MAX(until_ns, reel->slices.items[reel->slices.n - 1].span.start_ns + 1);
@@ -153,23 +161,28 @@ static bool reel_needs(const Reel *reel, TimeRange interval, const Slice *slice)
 }
 
 static Slice slice_new_merged(uint64_t start_ns) {
-        return (Slice){ .span.start_ns = start_ns, .counts = profile_new(DETAIL_CPU), .merged = true };
+        return (Slice){ .span.start_ns = start_ns,
+                        .merged = true,
+                        .sample_positions = TABLE_INIT(char[offsetof(Sample, count)], uint32_t),
+                        .cpu_positions = TABLE_INIT(char[offsetof(CpuTotal, user)], uint32_t) };
 }
 
 static void slice_merge(Slice *sum, const Slice *slice) {
         sum->span.end_ns = slice->span.end_ns;
         span_add(&sum->span, &slice->span, 1);
-        ARRAY_FOREACH(sample, &slice->counts->samples) {
-                Sample timeless = *sample;
+        ARRAY_FOREACH(sample, &slice->samples) {
+                Sample key = *sample;
 
-                timeless.time_ns = 0;
-                profile_add_sample(sum->counts, &timeless);
+                key.time_ns = key.count = key.value = 0;
+                Sample *total = array_find_or_push(&sum->samples, &sum->sample_positions, &key, key);
+                total->count += sample->count;
+                total->value += sample->value;
+                total->max_value = MAX(total->max_value, sample->max_value);
         }
-        ARRAY_FOREACH(total, &slice->counts->cpus) {
-                CpuTotal timeless = *total;
+        ARRAY_FOREACH(total, &slice->cpus) {
+                CpuTotal key = { .event = total->event, .cpu = total->cpu };
 
-                timeless.time_ns = 0;
-                profile_add_cpu(sum->counts, &timeless);
+                cpu_total_add(array_find_or_push(&sum->cpus, &sum->cpu_positions, &key, key), total);
         }
 }
 
@@ -192,7 +205,7 @@ void reel_expire(Reel *reel) {
                         slices[n++] = slice_new_merged(slice.span.start_ns);
                 if (in_total)
                         slice_merge(&slices[n - 1], &slice);
-                profile_free(slice.counts);
+                slice_deinit(&slice);
         }
         reel->slices.n = n;
 }
@@ -214,6 +227,6 @@ size_t reel_size_bytes(const Reel *reel) {
 
         /* The index of a merged slice is about as large as its samples. */
         ARRAY_FOREACH(slice, &reel->slices)
-                size += slice->counts->samples.n * sizeof(Sample) * (slice->merged ? 2 : 1);
+                size += slice->samples.n * sizeof(Sample) * (slice->merged ? 2 : 1);
         return size;
 }

@@ -14,8 +14,10 @@ typedef enum Period {
 
 typedef struct Slice {
         Span span;
-        Profile *counts; /* only samples and CPU totals, with the catalog's ids */
-        bool merged;     /* it has left the window, and holds its neighbours too */
+        ARRAY(Sample) samples; /* these two have the catalog's ids */
+        ARRAY(CpuTotal) cpus;
+        bool merged; /* it has left the window, and holds its neighbours too; then: */
+        Table sample_positions, cpu_positions;
 } Slice;
 
 typedef struct DatedWarning {

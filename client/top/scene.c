@@ -1,21 +1,15 @@
 #include "client/top/scene.h"
 
-#include "client/analysis/cost.h"
 #include "proto/base/clock.h"
 #include "proto/base/parse.h"
 #include "proto/model/profile-copy.h"
-
-static bool event_is_time(const Profile *rows, EventId event) {
-        return strcmp(profile_string(rows, profile_event(rows, event)->unit), "nanoseconds") == 0;
-}
 
 void scene_init(Scene *scene, const Catalog *catalog, const Settings *settings, const Reel *reel, const char *event) {
         const Profile *rows = catalog->rows;
 
         *scene = (Scene){ .catalog = catalog, .settings = settings, .reel = reel };
         ARRAY_FOREACH(id, &reel->events)
-                if (!scene->event &&
-                    (!event || strcmp(profile_string(rows, profile_event(rows, *id)->name), event) == 0))
+                if (!scene->event && (!event || strcmp(event_name(rows, *id), event) == 0))
                         scene->event = *id;
         scene->is_time = event_is_time(rows, scene->event);
 }
@@ -25,11 +19,7 @@ void scene_deinit(Scene *scene) {
 }
 
 static CpuUse *scene_cpu(Scene *scene, uint32_t cpu) {
-        if (cpu >= CPUS_MAX)
-                return &scene->any_cpu;
-        while (scene->cpus.n <= cpu)
-                array_push(&scene->cpus, (CpuUse){});
-        return &scene->cpus.items[cpu];
+        return cpu < CPUS_MAX ? array_reach(&scene->cpus, cpu) : &scene->any_cpu;
 }
 
 static bool scene_takes(const Scene *scene, FocusMatcher *matcher, const Sample *sample) {
@@ -51,7 +41,7 @@ static void scene_count_machine(Scene *scene, const Slice *slice, int sign) {
         uint64_t factor = (uint64_t) sign;
 
         span_add(&scene->span, &slice->span, sign);
-        ARRAY_FOREACH(total, &slice->counts->cpus) {
+        ARRAY_FOREACH(total, &slice->cpus) {
                 if (total->event != scene->event)
                         continue;
 
@@ -84,8 +74,8 @@ void scene_move(Scene *scene, TimeRange range, SampleVisitor visit, void *userda
                 if (sign == 0)
                         continue;
                 scene_count_machine(scene, slice, sign);
-                *(sign > 0 ? &scene->n_entered : &scene->n_left) += slice->counts->samples.n;
-                ARRAY_FOREACH(stored, &slice->counts->samples) {
+                *(sign > 0 ? &scene->n_entered : &scene->n_left) += slice->samples.n;
+                ARRAY_FOREACH(stored, &slice->samples) {
                         if (!scene_takes(scene, &matcher, stored))
                                 continue;
 
@@ -108,21 +98,13 @@ void scene_visit(const Scene *scene, SampleVisitor visit, void *userdata) {
         ARRAY_FOREACH(slice, &scene->reel->slices) {
                 if (!range_holds(scene->range, slice))
                         continue;
-                ARRAY_FOREACH(stored, &slice->counts->samples)
+                ARRAY_FOREACH(stored, &slice->samples)
                         if (stored->event == scene->event && scene_takes(scene, &matcher, stored)) {
                                 Sample sample = scene_weigh(scene, stored);
 
                                 visit(userdata, scene, &sample);
                         }
         }
-}
-
-static void copy_whole(void *userdata, const Scene *scene, const Sample *sample) {
-        ProfileCopy *copy = userdata;
-        Sample copied = profile_copy_sample(copy, sample);
-
-        copied.time_ns = copy->to->start_ns;
-        profile_add_sample(copy->to, &copied);
 }
 
 static void copy_leaf(void *userdata, const Scene *scene, const Sample *sample) {
@@ -138,7 +120,7 @@ static void copy_leaf(void *userdata, const Scene *scene, const Sample *sample) 
         profile_add_sample(copy->to, &copied);
 }
 
-Profile *scene_to_profile(const Scene *scene, bool leaves_only) {
+Profile *scene_to_profile(const Scene *scene) {
         _cleanup_(profile_copy_deinit) ProfileCopy copy;
         Profile *profile = profile_new(0);
         Span span = scene->span;
@@ -151,7 +133,7 @@ Profile *scene_to_profile(const Scene *scene, bool leaves_only) {
         ARRAY_FOREACH(cpu, &scene->cpus)
                 profile_add_cpu(profile, &(CpuTotal){ span.start_ns, event, (uint32_t) (cpu - scene->cpus.items),
                                                       cpu->user, cpu->kernel, cpu->idle, cpu->hidden });
-        scene_visit(scene, leaves_only ? copy_leaf : copy_whole, &copy);
+        scene_visit(scene, copy_leaf, &copy);
         return profile;
 }
 
@@ -176,14 +158,10 @@ double scene_cpu_percent(const Scene *scene, uint64_t count) {
                                       : 0;
 }
 
-const char *scene_unit(const Scene *scene, EventId event) {
-        return profile_string(scene->catalog->rows, profile_event(scene->catalog->rows, event)->unit);
-}
-
 void scene_add_amount(const Scene *scene, EventId event, Line *line, Style style, uint64_t count) {
         char text[AMOUNT_TEXT_MAX_BYTES];
 
-        if (strcmp(scene_unit(scene, event), "bytes") == 0)
+        if (strcmp(event_unit(scene->catalog->rows, event), "bytes") == 0)
                 line_add(line, count ? style : ROLE_FAINT, amount_format(count, "bytes", text));
         else
                 line_add_count(line, style, count);

@@ -42,8 +42,8 @@ void scene_move(Scene *scene, TimeRange range, SampleVisitor visit, void *userda
 /* Visits all the selected samples of the scene's event. */
 void scene_visit(const Scene *scene, SampleVisitor visit, void *userdata);
 /* The scene as a profile of its own, for code that is shared with other commands. This costs as much as the scene is
- * large. With `leaves_only`, stacks have just their innermost frame. */
-Profile *scene_to_profile(const Scene *scene, bool leaves_only);
+ * large. Its stacks have just their innermost frame. */
+Profile *scene_to_profile(const Scene *scene);
 
 /* Of the selection's busy samples, in percent. */
 double scene_share(const Scene *scene, uint64_t count);
@@ -52,7 +52,6 @@ double scene_sample_ns(const Scene *scene);
 /* 100 for each core. */
 double scene_cpu_percent(const Scene *scene, uint64_t count);
 
-const char *scene_unit(const Scene *scene, EventId event);
 /* A count of any event: of samples, of events, or as a size. */
 void scene_add_amount(const Scene *scene, EventId event, Line *line, Style style, uint64_t count);
 /* For a column "CPU%", which pane_list() renames for an event that is not time. */

@@ -8,20 +8,20 @@ static void draw_tabs(const Viewer *viewer, int width, Canvas *canvas) {
         Line *line = lines_add(&canvas->lines);
         int needed = 0;
 
-        for (size_t i = 0; i < view_count(); i++)
-                if (i < view_count_numbered() || view_at(i) == viewer->pane->view)
-                        needed += (int) strlen(view_at(i)->title) + (i < view_count_numbered() ? 4 : 2);
-        for (size_t i = 0; i < view_count(); i++) {
-                bool is_shown = view_at(i) == viewer->pane->view;
+        for (size_t i = 0; i < n_views; i++)
+                if (i < n_numbered_views || views[i] == viewer->pane->view)
+                        needed += (int) strlen(views[i]->title) + (i < n_numbered_views ? 4 : 2);
+        for (size_t i = 0; i < n_views; i++) {
+                bool is_shown = views[i] == viewer->pane->view;
                 int x = line->width;
 
-                if (i < view_count_numbered()) {
+                if (i < n_numbered_views) {
                         line_format(line, is_shown ? ROLE_CURSOR : ROLE_LABEL, " %zu ", i + 1);
                         if (is_shown || needed <= width)
-                                line_format(line, is_shown ? ROLE_CURSOR : ROLE_PLAIN, "%s ", view_at(i)->title);
+                                line_format(line, is_shown ? ROLE_CURSOR : ROLE_PLAIN, "%s ", views[i]->title);
                         canvas_mark(canvas, SPOT_KEY, '1' + i, x, line->width - x);
                 } else if (is_shown)
-                        line_format(line, ROLE_CURSOR, " %s ", view_at(i)->title);
+                        line_format(line, ROLE_CURSOR, " %s ", views[i]->title);
         }
 }
 

@@ -49,12 +49,9 @@ static void buckets_fill(Bucket *buckets, int n, const Scene *scene, TimeRange e
 
                 if (!range_holds(extent, slice) || right <= left)
                         continue;
-                ARRAY_FOREACH(total, &slice->counts->cpus)
-                        if (total->event == scene->event) {
-                                sum.user += total->user;
-                                sum.kernel += total->kernel;
-                                sum.hidden += total->hidden;
-                        }
+                ARRAY_FOREACH(total, &slice->cpus)
+                        if (total->event == scene->event)
+                                cpu_total_add(&sum, total);
                 for (int x = (int) left; x < right && x < n; x++) {
                         double part = (MIN(right, x + 1.0) - MAX(left, (double) x)) / (right - left);
 

@@ -4,34 +4,22 @@
 
 #include "proto/model/reason.h"
 
-static const View *const numbered[] = { &threads_view, &symbols_view, &kernel_view, &stacks_view,
-                                        &flame_view,   &locks_view,   &waits_view };
-static const View *const others[] = { &changes_view, &annotate_view, &help_view };
-
-size_t view_count(void) {
-        return ELEMENTSOF(numbered) + ELEMENTSOF(others);
-}
-
-size_t view_count_numbered(void) {
-        return ELEMENTSOF(numbered);
-}
-
-const View *view_at(size_t index) {
-        return index < ELEMENTSOF(numbered) ? numbered[index] : others[index - ELEMENTSOF(numbered)];
-}
+const View *const views[] = { &threads_view, &symbols_view, &kernel_view,  &stacks_view,   &flame_view,
+                              &locks_view,   &waits_view,   &changes_view, &annotate_view, &help_view };
+const size_t n_views = ELEMENTSOF(views), n_numbered_views = 7;
 
 size_t view_index(const View *view) {
         size_t index = 0;
 
-        while (view_at(index) != view)
+        while (views[index] != view)
                 index++;
         return index;
 }
 
 const View *view_find(const char *name) {
-        for (size_t i = 0; i < ELEMENTSOF(numbered); i++)
-                if (strcasecmp(name, numbered[i]->name) == 0 || (name[0] == (char) ('1' + i) && !name[1]))
-                        return numbered[i];
+        for (size_t i = 0; i < n_numbered_views; i++)
+                if (strcasecmp(name, views[i]->name) == 0 || (name[0] == (char) ('1' + i) && !name[1]))
+                        return views[i];
         return NULL;
 }
 

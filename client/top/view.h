@@ -27,11 +27,9 @@ typedef struct View {
         const PageColumn *columns; /* by id, up to one with no width; --sort takes their titles */
         size_t state_size;
 
-        /* A view with data of its own asks the daemon while it is shown. `request` adds its keys to the open map of
-         * parameters, which has the command line's query and the interval, and returns the method. Replies and updates
-         * are profiles, and make the view's scene; or they go to `receive`, if there is one. */
-        const char *(*request)(void *state, const Scene *scene, Packer *params);
-        void (*receive)(void *state, const msgpack_object *body);
+        /* A view of waits has the daemon trace them while it is shown: "locks" or "offcpu", as the method `trace` names
+         * them. */
+        const char *trace;
         const char *event; /* the one that it shows; NULL for the first */
 
         /* Sums are kept in `state`: `clear` frees them and makes them ready, and `add` is a SampleVisitor. A view may
@@ -58,9 +56,9 @@ extern const View threads_view, symbols_view, kernel_view, stacks_view, flame_vi
         changes_view, annotate_view, help_view;
 
 /* The numbered views come first. The others are opened by a key, and Esc leaves them. */
-size_t view_count(void);
-size_t view_count_numbered(void);
-const View *view_at(size_t index);
+extern const View *const views[];
+extern const size_t n_views, n_numbered_views;
+
 size_t view_index(const View *view);
 /* A numbered view, by name or number; or NULL. */
 const View *view_find(const char *name);

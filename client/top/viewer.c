@@ -6,10 +6,8 @@
 #define LEFT_SAMPLES_SLACK 10000
 
 static void viewer_make_panes(Viewer *viewer) {
-        for (size_t i = 0; i < view_count(); i++) {
-                array_push(&viewer->panes, (Pane){});
-                pane_init(&viewer->panes.items[i], view_at(i));
-        }
+        for (size_t i = 0; i < n_views; i++)
+                pane_init(array_reach(&viewer->panes, i), views[i]);
         viewer->pane = viewer->behind = viewer->panes.items;
         viewer->is_stale = true;
 }
@@ -22,7 +20,6 @@ static void viewer_drop_panes(Viewer *viewer) {
 
 void viewer_init(Viewer *viewer, const Dictionary *dictionary, const Endpoint *endpoint, const Source *source,
                  uint64_t interval_ns) {
-
         viewer->settings.is_partial = query_narrows(&source->query);
         viewer->max_bytes = VIEWER_MAX_BYTES;
         viewer->settings.is_local = !source->input && !endpoint->host;
@@ -50,10 +47,6 @@ static const Stream *cpu_stream(const Viewer *viewer) {
 
 const Stream *viewer_stream(const Viewer *viewer) {
         return viewer->feed.streams[STREAM_VIEW].method ? &viewer->feed.streams[STREAM_VIEW] : cpu_stream(viewer);
-}
-
-static const Reel *view_reel(const Viewer *viewer) {
-        return &(viewer_stream(viewer)->receive ? cpu_stream(viewer) : viewer_stream(viewer))->reel;
 }
 
 const Scene *viewer_overview(const Viewer *viewer) {
@@ -85,9 +78,9 @@ static void viewer_start_scenes(Viewer *viewer) {
         pane_clear(viewer->pane);
         scene_deinit(&viewer->scene);
         scene_deinit(&viewer->cpu_scene);
-        scene_init(&viewer->scene, &viewer->catalog, &viewer->settings, view_reel(viewer), view->event);
+        scene_init(&viewer->scene, &viewer->catalog, &viewer->settings, &viewer_stream(viewer)->reel, view->event);
         viewer->cpu_scene = (Scene){};
-        if (view->event || view_reel(viewer) != &cpu_stream(viewer)->reel)
+        if (view->event || &viewer_stream(viewer)->reel != &cpu_stream(viewer)->reel)
                 scene_init(&viewer->cpu_scene, &viewer->catalog, &viewer->settings, &cpu_stream(viewer)->reel, NULL);
 }
 
@@ -111,7 +104,7 @@ static void viewer_keep_small(Viewer *viewer) {
         viewer->past = viewer->moment = (TimeRange){};
         viewer_make_panes(viewer);
         viewer_start_scenes(viewer);
-        viewer_show(viewer, view_at(shown));
+        viewer_show(viewer, views[shown]);
         viewer_say(viewer, "The viewer held %zu MiB, its limit, so the total starts again here.", size / MIB);
 }
 
@@ -129,7 +122,7 @@ void viewer_sync(Viewer *viewer) {
         pattern_prepare(&viewer->settings.filter, &viewer->catalog);
         pattern_prepare(&viewer->search, &viewer->catalog);
 
-        if (viewer->is_stale || generation != viewer->generation || scene->reel != view_reel(viewer) ||
+        if (viewer->is_stale || generation != viewer->generation || scene->reel != &viewer_stream(viewer)->reel ||
             scene->n_left > 2 * (scene->n_entered - scene->n_left) + LEFT_SAMPLES_SLACK)
                 viewer_start_scenes(viewer);
         viewer->is_stale = false;
@@ -150,22 +143,17 @@ void viewer_say(Viewer *viewer, const char *format, ...) {
         va_end(arguments);
 }
 
-void viewer_request(Viewer *viewer) {
-        _cleanup_(packer_deinit) Packer params = {};
-        const Pane *pane = viewer->pane;
-        Feed *feed = &viewer->feed;
+static void viewer_start_trace(Viewer *viewer) {
+        const char *trace = viewer->pane->view->trace;
+        Packer params = {};
 
-        feed_stop(feed, STREAM_VIEW);
-        if (!pane->view->request || feed->source->input)
+        feed_stop(&viewer->feed, STREAM_VIEW);
+        if (!trace || viewer->feed.source->input)
                 return;
-
-        feed_begin_params(feed, &params);
-        const char *method = pane->view->request(pane->state, viewer_overview(viewer), &params);
-        if (!method)
-                return;
-        feed_start(feed, STREAM_VIEW, method, &params);
-        feed->streams[STREAM_VIEW].receive = pane->view->receive;
-        feed->streams[STREAM_VIEW].userdata = pane->state;
+        feed_begin_params(&viewer->feed, &params);
+        pack_bool(pack_key(&params, trace), true);
+        pack_bool(pack_key(&params, "past"), true);
+        feed_start(&viewer->feed, STREAM_VIEW, "trace", &params);
 }
 
 void viewer_show(Viewer *viewer, const View *view) {
@@ -178,10 +166,10 @@ void viewer_show(Viewer *viewer, const View *view) {
         pane_clear(viewer->pane);
         pattern_set(&viewer->search, "");
         viewer->pane = &viewer->panes.items[index];
-        if (index < view_count_numbered())
+        if (index < n_numbered_views)
                 viewer->behind = viewer->pane;
         viewer->is_stale = true;
-        viewer_request(viewer);
+        viewer_start_trace(viewer);
 }
 
 bool viewer_gesture(Viewer *viewer, Gesture gesture) {
@@ -268,7 +256,7 @@ bool viewer_is_collecting(const Viewer *viewer) {
 
         if (!stream->method || stream->refusal.message[0])
                 return false;
-        if (stream->receive || !reel->window_ns)
+        if (!reel->window_ns)
                 return reel->n_messages == 0;
         if (viewer->settings.period == PERIOD_TOTAL && reel->latest.until_ns <= reel->origin_ns)
                 return true;

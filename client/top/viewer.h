@@ -59,8 +59,6 @@ TimeRange viewer_extent(const Viewer *viewer);
 
 __attribute__((format(printf, 2, 3))) void viewer_say(Viewer *viewer, const char *format, ...);
 void viewer_show(Viewer *viewer, const View *view);
-/* Asks the daemon again for the data of the view on show, whose state has changed. */
-void viewer_request(Viewer *viewer);
 /* Whether the view has taken it. */
 bool viewer_gesture(Viewer *viewer, Gesture gesture);
 /* What the cursor is on, with its hottest thread and function filled in. */

@@ -17,7 +17,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         uint64_t value;
         Error error;
 
-        if (time_parse(text, NOW_NS, &value, &error) == 0 && (value == 0 || !*time_format(value, formatted)))
+        if (time_range_from_ends(text, NULL, NOW_NS, &range, &error) == 0 &&
+            (range.since_ns == 0 || !*time_format(range.since_ns, formatted)))
                 abort();
         if (time_range_parse(text, NOW_NS, &range, &error) == 0 && range.until_ns && range.since_ns >= range.until_ns)
                 abort();

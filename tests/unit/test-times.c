@@ -12,6 +12,15 @@
 
 #define NOW_NS (UINT64_C(1772438400) * NS_PER_SEC) /* 2026-03-02 09:00 in Berlin */
 
+/* As the start of a range, which is given even if it is not in the past. */
+static int time_parse(const char *text, uint64_t now_ns, uint64_t *ret_ns, Error *error) {
+        TimeRange range = {};
+        int r = time_range_from_ends(text, NULL, now_ns, &range, error);
+
+        *ret_ns = range.since_ns;
+        return r == -ERANGE ? 0 : r;
+}
+
 static void test_times(void **state) {
         static const char *const cases[][2] = {
                 { "03:00", "2026-03-02 03:00:00" },

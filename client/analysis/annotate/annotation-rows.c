@@ -14,10 +14,9 @@ static Table line_costs(const Annotation *annotation) {
         ARRAY_FOREACH(instruction, &annotation->instructions) {
                 AnnotationRow *row = table_put(&costs, &(SourceLine){ instruction->file, instruction->line });
 
-                *row = (AnnotationRow){ row->instruction ?: instruction,
-                                        true,
-                                        { row->cost.samples + instruction->cost.samples,
-                                          row->cost.value + instruction->cost.value } };
+                row->instruction = row->instruction ?: instruction;
+                row->is_source = true;
+                cost_sum(&row->cost, instruction->cost);
         }
         return costs;
 }

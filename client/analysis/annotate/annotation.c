@@ -1,8 +1,5 @@
 #include "client/analysis/annotate/annotation.h"
 
-#include "client/analysis/annotate/binary.h"
-#include "client/analysis/annotate/disassemble.h"
-#include "client/analysis/annotate/line-table.h"
 #include "proto/base/memory.h"
 #include "proto/base/search.h"
 #include "proto/base/text.h"
@@ -97,8 +94,10 @@ static int compare_addresses(const void *a, const void *b) {
         return COMPARE(((const Instruction *) a)->address, ((const Instruction *) b)->address);
 }
 
-/* Fills the annotation with the sampled addresses alone. Returns the process of one of the samples. */
-static uint32_t gather_samples(Annotation *annotation, const Profile *profile, EventId event, SymbolId id) {
+/* Fills the annotation with the sampled addresses alone; for interpreted code, which has none, with the sampled lines.
+ * Returns the process of one of the samples. */
+static uint32_t gather_samples(Annotation *annotation, const Profile *profile, EventId event, SymbolId id,
+                               bool by_line) {
         _cleanup_(table_deinit) Table by_address = TABLE_INIT(uint64_t, Instruction);
         uint32_t pid = 0;
 
@@ -108,11 +107,12 @@ static uint32_t gather_samples(Annotation *annotation, const Profile *profile, E
                 if (sample->event != event || !site.holder || site.holder->symbol != id)
                         continue;
 
-                uint64_t address = frame_address(profile, site.holder);
+                const Frame *source = by_line ? site.holder : site.innermost;
+                uint64_t address = by_line ? source->line : frame_address(profile, site.holder);
                 Instruction *instruction = table_put(&by_address, &address);
                 instruction->address = address;
-                instruction->file = annotation_add_string(annotation, profile_string(profile, site.innermost->file));
-                instruction->line = site.innermost->line;
+                instruction->file = pool_add_text(&annotation->strings, profile_string(profile, source->file));
+                instruction->line = source->line;
                 cost_add(&instruction->cost, sample);
                 cost_add(&annotation->cost, sample);
                 pid = profile_thread_process(profile, sample->thread)->pid;
@@ -120,30 +120,9 @@ static uint32_t gather_samples(Annotation *annotation, const Profile *profile, E
         TABLE_FOREACH(Instruction, instruction, &by_address)
                 array_push(&annotation->instructions, *instruction);
         array_sort(&annotation->instructions, compare_addresses);
+        for (size_t i = 0; by_line && i < annotation->instructions.n; i++)
+                annotation->instructions.items[i].address = 0;
         return pid;
-}
-
-/* Code with no addresses, such as Python's, still has its lines. */
-static void gather_lines(Annotation *annotation, const Profile *profile, EventId event, SymbolId id) {
-        _cleanup_(table_deinit) Table by_line = TABLE_INIT(uint32_t, Instruction);
-
-        ARRAY_FOREACH(sample, &profile->samples) {
-                Site site = site_of(profile, sample, NULL);
-
-                if (sample->event != event || !site.holder || site.holder->symbol != id)
-                        continue;
-
-                Instruction *instruction = table_put(&by_line, &site.holder->line);
-                instruction->address = instruction->line = site.holder->line;
-                instruction->file = annotation_add_string(annotation, profile_string(profile, site.holder->file));
-                cost_add(&instruction->cost, sample);
-        }
-        annotation->instructions.n = 0;
-        TABLE_FOREACH(Instruction, instruction, &by_line)
-                array_push(&annotation->instructions, *instruction);
-        array_sort(&annotation->instructions, compare_addresses);
-        ARRAY_FOREACH(instruction, &annotation->instructions)
-                instruction->address = 0;
 }
 
 static Instruction *instruction_holding(const Annotation *annotation, uint64_t address) {
@@ -163,7 +142,7 @@ static bool find_call(Annotation *annotation, const Profile *profile, const Samp
 
                 if (frame->symbol == id && callee) {
                         *ret = (Call){ instruction_holding(annotation, frame_address(profile, frame)),
-                                       annotation_add_string(annotation, profile_frame_name(profile, callee)) };
+                                       pool_add_text(&annotation->strings, profile_frame_name(profile, callee)) };
                         return true;
                 }
                 callee = frame->inlined ? callee : stack.frames[i];
@@ -188,23 +167,9 @@ static void add_calls(Annotation *annotation, const Profile *profile, EventId ev
         }
 }
 
-/* The daemon's line for a sampled address is the better one. */
-static void merge_samples(Annotation *annotation, const Instruction *sampled, size_t n_sampled) {
-        for (size_t i = 0; i < n_sampled; i++) {
-                Instruction *at = instruction_holding(annotation, sampled[i].address);
-
-                at->cost.samples += sampled[i].cost.samples;
-                at->cost.value += sampled[i].cost.value;
-                if (sampled[i].line) {
-                        at->file = sampled[i].file;
-                        at->line = sampled[i].line;
-                }
-        }
-}
-
 static int add_code(Annotation *annotation, const Profile *profile, const Symbol *symbol, uint32_t pid, Error *error) {
         _cleanup_(binary_deinit) Binary binary = { .fd = -1 };
-        _cleanup_(array_cleanup) __typeof__(annotation->instructions) sampled = {};
+        _cleanup_(array_cleanup) Instructions other = {};
         _cleanup_(array_cleanup) Bytes code = {};
         const Instruction *last = array_last(&annotation->instructions);
         uint64_t reach = last ? last->address - symbol->address : 0;
@@ -213,22 +178,25 @@ static int add_code(Annotation *annotation, const Profile *profile, const Symbol
         /* A label in assembly has no size. */
         if ((r = binary_open(&binary, profile, profile_module(profile, symbol->module), pid, error)) < 0 ||
             (r = binary_read(&binary, symbol->offset,
-                             reach < symbol->size ? symbol->size : reach + INSTRUCTION_MAX_BYTES, &code, error)) < 0)
+                             reach < symbol->size ? symbol->size : reach + INSTRUCTION_MAX_BYTES, &code, error)) < 0 ||
+            (r = instructions_disassemble(&other, &annotation->strings, binary.machine, &code, symbol->address,
+                                          error)) < 0)
                 return r;
+        instructions_add_lines(&other, &annotation->strings, &binary);
 
-        sampled = EXCHANGE(annotation->instructions, sampled);
-        r = disassemble(annotation, binary.machine, &code, symbol->address, error);
-        if (r < 0) {
-                annotation->instructions = EXCHANGE(sampled, annotation->instructions);
-                return r;
+        /* The sampled addresses are merged into the whole listing. The daemon's line for one of them is the better one.
+         */
+        other = EXCHANGE(annotation->instructions, other);
+        ARRAY_FOREACH(sampled, &other) {
+                Instruction *at = instruction_holding(annotation, sampled->address);
+
+                cost_sum(&at->cost, sampled->cost);
+                if (sampled->line) {
+                        at->file = sampled->file;
+                        at->line = sampled->line;
+                }
         }
-        line_table_fill(annotation, &binary);
-        merge_samples(annotation, sampled.items, sampled.n);
         return 0;
-}
-
-static const char *keep(Annotation *annotation, const char *text) {
-        return annotation_string(annotation, annotation_add_string(annotation, text));
 }
 
 int annotation_build(Annotation *annotation, const Profile *profile, EventId event, const char *name,
@@ -248,10 +216,10 @@ int annotation_build(Annotation *annotation, const Profile *profile, EventId eve
         if (!id)
                 return error_set(error, ENOENT, "no-match", "no sample matches the selection");
 
-        annotation->symbol = keep(annotation, profile_string(profile, symbol->name));
-        annotation->module = keep(annotation, profile_string(profile, module->path ?: module->name));
-        annotation->event = keep(annotation, scale.event);
-        annotation->unit = keep(annotation, scale.unit);
+        annotation->symbol = pool_intern(&annotation->strings, profile_string(profile, symbol->name));
+        annotation->module = pool_intern(&annotation->strings, profile_string(profile, module->path ?: module->name));
+        annotation->event = pool_intern(&annotation->strings, scale.event);
+        annotation->unit = pool_intern(&annotation->strings, scale.unit);
         annotation->start = symbol->address;
         if (!name_matches(annotation->symbol, name))
                 annotation->remark =
@@ -261,10 +229,8 @@ int annotation_build(Annotation *annotation, const Profile *profile, EventId eve
                                                    "--dso or --pid picks another",
                                                    n_candidates);
 
-        uint32_t pid = gather_samples(annotation, profile, event, id);
+        uint32_t pid = gather_samples(annotation, profile, event, id, module->kind == MODULE_INTERPRETED);
         annotation->percent = scale_percent(&scale, annotation->cost);
-        if (module->kind == MODULE_INTERPRETED)
-                gather_lines(annotation, profile, event, id);
         if (add_code(annotation, profile, symbol, pid, &cause) < 0)
                 annotation->unreadable = string_copy(cause.message);
         else

@@ -2,21 +2,8 @@
  * code and the source are read here, with the user's own rights. */
 #pragma once
 
+#include "client/analysis/annotate/instructions.h"
 #include "client/analysis/annotate/source-text.h"
-#include "client/analysis/cost.h"
-#include "proto/base/error.h"
-
-typedef struct Instruction {
-        uint64_t address;    /* as linked; in the kernel, from the function's start */
-        uint32_t text, file; /* in Annotation.strings; 0 if they are not known */
-        uint32_t line;
-        bool is_target; /* of a jump within the function */
-        Cost cost;
-
-        /* For a call: the samples below it, and the function that has the most of them. */
-        uint64_t called_samples, callee_samples;
-        uint32_t callee;
-} Instruction;
 
 /* A line of the listing: an instruction, or the source line that comes before it. */
 typedef struct AnnotationRow {
@@ -34,7 +21,7 @@ typedef struct Annotation {
         uint64_t start; /* the function's address */
         Cost cost;
         double percent; /* of all the profile's samples */
-        ARRAY(Instruction) instructions;
+        Instructions instructions;
         SourceTexts sources;
 
         char *unreadable; /* why there are only offsets; or NULL */
@@ -60,8 +47,4 @@ const char *annotation_source(Annotation *annotation, const Instruction *instruc
 
 static inline const char *annotation_string(const Annotation *annotation, uint32_t id) {
         return pool_get(&annotation->strings, id);
-}
-
-static inline uint32_t annotation_add_string(Annotation *annotation, const char *text) {
-        return pool_add(&annotation->strings, text, strlen(text));
 }

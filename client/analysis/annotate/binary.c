@@ -35,7 +35,7 @@ static bool is_unchanged(int fd, const Module *module) {
         struct stat status;
 
         return fstat(fd, &status) == 0 && (uint64_t) status.st_size == module->size &&
-               (uint64_t) status.st_mtim.tv_sec * NS_PER_SEC + (uint64_t) status.st_mtim.tv_nsec == module->mtime_ns;
+               timespec_ns(status.st_mtim) == module->mtime_ns;
 }
 
 /* Returns -ESTALE for another file. */

@@ -1,10 +1,14 @@
-#include "client/analysis/annotate/disassemble.h"
+#include "client/analysis/annotate/instructions.h"
 
 #include <capstone.h>
 #include <elf.h>
 
 #include "proto/base/library.h"
 #include "proto/base/memory.h"
+
+#if CS_API_MAJOR < 6
+#define CS_ARCH_AARCH64 CS_ARCH_ARM64
+#endif
 
 typedef struct Architecture {
         uint16_t machine;
@@ -16,7 +20,7 @@ typedef struct Architecture {
 static const Architecture architectures[] = {
         { EM_X86_64, CS_ARCH_X86, CS_MODE_64, 1 },
         { EM_386, CS_ARCH_X86, CS_MODE_32, 1 },
-        { EM_AARCH64, CS_ARCH_ARM64, CS_MODE_ARM, 4 },
+        { EM_AARCH64, CS_ARCH_AARCH64, CS_MODE_LITTLE_ENDIAN, 4 },
 };
 
 static const Architecture *architecture_find(uint16_t machine) {
@@ -38,13 +42,8 @@ static uint64_t branch_target(const cs_insn *decoded) {
         return *end ? 0 : target;
 }
 
-static void mark_targets(Annotation *annotation, const Table *targets) {
-        ARRAY_FOREACH(instruction, &annotation->instructions)
-                instruction->is_target = table_get(targets, &instruction->address);
-}
-
-static void add_instructions(Annotation *annotation, void *library, csh handle, size_t step_bytes, const Bytes *code,
-                             uint64_t address) {
+static void add_instructions(Instructions *instructions, Pool *strings, void *library, csh handle, size_t step_bytes,
+                             const Bytes *code, uint64_t address) {
         _cleanup_(table_deinit) Table targets = TABLE_INIT(uint64_t, bool);
         cs_insn *decoded = LIBRARY_CALL(library, cs_malloc, handle);
         const uint8_t *rest = (const uint8_t *) code->items;
@@ -63,14 +62,16 @@ static void add_instructions(Annotation *annotation, void *library, csh handle, 
                         text = string_copy("(unknown)");
                         rest += skipped, address += skipped, left -= skipped;
                 }
-                instruction.text = annotation_add_string(annotation, text);
-                array_push(&annotation->instructions, instruction);
+                instruction.text = pool_add_text(strings, text);
+                array_push(instructions, instruction);
         }
         LIBRARY_CALL(library, cs_free, decoded, 1);
-        mark_targets(annotation, &targets);
+        ARRAY_FOREACH(instruction, instructions)
+                instruction->is_target = table_get(&targets, &instruction->address);
 }
 
-int disassemble(Annotation *annotation, uint16_t machine, const Bytes *code, uint64_t address, Error *error) {
+int instructions_disassemble(Instructions *instructions, Pool *strings, uint16_t machine, const Bytes *code,
+                             uint64_t address, Error *error) {
         _cleanup_free_ char *soname = string_format("libcapstone.so.%d", CS_API_MAJOR);
         const Architecture *architecture = architecture_find(machine);
         void *library = dlopen(soname, RTLD_NOW | RTLD_NODELETE);
@@ -83,7 +84,7 @@ int disassemble(Annotation *annotation, uint16_t machine, const Bytes *code, uin
                 return error_set(error, EOPNOTSUPP, "unreadable", "only x86 and arm64 code can be disassembled");
         if (architecture->family == CS_ARCH_X86)
                 LIBRARY_CALL(library, cs_option, handle, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
-        add_instructions(annotation, library, handle, architecture->step_bytes, code, address);
+        add_instructions(instructions, strings, library, handle, architecture->step_bytes, code, address);
         LIBRARY_CALL(library, cs_close, &handle);
         return 0;
 }

@@ -163,9 +163,7 @@ int command_dict(Endpoint *endpoint, char **argv) {
                 if (!verbs[i].needs && *call.words)
                         return usage_error("dict", "%s takes no argument", verbs[i].name);
 
-                _cleanup_(dictionary_freep) Dictionary *dictionary = dictionary_load(&problem);
-                if (problem.message[0])
-                        log_warning("%s", problem.message);
+                _cleanup_(dictionary_freep) Dictionary *dictionary = dictionary_load_and_warn(&problem);
                 call.dictionary = dictionary;
                 return verbs[i].run(&call);
         }

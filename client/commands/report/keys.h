@@ -1,24 +1,28 @@
 /* What a report's rows can be told apart by: the keys of --sort. */
 #pragma once
 
+#include "client/base/user-names.h"
 #include "client/dictionary/dictionary.h"
 
 #define SORT_KEYS_MAX 16
 #define SORT_KEY_NAMES "comm process pid tid user unit cgroup container dso sym category cpu srcline"
 
-/* What finding a key's value needs. Start with the profile alone; names that are made up here join its strings. */
+/* What finding a key's value needs. Start with the first two; names that are made up here join its strings. */
 typedef struct KeyFinder {
         Profile *profile;
+        bool is_local; /* the profile is from this machine */
         Dictionary *dictionary;
-        Table users; /* UID → StringId */
+        UserNames users;
+        uint32_t last_uid; /* every frame of a stack asks for the same user */
+        StringId last_user;
 } KeyFinder;
 
 void key_finder_deinit(KeyFinder *finder);
 
 typedef struct SortKey {
         const char *name, *heading;
-        /* A number, or a StringId. */
         uint32_t (*find)(KeyFinder *finder, const Sample *sample, FrameId frame);
+        size_t process_field; /* without `find`: the offset of the value in the Process */
         bool is_number;
         bool of_frame; /* it needs no sample, and differs along a stack, so a row has children */
         unsigned detail;
@@ -27,9 +31,11 @@ typedef struct SortKey {
 typedef struct SortKeys {
         const SortKey *items[SORT_KEYS_MAX];
         size_t n;
+        bool have_frames; /* whether any is of a frame */
+        unsigned detail;  /* that they need */
 } SortKeys;
 
 /* Appends "comm,dso,sym". A key that is already there is left out. */
 int sort_keys_parse(SortKeys *keys, const char *list, Error *error);
-bool sort_keys_have_frames(const SortKeys *keys);
-unsigned sort_keys_detail(const SortKeys *keys);
+/* A number, or a StringId. */
+uint32_t sort_key_find(const SortKey *key, KeyFinder *finder, const Sample *sample, FrameId frame);

@@ -46,9 +46,9 @@ static void write_row(JsonWriter *json, const Report *report, const Section *sec
 
         if (section->relation != RELATION_NONE)
                 json_string(json_key(json, "relation"), section->relation == RELATION_CALLERS ? "caller" : "callee");
-        else if (report->layout->children != CHILDREN_HIDDEN && sort_keys_have_frames(keys)) {
-                write_cost(json, "self_", &section->scale, row->self);
-                write_cost(json, "children_", &section->scale, row->total);
+        else if (report->layout->children != CHILDREN_HIDDEN && keys->have_frames) {
+                write_cost(json, "self_", &section->scale, row->cost.self);
+                write_cost(json, "children_", &section->scale, row->cost.total);
         }
         end_row(json, section);
 }

@@ -1,17 +1,18 @@
 #include <inttypes.h>
 
+#include "client/base/output.h"
 #include "client/base/times.h"
 #include "client/commands/report/print.h"
 #include "proto/base/clock.h"
+#include "proto/base/memory.h"
 #include "proto/base/text.h"
 
 #define KEY_WIDTH_MAX 40 /* a longer value pushes the rest of its line along */
 #define BAR_WIDTH 20
-#define GRAPH_MARGIN 10
 #define FIGURES_MAX_BYTES 128
 
 typedef struct Printer {
-        const Report *report;
+        Report *report;
         const Layout *layout;
         const Profile *profile;
         FILE *file;
@@ -117,10 +118,51 @@ static void format_figures(const Printer *printer, const Scale *scale, const Row
         char children[32] = "", amount[AMOUNT_TEXT_MAX_BYTES];
 
         if (printer->has_children)
-                snprintf(children, sizeof(children), " %8.2f%% ", scale_percent(scale, row->total));
+                snprintf(children, sizeof(children), " %8.2f%% ", scale_percent(scale, row->cost.total));
         snprintf(buffer, FIGURES_MAX_BYTES, "%7.2f%%%s %*s %8" PRIu64,
-                 scale_percent(scale, printer->has_children ? row->self : row->rank), children, amount_width(scale),
-                 format_amount(scale, row->rank, amount), row->rank.samples);
+                 scale_percent(scale, printer->has_children ? row->cost.self : row->rank), children,
+                 amount_width(scale), format_amount(scale, row->rank, amount), row->rank.samples);
+}
+
+static bool is_in_graph(const Printer *printer, const Scale *scale, CallId parent, size_t position) {
+        const CallNode *nodes = printer->report->graphs.nodes.items;
+
+        return position < nodes[parent].children.n &&
+               scale_percent(scale, nodes[nodes[parent].children.items[position]].cost) >=
+                       layout_graph_min_percent(printer->layout);
+}
+
+/* Prints what lies below a node. A call that has all of its caller's samples stays in that column, so that a deep stack
+ * does not run off the screen:
+ *
+ *     parse_line
+ *     |- 60.00% read_config
+ *     |  main
+ *     `- 15.00% read_hosts
+ */
+static void print_graph(const Printer *printer, const Scale *scale, CallId parent, const char *margin) {
+        CallTree *tree = &printer->report->graphs;
+
+        call_tree_expand(tree, parent);
+        for (size_t i = 0; is_in_graph(printer, scale, parent, i); i++) {
+                CallId id = tree->nodes.items[parent].children.items[i];
+                const CallNode *node = &tree->nodes.items[id];
+                const Symbol *symbol = profile_symbol(printer->profile, node->label);
+                bool is_last = !is_in_graph(printer, scale, parent, i + 1);
+                bool forks = node->cost.samples != tree->nodes.items[parent].cost.samples;
+                _cleanup_free_ char *inner = forks ? string_format("%s%c  ", margin, is_last ? ' ' : '|') : NULL;
+                char amount[AMOUNT_TEXT_MAX_BYTES];
+
+                fputs(margin, printer->file);
+                if (forks)
+                        fprintf(printer->file, "%c- %.2f%% ", is_last ? '`' : '|', scale_percent(scale, node->cost));
+                if (forks && !scale->is_time)
+                        fprintf(printer->file, "%s ", amount_format(node->cost.value, scale->unit, amount));
+                text_print(node->label ? profile_string(printer->profile, symbol->name) : "[no stack]", printer->file);
+                fputs(profile_module(printer->profile, symbol->module)->kind == MODULE_KERNEL ? " [k]\n" : "\n",
+                      printer->file);
+                print_graph(printer, scale, id, inner ?: margin);
+        }
 }
 
 static void print_rows(const Printer *printer, const Section *section) {
@@ -129,14 +171,14 @@ static void print_rows(const Printer *printer, const Section *section) {
 
         ARRAY_FOREACH(row, &section->rows) {
                 /* The long tail of a report is runs of equal costs, and printf() is slow with fractions. */
-                if (row == section->rows.items || cost_compare(row->self, row[-1].self) ||
-                    cost_compare(row->total, row[-1].total))
+                if (row == section->rows.items || cost_compare(row->cost.self, row[-1].cost.self) ||
+                    cost_compare(row->cost.total, row[-1].cost.total))
                         format_figures(printer, scale, row, figures);
                 print_time(printer, section);
                 fputs_unlocked(figures, printer->file);
                 print_keys(printer, row);
                 if (row->graph) {
-                        report_print_graph(printer->report, scale, row->graph, GRAPH_MARGIN, printer->file);
+                        print_graph(printer, scale, row->graph, "          ");
                         fputc('\n', printer->file);
                 }
         }
@@ -148,15 +190,14 @@ static void print_relation(const Printer *printer, const Section *section) {
         Cost cost = printer->report->graphs.nodes.items[section->graph].cost;
         bool callers = section->relation == RELATION_CALLERS;
 
-        fprintf(printer->file, "# %s of ", callers ? "Callers" : "Callees");
-        text_print(callers ? printer->layout->callers : printer->layout->callees, printer->file);
-        fprintf(printer->file, ", which is in %" PRIu64 " samples, a share of %.2f%%\n", cost.samples,
-                scale_percent(&section->scale, cost));
+        print_line(printer->file, "# %s of %s, which is in %" PRIu64 " samples, a share of %.2f%%",
+                   callers ? "Callers" : "Callees", callers ? printer->layout->callers : printer->layout->callees,
+                   cost.samples, scale_percent(&section->scale, cost));
         print_columns(printer, section);
         print_rows(printer, section);
 
         fputs("\n# All the way:\n", printer->file);
-        report_print_graph(printer->report, &section->scale, section->graph, 2, printer->file);
+        print_graph(printer, &section->scale, section->graph, "  ");
         fputc('\n', printer->file);
 }
 
@@ -203,13 +244,13 @@ static void print_section(const Printer *printer, const Section *section) {
                 print_rows(printer, section);
 }
 
-void report_print_text(const Report *report, const Source *source, FILE *file) {
+void report_print_text(Report *report, const Source *source, FILE *file) {
         const Layout *layout = report->layout;
         Printer printer = { report, layout, report->profile, file };
         const char *event = NULL;
 
-        printer.has_children = layout->children != CHILDREN_HIDDEN && sort_keys_have_frames(&layout->keys) &&
-                               !layout->callers && !layout->callees;
+        printer.has_children =
+                layout->children != CHILDREN_HIDDEN && layout->keys.have_frames && !layout->callers && !layout->callees;
         measure(&printer);
         source_print_heading(source, report->profile, file);
         ARRAY_FOREACH(section, &report->sections) {

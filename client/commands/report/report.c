@@ -91,7 +91,7 @@ static void settings_complete(Settings *settings) {
         }
         if (settings->source->query.detail & DETAIL_LINES && !layout->totals_only)
                 sort_keys_parse(&layout->keys, "srcline", &unused);
-        if (!sort_keys_have_frames(&layout->keys))
+        if (!layout->keys.have_frames)
                 layout->children = CHILDREN_HIDDEN;
         layout->graph = settings->wants_graph && !settings->json && !strstr(settings->graph_mode ?: "", "none");
         layout->needs_self = settings->json || layout->every_ns || layout->graph;
@@ -101,7 +101,7 @@ static void settings_complete(Settings *settings) {
         else if (layout->max_rows == NOT_GIVEN && !settings->json && !settings->output && isatty(STDOUT_FILENO))
                 layout->max_rows = TERMINAL_MAX_ROWS;
 
-        settings->source->query.detail |= sort_keys_detail(&layout->keys);
+        settings->source->query.detail |= layout->keys.detail;
         settings->source->query.step_ns = layout->every_ns;
         settings->source->query.innermost_suffices =
                 layout->children == CHILDREN_HIDDEN && !layout->graph && !has_relation;
@@ -111,7 +111,7 @@ static void settings_complete(Settings *settings) {
 static Severity least_severity(const Settings *settings) {
         if (settings->json)
                 return SEVERITY_MISSING;
-        return settings->layout.graph || sort_keys_have_frames(&settings->layout.keys) ? SEVERITY_NAMES : SEVERITY_NOTE;
+        return settings->layout.graph || settings->layout.keys.have_frames ? SEVERITY_NAMES : SEVERITY_NOTE;
 }
 
 static int print_report(const Settings *settings, Profile *profile) {

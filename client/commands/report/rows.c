@@ -1,6 +1,7 @@
 #include "client/commands/report/rows.h"
 
 #include <fnmatch.h>
+#include <sys/utsname.h>
 
 #include "client/analysis/timeline.h"
 #include "proto/base/memory.h"
@@ -42,7 +43,7 @@ static void find_frame_values(Builder *builder) {
                         continue;
                 builder->frame_values[i] = memory_new(uint32_t, end);
                 for (FrameId frame = 0; frame < end; frame++)
-                        builder->frame_values[i][frame] = keys->items[i]->find(&builder->finder, NULL, frame);
+                        builder->frame_values[i][frame] = sort_key_find(keys->items[i], &builder->finder, NULL, frame);
         }
 }
 
@@ -55,7 +56,7 @@ static Row *find_row(Builder *builder, const Sample *sample, size_t depth, bool 
 
         for (size_t i = 0; i < keys->n; i++)
                 values[i] = builder->frame_values[i] ? builder->frame_values[i][frame]
-                                                     : keys->items[i]->find(&builder->finder, sample, frame);
+                                                     : sort_key_find(keys->items[i], &builder->finder, sample, frame);
 
         uint32_t key = pool_add(&builder->report->keys, values, keys->n * sizeof(*values));
         uint32_t *position = array_reach(&builder->positions, key);
@@ -72,9 +73,8 @@ static void count_frame(Builder *builder, const Sample *sample, size_t depth) {
         Row *row = find_row(builder, sample, depth, true);
 
         if (depth == 0)
-                cost_add(&row->self, sample);
-        if (EXCHANGE(row->last_counted, sample) != sample)
-                cost_add(&row->total, sample);
+                cost_add(&row->cost.self, sample);
+        stack_cost_add(&row->cost, sample, (uintptr_t) sample);
 }
 
 static void count_rows(Builder *builder) {
@@ -100,7 +100,7 @@ static bool *symbols_named(const Profile *profile, const char *pattern) {
 }
 
 static bool is_named_at(const Builder *builder, const bool *named, size_t depth) {
-        return named[profile_frame(builder->profile, builder->chain.items[depth])->symbol];
+        return named[builder->report->symbols.items[builder->chain.items[depth]]];
 }
 
 /* The graph starts from the occurrence that leaves most of the stack to show; the rows take every occurrence. */
@@ -109,7 +109,7 @@ static void count_neighbours(Builder *builder, const char *pattern, CallDirectio
         CallTree *graphs = &builder->report->graphs;
         Chain *chain = &builder->chain;
 
-        builder->section->graph = call_tree_add_root(graphs);
+        builder->section->graph = call_tree_add_root(graphs, direction);
         ARRAY_FOREACH(sample, &builder->samples) {
                 bool in_graph = false;
 
@@ -121,8 +121,8 @@ static void count_neighbours(Builder *builder, const char *pattern, CallDirectio
                         if (!is_named_at(builder, named, depth))
                                 continue;
                         if (!EXCHANGE(in_graph, true))
-                                call_tree_add(graphs, builder->section->graph, builder->profile, *sample, chain, depth,
-                                              direction);
+                                call_tree_add(graphs, builder->section->graph, call_path_of(builder->profile, *sample),
+                                              i + 1);
                         if (i + 1 < chain->n && !is_named_at(builder, named, next))
                                 count_frame(builder, *sample, next);
                 }
@@ -132,7 +132,7 @@ static void count_neighbours(Builder *builder, const char *pattern, CallDirectio
 static int compare_rows(const void *left, const void *right) {
         const Row *a = left, *b = right;
 
-        return cost_compare(a->rank, b->rank) ?: cost_compare(a->total, b->total) ?: cost_compare(a->self, b->self) ?: COMPARE(a->key, b->key);
+        return cost_compare(a->rank, b->rank) ?: cost_compare(a->cost.total, b->cost.total) ?: cost_compare(a->cost.self, b->cost.self) ?: COMPARE(a->key, b->key);
 }
 
 static void rank_rows(Section *section, const Layout *layout) {
@@ -140,7 +140,7 @@ static void rank_rows(Section *section, const Layout *layout) {
         size_t n = 0, n_shown = 0;
 
         ARRAY_FOREACH(row, &section->rows)
-                row->rank = by_total ? row->total : row->self;
+                row->rank = by_total ? row->cost.total : row->cost.self;
         array_sort(&section->rows, compare_rows);
 
         ARRAY_FOREACH(row, &section->rows) {
@@ -154,34 +154,32 @@ static void rank_rows(Section *section, const Layout *layout) {
         section->n_left_out = n - n_shown;
 }
 
-/* A row's graph explains the figure that it is ranked by: who called it, or with children first, what it called. */
+/* A row's graph explains the figure that it is ranked by: who called it, or with children first, what it called. A row
+ * that is no function has the whole stack below it. */
 static void grow_graphs(Builder *builder) {
-        bool to_callees = builder->layout->children == CHILDREN_FIRST;
+        bool has_frames = builder->layout->keys.have_frames;
+        bool to_callees = builder->layout->children == CHILDREN_FIRST || !has_frames;
         CallTree *graphs = &builder->report->graphs;
         Section *section = builder->section;
+        const Chain *chain = &builder->chain;
 
         ARRAY_FOREACH(row, &section->rows)
                 if (scale_percent(&section->scale, row->rank) >= layout_graph_min_percent(builder->layout)) {
                         builder->positions.items[row->key] = (uint32_t) (row - section->rows.items);
-                        row->graph = call_tree_add_root(graphs);
-                        row->last_counted = NULL;
+                        row->graph = call_tree_add_root(graphs, to_callees ? TO_CALLEES : TO_CALLERS);
+                        row->cost.last_visit = 0;
                 }
 
         ARRAY_FOREACH(sample, &builder->samples) {
-                Chain *chain = &builder->chain;
+                CallPath path = call_path_of(builder->profile, *sample);
 
-                chain_load(chain, builder->profile, *sample);
-                /* A row that is no function has the whole stack below it, so it stands on a blank outermost frame. */
-                bool has_frames = sort_keys_have_frames(&builder->layout->keys);
-                if (!has_frames)
-                        array_push(chain, 0);
+                chain_load(&builder->chain, builder->profile, *sample);
+                for (size_t i = 0; i < (to_callees && has_frames ? chain->n : 1); i++) {
+                        Row *row = find_row(builder, *sample, to_callees ? chain->n - 1 - i : 0, false);
 
-                for (size_t depth = to_callees || !has_frames ? chain->n : 1; depth-- > 0;) {
-                        Row *row = find_row(builder, *sample, depth, false);
-
-                        if (row && row->graph && EXCHANGE(row->last_counted, *sample) != *sample)
-                                call_tree_add(graphs, row->graph, builder->profile, *sample, chain, depth,
-                                              to_callees || !has_frames ? TO_CALLEES : TO_CALLERS);
+                        if (row && row->graph &&
+                            EXCHANGE(row->cost.last_visit, (uintptr_t) *sample) != (uintptr_t) *sample)
+                                call_tree_add(graphs, row->graph, path, has_frames ? i + 1 : 0);
                 }
         }
 }
@@ -276,19 +274,18 @@ static int check_found(const Report *report, Relation relation, const char *patt
 int report_build(Report *report, const Layout *layout, Profile *profile, Error *error) {
         _cleanup_(array_cleanup) Spans intervals = list_intervals(profile, layout);
         _cleanup_(array_cleanup) Timeline timeline = timeline_of(profile);
-        _cleanup_(builder_deinit) Builder builder = {
-                .report = report,
-                .layout = layout,
-                .profile = profile,
-                .finder = { profile },
-        };
+        struct utsname here;
+        bool is_local = uname(&here) == 0 && strcmp(here.nodename, profile_string(profile, profile->host)) == 0;
+        _cleanup_(builder_deinit) Builder builder = { report, layout, profile, { profile, is_local } };
         uint32_t end = profile_end(profile, ROW_EVENT);
 
-        *report = (Report){ layout, profile, .keys.only_grows = true };
+        *report = (Report){ layout, profile, .graphs = { &report->symbols, .merges_recursion = true },
+                            .keys.only_grows = true };
+        frame_symbols_update(&report->symbols, profile);
+        call_tree_add_root(&report->graphs, TO_CALLERS); /* so that 0 can mean none */
         find_frame_values(&builder);
         for (EventId event = end > 1 ? 1 : 0; event < end; event++)
                 add_event(&builder, event, &timeline, &intervals);
-        call_tree_sort(&report->graphs);
         return check_found(report, RELATION_CALLERS, layout->callers, error)
                        ?: check_found(report, RELATION_CALLEES, layout->callees, error);
 }
@@ -298,5 +295,6 @@ void report_deinit(Report *report) {
                 array_deinit(&section->rows);
         array_deinit(&report->sections);
         call_tree_deinit(&report->graphs);
+        array_deinit(&report->symbols);
         pool_deinit(&report->keys);
 }

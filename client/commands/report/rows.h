@@ -27,11 +27,10 @@ typedef struct Layout {
 } Layout;
 
 typedef struct Row {
-        Cost self, total; /* a sample counts once in a total, however often its stack has the row */
-        Cost rank;        /* one of those two: what rows are ordered by */
-        uint32_t key;     /* in Report.keys */
-        CallId graph;
-        const Sample *last_counted;
+        StackCost cost;
+        Cost rank;    /* its self or its total: what rows are ordered by */
+        uint32_t key; /* in Report.keys */
+        CallId graph; /* 0 if it has none */
 } Row;
 
 typedef enum Relation {
@@ -55,6 +54,7 @@ typedef struct Report {
         const Layout *layout;
         Profile *profile;
         ARRAY(Section) sections; /* by event, then by time. A gap in a series is a section that covers no time */
+        FrameSymbols symbols;
         CallTree graphs;
         Pool keys; /* each is a value for every one of the layout's keys */
 } Report;

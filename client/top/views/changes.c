@@ -42,7 +42,7 @@ static Profile *baseline_profile(const Scene *scene) {
 
         scene_init(&before, scene->catalog, scene->settings, reel, NULL);
         scene_move(&before, reel->shown, NULL, NULL);
-        return scene_to_profile(&before, true);
+        return scene_to_profile(&before);
 }
 
 static double shown_scale(const Scene *scene) {
@@ -64,7 +64,7 @@ static void add_summary(const Changes *changes, const Scene *scene, Line *line) 
 }
 
 static void changes_list(void *state, const Scene *scene, Page *page) {
-        _cleanup_(profile_freep) Profile *now = scene_to_profile(scene, true);
+        _cleanup_(profile_freep) Profile *now = scene_to_profile(scene);
         Changes *changes = state;
 
         for (int id = CHANGE; id <= NAME; id++)

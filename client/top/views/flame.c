@@ -1,5 +1,5 @@
 /* The call tree: as a flame graph with its root on top, or as a list of callees or of callers. */
-#include "client/top/lazy-tree.h"
+#include "client/analysis/call-tree.h"
 #include "client/top/view.h"
 
 /* A branch of the list starts open if it has this share. */
@@ -29,15 +29,16 @@ typedef struct Earlier {
 } Earlier;
 
 typedef struct Flame {
-        LazyTree tree;
-        ARRAY(NodeLabel) zoom; /* the way to the node that fills the width */
+        const Catalog *catalog;
+        CallTree tree;
+        ARRAY(CallLabel) zoom; /* the way to the node that fills the width */
         ARRAY(Earlier) earlier;
         Table opened; /* a node's key → whether the user opened or closed it */
         bool is_list;
 } Flame;
 
 static void flame_clear(void *state) {
-        lazy_tree_deinit(&((Flame *) state)->tree);
+        call_tree_deinit(&((Flame *) state)->tree);
 }
 
 static void flame_deinit(void *state) {
@@ -48,30 +49,42 @@ static void flame_deinit(void *state) {
         table_deinit(&flame->opened);
 }
 
-static LazyTree *flame_tree(Flame *flame, const Scene *scene) {
-        if (flame->tree.nodes.n == 0)
-                lazy_tree_init(&flame->tree, scene->catalog, scene->settings->calls == CALLS_CALLERS);
+static CallTree *flame_tree(Flame *flame, const Scene *scene) {
+        if (flame->tree.nodes.n == 0) {
+                flame->tree = (CallTree){ &scene->catalog->symbols, .ties_by_label = true };
+                flame->catalog = scene->catalog;
+                call_tree_add_root(&flame->tree, scene->settings->calls == CALLS_CALLERS ? TO_CALLERS : TO_CALLEES);
+        }
         return &flame->tree;
 }
 
 static void flame_add(void *state, const Scene *scene, const Sample *sample) {
         const Catalog *catalog = scene->catalog;
         const Pattern *filter = &scene->settings->filter;
+        StringId program = profile_thread_process(catalog->rows, sample->thread)->name;
+        CallPath path = call_path_of(catalog->rows, sample);
 
-        if (pattern_matches_stack(filter, catalog, sample->kernel_stack) ||
-            pattern_matches_stack(filter, catalog, sample->user_stack) ||
-            pattern_matches(filter,
-                            profile_string(catalog->rows, profile_thread_process(catalog->rows, sample->thread)->name)))
-                lazy_tree_add(flame_tree(state, scene), sample, scene->settings->space == SPACE_KERNEL);
+        if (!pattern_matches_stack(filter, catalog, sample->kernel_stack) &&
+            !pattern_matches_stack(filter, catalog, sample->user_stack) &&
+            !pattern_matches(filter, profile_string(catalog->rows, program)))
+                return;
+        path.cost.value = 0; /* the viewer ranks by count alone */
+        if (scene->settings->space == SPACE_KERNEL)
+                path.n_user = 0;
+        else {
+                path.is_cut = sample->cut != 0;
+                path.program = LABEL_PROGRAM + program;
+        }
+        call_tree_add(flame_tree(state, scene), 0, path, 0);
 }
 
-static const LazyNode *flame_node(const Flame *flame, uint32_t node) {
+static const CallNode *flame_node(const Flame *flame, CallId node) {
         return &flame->tree.nodes.items[node];
 }
 
-static Row node_row(const Flame *flame, uint32_t id) {
-        const Catalog *catalog = flame->tree.catalog;
-        const LazyNode *node = flame_node(flame, id);
+static Row node_row(const Flame *flame, CallId id) {
+        const Catalog *catalog = flame->catalog;
+        const CallNode *node = flame_node(flame, id);
         const char *name = label_is_symbol(node->label) ? catalog_name(catalog, node->label)
                            : node->label == LABEL_ROOT  ? "all"
                            : node->label == LABEL_INCOMPLETE
@@ -81,14 +94,14 @@ static Row node_row(const Flame *flame, uint32_t id) {
         return (Row){ .key = node->key, .name = name, .item = id };
 }
 
-static Style node_style(const Flame *flame, uint32_t id) {
-        const Catalog *catalog = flame->tree.catalog;
-        const LazyNode *node = flame_node(flame, id);
+static Style node_style(const Flame *flame, CallId id) {
+        const Catalog *catalog = flame->catalog;
+        const CallNode *node = flame_node(flame, id);
 
         if (!label_is_symbol(node->label))
                 return node->label == LABEL_INCOMPLETE ? ROLE_WARNING : ROLE_OTHERS;
-        while (!flame->tree.inverted && catalog_category(catalog, node->label) == CATEGORY_OTHER) {
-                const LazyNode *caller = flame_node(flame, node->parent);
+        while (node->direction == TO_CALLEES && catalog_category(catalog, node->label) == CATEGORY_OTHER) {
+                const CallNode *caller = flame_node(flame, node->parent);
 
                 if (!label_is_symbol(caller->label) || !catalog_in_kernel(catalog, caller->label))
                         break;
@@ -98,7 +111,7 @@ static Style node_style(const Flame *flame, uint32_t id) {
 }
 
 /* `left` and `width` are in columns, and not yet rounded. */
-static void graph_add(Flame *flame, uint32_t id, int depth, double left, double width, Page *page) {
+static void graph_add(Flame *flame, CallId id, int depth, double left, double width, Page *page) {
         Row row = node_row(flame, id);
 
         row.depth = depth;
@@ -110,11 +123,11 @@ static void graph_add(Flame *flame, uint32_t id, int depth, double left, double 
                 return;
         }
 
-        size_t n = lazy_tree_expand(&flame->tree, id);
-        double per_sample = width / (double) flame_node(flame, id)->samples, end = left + width;
+        size_t n = call_tree_expand(&flame->tree, id);
+        double per_sample = width / (double) flame_node(flame, id)->cost.samples, end = left + width;
         for (size_t i = 0; i < n; i++) {
-                uint32_t child = flame_node(flame, id)->children.items[i];
-                double part = MIN(per_sample * (double) flame_node(flame, child)->samples, end - left);
+                CallId child = flame_node(flame, id)->children.items[i];
+                double part = MIN(per_sample * (double) flame_node(flame, child)->cost.samples, end - left);
 
                 if (part < 1)
                         break;
@@ -124,33 +137,33 @@ static void graph_add(Flame *flame, uint32_t id, int depth, double left, double 
 }
 
 static void graph_list(Flame *flame, Page *page) {
-        uint32_t top = 0;
+        CallId top = 0;
 
         ARRAY_FOREACH(label, &flame->zoom) {
-                uint32_t child = lazy_tree_child(&flame->tree, top, *label);
+                CallId child = call_tree_child(&flame->tree, top, *label);
 
-                if (!child || !flame_node(flame, child)->samples)
+                if (!child || !flame_node(flame, child)->cost.samples)
                         break;
                 top = child;
         }
         page->shape = PAGE_GRAPH;
-        if (flame_node(flame, top)->samples)
+        if (flame_node(flame, top)->cost.samples)
                 graph_add(flame, top, 0, 0, page->width, page);
         if (top)
                 line_add(&page->note, ROLE_PLAIN, "zoomed in");
 }
 
-static bool node_is_open(const Flame *flame, const Scene *scene, uint32_t id, bool heads_branch) {
-        const LazyNode *node = flame_node(flame, id);
+static bool node_is_open(const Flame *flame, const Scene *scene, CallId id, bool heads_branch) {
+        const CallNode *node = flame_node(flame, id);
         const bool *chosen = flame->opened.n > 0 ? table_get(&flame->opened, &node->key) : NULL;
 
-        return chosen ? *chosen : !heads_branch || scene_share(scene, node->samples) >= OPEN_PERCENT;
+        return chosen ? *chosen : !heads_branch || scene_share(scene, node->cost.samples) >= OPEN_PERCENT;
 }
 
 /* As in perf, an only child continues its parent's branch without an indent. A row's `x` is whether it heads a branch,
  * and its `width` whether it is open. */
-static void list_add_children(Flame *flame, const Scene *scene, uint32_t parent, int depth, Page *page) {
-        size_t n = lazy_tree_expand(&flame->tree, parent);
+static void list_add_children(Flame *flame, const Scene *scene, CallId parent, int depth, Page *page) {
+        size_t n = call_tree_expand(&flame->tree, parent);
         bool forks = n > 1 || parent == 0;
 
         for (size_t i = 0; i < n; i++) {
@@ -171,7 +184,7 @@ static void list_add_children(Flame *flame, const Scene *scene, uint32_t parent,
 
 static void flame_list(void *state, const Scene *scene, Page *page) {
         Flame *flame = state;
-        bool inverted = flame_tree(flame, scene)->inverted;
+        bool inverted = flame_tree(flame, scene)->nodes.items[0].direction == TO_CALLERS;
 
         page->detail_lines = 2;
         /* Text has no boxes to tell frames apart, and must not cut names. */
@@ -200,13 +213,13 @@ static void add_box(const Flame *flame, const Row *row, Line *line) {
         line_cut(line, row->width);
         line_pad(line, row->width);
         if (style == category_style(CATEGORY_USER))
-                style = shades[profile_symbol(flame->tree.catalog->rows, flame_node(flame, row->item)->label)->module %
+                style = shades[profile_symbol(flame->catalog->rows, flame_node(flame, row->item)->label)->module %
                                ELEMENTSOF(shades)];
         line_restyle(line, style | STYLE_FILLED);
 }
 
 static void add_branch(Flame *flame, const Row *row, Line *line) {
-        bool has_children = lazy_tree_expand(&flame->tree, row->item) > 0;
+        bool has_children = call_tree_expand(&flame->tree, row->item) > 0;
         Style style = node_style(flame, row->item);
 
         line_repeat(line, ROLE_PLAIN, "  ", MIN(row->depth, INDENT_MAX));
@@ -216,18 +229,18 @@ static void add_branch(Flame *flame, const Row *row, Line *line) {
 
 static void flame_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
         Flame *flame = state;
-        LazyNode node = *flame_node(flame, row->item);
+        CallNode node = *flame_node(flame, row->item);
         bool in_kernel = label_is_symbol(node.label) && catalog_in_kernel(scene->catalog, node.label);
         BarPart part = { in_kernel ? ROLE_KERNEL : ROLE_USER, in_kernel ? BAR_KERNEL : BAR_USER,
-                         scene_share(scene, node.samples) / 100 };
+                         scene_share(scene, node.cost.samples) / 100 };
 
         if (!flame->is_list)
                 return add_box(flame, row, line);
         switch (column->id) {
         case TOTAL:
-                return line_add_percent(line, ROLE_STRONG, scene_share(scene, node.samples));
+                return line_add_percent(line, ROLE_STRONG, scene_share(scene, node.cost.samples));
         case SELF:
-                return line_add_percent(line, ROLE_PLAIN, scene_share(scene, lazy_tree_self(&flame->tree, row->item)));
+                return line_add_percent(line, ROLE_PLAIN, scene_share(scene, call_tree_self(&flame->tree, row->item)));
         case BAR:
                 return line_add_bar(line, column->width, &part, 1, BAR_REST);
         case MODULE:
@@ -239,11 +252,11 @@ static void flame_cell(void *state, const Scene *scene, const Row *row, const Pa
 }
 
 static void flame_detail(void *state, const Scene *scene, const Row *row, Line *line) {
-        const LazyNode *node = flame_node(state, row->item);
+        const CallNode *node = flame_node(state, row->item);
 
-        line_format(line, ROLE_LABEL, "Share %.1f%%, %s", scene_share(scene, node->samples),
+        line_format(line, ROLE_LABEL, "Share %.1f%%, %s", scene_share(scene, node->cost.samples),
                     scene->is_time ? "CPU% " : "");
-        scene_add_cost(scene, line, ROLE_LABEL, node->samples);
+        scene_add_cost(scene, line, ROLE_LABEL, node->cost.samples);
         line_add(line, ROLE_LABEL, "  ");
         if (label_is_symbol(node->label))
                 detail_of_symbol(scene, node->label, line);
@@ -252,7 +265,7 @@ static void flame_detail(void *state, const Scene *scene, const Row *row, Line *
 }
 
 static bool flame_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
-        NodeLabel label = flame_node(state, row->item)->label;
+        CallLabel label = flame_node(state, row->item)->label;
 
         if (label_is_symbol(label))
                 return subject_of_symbol(scene, label, ret);
@@ -260,7 +273,7 @@ static bool flame_subject(void *state, const Scene *scene, const Row *row, Subje
         return label >= LABEL_PROGRAM;
 }
 
-static void flame_zoom(Flame *flame, const Scene *scene, uint32_t id) {
+static void flame_zoom(Flame *flame, const Scene *scene, CallId id) {
         size_t depth = flame_node(flame, id)->depth;
 
         array_push(&flame->earlier, (Earlier){ MIN(flame->zoom.n, depth - 1), scene->settings->focus.n });

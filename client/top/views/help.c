@@ -44,11 +44,11 @@ static void help_list(void *state, const Scene *scene, Page *page) {
         for (size_t i = 0; keys[i].run; i++)
                 if (keys[i].label && !keys[i].view)
                         add_row(page, TABLE_KEYS, i, keys[i].help);
-        for (size_t view = 0; view < view_count(); view++) {
-                if (view_at(view)->summary)
-                        add_row(page, TABLE_VIEWS, view, view_at(view)->summary);
+        for (size_t view = 0; view < n_views; view++) {
+                if (views[view]->summary)
+                        add_row(page, TABLE_VIEWS, view, views[view]->summary);
                 for (size_t i = 0; keys[i].run; i++)
-                        if (keys[i].label && keys[i].view == view_at(view))
+                        if (keys[i].label && keys[i].view == views[view])
                                 add_row(page, TABLE_KEYS, i, keys[i].help);
         }
         for (size_t i = 0; i < ELEMENTSOF(terms); i++)
@@ -62,7 +62,7 @@ static void help_cell(void *state, const Scene *scene, const Row *row, const Pag
                 line_format(line, ROLE_LABEL, "%s%s", keys[row->item].view ? "  " : "", keys[row->item].label);
         else
                 line_add(line, ROLE_STRONG,
-                         row->depth == TABLE_VIEWS ? view_at(row->item)->title : terms[row->item].term);
+                         row->depth == TABLE_VIEWS ? views[row->item]->title : terms[row->item].term);
 }
 
 const View help_view = {

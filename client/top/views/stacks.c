@@ -1,4 +1,5 @@
 /* The most frequent call chains, innermost function first. */
+#include "client/base/intern.h"
 #include "client/top/view.h"
 
 enum {
@@ -19,20 +20,20 @@ static const PageColumn columns[] = {
 };
 
 /* With only the kernel on show, the chains of all programs are one, and the fields after the first are 0. */
-typedef struct ChainKey {
+typedef struct StackKey {
         StackId kernel, user;
         StringId program, cut;
-} ChainKey;
+} StackKey;
 
-typedef struct Chain {
-        ChainKey key;
+typedef struct StackRow {
+        StackKey key;
         ThreadId thread; /* one that ran it */
         uint64_t samples;
-} Chain;
+} StackRow;
 
 typedef struct Stacks {
-        ARRAY(Chain) chains;
-        Table positions; /* ChainKey → position + 1 */
+        ARRAY(StackRow) chains;
+        Table positions; /* StackKey → position + 1 */
         uint64_t most;
 } Stacks;
 
@@ -41,10 +42,10 @@ static void stacks_clear(void *state) {
 
         array_deinit(&stacks->chains);
         table_deinit(&stacks->positions);
-        stacks->positions = TABLE_INIT(ChainKey, uint32_t);
+        stacks->positions = TABLE_INIT(StackKey, uint32_t);
 }
 
-static bool chain_matches(const ChainKey *key, const Catalog *catalog, const Pattern *pattern) {
+static bool chain_matches(const StackKey *key, const Catalog *catalog, const Pattern *pattern) {
         return pattern_matches_stack(pattern, catalog, key->kernel) ||
                pattern_matches_stack(pattern, catalog, key->user) ||
                pattern_matches(pattern, profile_string(catalog->rows, key->program));
@@ -52,28 +53,22 @@ static bool chain_matches(const ChainKey *key, const Catalog *catalog, const Pat
 
 static void stacks_add(void *state, const Scene *scene, const Sample *sample) {
         Stacks *stacks = state;
-        ChainKey key = { .kernel = sample->kernel_stack };
+        StackKey key = { .kernel = sample->kernel_stack };
 
         if (scene->settings->space != SPACE_KERNEL)
-                key = (ChainKey){ sample->kernel_stack, sample->user_stack,
+                key = (StackKey){ sample->kernel_stack, sample->user_stack,
                                   profile_thread_process(scene->catalog->rows, sample->thread)->name, sample->cut };
-        if (!chain_matches(&key, scene->catalog, &scene->settings->filter))
-                return;
-
-        uint32_t *position = table_put(&stacks->positions, &key);
-        if (!*position) {
-                array_push(&stacks->chains, (Chain){ key, sample->thread });
-                *position = (uint32_t) stacks->chains.n;
-        }
-        stacks->chains.items[*position - 1].samples += sample->count;
+        if (chain_matches(&key, scene->catalog, &scene->settings->filter))
+                array_find_or_push(&stacks->chains, &stacks->positions, &key, (StackRow){ key, sample->thread })
+                        ->samples += sample->count;
 }
 
-static SymbolId chain_leaf(const Chain *chain, const Catalog *catalog) {
+static SymbolId chain_leaf(const StackRow *chain, const Catalog *catalog) {
         return catalog_symbol(catalog, profile_stack(catalog->rows, chain->key.kernel ?: chain->key.user).frames[0]);
 }
 
 /* Equal rows are ordered by this. With the stack's id on top, a later chain seldom displaces an earlier one. */
-static uint64_t chain_hash(const ChainKey *key) {
+static uint64_t chain_hash(const StackKey *key) {
         return (uint64_t) key->user << 32 | ((key->kernel * 0x9e3779b1u + key->program) * 0x85ebca6bu + key->cut);
 }
 
@@ -83,7 +78,7 @@ static void stacks_list(void *state, const Scene *scene, Page *page) {
 
         stacks->most = 1;
         ARRAY_FOREACH(chain, &stacks->chains) {
-                const ChainKey *key = &chain->key;
+                const StackKey *key = &chain->key;
 
                 stacks->most = MAX(stacks->most, chain->samples);
                 if (!chain->samples || (page->sort == SHARE && page_passes_over(page, chain_hash(key), chain->samples)))
@@ -105,7 +100,7 @@ static void stacks_list(void *state, const Scene *scene, Page *page) {
         page->noun = "stacks";
 }
 
-static const Chain *row_chain(void *state, const Row *row) {
+static const StackRow *row_chain(void *state, const Row *row) {
         return &((Stacks *) state)->chains.items[row->item];
 }
 
@@ -122,7 +117,7 @@ static void add_frames(const Catalog *catalog, StackId id, const char *first_arr
 
 static void stacks_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
         const Catalog *catalog = scene->catalog;
-        const ChainKey *key = &row_chain(state, row)->key;
+        const StackKey *key = &row_chain(state, row)->key;
         BarPart part = { key->kernel ? ROLE_KERNEL : ROLE_USER, key->kernel ? BAR_KERNEL : BAR_USER,
                          (double) row->samples / (double) ((Stacks *) state)->most };
 
@@ -154,7 +149,7 @@ static bool stacks_matches(void *state, const Scene *scene, const Row *row, cons
 }
 
 static bool stacks_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
-        const Chain *chain = row_chain(state, row);
+        const StackRow *chain = row_chain(state, row);
         bool found = subject_of_symbol(scene, chain_leaf(chain, scene->catalog), ret);
 
         ret->thread = chain->thread;

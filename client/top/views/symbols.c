@@ -34,40 +34,23 @@ static const PageColumn columns[] = {
 
 #define CPU_COLUMN_WIDTH 6
 
-typedef struct Cost {
-        uint64_t self, total;
-        uint64_t visit; /* the last sample that counted in `total`, as recursion must count once */
-} Cost;
-
 typedef struct CellKey {
         uint64_t row, column;
 } CellKey;
 
 typedef struct Symbols {
-        ARRAY(Cost) costs; /* by SymbolId */
-        Table folded;      /* a row's key → Cost */
-        Table cells;       /* CellKey → samples, for the columns of CPUs and of further events */
-        uint64_t n_visits;
+        CostCounter counter;
+        Table folded; /* a row's key → StackCost */
+        Table cells;  /* CellKey → samples, for the columns of CPUs and of further events */
 } Symbols;
 
 static void symbols_clear(void *state) {
         Symbols *symbols = state;
 
-        array_deinit(&symbols->costs);
+        array_deinit(&symbols->counter.by_symbol);
         table_deinit(&symbols->folded);
         table_deinit(&symbols->cells);
-        *symbols = (Symbols){ .folded = TABLE_INIT(uint64_t, Cost), .cells = TABLE_INIT(CellKey, uint64_t) };
-}
-
-static void add_to_totals(Symbols *symbols, const Catalog *catalog, StackId id, uint64_t count) {
-        Stack stack = profile_stack(catalog->rows, id);
-
-        for (size_t i = 0; i < stack.n; i++) {
-                Cost *cost = &symbols->costs.items[catalog_symbol(catalog, stack.frames[i])];
-
-                cost->total += cost->visit == symbols->n_visits ? 0 : count;
-                cost->visit = symbols->n_visits;
-        }
+        *symbols = (Symbols){ .folded = TABLE_INIT(uint64_t, StackCost), .cells = TABLE_INIT(CellKey, uint64_t) };
 }
 
 static void add_to_cell(Symbols *symbols, uint64_t row, uint64_t column, uint64_t count) {
@@ -80,31 +63,26 @@ static void symbols_add(void *state, const Scene *scene, const Sample *sample) {
         const Settings *settings = scene->settings;
         uint64_t process = KEY_PROCESS + profile_thread(catalog->rows, sample->thread)->process;
         uint64_t key = settings->fold_user && !sample->kernel_stack ? process : catalog_leaf(catalog, sample);
-
-        while (symbols->costs.n < catalog->categories.n)
-                array_push(&symbols->costs, (Cost){});
-        Cost *cost = key == process ? table_put(&symbols->folded, &key) : &symbols->costs.items[key];
+        StackCost *folded = key == process ? table_put(&symbols->folded, &key) : NULL;
+        Sample counted = *sample;
 
         if (sample->event != scene->event) {
                 add_to_cell(symbols, key, FIRST_EVENT + sample->event, sample->count);
-                add_to_cell(symbols, KEY_KERNEL_TOTAL, FIRST_EVENT + sample->event,
-                            sample->kernel_stack ? sample->count : 0);
-                add_to_cell(symbols, KEY_USER_TOTAL, FIRST_EVENT + sample->event,
-                            sample->kernel_stack ? 0 : sample->count);
+                add_to_cell(symbols, sample->kernel_stack ? KEY_KERNEL_TOTAL : KEY_USER_TOTAL,
+                            FIRST_EVENT + sample->event, sample->count);
                 return;
         }
         if (settings->per_cpu && sample->cpu < CPUS_MAX)
                 add_to_cell(symbols, key, FIRST_CPU + sample->cpu, sample->count);
 
-        cost->self += sample->count;
-        symbols->n_visits++;
-        add_to_totals(symbols, catalog, sample->kernel_stack, sample->count);
-        if (settings->space == SPACE_KERNEL)
-                return;
-        if (!settings->fold_user)
-                add_to_totals(symbols, catalog, sample->user_stack, sample->count);
-        else if (sample->user_stack || !sample->kernel_stack)
-                ((Cost *) table_put(&symbols->folded, &process))->total += sample->count;
+        if (settings->space == SPACE_KERNEL || settings->fold_user)
+                counted.user_stack = 0;
+        if (folded)
+                cost_add(&folded->self, sample);
+        else
+                cost_counter_add(&symbols->counter, catalog->rows, &catalog->symbols, &counted);
+        if (settings->fold_user && settings->space != SPACE_KERNEL && (sample->user_stack || folded))
+                cost_add(&((StackCost *) table_put(&symbols->folded, &process))->total, sample);
 }
 
 static bool key_is_symbol(uint64_t key) {
@@ -115,10 +93,11 @@ static const Process *key_process(const Scene *scene, uint64_t key) {
         return profile_process(scene->catalog->rows, (ProcessId) key);
 }
 
-static Cost key_cost(const Symbols *symbols, const Scene *scene, uint64_t key) {
+static StackCost key_cost(const Symbols *symbols, const Scene *scene, uint64_t key) {
         if (key >= KEY_KERNEL_TOTAL)
-                return (Cost){ .self = key == KEY_KERNEL_TOTAL ? scene->kernel : scene->user };
-        return key_is_symbol(key) ? symbols->costs.items[key] : *(Cost *) table_get(&symbols->folded, &key);
+                return (StackCost){ .self.samples = key == KEY_KERNEL_TOTAL ? scene->kernel : scene->user };
+        return key_is_symbol(key) ? symbols->counter.by_symbol.items[key]
+                                  : *(StackCost *) table_get(&symbols->folded, &key);
 }
 
 static uint64_t key_cell(const Symbols *symbols, const Scene *scene, uint64_t key, int column) {
@@ -150,18 +129,19 @@ static bool has_other_events(const Symbols *symbols, const Scene *scene, uint64_
 }
 
 static void add_row(Symbols *symbols, const Scene *scene, uint64_t key, Page *page) {
-        Cost cost = key_cost(symbols, scene, key);
-        Row row = { .key = key, .samples = cost.self };
+        StackCost cost = key_cost(symbols, scene, key);
+        Row row = { .key = key, .samples = cost.self.samples };
 
-        if (cost.self + cost.total == 0 && !has_other_events(symbols, scene, key))
+        if (cost.self.samples + cost.total.samples == 0 && !has_other_events(symbols, scene, key))
                 return;
         row.name = key_is_symbol(key) ? catalog_name(scene->catalog, (SymbolId) key)
                                       : profile_string(scene->catalog->rows, key_process(scene, key)->name);
         row.sort_text = page->sort == NAME ? row.name : page->sort == MODULE ? key_module(scene, key) : NULL;
         /* Among the functions that only call others, the widest come first. */
         row.sort_value = page->sort >= FIRST_CPU ? (double) key_cell(symbols, scene, key, page->sort)
-                         : page->sort == TOTAL   ? (double) cost.total
-                                                 : (double) cost.self + scene_share(scene, cost.total) / 101;
+                         : page->sort == TOTAL
+                                 ? (double) cost.total.samples
+                                 : (double) cost.self.samples + scene_share(scene, cost.total.samples) / 101;
         if (symbols_matches(symbols, scene, &row, &scene->settings->filter))
                 page_add_row(page, &row);
 }
@@ -194,13 +174,11 @@ static void add_cpu_columns(const Scene *scene, Page *page) {
 }
 
 static void add_event_columns(const Scene *scene, Page *page) {
-        const Profile *rows = scene->catalog->rows;
 
         ARRAY_FOREACH(event, &scene->reel->events) {
                 PageColumn column = { FIRST_EVENT + (int) *event, .numeric = true, .sortable = true };
 
-                snprintf(column.title, sizeof(column.title), "%.20s",
-                         profile_string(rows, profile_event(rows, *event)->name));
+                snprintf(column.title, sizeof(column.title), "%.20s", event_name(scene->catalog->rows, *event));
                 column.width = MAX((int) strlen(column.title) + 1, AMOUNT_WIDTH);
                 if (*event != scene->event)
                         page_add_column(page, &column);
@@ -218,9 +196,11 @@ static void symbols_list(void *state, const Scene *scene, Page *page) {
                         add_event_columns(scene, page);
                 page_add_column(page, &columns[id]);
         }
-        for (uint64_t key = 0; key < symbols->costs.n; key++)
+        /* A function may have samples of other events only. */
+        (void) array_reach(&symbols->counter.by_symbol, profile_end(scene->catalog->rows, ROW_SYMBOL) - 1);
+        for (uint64_t key = 0; key < symbols->counter.by_symbol.n; key++)
                 add_row(symbols, scene, key, page);
-        TABLE_FOREACH(Cost, cost, &symbols->folded)
+        TABLE_FOREACH(StackCost, cost, &symbols->folded)
                 add_row(symbols, scene, *(const uint64_t *) table_key(&symbols->folded, cost), page);
         if (per_cpu || scene->reel->events.n > 1) {
                 array_push(&page->totals, (Row){ KEY_KERNEL_TOTAL, "Kernel total" });
@@ -231,22 +211,23 @@ static void symbols_list(void *state, const Scene *scene, Page *page) {
 }
 
 static void symbols_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
-        Cost cost = key_cost(state, scene, row->key);
+        StackCost cost = key_cost(state, scene, row->key);
         bool in_kernel = key_is_symbol(row->key) ? catalog_in_kernel(scene->catalog, (SymbolId) row->key)
                                                  : row->key == KEY_KERNEL_TOTAL;
         Role role = in_kernel ? ROLE_KERNEL : ROLE_USER;
 
         switch (column->id) {
         case SELF:
-                return line_add_percent(line, ROLE_STRONG, scene_share(scene, cost.self));
+                return line_add_percent(line, ROLE_STRONG, scene_share(scene, cost.self.samples));
         case TOTAL:
                 if (row->key < KEY_KERNEL_TOTAL)
-                        line_add_percent(line, ROLE_PLAIN, scene_share(scene, MAX(cost.total, cost.self)));
+                        line_add_percent(line, ROLE_PLAIN,
+                                         scene_share(scene, MAX(cost.total.samples, cost.self.samples)));
                 return;
         case CPU:
-                return scene_add_cost(scene, line, ROLE_PLAIN, cost.self);
+                return scene_add_cost(scene, line, ROLE_PLAIN, cost.self.samples);
         case SAMPLES:
-                return line_add_count(line, ROLE_PLAIN, cost.self);
+                return line_add_count(line, ROLE_PLAIN, cost.self.samples);
         case SPACE:
                 return line_add(line, role, in_kernel ? "[k]" : "[u]");
         case MODULE:

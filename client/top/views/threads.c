@@ -1,7 +1,7 @@
 /* Who uses the CPUs: threads, or groups of them, below a bar for each CPU. */
 #include <inttypes.h>
-#include <pwd.h>
 
+#include "client/base/user-names.h"
 #include "client/top/cpu-bars.h"
 #include "client/top/view.h"
 #include "proto/base/memory.h"
@@ -57,8 +57,7 @@ typedef struct Threads {
         ARRAY(Group) groups;
         Table by_key; /* → position in `groups` */
         double full_percent;
-        Pool user_names;
-        Table by_uid; /* → id in `user_names` */
+        UserNames users;
 } Threads;
 
 static void threads_clear(void *state) {
@@ -69,15 +68,10 @@ static void threads_clear(void *state) {
         array_deinit(&threads->groups);
         threads->uses = TABLE_INIT(ThreadId, Use);
         threads->by_key = TABLE_INIT(uint64_t, uint32_t);
-        if (threads->by_uid.n == 0)
-                threads->by_uid = TABLE_INIT(uint32_t, uint32_t);
 }
 
 static void threads_deinit(void *state) {
-        Threads *threads = state;
-
-        pool_deinit(&threads->user_names);
-        table_deinit(&threads->by_uid);
+        user_names_deinit(&((Threads *) state)->users);
 }
 
 static void threads_add(void *state, const Scene *scene, const Sample *sample) {
@@ -87,17 +81,7 @@ static void threads_add(void *state, const Scene *scene, const Sample *sample) {
 }
 
 static const char *user_name(Threads *threads, const Scene *scene, uint32_t uid) {
-        uint32_t *id = table_put(&threads->by_uid, &uid);
-
-        if (!*id) {
-                const struct passwd *account = scene->settings->is_local ? getpwuid(uid) : NULL;
-                char number[16];
-                const char *name = account ? account->pw_name : uid == 0 ? "root" : number;
-
-                snprintf(number, sizeof(number), "%" PRIu32, uid);
-                *id = pool_add(&threads->user_names, name, strlen(name));
-        }
-        return pool_get(&threads->user_names, *id);
+        return user_names_get(&threads->users, uid, scene->settings->is_local);
 }
 
 static uint64_t group_key(Grouping grouping, const Process *process, const Thread *thread) {

@@ -44,20 +44,6 @@ typedef struct Waits {
         size_t max_frames;
 } Waits;
 
-static const char *request_trace(const char *what, Packer *params) {
-        pack_bool(pack_key(params, what), true);
-        pack_bool(pack_key(params, "past"), true);
-        return "trace";
-}
-
-static const char *locks_request(void *state, const Scene *scene, Packer *params) {
-        return request_trace("locks", params);
-}
-
-static const char *sleeps_request(void *state, const Scene *scene, Packer *params) {
-        return request_trace("offcpu", params);
-}
-
 static void waits_clear(void *state) {
         groups_deinit(&((Waits *) state)->groups);
 }
@@ -218,7 +204,7 @@ const View locks_view = {
         .summary = "who waits for a lock (←), beside who held it meanwhile (→)",
         .columns = lock_columns,
         .state_size = sizeof(Waits),
-        .request = locks_request,
+        .trace = "locks",
         .event = EVENT_LOCK_WAIT,
         .clear = waits_clear,
         .list = locks_list,
@@ -234,7 +220,7 @@ const View waits_view = {
         .summary = "where threads sleep (←) and what woke them (→); Runqueue is time spent waiting for a CPU",
         .columns = sleep_columns,
         .state_size = sizeof(Waits),
-        .request = sleeps_request,
+        .trace = "offcpu",
         .event = EVENT_OFF_CPU,
         .clear = waits_clear,
         .list = sleeps_list,
