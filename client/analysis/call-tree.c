@@ -6,7 +6,7 @@
 #define RECENT_CHILDREN 64
 #define PREFETCH_DISTANCE 24
 
-void chain_load(Chain *chain, const Profile *profile, const Sample *sample) {
+void call_chain_load(CallChain *chain, const Profile *profile, const Sample *sample) {
         Stack kernel = profile_stack(profile, sample->kernel_stack), user = profile_stack(profile, sample->user_stack);
 
         chain->n = 0;

@@ -9,10 +9,10 @@
 #define CALL_TREE_MAX_DEPTH 4096
 
 /* A sample's kernel and user frames as one list, innermost first. */
-typedef ARRAY(FrameId) Chain;
+typedef ARRAY(FrameId) CallChain;
 
 /* Replaces what `chain` held. A sample with no stack gets the blank frame. */
-void chain_load(Chain *chain, const Profile *profile, const Sample *sample);
+void call_chain_load(CallChain *chain, const Profile *profile, const Sample *sample);
 
 /* A SymbolId, or one of these. */
 typedef uint32_t CallLabel;

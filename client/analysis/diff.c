@@ -19,20 +19,20 @@ typedef struct Sum {
         double squares; /* of the single samples' values */
 } Sum;
 
-typedef struct Tally {
+typedef struct FunctionSums {
         DiffFunction function;
         StackCost costs[SIDES];
         double self_squares[SIDES], total_squares[SIDES];
         uint32_t position; /* before sorting */
-} Tally;
+} FunctionSums;
 
 typedef struct Comparison {
         Diff *diff;
         double noise;
         Table positions; /* MatchKey → position + 1 */
-        ARRAY(Tally) tallies;
+        ARRAY(FunctionSums) functions;
         Sum totals[SIDES];
-        Observation frames[SIDES]; /* all but the amount; the weight is the largest of any sample */
+        Observation bases[SIDES]; /* all but the amount; the weight is the largest of any sample */
 } Comparison;
 
 /* Waits differ in length, and a stack in thinned history stands for many samples: `max_value` bounds both. */
@@ -44,29 +44,31 @@ static double sum_weight(const Sum *sum) {
         return sum->value > 0 ? sum->squares / sum->value : 0;
 }
 
-static Tally *tally_of(Comparison *comparison, Side side, const Profile *profile, const MatchKey *keys, FrameId frame) {
+static FunctionSums *sums_of(Comparison *comparison, Side side, const Profile *profile, const MatchKey *keys,
+                             FrameId frame) {
         Diff *diff = comparison->diff;
         SymbolId symbol = profile_frame(profile, frame)->symbol;
         uint32_t *known = &diff->sides[side].functions[symbol];
 
         if (*known == NO_FUNCTION) {
                 const Module *module = profile_module(profile, profile_symbol(profile, symbol)->module);
-                Tally *tally = array_find_or_push(&comparison->tallies, &comparison->positions, &keys[symbol],
-                                                  (Tally){ .position = (uint32_t) comparison->tallies.n });
+                FunctionSums *sums =
+                        array_find_or_push(&comparison->functions, &comparison->positions, &keys[symbol],
+                                           (FunctionSums){ .position = (uint32_t) comparison->functions.n });
 
-                *known = tally->position;
-                tally->function = (DiffFunction){
+                *known = sums->position;
+                sums->function = (DiffFunction){
                         .name = pool_get(&diff->strings, keys[symbol].name),
                         .module = pool_intern(&diff->strings, profile_string(profile, module->name)),
                         .kind = module->kind,
                 };
         }
-        return &comparison->tallies.items[*known];
+        return &comparison->functions.items[*known];
 }
 
-static void tally_side(Comparison *comparison, Side side, const Profile *profile, const Profile *other) {
+static void sum_side(Comparison *comparison, Side side, const Profile *profile, const Profile *other) {
         _cleanup_free_ MatchKey *keys = match_symbols(profile, other, &comparison->diff->strings);
-        _cleanup_(array_cleanup) Chain chain = {};
+        _cleanup_(array_cleanup) CallChain chain = {};
         DiffSide *result = &comparison->diff->sides[side];
         size_t n_symbols = profile_end(profile, ROW_SYMBOL);
 
@@ -79,24 +81,24 @@ static void tally_side(Comparison *comparison, Side side, const Profile *profile
                 result->samples += sample->count;
                 comparison->totals[side].value += (double) sample->value;
                 comparison->totals[side].squares += square;
-                comparison->frames[side].weight = MAX(comparison->frames[side].weight, sample_weight(sample));
+                comparison->bases[side].weight = MAX(comparison->bases[side].weight, sample_weight(sample));
 
-                chain_load(&chain, profile, sample);
+                call_chain_load(&chain, profile, sample);
                 ARRAY_FOREACH(frame, &chain) {
-                        Tally *tally = tally_of(comparison, side, profile, keys, *frame);
+                        FunctionSums *sums = sums_of(comparison, side, profile, keys, *frame);
 
                         if (frame == chain.items) {
-                                cost_add(&tally->costs[side].self, sample);
-                                tally->self_squares[side] += square;
+                                cost_add(&sums->costs[side].self, sample);
+                                sums->self_squares[side] += square;
                         }
-                        if (stack_cost_add(&tally->costs[side], sample, (uintptr_t) sample))
-                                tally->total_squares[side] += square;
+                        if (stack_cost_add(&sums->costs[side], sample, (uintptr_t) sample))
+                                sums->total_squares[side] += square;
                 }
         }
 }
 
 /* How many threads a timer could have found running at once; 0 if the samples are not a timer's. */
-static size_t count_lanes(const Profile *profile, EventId event) {
+static size_t max_parallelism(const Profile *profile, EventId event) {
         _cleanup_(table_deinit) Table cpus = TABLE_INIT(uint32_t, bool), tids = TABLE_INIT(uint32_t, bool);
 
         ARRAY_FOREACH(total, &profile->cpus)
@@ -109,35 +111,35 @@ static size_t count_lanes(const Profile *profile, EventId event) {
         return event_is_time(profile, event) && profile_end(profile, ROW_WAIT) == 1 ? MIN(n_cpus, n_threads) : 0;
 }
 
-static void frame_side(Comparison *comparison, Side side, const Profile *profile, DiffBasis basis) {
+static void scale_side(Comparison *comparison, Side side, const Profile *profile, DiffBasis basis) {
         DiffSide *result = &comparison->diff->sides[side];
-        Observation *frame = &comparison->frames[side];
+        Observation *base = &comparison->bases[side];
         uint64_t covered_ns = profile_totals(profile, result->event).span.covered_ns;
         double unit = event_is_time(profile, result->event) ? (double) NS_PER_SEC : 1;
 
-        frame->capacity = (double) covered_ns * (double) count_lanes(profile, result->event);
+        base->capacity = (double) covered_ns * (double) max_parallelism(profile, result->event);
         if (basis == DIFF_BY_SHARE) {
-                frame->capacity = comparison->totals[side].value;
-                frame->exposure = frame->capacity / 100;
+                base->capacity = comparison->totals[side].value;
+                base->exposure = base->capacity / 100;
         } else
-                frame->exposure = unit * (basis == DIFF_BY_CORES ? ns_to_seconds(covered_ns) : 1);
-        result->scale = frame->exposure > 0 ? 1 / frame->exposure : 0;
+                base->exposure = unit * (basis == DIFF_BY_CORES ? ns_to_seconds(covered_ns) : 1);
+        result->scale = base->exposure > 0 ? 1 / base->exposure : 0;
 
-        /* A selection that was idle still says that the function did not run. */
+        /* A side with no samples needs a weight too, as it shows that the function did not run. */
         uint64_t frequency = profile_event(profile, result->event)->frequency;
-        if (frame->weight <= 0)
-                frame->weight = frequency && unit > 1 ? unit / (double) frequency : comparison->frames[!side].weight;
+        if (base->weight <= 0)
+                base->weight = frequency && unit > 1 ? unit / (double) frequency : comparison->bases[!side].weight;
 }
 
 /* `part` is this test's part of FALSE_ALARM_RATE. */
-static Change change_judge(const Comparison *comparison, const Sum sums[SIDES], double part) {
+static Change change_test(const Comparison *comparison, const Sum sums[SIDES], double part) {
         const DiffSide *sides = comparison->diff->sides;
         Change change = { sums[BEFORE].value * sides[BEFORE].scale, sums[AFTER].value * sides[AFTER].scale };
         Observation seen[SIDES];
 
         /* A side that found a function only in light samples may as well have missed it in its heavy ones. */
         for (Side side = 0; side < SIDES; side++) {
-                seen[side] = comparison->frames[side];
+                seen[side] = comparison->bases[side];
                 seen[side].amount = sums[side].value;
                 if (sums[side].value > 0)
                         seen[side].weight =
@@ -152,29 +154,30 @@ static double both(const Sum sums[SIDES]) {
         return sums[BEFORE].value + sums[AFTER].value;
 }
 
-static void judge_all(Comparison *comparison) {
+static void test_all(Comparison *comparison) {
         double all_self = both(comparison->totals), all_inclusive = 0;
 
-        ARRAY_FOREACH(tally, &comparison->tallies)
-                all_inclusive += (double) tally->costs[BEFORE].total.value + (double) tally->costs[AFTER].total.value;
-        comparison->diff->total = change_judge(comparison, comparison->totals, 1);
-        ARRAY_FOREACH(tally, &comparison->tallies) {
+        ARRAY_FOREACH(sums, &comparison->functions)
+                all_inclusive += (double) sums->costs[BEFORE].total.value + (double) sums->costs[AFTER].total.value;
+        comparison->diff->total = change_test(comparison, comparison->totals, 1);
+        ARRAY_FOREACH(sums, &comparison->functions) {
                 Sum self[SIDES], inclusive[SIDES];
 
                 for (Side side = 0; side < SIDES; side++) {
-                        self[side] = (Sum){ (double) tally->costs[side].self.value, tally->self_squares[side] };
-                        inclusive[side] = (Sum){ (double) tally->costs[side].total.value, tally->total_squares[side] };
+                        self[side] = (Sum){ (double) sums->costs[side].self.value, sums->self_squares[side] };
+                        inclusive[side] = (Sum){ (double) sums->costs[side].total.value, sums->total_squares[side] };
                 }
 
                 double part = both(self) / MAX(all_self, 1.0);
-                tally->function.self = change_judge(comparison, self, part);
+                sums->function.self = change_test(comparison, self, part);
                 part = MAX(part, both(inclusive) / MAX(all_inclusive, 1.0));
-                tally->function.inclusive = change_judge(comparison, inclusive, part);
+                sums->function.inclusive = change_test(comparison, inclusive, part);
         }
 }
 
-static int compare_tallies(const void *left, const void *right) {
-        const DiffFunction *a = &((const Tally *) left)->function, *b = &((const Tally *) right)->function;
+static int compare_functions(const void *left, const void *right) {
+        const DiffFunction *a = &((const FunctionSums *) left)->function,
+                           *b = &((const FunctionSums *) right)->function;
 
         return COMPARE(fabs(change_delta(&b->self)), fabs(change_delta(&a->self)))
                        ?: COMPARE(fabs(change_delta(&b->inclusive)), fabs(change_delta(&a->inclusive)))
@@ -183,13 +186,13 @@ static int compare_tallies(const void *left, const void *right) {
 }
 
 static void publish(Comparison *comparison, const Profile *const profiles[SIDES]) {
-        _cleanup_free_ uint32_t *moved = memory_new(uint32_t, comparison->tallies.n + 1);
+        _cleanup_free_ uint32_t *moved = memory_new(uint32_t, comparison->functions.n + 1);
         Diff *diff = comparison->diff;
 
-        array_sort(&comparison->tallies, compare_tallies);
-        ARRAY_FOREACH(tally, &comparison->tallies) {
-                moved[tally->position] = (uint32_t) diff->functions.n;
-                array_push(&diff->functions, tally->function);
+        array_sort(&comparison->functions, compare_functions);
+        ARRAY_FOREACH(sums, &comparison->functions) {
+                moved[sums->position] = (uint32_t) diff->functions.n;
+                array_push(&diff->functions, sums->function);
         }
         for (Side side = 0; side < SIDES; side++)
                 for (SymbolId id = 0; id < profile_end(profiles[side], ROW_SYMBOL); id++)
@@ -236,14 +239,14 @@ int diff_new(const Profile *before, const Profile *after, DiffBasis basis, doubl
 
         diff->unit = unit_name(diff, after, diff->sides[AFTER].event, basis);
         for (Side side = 0; side < SIDES; side++)
-                tally_side(&comparison, side, profiles[side], profiles[!side]);
+                sum_side(&comparison, side, profiles[side], profiles[!side]);
         for (Side side = 0; side < SIDES; side++)
-                frame_side(&comparison, side, profiles[side], basis);
-        judge_all(&comparison);
+                scale_side(&comparison, side, profiles[side], basis);
+        test_all(&comparison);
         publish(&comparison, profiles);
 
         table_deinit(&comparison.positions);
-        array_deinit(&comparison.tallies);
+        array_deinit(&comparison.functions);
         *ret_diff = TAKE_PTR(diff);
         return 0;
 }

@@ -3,31 +3,31 @@
 
 #include "client/analysis/diff.h"
 
-typedef struct OutlineFunction {
+typedef struct FlatFunction {
         const char *name, *module;
         ModuleKind kind;
         bool is_heading;            /* no function, but a program, or the mark of stacks that have no root */
-        const DiffFunction *change; /* in the outline of a Diff */
-} OutlineFunction;
+        const DiffFunction *change; /* in the stacks of a Diff */
+} FlatFunction;
 
-typedef struct OutlineStack {
-        const uint32_t *functions; /* positions in Outline.functions */
+typedef struct FlatStack {
+        const uint32_t *functions; /* positions in FlatStacks.functions */
         size_t n;                  /* never 0 */
         uint64_t values[SIDES];
-} OutlineStack;
+} FlatStack;
 
 /* It points into what it was made from. */
-typedef struct Outline {
-        ARRAY(OutlineFunction) functions;
-        ARRAY(OutlineStack) stacks;
+typedef struct FlatStacks {
+        ARRAY(FlatFunction) functions;
+        ARRAY(FlatStack) stacks;
         Pool function_keys, lists;
-} Outline;
+} FlatStacks;
 
 /* Each stack starts with its program, and its value is on the side AFTER. */
-Outline outline_of_profile(const Profile *profile, EventId event);
+FlatStacks flat_stacks_of_profile(const Profile *profile, EventId event);
 /* Without programs, as a rebuilt one may have another name. */
-Outline outline_of_diff(const Diff *diff, const Profile *before, const Profile *after);
-void outline_deinit(Outline *outline);
+FlatStacks flat_stacks_of_diff(const Diff *diff, const Profile *before, const Profile *after);
+void flat_stacks_deinit(FlatStacks *flat);
 
 /* How many functions two stacks begin with in common. */
-size_t outline_stacks_share(const OutlineStack *a, const OutlineStack *b);
+size_t flat_stacks_shared(const FlatStack *a, const FlatStack *b);

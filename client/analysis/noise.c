@@ -28,7 +28,7 @@ double noise_probability(const Observation *a, const Observation *b) {
         double chances_a = a->exposure / a->weight, chances_b = b->exposure / b->weight;
         double expected_a = n * chances_a / (chances_a + chances_b);
 
-        /* Counts are whole, and the test's distribution is not: give up half a sample. */
+        /* A continuity correction: counts are whole, and the test's distribution is not. */
         if (fabs(count_a - expected_a) <= 0.5)
                 return 1;
         count_a -= copysign(0.5, count_a - expected_a);

@@ -4,7 +4,7 @@
 #include "client/base/intern.h"
 #include "proto/base/text.h"
 
-/* Threads are not all looked at in the same instant, so a ring of short waits proves nothing. */
+/* Threads are not all looked at in the same instant, so a cycle of short waits proves no deadlock. */
 #define DEADLOCK_MIN_NS (20 * NS_PER_MSEC)
 
 typedef struct WakerKey {
@@ -91,7 +91,7 @@ void groups_add(WaitGroups *groups, const Sample *sample) {
                 group_add_waker(groups, group, sample);
 }
 
-/* Each thread waits for at most one other. So a walk that meets a thread of its own has gone round a ring. */
+/* Each thread waits for at most one other. So a walk that comes back to a thread has found a cycle. */
 static void groups_find_deadlocks(WaitGroups *groups) {
         _cleanup_(table_deinit) Table waiting = TABLE_INIT(uint32_t, WaitGroup *);
         _cleanup_(table_deinit) Table walks = TABLE_INIT(WaitGroup *, WaitGroup *);

@@ -4,7 +4,7 @@
 #include "proto/base/clock.h"
 #include "proto/model/waits.h"
 
-/* Kernel locks are contended for a moment all the time. A pair with less than this counts as rest. */
+/* Kernel locks are contended for a moment all the time. A pair with less than this is left out without --all. */
 #define KERNEL_LOCK_NOTABLE_NS NS_PER_MSEC
 
 typedef enum GroupBy {
@@ -47,7 +47,7 @@ typedef struct WaitGroups {
 void groups_init(WaitGroups *groups, const Profile *rows, GroupBy by);
 void groups_deinit(WaitGroups *groups);
 
-/* Passes over a sample of another event. */
+/* Ignores a sample of another event. */
 void groups_add(WaitGroups *groups, const Sample *sample);
 /* Sorts them, the longest wait first, and finds deadlocks. Nothing can be added afterwards. */
 void groups_finish(WaitGroups *groups, bool with_rest);

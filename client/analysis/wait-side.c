@@ -3,14 +3,14 @@
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
-void trail_deinit(Trail *trail) {
-        ARRAY_FOREACH(frame, &trail->frames)
+void wait_side_deinit(WaitSide *side) {
+        ARRAY_FOREACH(frame, &side->frames)
                 free(*frame);
-        array_deinit(&trail->frames);
-        free(TAKE_PTR(trail->title));
+        array_deinit(&side->frames);
+        free(TAKE_PTR(side->title));
 }
 
-static bool frame_is_plumbing(const Profile *rows, FrameId frame) {
+static bool frame_is_scheduler_or_entry(const Profile *rows, FrameId frame) {
         static const char *const prefixes[] = {
                 "__schedule",      "schedule",         "preempt_schedule",   "__switch_to",
                 "try_to_wake_up",  "wake_up_",         "default_wake_fun",   "__wake_up",
@@ -32,17 +32,18 @@ static bool frame_is_in_libc(const Profile *rows, FrameId frame) {
         return text_after(module, "libc.so") || text_after(module, "libpthread");
 }
 
-static void trail_add(Trail *trail, const Profile *rows, FrameId id) {
+static void wait_side_add(WaitSide *side, const Profile *rows, FrameId id) {
         const Frame *frame = profile_frame(rows, id);
         const char *name = profile_frame_name(rows, id);
 
-        array_push(&trail->frames, frame->file ? string_format("%s (%s:%u)", name,
-                                                               basename(profile_string(rows, frame->file)), frame->line)
-                                               : string_copy(name));
+        array_push(&side->frames, frame->file ? string_format("%s (%s:%u)", name,
+                                                              basename(profile_string(rows, frame->file)), frame->line)
+                                              : string_copy(name));
 }
 
 /* Of the C library's frames at the top, only the one that the program called is kept; of those at the root, none. */
-static void trail_add_stacks(Trail *trail, const Profile *rows, StackId kernel_id, StackId user_id, size_t max_frames) {
+static void wait_side_add_stacks(WaitSide *side, const Profile *rows, StackId kernel_id, StackId user_id,
+                                 size_t max_frames) {
         Stack kernel = profile_stack(rows, kernel_id), user = profile_stack(rows, user_id);
 
         while (user.n > 1 && frame_is_in_libc(rows, user.frames[0]) && frame_is_in_libc(rows, user.frames[1]))
@@ -53,15 +54,15 @@ static void trail_add_stacks(Trail *trail, const Profile *rows, StackId kernel_i
                 user.n--;
 
         size_t max_kernel = max_frames - MIN(user.n, max_frames - max_frames / 3);
-        for (size_t i = 0; i < kernel.n && trail->frames.n < max_kernel; i++)
-                if (!frame_is_plumbing(rows, kernel.frames[i]))
-                        trail_add(trail, rows, kernel.frames[i]);
-        for (size_t i = 0; i < user.n && trail->frames.n < max_frames; i++)
-                trail_add(trail, rows, user.frames[i]);
+        for (size_t i = 0; i < kernel.n && side->frames.n < max_kernel; i++)
+                if (!frame_is_scheduler_or_entry(rows, kernel.frames[i]))
+                        wait_side_add(side, rows, kernel.frames[i]);
+        for (size_t i = 0; i < user.n && side->frames.n < max_frames; i++)
+                wait_side_add(side, rows, user.frames[i]);
 }
 
 /* The kernel's part of a futex call is always the same. */
-static StackId telling_kernel_stack(const WaitGroup *group, StackId id) {
+static StackId useful_kernel_stack(const WaitGroup *group, StackId id) {
         return group->key.kind <= KIND_FUTEX && !wait_kind_is_kernel_lock(group->key.kind) ? 0 : id;
 }
 
@@ -72,15 +73,15 @@ static char *thread_describe(const Profile *rows, ThreadId id, const char *lead)
                              thread->tid);
 }
 
-Trail trail_of_waiter(const WaitGroups *groups, const WaitGroup *group, size_t max_frames) {
+WaitSide wait_side_of_waiter(const WaitGroups *groups, const WaitGroup *group, size_t max_frames) {
         const Process *process = profile_process(groups->rows, group->key.process);
-        Trail trail = { group->key.thread
-                                ? thread_describe(groups->rows, group->key.thread, "")
-                                : string_format("%s %u", profile_string(groups->rows, process->name), process->pid) };
+        WaitSide side = { group->key.thread
+                                  ? thread_describe(groups->rows, group->key.thread, "")
+                                  : string_format("%s %u", profile_string(groups->rows, process->name), process->pid) };
 
-        trail_add_stacks(&trail, groups->rows, telling_kernel_stack(group, group->key.kernel_stack),
-                         group->key.user_stack, max_frames);
-        return trail;
+        wait_side_add_stacks(&side, groups->rows, useful_kernel_stack(group, group->key.kernel_stack),
+                             group->key.user_stack, max_frames);
+        return side;
 }
 
 static char *holder_describe(const Profile *rows, const WaitGroup *group, ThreadId holder) {
@@ -98,7 +99,7 @@ static char *holder_describe(const Profile *rows, const WaitGroup *group, Thread
         return string_format("%s%s %s", lead, group->key.outcome == OUTCOME_WOKEN ? "released by" : "held by", who);
 }
 
-/* Its stack is always the same, too. */
+/* A timer's stack is always the same, and is not shown. */
 static bool waker_is_timer(const Profile *rows, const Wait *wait) {
         Stack stack = profile_stack(rows, wait->peer_kernel_stack);
 
@@ -124,21 +125,21 @@ static char *waker_describe(const Profile *rows, const Wait *wait) {
         return string_copy("waker not known");
 }
 
-Trail trail_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max_frames) {
+WaitSide wait_side_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max_frames) {
         const Profile *rows = groups->rows;
         const Wait *wait = profile_wait(rows, group->example.wait);
-        Trail trail = {};
+        WaitSide side = {};
 
         if (groups->by == BY_LOCK_PAIR)
-                trail.title = holder_describe(rows, group, wait->peer);
+                side.title = holder_describe(rows, group, wait->peer);
         else if (group->wakers.n > 0)
-                trail.title = waker_describe(rows, wait = &group->wakers.items[0].wait);
+                side.title = waker_describe(rows, wait = &group->wakers.items[0].wait);
         else
-                trail.title = string_copy("");
+                side.title = string_copy("");
         if (!waker_is_timer(rows, wait))
-                trail_add_stacks(&trail, rows, telling_kernel_stack(group, wait->peer_kernel_stack),
-                                 wait->peer_user_stack, max_frames);
-        return trail;
+                wait_side_add_stacks(&side, rows, useful_kernel_stack(group, wait->peer_kernel_stack),
+                                     wait->peer_user_stack, max_frames);
+        return side;
 }
 
 const char *wait_format(uint64_t time_ns, char buffer[static AMOUNT_TEXT_MAX_BYTES]) {

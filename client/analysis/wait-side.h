@@ -5,17 +5,17 @@
 #include "client/analysis/wait-groups.h"
 
 /* All zeroes is an empty one. */
-typedef struct Trail {
+typedef struct WaitSide {
         char *title;          /* who it is */
-        ARRAY(char *) frames; /* innermost first, from the first that tells the reader something */
-} Trail;
+        ARRAY(char *) frames; /* innermost first, without the scheduler's and the C library's inner frames */
+} WaitSide;
 
-void trail_deinit(Trail *trail);
+void wait_side_deinit(WaitSide *side);
 
 /* If there are more frames than `max_frames`, kernel frames give way to user frames first. */
-Trail trail_of_waiter(const WaitGroups *groups, const WaitGroup *group, size_t max_frames);
+WaitSide wait_side_of_waiter(const WaitGroups *groups, const WaitGroup *group, size_t max_frames);
 /* The holder of a lock, or the chief waker of a sleeper. */
-Trail trail_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max_frames);
+WaitSide wait_side_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max_frames);
 
 /* "2.50 s", "19.7 ms" or "35 us". Returns `buffer`. */
 const char *wait_format(uint64_t time_ns, char buffer[static AMOUNT_TEXT_MAX_BYTES]);

@@ -75,7 +75,7 @@ static void add_missing(Warnings *warnings, const Profile *profile, const Query 
         add_losses(warnings, totals);
 }
 
-static void add_carried(Warnings *warnings, const Profile *profile) {
+static void add_stored(Warnings *warnings, const Profile *profile) {
         static const char *const missing[] = { "no-match", "gap", "lost", "partial", "damaged" };
 
         for (uint32_t id = 1; id < profile_end(profile, ROW_WARNING); id++) {
@@ -155,7 +155,7 @@ Warnings warnings_collect(const Profile *profile, const Query *query) {
         Warnings warnings = {};
 
         add_missing(&warnings, profile, query ?: &(Query){}, &totals);
-        add_carried(&warnings, profile);
+        add_stored(&warnings, profile);
         add_flaws(&warnings, profile, totals.user + totals.kernel);
         array_sort(&warnings, compare_notices);
         return warnings;

@@ -13,7 +13,7 @@ typedef struct Output {
         char *path;       /* NULL for stdout */
         char *temporary;  /* the name that it has before it replaces `path`; NULL if it is written in place */
         bool is_linked;   /* whether `temporary` exists */
-        bool reader_gone; /* after the commit: it was a pipe, as to `head`, and there is no use in saying more */
+        bool reader_gone; /* after the commit: it was a pipe that is now closed, as by `head` */
 } Output;
 
 /* NULL and "-" are stdout. A device or a pipe is written in place, and a symbolic link is followed. */

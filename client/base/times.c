@@ -11,22 +11,22 @@
 
 #define DAY_SECONDS 86400
 #define YEAR_MAX 2261 /* the last whose nanoseconds fit 63 bits */
-/* 23:50..00:10 crosses midnight, while 03:10..03:00 is a slip. This is where one ends and the other begins. */
+/* 23:50..00:10 crosses midnight, while 03:10..03:00 is a mistake. This is the longest range that crosses it. */
 #define OVERNIGHT_MAX_NS (NS_PER_SEC * 12 * 3600)
 
-/* What the text says, before the calendar is asked. */
-typedef struct Typed {
+/* A time as typed, before its day and its zone are worked out. */
+typedef struct ParsedTime {
         const char *text;
         enum {
-                TYPED_INSTANT,
-                TYPED_DATE,
-                TYPED_TIME_OF_DAY
+                PARSED_INSTANT,
+                PARSED_DATE,
+                PARSED_TIME_OF_DAY
         } kind;
         uint64_t ns; /* the instant; else the fraction of a second */
         struct tm fields;
         bool has_zone;
         int zone_seconds; /* east of Greenwich */
-} Typed;
+} ParsedTime;
 
 static bool take_word(const char **text, const char *word) {
         size_t n = strlen(word);
@@ -68,12 +68,12 @@ static struct tm local_fields(uint64_t time_ns) {
         return fields;
 }
 
-static void typed_set_day(Typed *typed, uint64_t time_ns, int days_later) {
+static void parsed_set_day(ParsedTime *parsed, uint64_t time_ns, int days_later) {
         struct tm day = local_fields(time_ns);
 
-        typed->fields.tm_year = day.tm_year;
-        typed->fields.tm_mon = day.tm_mon;
-        typed->fields.tm_mday = day.tm_mday + days_later;
+        parsed->fields.tm_year = day.tm_year;
+        parsed->fields.tm_mon = day.tm_mon;
+        parsed->fields.tm_mday = day.tm_mday + days_later;
 }
 
 /* 2026-03-01, or 20260301. */
@@ -93,8 +93,8 @@ static bool take_date(const char **text, struct tm *fields) {
 }
 
 /* 3:00, 03:00:15.5 or 3pm; after the T of ISO 8601 also 030015 and 03. */
-static bool take_clock(const char **text, bool iso, Typed *typed) {
-        int *parts[] = { &typed->fields.tm_hour, &typed->fields.tm_min, &typed->fields.tm_sec };
+static bool take_clock(const char **text, bool iso, ParsedTime *parsed) {
+        int *parts[] = { &parsed->fields.tm_hour, &parsed->fields.tm_min, &parsed->fields.tm_sec };
         size_t n = 1;
 
         if (!take_number(text, 1, 2, 24, parts[0]))
@@ -103,7 +103,7 @@ static bool take_clock(const char **text, bool iso, Typed *typed) {
                 if (!take_number(text, 2, 2, 59, parts[n]))
                         return false;
         if (n == ELEMENTSOF(parts))
-                typed->ns = take_fraction(text);
+                parsed->ns = take_fraction(text);
 
         skip_spaces(text);
         bool afternoon = take_word(text, "pm");
@@ -113,15 +113,15 @@ static bool take_clock(const char **text, bool iso, Typed *typed) {
                 *parts[0] = *parts[0] % 12 + (afternoon ? 12 : 0);
                 return true;
         }
-        return (n > 1 || iso) && (*parts[0] < 24 || (!*parts[1] && !*parts[2] && !typed->ns));
+        return (n > 1 || iso) && (*parts[0] < 24 || (!*parts[1] && !*parts[2] && !parsed->ns));
 }
 
 /* Nothing, Z, UTC, +01, +0100 or +01:00. */
-static bool take_zone(const char **text, Typed *typed) {
+static bool take_zone(const char **text, ParsedTime *parsed) {
         int hours, minutes = 0;
 
         skip_spaces(text);
-        typed->has_zone = **text;
+        parsed->has_zone = **text;
         if (!**text || take_word(text, "Z") || take_word(text, "UTC") || take_word(text, "GMT"))
                 return true;
 
@@ -130,31 +130,31 @@ static bool take_zone(const char **text, Typed *typed) {
                 return false;
         if ((take_word(text, ":") || **text) && !take_number(text, 2, 2, 59, &minutes))
                 return false;
-        typed->zone_seconds = (west ? -60 : 60) * (hours * 60 + minutes);
+        parsed->zone_seconds = (west ? -60 : 60) * (hours * 60 + minutes);
         return true;
 }
 
-static bool read_calendar(const char *text, uint64_t now_ns, Typed *typed) {
+static bool read_calendar(const char *text, uint64_t now_ns, ParsedTime *parsed) {
         bool iso = false;
 
-        typed->kind = TYPED_DATE;
+        parsed->kind = PARSED_DATE;
         if (take_word(&text, "today"))
-                typed_set_day(typed, now_ns, 0);
+                parsed_set_day(parsed, now_ns, 0);
         else if (take_word(&text, "yesterday"))
-                typed_set_day(typed, now_ns, -1);
+                parsed_set_day(parsed, now_ns, -1);
         else if (strspn(text, "0123456789") < 4)
-                typed->kind = TYPED_TIME_OF_DAY;
-        else if (take_date(&text, &typed->fields))
+                parsed->kind = PARSED_TIME_OF_DAY;
+        else if (take_date(&text, &parsed->fields))
                 iso = take_word(&text, "T");
         else
                 return false;
 
-        if (typed->kind == TYPED_DATE && !iso) {
+        if (parsed->kind == PARSED_DATE && !iso) {
                 if (*text != ' ')
                         return !*text;
                 skip_spaces(&text);
         }
-        return take_clock(&text, iso, typed) && take_zone(&text, typed) && !*text;
+        return take_clock(&text, iso, parsed) && take_zone(&text, parsed) && !*text;
 }
 
 /* "@1772334000", "now", "-2h", "2h ago" or "2h". Changes `text`. */
@@ -185,13 +185,13 @@ static bool read_instant(char *text, uint64_t now_ns, uint64_t *ret_ns) {
         return true;
 }
 
-static int typed_read(const char *text, uint64_t now_ns, Typed *typed, Error *error) {
+static int parsed_read(const char *text, uint64_t now_ns, ParsedTime *parsed, Error *error) {
         _cleanup_free_ char *trimmed = string_copy(text + strspn(text, " "));
 
         while (text_ends_with(trimmed, " "))
                 trimmed[strlen(trimmed) - 1] = 0;
 
-        *typed = (Typed){ .text = text };
+        *parsed = (ParsedTime){ .text = text };
         if (*trimmed && !trimmed[strspn(trimmed, "0123456789.")])
                 return error_set(error, EINVAL, "ambiguous-time",
                                  "'%.64s' is ambiguous: write a time of day as 03:00, an age as -3h, a date as "
@@ -200,11 +200,11 @@ static int typed_read(const char *text, uint64_t now_ns, Typed *typed, Error *er
         if (isdigit((unsigned char) *trimmed) && strchr(trimmed, '/'))
                 return error_set(error, EINVAL, "ambiguous-time",
                                  "'%.64s' is ambiguous: write a date as YEAR-MONTH-DAY, such as 2026-03-01", text);
-        if (read_calendar(trimmed, now_ns, typed))
+        if (read_calendar(trimmed, now_ns, parsed))
                 return 0;
 
-        *typed = (Typed){ .text = text, .kind = TYPED_INSTANT };
-        if (read_instant(trimmed, now_ns, &typed->ns))
+        *parsed = (ParsedTime){ .text = text, .kind = PARSED_INSTANT };
+        if (read_instant(trimmed, now_ns, &parsed->ns))
                 return 0;
         return error_set(error, EINVAL, "bad-time",
                          "'%.64s' is not a time: write it as 03:00, yesterday 14:30, 2026-03-01 03:00, "
@@ -222,62 +222,62 @@ static const char *zone_format(long seconds, char buffer[static TIME_TEXT_MAX_BY
         return buffer;
 }
 
-/* Not mktime(): where the clocks change, that picks a reading and says nothing. `ret_ns` is set on failure too, to
+/* Not mktime(): where the clocks change, that silently picks one of two times. `ret_ns` is set on failure too, to
  * within the size of the change. */
-static int typed_resolve(const Typed *typed, uint64_t *ret_ns, Error *error) {
-        if (typed->kind == TYPED_INSTANT) {
-                *ret_ns = typed->ns;
+static int parsed_resolve(const ParsedTime *parsed, uint64_t *ret_ns, Error *error) {
+        if (parsed->kind == PARSED_INSTANT) {
+                *ret_ns = parsed->ns;
                 return 0;
         }
 
-        struct tm fields = typed->fields;
+        struct tm fields = parsed->fields;
         time_t wall = timegm(&fields);
-        long before = typed->has_zone ? typed->zone_seconds : zone_seconds_at(wall - DAY_SECONDS);
-        long after = typed->has_zone ? typed->zone_seconds : zone_seconds_at(wall + DAY_SECONDS);
+        long before = parsed->has_zone ? parsed->zone_seconds : zone_seconds_at(wall - DAY_SECONDS);
+        long after = parsed->has_zone ? parsed->zone_seconds : zone_seconds_at(wall + DAY_SECONDS);
         bool fits_before = before == after || zone_seconds_at(wall - before) == before;
         bool fits_after = before != after && zone_seconds_at(wall - after) == after;
         time_t seconds = wall - (fits_after ? after : before);
         char first[TIME_TEXT_MAX_BYTES], second[TIME_TEXT_MAX_BYTES];
 
-        *ret_ns = seconds > 0 ? (uint64_t) seconds * NS_PER_SEC + typed->ns : 1;
+        *ret_ns = seconds > 0 ? (uint64_t) seconds * NS_PER_SEC + parsed->ns : 1;
         if (fits_before && fits_after)
                 return error_set(error, EINVAL, "ambiguous-time",
                                  "'%.64s' is ambiguous, as the clocks went back then: add %s for the first or %s for "
                                  "the second",
-                                 typed->text, zone_format(before, first), zone_format(after, second));
+                                 parsed->text, zone_format(before, first), zone_format(after, second));
         if (!fits_before && !fits_after)
                 return error_set(error, EINVAL, "bad-time",
                                  "'%.64s' never came, as the clocks went forward then: give a time before or after it",
-                                 typed->text);
+                                 parsed->text);
         return 0;
 }
 
 /* Gives a time of day the date on which it is last at or before `limit_ns`. */
-static void typed_settle(Typed *typed, uint64_t limit_ns) {
+static void parsed_pick_day(ParsedTime *parsed, uint64_t limit_ns) {
         uint64_t time_ns = UINT64_MAX;
         Error ignored;
 
-        for (int days = 2; typed->kind == TYPED_TIME_OF_DAY && time_ns > limit_ns && days >= -2; days--) {
-                typed_set_day(typed, limit_ns, days);
-                (void) typed_resolve(typed, &time_ns, &ignored);
+        for (int days = 2; parsed->kind == PARSED_TIME_OF_DAY && time_ns > limit_ns && days >= -2; days--) {
+                parsed_set_day(parsed, limit_ns, days);
+                (void) parsed_resolve(parsed, &time_ns, &ignored);
         }
 }
 
 /* A time of day at the end is on the day of the start, or early on the next. */
-static void settle_end(Typed *end, const Typed *start, uint64_t start_ns, uint64_t now_ns) {
+static void pick_end_day(ParsedTime *end, const ParsedTime *start, uint64_t start_ns, uint64_t now_ns) {
         uint64_t limit_ns = start_ns + OVERNIGHT_MAX_NS, end_ns;
         Error ignored;
 
-        if (end->kind != TYPED_TIME_OF_DAY)
+        if (end->kind != PARSED_TIME_OF_DAY)
                 return;
-        if (start->kind == TYPED_INSTANT)
+        if (start->kind == PARSED_INSTANT)
                 limit_ns = MAX(limit_ns, now_ns);
         else {
-                typed_set_day(end, start_ns, 0);
-                (void) typed_resolve(end, &end_ns, &ignored);
+                parsed_set_day(end, start_ns, 0);
+                (void) parsed_resolve(end, &end_ns, &ignored);
                 limit_ns = MAX(limit_ns, end_ns);
         }
-        typed_settle(end, limit_ns);
+        parsed_pick_day(end, limit_ns);
 }
 
 static int range_check(const TimeRange *range, uint64_t now_ns, Error *error) {
@@ -296,31 +296,31 @@ static int range_check(const TimeRange *range, uint64_t now_ns, Error *error) {
         return 0;
 }
 
-/* A time of day that has no date to go by is the last one up to `latest_ns`. */
+/* A time of day with no date is the last one up to `latest_ns`. */
 static int range_read(const char *since, const char *until, uint64_t now_ns, uint64_t latest_ns, TimeRange *ret,
                       Error *error) {
-        Typed start = {}, end = {};
+        ParsedTime start = {}, end = {};
         TimeRange range = {};
         uint64_t limit_ns = latest_ns;
         int r;
 
-        r = since ? typed_read(since, now_ns, &start, error) : 0;
+        r = since ? parsed_read(since, now_ns, &start, error) : 0;
         if (r < 0)
                 return r;
-        r = until ? typed_read(until, now_ns, &end, error) : 0;
+        r = until ? parsed_read(until, now_ns, &end, error) : 0;
         if (r < 0)
                 return r;
 
         /* "03:00..2026-03-01 04:00" is an hour; so is "05:00..2026-03-01 04:00", but reversed. */
-        if (end.kind == TYPED_DATE && typed_resolve(&end, &limit_ns, error) >= 0)
+        if (end.kind == PARSED_DATE && parsed_resolve(&end, &limit_ns, error) >= 0)
                 limit_ns = MIN(limit_ns + OVERNIGHT_MAX_NS, now_ns);
-        typed_settle(&start, limit_ns);
-        r = typed_resolve(&start, &range.since_ns, error);
+        parsed_pick_day(&start, limit_ns);
+        r = parsed_resolve(&start, &range.since_ns, error);
         if (r < 0)
                 return r;
 
-        settle_end(&end, &start, since ? range.since_ns : latest_ns - OVERNIGHT_MAX_NS, latest_ns);
-        r = typed_resolve(&end, &range.until_ns, error);
+        pick_end_day(&end, &start, since ? range.since_ns : latest_ns - OVERNIGHT_MAX_NS, latest_ns);
+        r = parsed_resolve(&end, &range.until_ns, error);
         if (r < 0)
                 return r;
 

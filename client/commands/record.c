@@ -3,8 +3,8 @@
 #include "client/analysis/cost.h"
 #include "client/analysis/warnings.h"
 #include "client/base/shell.h"
+#include "client/source/record-target.h"
 #include "client/source/recorder.h"
-#include "client/source/target.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -13,7 +13,7 @@
 #define FEW_SAMPLES 100
 
 typedef struct Record {
-        Aim aim;
+        RecordTarget target;
         uint64_t frequency, period;
         const char *path;
         bool quiet;
@@ -61,7 +61,7 @@ static const Usage usage = {
 };
 
 static void record_deinit(Record *record) {
-        aim_deinit(&record->aim);
+        record_target_deinit(&record->target);
         recorder_deinit(&record->recorder);
         free(record->subject);
 }
@@ -86,11 +86,11 @@ static int take_profile(void *userdata, const msgpack_object *body, bool is_upda
 
         if (r < 0)
                 return r;
-        if (!is_update && !record->quiet && !aim_is_command(&record->aim))
+        if (!is_update && !record->quiet && !record_target_is_command(&record->target))
                 log_info("recording %s; Ctrl-C ends it", record->subject);
         if (record->shows_progress)
                 print_progress(record);
-        return record->recorder.is_full ? SESSION_ENOUGH : 0;
+        return record->recorder.is_full ? SESSION_STOP : 0;
 }
 
 static int record_run(Record *record, const Endpoint *endpoint, Workload *workload, Error *error) {
@@ -101,11 +101,11 @@ static int record_run(Record *record, const Endpoint *endpoint, Workload *worklo
 
         pack_map_begin(&params);
         query_encode(&(Query){ .detail = DETAIL_ALL }, &params);
-        event_list_encode(&record->aim.events, record->frequency, record->period, &params);
-        if ((r = recorder_open(&record->recorder, record->path, aim_is_command(&record->aim) ? record->subject : NULL,
-                               error)) < 0 ||
+        event_list_encode(&record->target.events, record->frequency, record->period, &params);
+        if ((r = recorder_open(&record->recorder, record->path,
+                               record_target_is_command(&record->target) ? record->subject : NULL, error)) < 0 ||
             (r = connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, error)) < 0 ||
-            (r = aim_prepare(&record->aim, endpoint, workload, &params, &session, error)) < 0)
+            (r = record_target_prepare(&record->target, endpoint, workload, &params, &session, error)) < 0)
                 return r;
         pack_map_end(&params);
 
@@ -157,23 +157,23 @@ static void print_summary(const Record *record) {
 int command_record(Endpoint *endpoint, char **argv) {
         _cleanup_(record_deinit) Record record = { .path = DEFAULT_RECORDING };
         _cleanup_(workload_deinit) Workload workload = {};
-        const OptionGroup groups[] = { aim_options(&record.aim), { "Recording", options, &record }, {} };
+        const OptionGroup groups[] = { record_target_options(&record.target), { "Recording", options, &record }, {} };
         Error error;
         int r;
 
-        if (aim_finish(&record.aim, options_parse(&usage, groups, endpoint, argv), endpoint, &error) < 0)
+        if (record_target_finish(&record.target, options_parse(&usage, groups, endpoint, argv), endpoint, &error) < 0)
                 return usage_error("record", "%s", error.message);
         if (record.frequency && record.period)
                 return usage_error("record", "give either -F or -c");
-        if (strcmp(record.path, "-") == 0 && (isatty(STDOUT_FILENO) || record.aim.command))
+        if (strcmp(record.path, "-") == 0 && (isatty(STDOUT_FILENO) || record.target.command))
                 return usage_error("record",
                                    "-o - needs a stdout that is no terminal and is not shared with a command");
-        if (record.aim.events.n == 0)
-                event_list_add(&record.aim.events, PROFILE_DEFAULT_EVENT, &error);
+        if (record.target.events.n == 0)
+                event_list_add(&record.target.events, PROFILE_DEFAULT_EVENT, &error);
         record.frequency = record.frequency ?: RECORDING_FREQUENCY;
-        record.subject = aim_describe(&record.aim);
+        record.subject = record_target_describe(&record.target);
         /* A command has the terminal to itself. */
-        record.shows_progress = !record.quiet && !aim_is_command(&record.aim) && isatty(STDERR_FILENO);
+        record.shows_progress = !record.quiet && !record_target_is_command(&record.target) && isatty(STDERR_FILENO);
 
         r = record_run(&record, endpoint, &workload, &error);
         if (r >= 0)

@@ -95,7 +95,7 @@ static void top_deinit(Top *top) {
         source_deinit(&top->source);
 }
 
-/* In a file or in the past, events are selected. Otherwise they are recorded, unless the window's own will do. */
+/* In a file or in the past, events are selected. Otherwise they are recorded, unless they are the window's own. */
 static int choose_events(Top *top, Source *source, Feed *feed, Error *error) {
         EventList *events = &top->events;
         bool has_rate = top->frequency || top->period;
@@ -118,28 +118,28 @@ static int choose_events(Top *top, Source *source, Feed *feed, Error *error) {
 
 static int await_samples(Viewer *viewer, Error *error) {
         Feed *feed = &viewer->feed;
-        int patience_msec =
+        int timeout_msec =
                 (int) MIN((feed->endpoint->timeout_ns + feed->interval_ns) / NS_PER_MSEC, (uint64_t) INT32_MAX);
 
         for (feed_dispatch(feed); viewer_is_collecting(viewer) && !feed->retry_ns; feed_dispatch(feed))
-                if (poll(&(struct pollfd){ feed_fd(feed), POLLIN }, 1, patience_msec) == 0)
+                if (poll(&(struct pollfd){ feed_fd(feed), POLLIN }, 1, timeout_msec) == 0)
                         return error_set(
                                 error, ETIMEDOUT, "timeout",
                                 "timed out: the daemon sent no samples; check that it runs, or raise --timeout");
-        *error = viewer_is_collecting(viewer) ? feed->loss : viewer_stream(viewer)->refusal;
+        *error = viewer_is_collecting(viewer) ? feed->disconnect_error : viewer_stream(viewer)->error;
         return error->message[0] ? -EIO : 0;
 }
 
-/* The header has told the rest of what the text lacks. */
+/* Only for missing samples: the header has shown the other warnings. */
 static int report_missing(const Viewer *viewer) {
-        const Scene *scene = viewer->pane->view->event ? &viewer->scene : viewer_overview(viewer);
-        _cleanup_(profile_freep) Profile *profile = scene_to_profile(scene);
+        const Selection *selection = viewer->pane->view->event ? &viewer->selection : viewer_cpu_selection(viewer);
+        _cleanup_(profile_freep) Profile *profile = selection_to_profile(selection);
         const Source *source = viewer->feed.source;
-        const Profile *rows = viewer->catalog.rows;
+        const Profile *rows = viewer->store.rows;
 
-        ARRAY_FOREACH(dated, &viewer->scene.reel->warnings)
-                profile_warn(profile, profile_string(rows, dated->warning.code),
-                             profile_string(rows, dated->warning.message), profile_string(rows, dated->warning.fix));
+        ARRAY_FOREACH(timed, &viewer->selection.buffer->warnings)
+                profile_warn(profile, profile_string(rows, timed->warning.code),
+                             profile_string(rows, timed->warning.message), profile_string(rows, timed->warning.fix));
 
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &source->query);
         warnings_print(&warnings, SEVERITY_MISSING);
@@ -171,14 +171,14 @@ static int top_run(Top *top, Endpoint *endpoint) {
         Error error;
         int r;
 
-        /* That is the view with a column for each event. */
+        /* Only the view of symbols has a column for each event. */
         top->view = top->view ?: top->events.n > 1 ? &symbols_view : views[0];
 
         int sort = top->sort ? view_find_column(top->view, top->sort) : 0;
         if (sort < 0)
                 return usage_error("top", "--sort: the %s view cannot be sorted by '%s'", top->view->name, top->sort);
 
-        /* The viewer does this itself, so that a key can undo it. */
+        /* The viewer applies --kernel-only and --user-only itself, so that a key can undo them. */
         viewer->settings.space = query->kernel_only ? SPACE_KERNEL : query->user_only ? SPACE_USER : SPACE_BOTH;
         query->kernel_only = query->user_only = false;
 
@@ -204,7 +204,7 @@ int command_top(Endpoint *endpoint, char **argv) {
         int status = top_run(&top, endpoint);
         top_deinit(&top);
 
-        /* Only now, as a private daemon had to be stopped first. */
+        /* The signal is raised only now, as a private daemon had to be stopped first. */
         if (status < 0) {
                 signal(-status, SIG_DFL);
                 raise(-status);

@@ -99,8 +99,8 @@ static int entry_parse(const char *text, const char *name, json_object *value, P
 
         _cleanup_free_ char *category_text = copy_trimmed(json_object_get_string(category) ?: "");
         if (*category_text && strcasecmp(category_text, category_name(category_from_name(category_text))) != 0 &&
-            !parsed->doubt.message[0])
-                error_format(&parsed->doubt, EINVAL, "unknown-category",
+            !parsed->warning.message[0])
+                error_format(&parsed->warning, EINVAL, "unknown-category",
                              "\"%.60s\" is no category, and is ignored at line %u", category_text,
                              entry_line(text, name));
         array_push(&parsed->entries,
@@ -175,8 +175,8 @@ static bool holds_entries(const Bytes *text, size_t n) {
 }
 
 int dictionary_append(const char *text, size_t size, const ParsedDictionary *added, Bytes *ret_text, Error *error) {
-        /* What precedes the brace may be an entry, a comma or a comment; the parser tells which joint fits. */
-        static const char *const joints[] = { ",", "", "\n," };
+        /* What precedes the brace may be an entry, a comma or a comment; the parser tells which separator fits. */
+        static const char *const separators[] = { ",", "", "\n," };
         _cleanup_(parsed_dictionary_deinit) ParsedDictionary before = {};
         const char *newline = memmem(text, size, "\r\n", 2) ? "\r\n" : "\n";
         int r = dictionary_parse(text, size, &before, error);
@@ -186,11 +186,11 @@ int dictionary_append(const char *text, size_t size, const ParsedDictionary *add
 
         const char *brace = memrchr(text, '}', size);
         size_t at = length_trimmed(text, brace ? (size_t) (brace - text) : size);
-        for (size_t i = 0; i < ELEMENTSOF(joints); i++) {
+        for (size_t i = 0; i < ELEMENTSOF(separators); i++) {
                 Bytes out = {};
 
                 array_append(&out, text, at);
-                append_text(&out, brace ? joints[i] : "{");
+                append_text(&out, brace ? separators[i] : "{");
                 append_entries(&out, added, newline);
                 append_text(&out, brace ? "" : "\n}\n");
                 append_text(&out, brace == text + at ? newline : "");

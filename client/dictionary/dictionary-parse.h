@@ -13,7 +13,7 @@ typedef struct ParsedEntry {
 
 typedef struct ParsedDictionary {
         ARRAY(ParsedEntry) entries;
-        Error doubt; /* the first category that is not known, and so is ignored; else its message is "" */
+        Error warning; /* the first category that is not known, and so is ignored; else its message is "" */
 } ParsedDictionary;
 
 void parsed_dictionary_deinit(ParsedDictionary *parsed);

@@ -40,7 +40,7 @@ static int dictionary_add(Dictionary *dictionary, const char *text, size_t size,
                 return r;
         ARRAY_FOREACH(entry, &parsed.entries)
                 entry_set(dictionary, entry, is_users);
-        *error = parsed.doubt;
+        *error = parsed.warning;
         return 0;
 }
 

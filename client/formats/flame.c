@@ -30,7 +30,7 @@ static void write_printable(JsonWriter *json, const char *text) {
         json_string(json, text_printable(text, printable, size));
 }
 
-static const char *kind_name(const OutlineFunction *function) {
+static const char *kind_name(const FlatFunction *function) {
         static const char *const names[] = { [MODULE_NATIVE] = "user",
                                              [MODULE_KERNEL] = "kernel",
                                              [MODULE_JIT] = "jit",
@@ -39,11 +39,11 @@ static const char *kind_name(const OutlineFunction *function) {
         return function->is_heading ? "process" : names[function->kind < ELEMENTSOF(names) ? function->kind : 0];
 }
 
-static void write_functions(JsonWriter *json, const Outline *outline) {
+static void write_functions(JsonWriter *json, const FlatStacks *flat) {
         _cleanup_(dictionary_freep) Dictionary *dictionary = dictionary_load_and_warn(&(Error){});
 
         json_begin_array(json_key(json, "functions"));
-        ARRAY_FOREACH(function, &outline->functions) {
+        ARRAY_FOREACH(function, &flat->functions) {
                 const char *description =
                         function->kind == MODULE_KERNEL ? dictionary_describe(dictionary, function->name) : NULL;
 
@@ -62,10 +62,10 @@ static void write_functions(JsonWriter *json, const Outline *outline) {
         json_end_array(json);
 }
 
-static void write_stacks(JsonWriter *json, const Outline *outline) {
+static void write_stacks(JsonWriter *json, const FlatStacks *flat) {
         json_begin_array(json_key(json, "stacks"));
-        ARRAY_FOREACH(stack, &outline->stacks) {
-                size_t shared = stack == outline->stacks.items ? 0 : outline_stacks_share(stack - 1, stack);
+        ARRAY_FOREACH(stack, &flat->stacks) {
+                size_t shared = stack == flat->stacks.items ? 0 : flat_stacks_shared(stack - 1, stack);
 
                 json_begin_array(json);
                 json_uint(json, stack->values[BEFORE]);
@@ -109,8 +109,8 @@ static void write_data(JsonWriter *json, const Flame *flame) {
         json_end_array(json);
         json_boolean(json_key(json, "compares"), flame->sides[BEFORE].about);
         json_boolean(json_key(json, "significant"), flame->significant);
-        write_functions(json, flame->outline);
-        write_stacks(json, flame->outline);
+        write_functions(json, flame->flat);
+        write_stacks(json, flame->flat);
         json_end_object(json);
 }
 
@@ -150,12 +150,12 @@ void flame_write(const Flame *flame, FILE *file) {
 
 int format_write_html(const Dump *dump, FILE *file, Error *error) {
         const Profile *profile = dump->profile;
-        _cleanup_(outline_deinit) Outline outline = outline_of_profile(profile, dump->event);
+        _cleanup_(flat_stacks_deinit) FlatStacks flat = flat_stacks_of_profile(profile, dump->event);
         Scale scale = scale_of(profile, dump->event);
         _cleanup_free_ char *title = string_format("%s on %s", scale.is_time ? "CPU time" : scale.event,
                                                    profile_string(profile, profile->host));
         _cleanup_free_ char *about = source_describe(dump->source, profile, dump->event);
-        Flame flame = { title, scale.is_time ? "seconds" : scale.unit, &outline };
+        Flame flame = { title, scale.is_time ? "seconds" : scale.unit, &flat };
 
         flame.sides[AFTER] =
                 (FlameSide){ about, dump->warnings, scale.is_time ? ns_to_seconds(1) : 1, scale.busy.samples };

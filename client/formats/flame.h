@@ -20,7 +20,7 @@ typedef struct FlameSide {
 
 typedef struct Flame {
         const char *title, *unit;
-        const Outline *outline;
+        const FlatStacks *flat;
         FlameSide sides[SIDES];
         bool significant;
 } Flame;

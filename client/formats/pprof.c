@@ -158,12 +158,12 @@ static void add_labels(Writer *writer, Labels *labels, const Sample *sample) {
 
 static void add_sample(Writer *writer, const Sample *sample) {
         _cleanup_(array_cleanup) ARRAY(uint64_t) locations = {};
-        _cleanup_(array_cleanup) Chain chain = {};
+        _cleanup_(array_cleanup) CallChain chain = {};
         Pprof__Sample row = PPROF__SAMPLE__INIT;
         int64_t values[] = { (int64_t) sample->count, (int64_t) sample->value };
         Labels labels = {};
 
-        chain_load(&chain, writer->profile, sample);
+        call_chain_load(&chain, writer->profile, sample);
         for (size_t first = 0, i = 0; i < chain.n; i++)
                 if (i + 1 == chain.n || !profile_frame(writer->profile, chain.items[i])->inlined) {
                         array_push(&locations, add_location(writer, chain.items + first, i + 1 - first));

@@ -5,9 +5,9 @@
 #include "client/formats/format.h"
 #include "proto/base/memory.h"
 
-static void write_frames(JsonWriter *json, const Outline *outline) {
+static void write_frames(JsonWriter *json, const FlatStacks *flat) {
         json_begin_array(json_key(json, "frames"));
-        ARRAY_FOREACH(function, &outline->functions) {
+        ARRAY_FOREACH(function, &flat->functions) {
                 json_begin_object(json);
                 json_string(json_key(json, "name"), function->name);
                 /* speedscope takes frames for one function by name and file. */
@@ -18,7 +18,7 @@ static void write_frames(JsonWriter *json, const Outline *outline) {
         json_end_array(json);
 }
 
-static void write_profile(JsonWriter *json, const Outline *outline, const Scale *scale, const char *name) {
+static void write_profile(JsonWriter *json, const FlatStacks *flat, const Scale *scale, const char *name) {
         json_begin_object(json);
         json_string(json_key(json, "type"), "sampled");
         json_string(json_key(json, "name"), name);
@@ -27,7 +27,7 @@ static void write_profile(JsonWriter *json, const Outline *outline, const Scale 
         json_uint(json_key(json, "endValue"), scale->busy.value);
 
         json_begin_array(json_key(json, "samples"));
-        ARRAY_FOREACH(stack, &outline->stacks) {
+        ARRAY_FOREACH(stack, &flat->stacks) {
                 json_begin_array(json);
                 for (size_t i = 0; i < stack->n; i++)
                         json_uint(json, stack->functions[i]);
@@ -36,7 +36,7 @@ static void write_profile(JsonWriter *json, const Outline *outline, const Scale 
         json_end_array(json);
 
         json_begin_array(json_key(json, "weights"));
-        ARRAY_FOREACH(stack, &outline->stacks)
+        ARRAY_FOREACH(stack, &flat->stacks)
                 json_uint(json, stack->values[AFTER]);
         json_end_array(json);
         json_end_object(json);
@@ -44,7 +44,7 @@ static void write_profile(JsonWriter *json, const Outline *outline, const Scale 
 
 int format_write_speedscope(const Dump *dump, FILE *file, Error *error) {
         const Profile *profile = dump->profile;
-        _cleanup_(outline_deinit) Outline outline = outline_of_profile(profile, dump->event);
+        _cleanup_(flat_stacks_deinit) FlatStacks flat = flat_stacks_of_profile(profile, dump->event);
         Scale scale = scale_of(profile, dump->event);
         char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
         _cleanup_free_ char *name =
@@ -57,10 +57,10 @@ int format_write_speedscope(const Dump *dump, FILE *file, Error *error) {
         json_string(json_key(json, "exporter"), "cpuprof@" CPUPROF_VERSION);
         json_string(json_key(json, "name"), name);
         json_begin_object(json_key(json, "shared"));
-        write_frames(json, &outline);
+        write_frames(json, &flat);
         json_end_object(json);
         json_begin_array(json_key(json, "profiles"));
-        write_profile(json, &outline, &scale, name);
+        write_profile(json, &flat, &scale, name);
         json_end_array(json);
         json_end_object(json);
         return 0;

@@ -11,7 +11,7 @@
 #include "proto/base/macro.h"
 #include "proto/base/text.h"
 
-#define STOP_PATIENCE_MSEC 5000
+#define STOP_TIMEOUT_MSEC 5000
 
 int child_start(Child *child, const char *const *argv, int io_fd) {
         _cleanup_close_ int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -47,14 +47,14 @@ bool child_has_exited(Child *child) {
 
 void child_stop(Child *child) {
         for (int waited_msec = 0; !child_has_exited(child); waited_msec++) {
-                if (waited_msec == 0 || waited_msec == STOP_PATIENCE_MSEC)
+                if (waited_msec == 0 || waited_msec == STOP_TIMEOUT_MSEC)
                         kill(child->pid, waited_msec ? SIGKILL : SIGTERM);
                 usleep(1000);
         }
         closep(&child->stderr_fd);
 }
 
-const char *child_last_words(const Child *child, char *buffer, size_t size) {
+const char *child_last_error(const Child *child, char *buffer, size_t size) {
         struct stat st;
         ssize_t n = 0;
 

@@ -1,4 +1,4 @@
-/* A program that serves the client for a while: ssh, or a private daemon. What it says on stderr is kept off the
+/* A helper process: ssh, or a private daemon. What it writes to stderr is kept off the
  * terminal, to be quoted if it fails. */
 #pragma once
 
@@ -20,4 +20,4 @@ bool child_has_exited(Child *child);
 void child_stop(Child *child);
 
 /* The last line of its stderr, without the program's name; "" if there is none. Returns a place in `buffer`. */
-const char *child_last_words(const Child *child, char *buffer, size_t size);
+const char *child_last_error(const Child *child, char *buffer, size_t size);

@@ -87,7 +87,7 @@ static int connection_wait(Connection *connection, short events, uint64_t deadli
 
 static int connection_lost(const Connection *connection, Error *error) {
         char buffer[400];
-        const char *words = child_last_words(&connection->child, buffer, sizeof(buffer));
+        const char *words = child_last_error(&connection->child, buffer, sizeof(buffer));
 
         if (*words)
                 return error_set(error, ECONNRESET, "disconnected", "cannot reach %s: %s", connection->peer, words);
@@ -131,14 +131,14 @@ int connection_unsubscribe(Connection *connection, int subscription, Error *erro
         return connection_send(connection, "unsubscribe", &params, error);
 }
 
-static int connection_garbled(const Connection *connection, int r, Error *error) {
+static int connection_bad_reply(const Connection *connection, int r, Error *error) {
         if (r == -EMSGSIZE)
                 return error_set(error, r, "bad-reply", "the reply of %s is over %zu MiB; select less",
                                  connection->peer, WIRE_REPLY_MAX_BYTES / MIB);
         return error_set(error, r, "bad-reply", "%s sent something that is not cpuprof's protocol", connection->peer);
 }
 
-static int connection_unwrap(const Connection *connection, const msgpack_object *message, Incoming *ret, Error *error) {
+static int connection_parse(const Connection *connection, const msgpack_object *message, Incoming *ret, Error *error) {
         const msgpack_object *failure = value_get(message, "error"), *update = value_get(message, "update");
 
         *ret = (Incoming){
@@ -152,7 +152,7 @@ static int connection_unwrap(const Connection *connection, const msgpack_object 
 
                 return error_set(error, EREMOTEIO, code ?: "failed", "%s", text ?: "the daemon gave no reason");
         }
-        return ret->body ? 1 : connection_garbled(connection, -EBADMSG, error);
+        return ret->body ? 1 : connection_bad_reply(connection, -EBADMSG, error);
 }
 
 static int connection_receive_by(Connection *connection, uint64_t deadline_ns, Incoming *ret, Error *error) {
@@ -161,8 +161,8 @@ static int connection_receive_by(Connection *connection, uint64_t deadline_ns, I
                 int r = wire_reader_next(&connection->reader, &message);
 
                 if (r != 0)
-                        return r > 0 ? connection_unwrap(connection, message, ret, error)
-                                     : connection_garbled(connection, r, error);
+                        return r > 0 ? connection_parse(connection, message, ret, error)
+                                     : connection_bad_reply(connection, r, error);
 
                 r = deadline_ns ? connection_wait(connection, POLLIN, deadline_ns, error) : 0;
                 if (r < 0)

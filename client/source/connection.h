@@ -1,4 +1,4 @@
-/* A conversation with the daemon. Every wait is bounded by the Endpoint's timeout. */
+/* A connection to the daemon. Every wait is bounded by the Endpoint's timeout. */
 #pragma once
 
 #include "client/base/command.h"

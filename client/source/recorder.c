@@ -66,7 +66,7 @@ int recorder_add(Recorder *recorder, const msgpack_object *body, Error *error) {
         if (r < 0)
                 return r;
 
-        /* With one start for all, the samples of every update fall into the same rows. */
+        /* With the same start time, equal samples of different updates are merged. */
         profile->start_ns = recorder->sum->start_ns ?: profile->start_ns;
         profile_add(recorder->sum, profile, &(Query){});
         recorder->unpacked_bytes += unpacked_size(body);

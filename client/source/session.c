@@ -17,7 +17,7 @@ enum {
 typedef struct Run {
         Session *session;
         ARRAY(struct pollfd) watched;
-        size_t n_living;
+        size_t n_running;
         sigset_t mask_before;
         uint64_t started_ns;
 } Run;
@@ -25,7 +25,7 @@ typedef struct Run {
 static void run_init(Run *run, Session *session) {
         sigset_t signals;
 
-        *run = (Run){ .session = session, .n_living = session->n_pids };
+        *run = (Run){ .session = session, .n_running = session->n_pids };
         sigemptyset(&signals);
         sigaddset(&signals, SIGINT);
         sigaddset(&signals, SIGTERM);
@@ -77,9 +77,9 @@ static bool run_wait(Run *run) {
         for (size_t i = WATCH_PROCESSES; i < run->watched.n; i++)
                 if (run->watched.items[i].revents) {
                         closep(&run->watched.items[i].fd);
-                        run->n_living--;
+                        run->n_running--;
                 }
-        return session->n_pids == 0 || run->n_living > 0;
+        return session->n_pids == 0 || run->n_running > 0;
 }
 
 static int take_updates(Session *session, Error *error) {
@@ -131,7 +131,7 @@ int session_run(Session *session, Error *error) {
         r = run_measure(&run, error);
         if (session->workload && session->workload->released) {
                 run.watched.items[WATCH_DAEMON].fd = -1;
-                while ((session->n_pids == 0 || run.n_living > 0) && run_wait(&run))
+                while ((session->n_pids == 0 || run.n_running > 0) && run_wait(&run))
                         continue;
                 workload_end(session->workload, session->signal);
         }

@@ -5,7 +5,7 @@
 #include "client/source/connection.h"
 #include "client/source/workload.h"
 
-#define SESSION_ENOUGH 1
+#define SESSION_STOP 1
 
 typedef struct Session {
         Connection *connection;
@@ -17,7 +17,7 @@ typedef struct Session {
         const uint32_t *pids; /* optional: processes of this machine */
         size_t n_pids;
 
-        /* Gets the reply, after the workload has started, and then each update. May return SESSION_ENOUGH. */
+        /* Gets the reply, after the workload has started, and then each update. May return SESSION_STOP. */
         int (*take)(void *userdata, const msgpack_object *body, bool is_update, Error *error);
         void *userdata;
 
@@ -26,5 +26,5 @@ typedef struct Session {
         int signal; /* that interrupted it, or 0 */
 } Session;
 
-/* A failure of ours does not cut a workload short: this waits for it all the same. */
+/* Waits for the workload to end even if the measurement has failed. */
 int session_run(Session *session, Error *error);

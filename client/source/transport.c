@@ -61,7 +61,7 @@ static int daemon_start(const char *path, uint64_t timeout_ns, Child *daemon, Er
         while (nobody_listens(r = socket_connect(path, timeout_ns))) {
                 if (child_has_exited(daemon))
                         return error_set(error, ECHILD, "no-daemon", "cannot start a daemon: %s",
-                                         child_last_words(daemon, words, sizeof(words)));
+                                         child_last_error(daemon, words, sizeof(words)));
                 if (clock_now_ns(CLOCK_MONOTONIC) > deadline_ns)
                         return error_set(error, ETIMEDOUT, "timeout", "%s did not start in %gs; raise --timeout",
                                          program, ns_to_seconds(timeout_ns));

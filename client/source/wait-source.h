@@ -4,20 +4,20 @@
 #include "client/source/source.h"
 #include "client/source/workload.h"
 
-typedef struct Inquiry {
+typedef struct WaitSource {
         bool of_locks; /* else of off-CPU time */
         Source source;
         uint64_t duration_ns;
         char **command; /* or NULL */
         bool all_tasks; /* the command only sets the duration */
         Workload workload;
-} Inquiry;
+} WaitSource;
 
-void inquiry_deinit(Inquiry *inquiry);
+void wait_source_deinit(WaitSource *waits);
 
 /* Fails, as wrong usage, for options that do not go together. */
-int inquiry_check(const Inquiry *inquiry, const Endpoint *endpoint, Error *error);
-int inquiry_run(Inquiry *inquiry, const Endpoint *endpoint, Profile **ret_profile, Error *error);
+int wait_source_check(const WaitSource *waits, const Endpoint *endpoint, Error *error);
+int wait_source_run(WaitSource *waits, const Endpoint *endpoint, Profile **ret_profile, Error *error);
 
 /* Takes the profile, and returns one with only the samples for which `keep` is true. */
 Profile *profile_keep_samples(Profile *profile,

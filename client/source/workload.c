@@ -13,7 +13,7 @@
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 
-#define PATIENCE_MSEC 2000
+#define EXIT_TIMEOUT_MSEC 2000
 
 enum {
         EXIT_NOT_EXECUTABLE = 126,
@@ -21,7 +21,8 @@ enum {
         EXIT_SIGNALLED = 128,
 };
 
-/* The gate opens with a byte, so a client that dies first runs nothing. It closes on exec, or else carries errno. */
+/* Waits for a byte on `gate_fd`, so a client that dies first runs nothing. The socket closes on exec, or else gets
+ * errno. */
 __attribute__((noreturn)) static void run_child(char **argv, int gate_fd) {
         char go;
 
@@ -83,7 +84,7 @@ int workload_release(Workload *workload, Error *error) {
 }
 
 static bool ends_soon(Workload *workload) {
-        for (int waited_msec = 0; waited_msec < PATIENCE_MSEC && !workload_has_ended(workload); waited_msec++)
+        for (int waited_msec = 0; waited_msec < EXIT_TIMEOUT_MSEC && !workload_has_ended(workload); waited_msec++)
                 usleep(1000);
         return workload->ended;
 }

@@ -26,7 +26,8 @@ void workload_deinit(Workload *workload);
 /* Returns once the exec has succeeded or failed. */
 int workload_release(Workload *workload, Error *error);
 bool workload_has_ended(Workload *workload);
-/* Gives it a moment to act on `signal`, if that is not 0, and then terminates it. That is not its failure. */
+/* Gives it a moment to act on `signal`, if that is not 0, and then terminates it. Ending by that SIGTERM counts as
+ * success. */
 void workload_end(Workload *workload, int signal);
 
 /* The exit status for a command of ours that has measured this workload, and `failed` or not. */

@@ -21,36 +21,37 @@ static uint64_t use_busy(const CpuUse *use) {
         return use->all_user + use->all_kernel + use->hidden;
 }
 
-static CpuShare share_of(const Scene *scene, int number, const CpuUse *use, size_t n_cpus) {
-        double per_sample = scene_cpu_percent(scene, 1) / 100 / (double) n_cpus;
+static CpuShare share_of(const Selection *selection, int number, const CpuUse *use, size_t n_cpus) {
+        double per_sample = selection_cpu_percent(selection, 1) / 100 / (double) n_cpus;
         double all = (double) (use_busy(use) + use->idle), selected = (double) (use->user + use->kernel);
 
         /* With processes selected on the command line there are no idle samples, and the time is the measure. */
-        if (all > 0 && (scene->idle || per_sample <= 0 || per_sample * all > 1))
+        if (all > 0 && (selection->idle || per_sample <= 0 || per_sample * all > 1))
                 per_sample = 1 / all;
         return (CpuShare){ number, per_sample * (double) use->user, per_sample * (double) use->kernel,
-                           per_sample * MAX((double) use_busy(use) - selected, 0.0), !scene->settings->is_partial };
+                           per_sample * MAX((double) use_busy(use) - selected, 0.0), !selection->settings->is_partial };
 }
 
 /* Samples from history or a file may not know their CPU. The totals still do, but they cannot be narrowed. */
-static void shares_collect(const Scene *scene, CpuShares *shares) {
-        bool placed = scene->any_cpu.user + scene->any_cpu.kernel == 0;
-        bool whole = scene->settings->focus.n == 0 && scene->settings->space == SPACE_BOTH;
-        CpuUse sum = { scene->user, scene->kernel, .hidden = use_busy(&scene->any_cpu), .idle = scene->idle };
+static void shares_collect(const Selection *selection, CpuShares *shares) {
+        bool placed = selection->any_cpu.user + selection->any_cpu.kernel == 0;
+        bool whole = selection->settings->focus.n == 0 && selection->settings->space == SPACE_BOTH;
+        CpuUse sum = { selection->user, selection->kernel, .hidden = use_busy(&selection->any_cpu),
+                       .idle = selection->idle };
 
-        ARRAY_FOREACH(counted, &scene->cpus) {
+        ARRAY_FOREACH(counted, &selection->cpus) {
                 CpuUse use = *counted;
 
                 if (!placed) {
                         use.user = use.all_user;
                         use.kernel = use.all_kernel;
                 }
-                if (use_busy(&use) + use.idle > 0 || !scene->idle)
-                        array_push(shares, share_of(scene, (int) (counted - scene->cpus.items), &use, 1));
+                if (use_busy(&use) + use.idle > 0 || !selection->idle)
+                        array_push(shares, share_of(selection, (int) (counted - selection->cpus.items), &use, 1));
                 sum.hidden += use_busy(&use);
         }
-        if (!placed && (!whole || use_busy(&scene->any_cpu))) {
-                CpuShare all = share_of(scene, -1, &sum, shares->n ?: 1);
+        if (!placed && (!whole || use_busy(&selection->any_cpu))) {
+                CpuShare all = share_of(selection, -1, &sum, shares->n ?: 1);
 
                 shares->n = 0;
                 array_push(shares, all);
@@ -110,11 +111,11 @@ static void draw_dense(const CpuShares *shares, int digits, int width, int max_l
         }
 }
 
-void cpu_bars_draw(const Scene *scene, int width, int max_lines, Lines *lines) {
+void cpu_bars_draw(const Selection *selection, int width, int max_lines, Lines *lines) {
         _cleanup_(array_cleanup) CpuShares shares = {};
 
-        shares_collect(scene, &shares);
-        if (shares.n == 0 || max_lines < 1 || !scene->is_time)
+        shares_collect(selection, &shares);
+        if (shares.n == 0 || max_lines < 1 || !selection->is_time)
                 return;
 
         int n = (int) shares.n, digits = snprintf(NULL, 0, "%d", shares.items[n - 1].number);

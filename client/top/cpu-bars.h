@@ -2,6 +2,6 @@
 #pragma once
 
 #include "client/top/line.h"
-#include "client/top/scene.h"
+#include "client/top/selection.h"
 
-void cpu_bars_draw(const Scene *scene, int width, int max_lines, Lines *lines);
+void cpu_bars_draw(const Selection *selection, int width, int max_lines, Lines *lines);

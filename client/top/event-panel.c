@@ -11,11 +11,11 @@
 typedef ARRAY(Cost) Costs;
 
 /* The sum comes first, and then each CPU. */
-static Costs costs_by_cpu(const Scene *scene, EventId event, TimeRange range) {
+static Costs costs_by_cpu(const Selection *selection, EventId event, TimeRange range) {
         Costs costs = {};
 
         array_push(&costs, (Cost){});
-        ARRAY_FOREACH(slice, &scene->reel->slices)
+        ARRAY_FOREACH(slice, &selection->buffer->slices)
                 for (size_t i = 0; range_holds(range, slice) && i < slice->samples.n; i++) {
                         const Sample *sample = &slice->samples.items[i];
 
@@ -48,8 +48,8 @@ static void add_cell(Line *line, Cost cost, const char *unit) {
         add_right(line, CHANGE_WIDTH, &text);
 }
 
-static void add_titles(const Scene *scene, size_t n_cells, size_t n_wanted, Line *line) {
-        line_add(line, ROLE_LABEL, scene->reel->window_ns ? "Latest samples, change" : "Samples, counter change");
+static void add_titles(const Selection *selection, size_t n_cells, size_t n_wanted, Line *line) {
+        line_add(line, ROLE_LABEL, selection->buffer->window_ns ? "Latest samples, change" : "Samples, counter change");
         line_pad(line, NAME_WIDTH);
         for (size_t i = 0; i < n_cells; i++) {
                 Line title = {};
@@ -63,23 +63,25 @@ static void add_titles(const Scene *scene, size_t n_cells, size_t n_wanted, Line
         }
 }
 
-void event_panel_draw(const Scene *scene, int width, int max_lines, Lines *lines) {
-        const Profile *rows = scene->catalog->rows;
-        TimeRange range = scene->reel->window_ns && !scene->reel->paused ? reel_range(scene->reel, PERIOD_INTERVAL)
-                                                                         : scene->range;
-        size_t n_events = MIN(scene->reel->events.n, (size_t) MAX(max_lines - 1, 0)), n_wanted = scene->cpus.n + 1;
+void event_panel_draw(const Selection *selection, int width, int max_lines, Lines *lines) {
+        const Profile *rows = selection->rows;
+        TimeRange range = selection->buffer->window_ns && !selection->buffer->paused
+                                  ? slice_buffer_range(selection->buffer, PERIOD_INTERVAL)
+                                  : selection->range;
+        size_t n_events = MIN(selection->buffer->events.n, (size_t) MAX(max_lines - 1, 0)),
+               n_wanted = selection->cpus.n + 1;
         _cleanup_free_ Costs *costs = memory_new(Costs, n_events + 1);
 
         for (size_t i = 0; i < n_events; i++) {
-                costs[i] = costs_by_cpu(scene, scene->reel->events.items[i], range);
+                costs[i] = costs_by_cpu(selection, selection->buffer->events.items[i], range);
                 n_wanted = MAX(n_wanted, costs[i].n);
         }
 
         size_t n_cells = MIN(n_wanted, (size_t) MAX((width - NAME_WIDTH) / CELL_WIDTH, 1));
         if (n_events > 0)
-                add_titles(scene, n_cells, n_wanted, lines_add(lines));
+                add_titles(selection, n_cells, n_wanted, lines_add(lines));
         for (size_t i = 0; i < n_events; i++) {
-                const Event *event = profile_event(rows, scene->reel->events.items[i]);
+                const Event *event = profile_event(rows, selection->buffer->events.items[i]);
                 Line *line = lines_add(lines);
 
                 line_add(line, ROLE_STRONG, profile_string(rows, event->name));

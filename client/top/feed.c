@@ -7,17 +7,17 @@
 
 #define RETRY_NS (500 * NS_PER_MSEC)
 #define OVERDUE_NS (2 * NS_PER_SEC)
-#define STILL_SLICES_MAX 600
+#define STATIC_SLICES_MAX 600
 
 static bool stream_subscribes(const Stream *stream) {
         return strcmp(stream->method, "profile") != 0;
 }
 
-static void feed_lose(Feed *feed, const Error *error) {
+static void feed_disconnect(Feed *feed, const Error *error) {
         connection_free(TAKE_PTR(feed->connection));
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
                 feed->streams[kind].id = 0;
-        feed->loss = *error;
+        feed->disconnect_error = *error;
         feed->retry_ns = clock_now_ns(CLOCK_MONOTONIC) + RETRY_NS;
 }
 
@@ -26,7 +26,7 @@ static int feed_send(Feed *feed, const char *method, const Packer *params) {
         int id = feed->connection ? connection_send(feed->connection, method, params, &error) : 0;
 
         if (id < 0)
-                feed_lose(feed, &error);
+                feed_disconnect(feed, &error);
         return id;
 }
 
@@ -46,7 +46,7 @@ static int feed_connect(Feed *feed, Error *error) {
         feed->oldest_ns = value_uint(value_get(value_get(status, "history"), "start_ns"), 0);
         feed->connection = TAKE_PTR(connection);
         feed->retry_ns = 0;
-        feed->heard_ns = clock_now_ns(CLOCK_MONOTONIC);
+        feed->received_ns = clock_now_ns(CLOCK_MONOTONIC);
         return 0;
 }
 
@@ -54,23 +54,23 @@ static void feed_reconnect(Feed *feed) {
         Error error;
 
         if (feed_connect(feed, &error) < 0) {
-                feed_lose(feed, &error);
+                feed_disconnect(feed, &error);
                 return;
         }
         for (Stream *stream = feed->streams; stream < feed->streams + STREAM_KINDS; stream++)
-                if (stream->method && (stream_subscribes(stream) || stream->reel.n_messages == 0))
+                if (stream->method && (stream_subscribes(stream) || stream->buffer.n_messages == 0))
                         stream->id = feed_send(feed, stream->method, &stream->params);
 }
 
 /* A step that leaves a range a few hundred slices at most. */
-static uint64_t still_step(const Source *source) {
+static uint64_t static_step(const Source *source) {
         uint64_t now_ns = clock_now_ns(CLOCK_REALTIME), length_ns = source->query.last_ns;
         TimeRange range;
         Error ignored;
 
         if (source->since && time_range_from_ends(source->since, source->until, now_ns, &range, &ignored) >= 0)
                 length_ns = MIN(range.until_ns ?: now_ns, now_ns) - MIN(range.since_ns, now_ns);
-        return source->input ? 1 : length_ns / STILL_SLICES_MAX / (10 * NS_PER_SEC) * 10 * NS_PER_SEC ?: 1;
+        return source->input ? 1 : length_ns / STATIC_SLICES_MAX / (10 * NS_PER_SEC) * 10 * NS_PER_SEC ?: 1;
 }
 
 static int feed_load(Feed *feed, Error *error) {
@@ -78,35 +78,35 @@ static int feed_load(Feed *feed, Error *error) {
         Source source = *feed->source;
         int r;
 
-        source.query.step_ns = still_step(&source);
+        source.query.step_ns = static_step(&source);
         source.optional_detail = DETAIL_CPU;
         r = feed->connection ? source_fetch(&source, feed->connection, &profile, error)
                              : source_load(&source, feed->endpoint, &profile, error);
         if (r < 0)
                 return r;
 
-        _cleanup_(instalment_deinit) Instalment whole = catalog_copy(feed->catalog, profile);
-        reel_begin(&feed->streams[STREAM_MAIN].reel, feed->catalog, &whole, 0);
+        _cleanup_(instalment_deinit) Instalment whole = row_store_copy(feed->store, profile);
+        slice_buffer_begin(&feed->streams[STREAM_MAIN].buffer, feed->store, &whole, 0);
         return 0;
 }
 
 static void stream_take(Stream *stream, Feed *feed, const Incoming *incoming) {
         _cleanup_(instalment_deinit) Instalment instalment = {};
 
-        stream->refusal = (Error){};
-        if (catalog_decode(feed->catalog, incoming->body, &instalment, &stream->refusal) < 0)
+        stream->error = (Error){};
+        if (row_store_decode(feed->store, incoming->body, &instalment, &stream->error) < 0)
                 return;
         else if (incoming->is_update)
-                reel_update(&stream->reel, feed->catalog, &instalment);
+                slice_buffer_update(&stream->buffer, feed->store, &instalment);
         else
-                reel_begin(&stream->reel, feed->catalog, &instalment, feed->interval_ns);
+                slice_buffer_begin(&stream->buffer, feed->store, &instalment, feed->interval_ns);
 }
 
 /* So that a mistyped event is an error at the prompt, and not an empty screen. */
 static int feed_await_recording(Feed *feed, Error *error) {
         Incoming reply;
 
-        *error = feed->loss;
+        *error = feed->disconnect_error;
         int r = feed->connection ? connection_receive(feed->connection, true, &reply, error) : -ECONNRESET;
         if (r > 0)
                 stream_take(&feed->streams[STREAM_MAIN], feed, &reply);
@@ -150,21 +150,21 @@ void feed_start(Feed *feed, StreamKind kind, const char *method, Packer *params)
         pack_map_end(params);
         stream->method = method;
         stream->params = EXCHANGE(*params, (Packer){});
-        stream->reel.window_ns = stream_subscribes(stream) ? feed->source->query.last_ns ?: feed->window_ns : 0;
+        stream->buffer.window_ns = stream_subscribes(stream) ? feed->source->query.last_ns ?: feed->window_ns : 0;
         stream->id = feed_send(feed, method, &stream->params);
 }
 
 void feed_stop(Feed *feed, StreamKind kind) {
         Stream *stream = &feed->streams[kind];
-        unsigned generation = stream->reel.generation;
+        unsigned generation = stream->buffer.generation;
         Error error;
 
         if (stream->method && stream_subscribes(stream) && stream->id > 0 && feed->connection &&
             connection_unsubscribe(feed->connection, stream->id, &error) < 0)
-                feed_lose(feed, &error);
+                feed_disconnect(feed, &error);
         packer_deinit(&stream->params);
-        reel_deinit(&stream->reel);
-        *stream = (Stream){ .reel.generation = generation + 1 };
+        slice_buffer_deinit(&stream->buffer);
+        *stream = (Stream){ .buffer.generation = generation + 1 };
 }
 
 void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns) {
@@ -196,7 +196,7 @@ int feed_fd(const Feed *feed) {
 }
 
 uint64_t feed_silence_ns(const Feed *feed) {
-        uint64_t silence_ns = clock_now_ns(CLOCK_MONOTONIC) - feed->heard_ns;
+        uint64_t silence_ns = clock_now_ns(CLOCK_MONOTONIC) - feed->received_ns;
 
         return feed->is_live && feed->connection && silence_ns > feed->interval_ns + OVERDUE_NS ? silence_ns : 0;
 }
@@ -224,15 +224,15 @@ bool feed_dispatch(Feed *feed) {
                 if (r == 0)
                         break;
                 if (r < 0 && (r != -EREMOTEIO || incoming.id == 0)) {
-                        feed_lose(feed, &error);
+                        feed_disconnect(feed, &error);
                         continue;
                 }
-                feed->heard_ns = clock_now_ns(CLOCK_MONOTONIC);
+                feed->received_ns = clock_now_ns(CLOCK_MONOTONIC);
                 had_reply |= !incoming.is_update;
-                /* What belongs to no stream is the tail of one that was stopped. */
+                /* What belongs to no stream is a late message for one that was stopped. */
                 for (Stream *stream = feed->streams; stream < feed->streams + STREAM_KINDS; stream++)
                         if (stream->method && stream->id == incoming.id && r < 0)
-                                stream->refusal = error;
+                                stream->error = error;
                         else if (stream->method && stream->id == incoming.id)
                                 stream_take(stream, feed, &incoming);
         }

@@ -4,7 +4,7 @@
 
 #include "client/source/event-list.h"
 #include "client/source/source.h"
-#include "client/top/reel.h"
+#include "client/top/slice-buffer.h"
 
 typedef enum StreamKind {
         STREAM_MAIN, /* the CPU samples: live, or all of a file or of a range */
@@ -17,14 +17,14 @@ typedef struct Stream {
         const char *method; /* NULL while it is off */
         Packer params;
         int id;
-        Reel reel;
-        Error refusal; /* its message is "" unless the daemon refused */
+        SliceBuffer buffer;
+        Error error; /* its message is "" unless the request has failed */
 } Stream;
 
 typedef struct Feed {
         const Endpoint *endpoint;
         const Source *source;
-        Catalog *catalog;
+        RowStore *store;
         uint64_t interval_ns;
         const EventList *events; /* to record in place of following the window; or NULL */
         uint64_t frequency, period;
@@ -35,8 +35,8 @@ typedef struct Feed {
         uint64_t oldest_ns; /* of the history, when the connection was made; 0 if it was empty */
         Connection *connection;
         uint64_t retry_ns; /* on the monotonic clock: when to connect again; 0 unless the connection is lost */
-        Error loss;
-        uint64_t heard_ns; /* on the same clock: when the daemon last sent something */
+        Error disconnect_error;
+        uint64_t received_ns; /* on the same clock: when the daemon last sent something */
         Stream streams[STREAM_KINDS];
 } Feed;
 

@@ -29,7 +29,7 @@ static char *glob_quote(const char *name) {
         return glob.items;
 }
 
-int focus_narrow(Focus *focus, const Target *target, Error *error) {
+int focus_narrow(Focus *focus, const FocusTarget *target, Error *error) {
         const char *noun = nouns[target->filter];
         bool is_text = filter_is_text(target->filter), is_glob = target->filter == FILTER_SYM;
         _cleanup_free_ char *label = is_text ? string_format("%s %s", noun, target->name)

@@ -7,11 +7,11 @@
 #define FOCUS_STEPS_MAX 16
 
 /* One thing that can be chosen. */
-typedef struct Target {
+typedef struct FocusTarget {
         Filter filter;
         uint32_t number;  /* if the filter takes one */
         const char *name; /* what a text filter matches, whole; else only a label */
-} Target;
+} FocusTarget;
 
 typedef struct FocusStep {
         Query query;
@@ -31,7 +31,7 @@ typedef struct FocusMatcher {
 
 void focus_deinit(Focus *focus);
 /* Returns 1; or 0 if that is a step already. */
-int focus_narrow(Focus *focus, const Target *target, Error *error);
+int focus_narrow(Focus *focus, const FocusTarget *target, Error *error);
 void focus_widen(Focus *focus);
 
 /* "process xz (712) › function lzma_code", after the terms that `query` has from the command line. */

@@ -42,36 +42,36 @@ static void fields_draw(const Fields *fields, int width, Line *line) {
         }
 }
 
-static void add_span(const Viewer *viewer, const Scene *scene, Fields *fields) {
-        const char *kind = viewer->moment.until_ns   ? "moment"
-                           : viewer->past.until_ns   ? "history"
-                           : !scene->reel->window_ns ? "range"
-                                                     : period_name(viewer->settings.period);
-        uint64_t length_ns = scene->range.until_ns - MIN(scene->range.since_ns, scene->range.until_ns);
+static void add_span(const Viewer *viewer, const Selection *selection, Fields *fields) {
+        const char *kind = viewer->moment.until_ns         ? "moment"
+                           : viewer->past.until_ns         ? "history"
+                           : !selection->buffer->window_ns ? "range"
+                                                           : period_name(viewer->settings.period);
+        uint64_t length_ns = selection->range.until_ns - MIN(selection->range.since_ns, selection->range.until_ns);
         Line *field = lines_add(fields);
 
         /* A slice counts where it starts, so a full window is up to one slice short. */
         line_format(field, ROLE_LABEL, "%s ", kind);
-        if (scene->span.covered_ns + 3 * NS_PER_SEC / 2 < length_ns) {
-                line_add_duration(field, ROLE_STRONG, scene->span.covered_ns);
+        if (selection->span.covered_ns + 3 * NS_PER_SEC / 2 < length_ns) {
+                line_add_duration(field, ROLE_STRONG, selection->span.covered_ns);
                 line_add(field, ROLE_LABEL, " of ");
         }
         line_add_duration(field, ROLE_STRONG, length_ns);
 }
 
-static void add_title(const Viewer *viewer, const Scene *scene, Fields *fields) {
-        const Profile *rows = viewer->catalog.rows;
-        const Event *event = profile_event(rows, scene->event);
+static void add_title(const Viewer *viewer, const Selection *selection, Fields *fields) {
+        const Profile *rows = viewer->store.rows;
+        const Event *event = profile_event(rows, selection->event);
         const char *name = profile_string(rows, event->name), *input = viewer->feed.source->input;
-        bool is_now = scene->reel->window_ns || (viewer->feed.is_live && !viewer->past.until_ns);
+        bool is_now = selection->buffer->window_ns || (viewer->feed.is_live && !viewer->past.until_ns);
         char buffer[TIME_TEXT_MAX_BYTES];
-        const char *clock = time_format(scene->range.until_ns ?: clock_now_ns(CLOCK_REALTIME), buffer);
+        const char *clock = time_format(selection->range.until_ns ?: clock_now_ns(CLOCK_REALTIME), buffer);
 
         line_add(lines_add(fields), ROLE_STRONG, "cpuprof");
         line_add(lines_add(fields), ROLE_STRONG, is_now ? strchr(clock, ' ') + 1 : clock);
-        if (scene->reel->paused)
+        if (selection->buffer->paused)
                 line_add(lines_add(fields), ROLE_WARNING | STYLE_FILLED, "PAUSED");
-        add_span(viewer, scene, fields);
+        add_span(viewer, selection, fields);
         if (event->frequency) {
                 line_add_count(lines_add(fields), ROLE_STRONG, event->frequency);
                 line_add(&fields->items[fields->n - 1], ROLE_LABEL, " Hz");
@@ -81,15 +81,15 @@ static void add_title(const Viewer *viewer, const Scene *scene, Fields *fields) 
                 line_add(lines_add(fields), ROLE_STRONG, name);
         if (input)
                 line_add(field_add(fields, "file "), ROLE_PLAIN, input);
-        if (scene->reel->host)
-                line_add(field_add(fields, "on "), ROLE_PLAIN, profile_string(rows, scene->reel->host));
+        if (selection->buffer->host)
+                line_add(field_add(fields, "on "), ROLE_PLAIN, profile_string(rows, selection->buffer->host));
 }
 
-static uint64_t scene_lost(const Scene *scene) {
+static uint64_t selection_lost(const Selection *selection) {
         uint64_t lost = 0;
 
         for (Loss loss = 0; loss < LOSS_MAX; loss++)
-                lost += scene->span.lost[loss];
+                lost += selection->span.lost[loss];
         return lost;
 }
 
@@ -102,28 +102,29 @@ static void add_count(Line *field, Role role, uint64_t count, const uint64_t *ch
         line_add(field, ROLE_FAINT, ")");
 }
 
-static void add_counts(const Viewer *viewer, const Scene *scene, Fields *fields) {
-        _cleanup_(scene_deinit) Scene last;
-        bool moves = scene->reel->window_ns && !viewer->moment.until_ns;
+static void add_counts(const Viewer *viewer, const Selection *selection, Fields *fields) {
+        _cleanup_(selection_deinit) Selection last;
+        bool moves = selection->buffer->window_ns && !viewer->moment.until_ns;
 
-        scene_init(&last, scene->catalog, scene->settings, scene->reel, NULL);
+        selection_init(&last, selection->store, selection->settings, selection->buffer, NULL);
         if (moves)
-                scene_move(&last, reel_range(scene->reel, PERIOD_INTERVAL), NULL, NULL);
+                selection_move(&last, slice_buffer_range(selection->buffer, PERIOD_INTERVAL), NULL, NULL);
 
-        add_count(field_add(fields, "samples "), ROLE_STRONG, scene->n_samples, moves ? &last.n_samples : NULL);
-        add_count(field_add(fields, "lost "), ROLE_WARNING, scene_lost(scene),
-                  moves ? &(uint64_t){ scene_lost(&last) } : NULL);
+        add_count(field_add(fields, "samples "), ROLE_STRONG, selection->n_samples, moves ? &last.n_samples : NULL);
+        add_count(field_add(fields, "lost "), ROLE_WARNING, selection_lost(selection),
+                  moves ? &(uint64_t){ selection_lost(&last) } : NULL);
         for (Loss loss = 0; loss < LOSS_MAX; loss++)
-                if (scene->span.lost[loss]) {
+                if (selection->span.lost[loss]) {
                         Line *field = lines_add(fields);
 
                         line_format(field, ROLE_WARNING, "%s: ", loss_name(loss));
-                        add_count(field, ROLE_WARNING, scene->span.lost[loss],
+                        add_count(field, ROLE_WARNING, selection->span.lost[loss],
                                   moves && last.span.lost[loss] ? &last.span.lost[loss] : NULL);
                 }
-        add_count(field_add(fields, "incomplete "), ROLE_STRONG, scene->incomplete, moves ? &last.incomplete : NULL);
-        if (scene->hidden)
-                add_count(field_add(fields, "hidden "), ROLE_WARNING, scene->hidden, moves ? &last.hidden : NULL);
+        add_count(field_add(fields, "incomplete "), ROLE_STRONG, selection->incomplete,
+                  moves ? &last.incomplete : NULL);
+        if (selection->hidden)
+                add_count(field_add(fields, "hidden "), ROLE_WARNING, selection->hidden, moves ? &last.hidden : NULL);
 }
 
 static void add_percent(Line *field, double fraction) {
@@ -134,8 +135,8 @@ static void add_percent(Line *field, double fraction) {
                     "%.0f%%", 100 * fraction);
 }
 
-static void add_load(const Scene *scene, bool is_wide, Fields *fields) {
-        Load load = load_of(scene);
+static void add_load(const Selection *selection, bool is_wide, Fields *fields) {
+        Load load = load_of(selection);
         Line *field;
 
         line_format(field_add(fields, "load "), ROLE_STRONG, "%.1f", load.average);
@@ -166,12 +167,12 @@ static void draw_notices(const Viewer *viewer, int width, int room, Lines *lines
 
 void header_draw(const Viewer *viewer, int width, int height, Canvas *canvas) {
         _cleanup_(lines_deinit) Fields title = {}, counts = {}, load = {};
-        const Scene *scene = viewer_overview(viewer);
+        const Selection *selection = viewer_cpu_selection(viewer);
         int field_room = height ? width : INT_MAX;
         Line *line = lines_add(&canvas->lines);
 
-        add_title(viewer, scene, &title);
-        add_counts(viewer, scene, &counts);
+        add_title(viewer, selection, &title);
+        add_counts(viewer, selection, &counts);
         fields_draw(&title, field_room, line);
         /* Only on a wide screen, so that the layout does not jump whenever a number gains a digit. */
         if (width < 140 || line->width + GAP_WIDTH + fields_width(&counts) > width)
@@ -179,13 +180,13 @@ void header_draw(const Viewer *viewer, int width, int height, Canvas *canvas) {
         fields_draw(&counts, field_room, line);
 
         if (!height || height >= LOAD_MIN_HEIGHT) {
-                add_load(scene, field_room >= 110, &load);
+                add_load(selection, field_room >= 110, &load);
                 fields_draw(&load, field_room, lines_add(&canvas->lines));
         }
         if (height >= STRIP_MIN_HEIGHT || viewer->moment.until_ns)
-                strip_draw(scene, viewer_extent(viewer), viewer->moment, width, height >= TALL_STRIP_MIN_HEIGHT ? 2 : 1,
-                           canvas);
-        if (viewer->feed.events || scene->reel->events.n > 1)
-                event_panel_draw(scene, field_room, height ? height / 4 : INT_MAX, &canvas->lines);
+                strip_draw(selection, viewer_extent(viewer), viewer->moment, width,
+                           height >= TALL_STRIP_MIN_HEIGHT ? 2 : 1, canvas);
+        if (viewer->feed.events || selection->buffer->events.n > 1)
+                event_panel_draw(selection, field_room, height ? height / 4 : INT_MAX, &canvas->lines);
         draw_notices(viewer, field_room, height ? MAX(height / 7, 1) : INT_MAX, &canvas->lines);
 }

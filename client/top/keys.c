@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <wchar.h>
 
-#include "client/top/travel.h"
+#include "client/top/seek.h"
 #include "client/top/views/annotate.h"
 
 #define F(n) (CODE_F0 + (n))
@@ -14,50 +14,50 @@ static void quit(Viewer *viewer, int unused) {
 }
 
 static void toggle_help(Viewer *viewer, int unused) {
-        viewer_show(viewer, viewer->pane->view == &help_view ? viewer->behind->view : &help_view);
+        viewer_show(viewer, viewer->pane->view == &help_view ? viewer->numbered_pane->view : &help_view);
 }
 
 static void show_next(Viewer *viewer, int step) {
         int n = (int) n_numbered_views;
 
-        viewer_show(viewer, views[(size_t) (((int) view_index(viewer->behind->view) + n + step) % n)]);
+        viewer_show(viewer, views[(size_t) (((int) view_index(viewer->numbered_pane->view) + n + step) % n)]);
 }
 
 static void move(Viewer *viewer, int where) {
-        pane_move(viewer->pane, &viewer->scene, where);
+        pane_move(viewer->pane, &viewer->selection, where);
 }
 
 static void move_sideways(Viewer *viewer, int direction) {
         if (viewer->pane->page.shape == PAGE_GRAPH)
                 move(viewer, direction < 0 ? MOVE_LEFT : MOVE_RIGHT);
-        else if (!viewer_gesture(viewer, direction < 0 ? GESTURE_LEFT : GESTURE_RIGHT))
-                travel_step(viewer, direction);
+        else if (!viewer_act(viewer, direction < 0 ? ACTION_LEFT : ACTION_RIGHT))
+                seek_step(viewer, direction);
 }
 
 static void toggle_branch(Viewer *viewer, int unused) {
-        viewer_gesture(viewer, GESTURE_TOGGLE);
+        viewer_act(viewer, ACTION_TOGGLE);
 }
 
 static void narrow(Viewer *viewer, int unused) {
         Pane *pane = viewer->pane;
-        Subject subject;
+        RowTarget subject;
 
-        if (viewer_gesture(viewer, GESTURE_ENTER) || !pane_row(pane) || !pane->view->subject ||
-            !pane->view->subject(pane->state, &viewer->scene, pane_row(pane), &subject))
+        if (viewer_act(viewer, ACTION_ENTER) || !pane_row(pane) || !pane->view->subject ||
+            !pane->view->subject(pane->state, &viewer->selection, pane_row(pane), &subject))
                 return;
         pane_point(pane, pane->cursor);
         viewer_narrow(viewer, &subject.target);
 }
 
 static void narrow_to(Viewer *viewer, int filter) {
-        const Profile *rows = viewer->catalog.rows;
-        Subject subject;
+        const Profile *rows = viewer->store.rows;
+        RowTarget subject;
 
-        if (!viewer_subject(viewer, &subject))
+        if (!viewer_row_target(viewer, &subject))
                 return;
 
-        Target module = { FILTER_DSO, .name = catalog_module_name(&viewer->catalog, subject.symbol) };
-        Target thread = target_of_thread(rows, subject.thread);
+        FocusTarget module = { FILTER_DSO, .name = row_store_module_name(&viewer->store, subject.symbol) };
+        FocusTarget thread = focus_target_thread(rows, subject.thread);
         viewer_narrow(viewer, filter == FILTER_TID ? &thread : &module);
 }
 
@@ -65,24 +65,24 @@ static void go_back(Viewer *viewer, int unused) {
         Settings *settings = &viewer->settings;
 
         pattern_set(&viewer->search, "");
-        if (viewer->pane != viewer->behind)
-                viewer_show(viewer, viewer->behind->view);
+        if (viewer->pane != viewer->numbered_pane)
+                viewer_show(viewer, viewer->numbered_pane->view);
         else if (!pattern_is_empty(&settings->filter))
                 viewer_set_filter(viewer, "");
-        else if (viewer_gesture(viewer, GESTURE_BACK))
+        else if (viewer_act(viewer, ACTION_BACK))
                 return;
         else if (settings->focus.n > 0)
                 focus_widen(&settings->focus);
-        else if (!travel_home(viewer))
+        else if (!seek_present(viewer))
                 settings->space = SPACE_BOTH;
         viewer->is_stale = true;
 }
 
 static void search_next(Viewer *viewer, int skip) {
-        pattern_prepare(&viewer->search, &viewer->catalog);
+        pattern_prepare(&viewer->search, &viewer->store);
         if (!pattern_is_empty(&viewer->search) &&
-            !pane_search(viewer->pane, &viewer->scene, &viewer->search, (size_t) skip))
-                viewer_say(viewer, "not found");
+            !pane_search(viewer->pane, &viewer->selection, &viewer->search, (size_t) skip))
+                viewer_set_message(viewer, "not found");
 }
 
 static void open_prompt(Viewer *viewer, int prompt) {
@@ -100,52 +100,52 @@ static void sort_reverse(Viewer *viewer, int unused) {
 }
 
 static void toggle_pause(Viewer *viewer, int unused) {
-        viewer->paused = !(travel_home(viewer) | viewer->paused) && viewer->feed.is_live;
+        viewer->paused = !(seek_present(viewer) | viewer->paused) && viewer->feed.is_live;
 }
 
 static void next_period(Viewer *viewer, int unused) {
         if (!viewer->moment.until_ns && !viewer->past.until_ns)
                 viewer->settings.period = (viewer->settings.period + 1) % PERIOD_MAX;
-        travel_home(viewer);
+        seek_present(viewer);
 }
 
 static void reset_total(Viewer *viewer, int unused) {
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
-                viewer->feed.streams[kind].reel.origin_ns = viewer->feed.streams[kind].reel.latest.until_ns;
-        travel_home(viewer);
+                viewer->feed.streams[kind].buffer.origin_ns = viewer->feed.streams[kind].buffer.latest.until_ns;
+        seek_present(viewer);
         viewer->paused = false;
         viewer->settings.period = PERIOD_TOTAL;
 }
 
 static void compare(Viewer *viewer, int anew) {
-        const Scene *scene = viewer_overview(viewer);
+        const Selection *selection = viewer_cpu_selection(viewer);
 
         if (anew || viewer->settings.baseline.slices.n == 0) {
-                reel_extract(&viewer->settings.baseline, scene->reel, scene->range);
+                slice_buffer_extract(&viewer->settings.baseline, selection->buffer, selection->range);
                 viewer->is_stale = true;
         }
-        viewer_show(viewer, viewer->pane->view == &changes_view && !anew ? viewer->behind->view : &changes_view);
+        viewer_show(viewer, viewer->pane->view == &changes_view && !anew ? viewer->numbered_pane->view : &changes_view);
 }
 
 /* After a change that gives the view other rows. */
-static void start_over(Viewer *viewer) {
+static void restart_view(Viewer *viewer) {
         pane_rewind(viewer->pane);
         viewer->is_stale = true;
 }
 
 static void toggle_space(Viewer *viewer, int space) {
         viewer->settings.space = viewer->settings.space == (Space) space ? SPACE_BOTH : (Space) space;
-        start_over(viewer);
+        restart_view(viewer);
 }
 
 static void next_grouping(Viewer *viewer, int unused) {
         viewer->settings.grouping = (viewer->settings.grouping + 1) % GROUP_MAX;
-        start_over(viewer);
+        restart_view(viewer);
 }
 
 static void toggle_process_tree(Viewer *viewer, int unused) {
         viewer->settings.grouping = viewer->settings.grouping == GROUP_TREE ? GROUP_THREAD : GROUP_TREE;
-        start_over(viewer);
+        restart_view(viewer);
 }
 
 static void toggle_per_cpu(Viewer *viewer, int unused) {
@@ -156,18 +156,18 @@ static void toggle_per_cpu(Viewer *viewer, int unused) {
 
 static void toggle_fold_user(Viewer *viewer, int unused) {
         viewer->settings.fold_user ^= true;
-        start_over(viewer);
+        restart_view(viewer);
 }
 
 static void next_calls(Viewer *viewer, int unused) {
         viewer->settings.calls = (viewer->settings.calls + 1) % CALLS_MAX;
-        start_over(viewer);
+        restart_view(viewer);
 }
 
 static void show_call_tree(Viewer *viewer, int unused) {
         viewer_show(viewer, &flame_view);
         viewer->settings.calls = CALLS_CALLEES;
-        start_over(viewer);
+        restart_view(viewer);
 }
 
 /* F7 to F9 and k stay free: in htop they renice and kill. */
@@ -248,14 +248,14 @@ const Key keys[] = {
         { { '[' },
           "[ ]",
           "Earlier or later on the time strip; in a table, Left and Right too",
-          travel_step,
+          seek_step,
           -1,
           .hint = "[ earlier" },
-        { { ']' }, .run = travel_step, 1 },
-        { { '{' }, "{ }", "A whole strip earlier or later, through history", travel_leap, -1 },
-        { { '}' }, .run = travel_leap, 1 },
-        { { '-' }, "- +", "More or less time on the strip, up to a week", travel_zoom, -1 },
-        { { '+', '=' }, .run = travel_zoom, 1 },
+        { { ']' }, .run = seek_step, 1 },
+        { { '{' }, "{ }", "A whole strip earlier or later, through history", seek_page, -1 },
+        { { '}' }, .run = seek_page, 1 },
+        { { '-' }, "- +", "More or less time on the strip, up to a week", seek_zoom, -1 },
+        { { '+', '=' }, .run = seek_zoom, 1 },
         { { 'b' },
           "b",
           "Show what has changed since the baseline; the first time, take it",
@@ -321,29 +321,29 @@ void keys_press(Viewer *viewer, int code) {
                         }
 }
 
-static void spot_click(Viewer *viewer, const Spot *spot) {
+static void click_area(Viewer *viewer, const ClickArea *area) {
         Pane *pane = viewer->pane;
 
         viewer->prompt = PROMPT_NONE;
-        switch (spot->kind) {
-        case SPOT_KEY:
-                return keys_press(viewer, (int) spot->value);
-        case SPOT_COLUMN:
-                return pane_sort(pane, (int) spot->value);
-        case SPOT_MOMENT:
-                return travel_to(viewer, spot->value);
-        case SPOT_ROW:
+        switch (area->kind) {
+        case CLICK_KEY:
+                return keys_press(viewer, (int) area->value);
+        case CLICK_COLUMN:
+                return pane_sort(pane, (int) area->value);
+        case CLICK_MOMENT:
+                return seek_to(viewer, area->value);
+        case CLICK_ROW:
                 /* The second click on a row is Enter. */
-                if (pane->follows && pane->cursor == spot->value)
+                if (pane->follows && pane->cursor == area->value)
                         return keys_press(viewer, CODE_ENTER);
-                return pane_point(pane, spot->value);
+                return pane_point(pane, area->value);
         }
 }
 
 void keys_click(Viewer *viewer, const Canvas *canvas, int x, int y) {
-        ARRAY_FOREACH(spot, &canvas->spots)
-                if (spot->y == y && x >= spot->x && x < spot->x + spot->width) {
-                        spot_click(viewer, spot);
+        ARRAY_FOREACH(area, &canvas->click_areas)
+                if (area->y == y && x >= area->x && x < area->x + area->width) {
+                        click_area(viewer, area);
                         return;
                 }
 }

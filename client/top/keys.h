@@ -24,7 +24,7 @@ enum {
 
 typedef struct Key {
         int codes[4];
-        const char *label; /* the keys, as the help names them; NULL if the row before speaks for this one too */
+        const char *label; /* the keys, as the help names them; NULL if the row before describes this one too */
         const char *help;
         void (*run)(Viewer *viewer, int argument);
         int argument;

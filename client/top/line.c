@@ -16,7 +16,7 @@
 static const struct {
         wchar_t character;
         const char *ascii;
-} stand_ins[] = {
+} ascii_fallbacks[] = {
         { L'█', "|" },  { L'▓', "#" },  { L'░', ":" },  { L'·', "." }, { L'…', "~" }, { L'■', "*" }, { L'▁', "_" },
         { L'▂', "." },  { L'▃', "," },  { L'▄', "-" },  { L'▅', "=" }, { L'▆', "+" }, { L'▇', "*" }, { L'▏', "|" },
         { L'│', "|" },  { L'─', "-" },  { L'├', "|" },  { L'└', "`" }, { L'▸', "+" }, { L'▾', "-" }, { L'▴', "^" },
@@ -41,9 +41,9 @@ static void line_add_character(Line *line, Style style, uint32_t character) {
                 line_push(line, (Glyph){ character, style, (uint8_t) columns });
                 return;
         }
-        for (size_t i = 0; i < ELEMENTSOF(stand_ins); i++)
-                if ((uint32_t) stand_ins[i].character == character) {
-                        line_add(line, style, stand_ins[i].ascii);
+        for (size_t i = 0; i < ELEMENTSOF(ascii_fallbacks); i++)
+                if ((uint32_t) ascii_fallbacks[i].character == character) {
+                        line_add(line, style, ascii_fallbacks[i].ascii);
                         return;
                 }
         line_format(line, style, "\\u%04" PRIx32, character);

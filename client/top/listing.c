@@ -10,13 +10,13 @@
 typedef struct Listing {
         Pane *pane;
         Page *page;
-        const Scene *scene;
+        const Selection *selection;
         const Pattern *search;
         Canvas *canvas;
 } Listing;
 
 static void listing_cell(const Listing *listing, const Row *row, const PageColumn *column, Line *line) {
-        listing->pane->view->cell(listing->pane->state, listing->scene, row, column, line);
+        listing->pane->view->cell(listing->pane->state, listing->selection, row, column, line);
 }
 
 static int columns_width(const Page *page) {
@@ -91,7 +91,7 @@ static void draw_titles(const Listing *listing) {
                 line_cut(&title, page->is_text ? INT_MAX : column->width + column->numeric);
                 line_place(line, x, column, &title);
                 if (column->sortable)
-                        canvas_mark(listing->canvas, SPOT_COLUMN, (uint64_t) column->id, x, column->width);
+                        canvas_mark(listing->canvas, CLICK_COLUMN, (uint64_t) column->id, x, column->width);
                 x += column->width + 1;
         }
         line_pad(line, page->width);
@@ -122,7 +122,8 @@ static void row_render(const Listing *listing, const Row *row, Lines *lines) {
 }
 
 static bool listing_marks(const Listing *listing, const Row *row) {
-        return !pattern_is_empty(listing->search) && pane_matches(listing->pane, listing->scene, row, listing->search);
+        return !pattern_is_empty(listing->search) &&
+               pane_matches(listing->pane, listing->selection, row, listing->search);
 }
 
 /* Draws up to `room` lines. `position` is -1 for a row that the cursor cannot reach. */
@@ -142,7 +143,7 @@ static int draw_row(const Listing *listing, const Row *row, long position, int r
                         line_restyle(line, ROLE_CURSOR);
                 } else if (n == 0 && listing_marks(listing, row))
                         line_restyle(line, ROLE_MATCH);
-                canvas_mark(listing->canvas, SPOT_ROW, (uint64_t) position, 0, listing->page->width);
+                canvas_mark(listing->canvas, CLICK_ROW, (uint64_t) position, 0, listing->page->width);
         }
         return n;
 }
@@ -193,7 +194,7 @@ static void draw_graph(const Listing *listing, int room) {
                                 line_restyle(&box, row == pane_row(pane) ? ROLE_PICKED : ROLE_MATCH | STYLE_FILLED);
                         line_pad(line, row->x);
                         line_append(line, &box);
-                        canvas_mark(listing->canvas, SPOT_ROW, (uint64_t) (row - listing->page->rows.items), row->x,
+                        canvas_mark(listing->canvas, CLICK_ROW, (uint64_t) (row - listing->page->rows.items), row->x,
                                     row->width);
                 }
         }
@@ -211,7 +212,7 @@ static void draw_detail(const Listing *listing, int n_lines) {
         const Pane *pane = listing->pane;
 
         if (pane_row(pane))
-                pane->view->detail(pane->state, listing->scene, pane_row(pane), &line);
+                pane->view->detail(pane->state, listing->selection, pane_row(pane), &line);
         lines_wrap(&listing->canvas->lines, &line, listing->page->width, n_lines);
 }
 
@@ -234,8 +235,8 @@ static void draw_text(const Listing *listing, const char *if_empty) {
         listing->pane->n_shown = page->rows.n;
 }
 
-void listing_draw(Pane *pane, const Scene *scene, const Pattern *search, const char *if_empty, Canvas *canvas) {
-        Listing listing = { pane, &pane->page, scene, search, canvas };
+void listing_draw(Pane *pane, const Selection *selection, const Pattern *search, const char *if_empty, Canvas *canvas) {
+        Listing listing = { pane, &pane->page, selection, search, canvas };
         Page *page = &pane->page;
         Lines *lines = &canvas->lines;
         int end = (int) lines->n + page->height;
@@ -271,7 +272,7 @@ void listing_draw(Pane *pane, const Scene *scene, const Pattern *search, const c
         lines_fill(lines, end);
 }
 
-void listing_summarize(const Pane *pane, const Scene *scene, Line *line) {
+void listing_summarize(const Pane *pane, const Selection *selection, Line *line) {
         const Page *page = &pane->page;
         uint64_t left_out = page->samples_added;
 
@@ -282,7 +283,7 @@ void listing_summarize(const Pane *pane, const Scene *scene, Line *line) {
 
                 line_format(line, ROLE_PLAIN, "%zu more %s", n, n > 1 ? page->noun : "row");
                 if (left_out)
-                        line_format(line, ROLE_PLAIN, " (%.1f%%)", scene_share(scene, left_out));
+                        line_format(line, ROLE_PLAIN, " (%.1f%%)", selection_share(selection, left_out));
         } else if (page->noun && page->n_added > 0)
                 line_format(line, ROLE_PLAIN, "%s: %zu, none left out", page->noun, page->n_added);
         if (line->width > 0 && page->note.width > 0)

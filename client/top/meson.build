@@ -2,7 +2,6 @@ uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base', 'client/source
 # Its pkg-config file would define _XOPEN_SOURCE a second time.
 libraries = [dependency('ncursesw').partial_dependency(link_args: true, links: true, includes: true)]
 sources = files(
-  'catalog.c',
   'cpu-bars.c',
   'event-panel.c',
   'feed.c',
@@ -17,12 +16,13 @@ sources = files(
   'palette.c',
   'pane.c',
   'pattern.c',
-  'reel.c',
-  'scene.c',
+  'row-store.c',
   'screen.c',
+  'seek.c',
+  'selection.c',
+  'slice-buffer.c',
   'strip.c',
   'terminal.c',
-  'travel.c',
   'view.c',
   'viewer.c',
   'views/annotate.c',

@@ -2,23 +2,23 @@
 
 #include "proto/base/clock.h"
 
-Load load_of(const Scene *scene) {
-        const Span *span = &scene->span;
+Load load_of(const Selection *selection) {
+        const Span *span = &selection->span;
         double covered_ns = (double) (span->covered_ns ?: 1), n_cpus = 0, all = 0;
 
-        ARRAY_FOREACH(cpu, &scene->cpus) {
+        ARRAY_FOREACH(cpu, &selection->cpus) {
                 uint64_t samples = cpu->all_user + cpu->all_kernel + cpu->hidden + cpu->idle;
 
                 all += (double) samples;
-                n_cpus += samples > 0 || !scene->idle;
+                n_cpus += samples > 0 || !selection->idle;
         }
         n_cpus = MAX(n_cpus, 1.0);
         return (Load){
                 .average = (double) span->load_ns / covered_ns,
                 .runnable = (double) span->runnable_ns / covered_ns,
                 .uninterruptible = (double) span->uninterruptible_ns / covered_ns,
-                .busy = scene->idle ? 1 - (double) scene->idle / MAX(all, 1.0)
-                                    : scene_cpu_percent(scene, (uint64_t) all) / 100 / n_cpus,
+                .busy = selection->idle ? 1 - (double) selection->idle / MAX(all, 1.0)
+                                        : selection_cpu_percent(selection, (uint64_t) all) / 100 / n_cpus,
                 .iowait = (double) span->iowait_ns / covered_ns / n_cpus,
                 .steal = (double) span->steal_ns / covered_ns / n_cpus,
                 .pressure_cpu = (double) span->pressure_cpu_ns / covered_ns,
@@ -45,13 +45,13 @@ const char *load_explain(const Load *load) {
         return NULL;
 }
 
-static void add_warnings(const Scene *scene, Lines *notices) {
-        const Profile *rows = scene->catalog->rows;
+static void add_warnings(const Selection *selection, Lines *notices) {
+        const Profile *rows = selection->rows;
 
-        ARRAY_FOREACH(dated, &scene->reel->warnings) {
-                const Warning *warning = &dated->warning;
+        ARRAY_FOREACH(timed, &selection->buffer->warnings) {
+                const Warning *warning = &timed->warning;
 
-                if (dated->until_ns > scene->range.since_ns || !scene->reel->window_ns)
+                if (timed->until_ns > selection->range.since_ns || !selection->buffer->window_ns)
                         line_format(lines_add(notices), ROLE_WARNING, "%s: %s%s%s", profile_string(rows, warning->code),
                                     profile_string(rows, warning->message), warning->fix ? "; " : "",
                                     profile_string(rows, warning->fix));
@@ -59,28 +59,29 @@ static void add_warnings(const Scene *scene, Lines *notices) {
 }
 
 void notices_collect(const Viewer *viewer, Lines *notices) {
-        const Scene *scene = viewer_overview(viewer);
+        const Selection *selection = viewer_cpu_selection(viewer);
         const Stream *stream = viewer_stream(viewer);
         const View *waits = view_find("waits");
-        Load load = load_of(scene);
+        Load load = load_of(selection);
 
         if (viewer->feed.retry_ns && (viewer->feed.is_live || stream->method))
-                line_format(lines_add(notices), ROLE_WARNING, "Reconnecting: %s", viewer->feed.loss.message);
+                line_format(lines_add(notices), ROLE_WARNING, "Reconnecting: %s",
+                            viewer->feed.disconnect_error.message);
         else if (feed_silence_ns(&viewer->feed))
                 line_format(lines_add(notices), ROLE_WARNING, "The daemon has sent nothing for %.0f s.",
                             ns_to_seconds(feed_silence_ns(&viewer->feed)));
-        else if (stream->refusal.message[0])
-                line_add(lines_add(notices), ROLE_WARNING, stream->refusal.message);
-        else if (stream->method && !stream->reel.n_messages && !stream->reel.window_ns)
+        else if (stream->error.message[0])
+                line_add(lines_add(notices), ROLE_WARNING, stream->error.message);
+        else if (stream->method && !stream->buffer.n_messages && !stream->buffer.window_ns)
                 line_add(lines_add(notices), ROLE_LABEL, "Reading history…");
         else if (viewer_is_collecting(viewer))
                 line_add(lines_add(notices), ROLE_LABEL, "Collecting the first samples…");
 
         if (viewer->dictionary_problem.message[0])
                 line_add(lines_add(notices), ROLE_WARNING, viewer->dictionary_problem.message);
-        add_warnings(&viewer->scene, notices);
-        if (scene->reel != viewer->scene.reel && viewer->scene.reel->warnings.n == 0)
-                add_warnings(scene, notices);
+        add_warnings(&viewer->selection, notices);
+        if (selection->buffer != viewer->selection.buffer && viewer->selection.buffer->warnings.n == 0)
+                add_warnings(selection, notices);
         if (load_explain(&load) && viewer->pane->view != waits)
                 line_format(lines_add(notices), ROLE_WARNING, "%s: see the Waits view (7).", load_explain(&load));
 }

@@ -38,7 +38,7 @@ void page_add_row(Page *page, const Row *row) {
 
         page->n_added++;
         page->samples_added += row->samples;
-        /* Once the page was cut, the last of the rows that it kept then is the one to beat. */
+        /* Once the page was cut, a row must sort before the last one that was kept. */
         if (selects && page->is_cut && compare_rows(row, &page->rows.items[page->wanted - 1], page) > 0)
                 return;
         array_push(&page->rows, *row);

@@ -1,5 +1,5 @@
-/* What a view makes of a scene: columns, ordered rows, and lines around them. A row is only a few numbers. Its text is
- * asked for when it is drawn, so rows that are off the screen cost next to nothing. */
+/* What a view makes of a selection: columns, ordered rows, and lines around them. A row is only a few numbers. Its text
+ * is asked for when it is drawn, so rows that are off the screen cost next to nothing. */
 #pragma once
 
 #include "client/top/line.h"
@@ -54,7 +54,7 @@ typedef struct Page {
         ARRAY(Row) rows;
         ARRAY(Row) totals; /* always shown, below the rows */
         int row_lines;     /* over how many lines a cell may wrap; 0 is 1 */
-        int detail_lines;  /* room for the view's words on the row under the cursor */
+        int detail_lines;  /* for the view's details of the row under the cursor */
         const char *noun;  /* what the rows are, in the plural */
         const char *empty; /* what to say if there are none; NULL for the usual */
         Line note;         /* for the last line */
@@ -72,7 +72,7 @@ PageColumn *page_add_column(Page *page, const PageColumn *column);
 void page_add_row(Page *page, const Row *row);
 /* A short cut for a long list that is ordered by samples: if the row could not be kept, it is counted, and need not be
  * made.  */
-static inline bool page_passes_over(Page *page, uint64_t key, uint64_t samples) {
+static inline bool page_skips_row(Page *page, uint64_t key, uint64_t samples) {
         const Row *last = page->is_cut && !page->reversed ? &page->rows.items[page->wanted - 1] : NULL;
 
         if (!last || samples > last->samples || (samples == last->samples && key < last->key))

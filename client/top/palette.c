@@ -5,15 +5,15 @@
 #define DEFAULT (-1)
 #define CATEGORY(name) (ROLE_CATEGORY + CATEGORY_##name)
 
-typedef struct Shade {
+typedef struct RoleColours {
         short of_8, of_256;
         attr_t attributes; /* in colour */
         attr_t without_colour;
         bool is_filled;
-} Shade;
+} RoleColours;
 
 /* The 256 are middle tones, which can be read on a light background as on a dark one. */
-static const Shade shades[ROLE_MAX] = {
+static const RoleColours role_colours[ROLE_MAX] = {
         [ROLE_PLAIN] = { DEFAULT, DEFAULT },
         [ROLE_FAINT] = { DEFAULT, 244 },
         [ROLE_STRONG] = { DEFAULT, DEFAULT, A_BOLD, A_BOLD },
@@ -56,23 +56,23 @@ static const Shade shades[ROLE_MAX] = {
 };
 
 void palette_init(Palette *palette) {
-        const char *refusal = getenv("NO_COLOR");
-        bool coloured = !(refusal && *refusal) && has_colors() && start_color() == OK && use_default_colors() == OK;
+        const char *no_colour = getenv("NO_COLOR");
+        bool coloured = !(no_colour && *no_colour) && has_colors() && start_color() == OK && use_default_colors() == OK;
 
         for (int role = 0; role < ROLE_MAX; role++) {
-                const Shade *shade = &shades[role];
-                short colour = COLORS >= 256 ? shade->of_256 : shade->of_8;
+                const RoleColours *colours = &role_colours[role];
+                short colour = COLORS >= 256 ? colours->of_256 : colours->of_8;
 
                 /* Without colour, boxes are underlined, which leaves reverse video to the cursor. */
-                palette->plain[role] = (Look){ shade->without_colour };
-                palette->filled[role] = (Look){ shade->without_colour | A_UNDERLINE };
+                palette->plain[role] = (CellStyle){ colours->without_colour };
+                palette->filled[role] = (CellStyle){ colours->without_colour | A_UNDERLINE };
                 if (!coloured)
                         continue;
 
                 /* Filling by reverse video makes the text the colour of the terminal's own background. */
-                palette->filled[role] = (Look){ A_REVERSE, (short) (role + 1) };
-                palette->plain[role] =
-                        shade->is_filled ? palette->filled[role] : (Look){ shade->attributes, (short) (role + 1) };
+                palette->filled[role] = (CellStyle){ A_REVERSE, (short) (role + 1) };
+                palette->plain[role] = colours->is_filled ? palette->filled[role]
+                                                          : (CellStyle){ colours->attributes, (short) (role + 1) };
                 init_pair((short) (role + 1), colour, DEFAULT);
         }
 }

@@ -5,18 +5,18 @@
 
 #include "client/top/role.h"
 
-typedef struct Look {
+typedef struct CellStyle {
         attr_t attributes;
         short pair;
-} Look;
+} CellStyle;
 
 typedef struct Palette {
-        Look plain[ROLE_MAX], filled[ROLE_MAX];
+        CellStyle plain[ROLE_MAX], filled[ROLE_MAX];
 } Palette;
 
 /* Once curses has started. It honours $NO_COLOR. */
 void palette_init(Palette *palette);
 
-static inline Look palette_look(const Palette *palette, Style style) {
+static inline CellStyle palette_style(const Palette *palette, Style style) {
         return (style & STYLE_FILLED ? palette->filled : palette->plain)[style & STYLE_ROLE_MASK];
 }

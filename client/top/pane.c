@@ -20,11 +20,11 @@ void pane_clear(Pane *pane) {
                 pane->view->clear(pane->state);
 }
 
-void pane_add(void *userdata, const Scene *scene, const Sample *sample) {
+void pane_add(void *userdata, const Selection *selection, const Sample *sample) {
         Pane *pane = userdata;
 
-        if (pane->view->add && (sample->event == scene->event || pane->view->adds_all_events))
-                pane->view->add(pane->state, scene, sample);
+        if (pane->view->add && (sample->event == selection->event || pane->view->adds_all_events))
+                pane->view->add(pane->state, selection, sample);
 }
 
 /* For an event that is not time, the views have summed bytes or events, and know neither samples nor time. */
@@ -42,18 +42,18 @@ static void retitle_columns(Page *page, const char *unit) {
         }
 }
 
-static void pane_fill(Pane *pane, const Scene *scene, int width, int height, size_t wanted) {
+static void pane_fill(Pane *pane, const Selection *selection, int width, int height, size_t wanted) {
         page_deinit(&pane->page);
         pane->page = (Page){ width, height ?: INT16_MAX, height == 0, pane->sort, pane->reversed, wanted };
-        pane->view->list(pane->state, scene, &pane->page);
-        if (scene->event && !scene->is_time)
-                retitle_columns(&pane->page, event_unit(scene->catalog->rows, scene->event));
+        pane->view->list(pane->state, selection, &pane->page);
+        if (selection->event && !selection->is_time)
+                retitle_columns(&pane->page, event_unit(selection->rows, selection->event));
         page_finish(&pane->page);
 }
 
-static void pane_fill_more(Pane *pane, const Scene *scene, size_t wanted) {
+static void pane_fill_more(Pane *pane, const Selection *selection, size_t wanted) {
         if (pane->page.is_cut && wanted > pane->page.wanted)
-                pane_fill(pane, scene, pane->page.width, pane->page.height, wanted);
+                pane_fill(pane, selection, pane->page.width, pane->page.height, wanted);
 }
 
 static void pane_place(Pane *pane, size_t position) {
@@ -66,8 +66,8 @@ static void pane_place(Pane *pane, size_t position) {
         pane->reach = page->shape == PAGE_GRAPH ? (size_t) page->rows.items[pane->cursor].depth : pane->cursor;
 }
 
-void pane_list(Pane *pane, const Scene *scene, int width, int height) {
-        pane_fill(pane, scene, width, height, height ? pane->reach + (size_t) height + 1 : PAGE_ALL_ROWS);
+void pane_list(Pane *pane, const Selection *selection, int width, int height) {
+        pane_fill(pane, selection, width, height, height ? pane->reach + (size_t) height + 1 : PAGE_ALL_ROWS);
         if (!pane->follows) {
                 pane_place(pane, 0);
                 return;
@@ -75,7 +75,7 @@ void pane_list(Pane *pane, const Scene *scene, int width, int height) {
 
         long found = page_find(&pane->page, pane->key);
         if (found < 0) {
-                pane_fill_more(pane, scene, PAGE_ALL_ROWS);
+                pane_fill_more(pane, selection, PAGE_ALL_ROWS);
                 found = page_find(&pane->page, pane->key);
         }
         pane_place(pane, found >= 0 ? (size_t) found : pane->page.shape == PAGE_GRAPH ? 0 : pane->cursor);
@@ -108,7 +108,7 @@ static size_t graph_step(const Page *page, size_t from, Move move) {
         return from;
 }
 
-void pane_move(Pane *pane, const Scene *scene, Move move) {
+void pane_move(Pane *pane, const Selection *selection, Move move) {
         bool back = move == MOVE_UP || move == MOVE_PAGE_UP;
         size_t distance = move < MOVE_PAGE_UP ? 1 : move == MOVE_END ? INT32_MAX : MAX(pane->n_shown, (size_t) 1);
         size_t position = pane->cursor;
@@ -118,7 +118,7 @@ void pane_move(Pane *pane, const Scene *scene, Move move) {
                 return;
         }
         if (move == MOVE_END)
-                pane_fill_more(pane, scene, PAGE_ALL_ROWS);
+                pane_fill_more(pane, selection, PAGE_ALL_ROWS);
         if (!pane_row(pane))
                 return;
 
@@ -133,28 +133,28 @@ void pane_move(Pane *pane, const Scene *scene, Move move) {
         pane_point(pane, position);
 }
 
-bool pane_matches(const Pane *pane, const Scene *scene, const Row *row, const Pattern *pattern) {
-        return pane->view->matches ? pane->view->matches(pane->state, scene, row, pattern)
+bool pane_matches(const Pane *pane, const Selection *selection, const Row *row, const Pattern *pattern) {
+        return pane->view->matches ? pane->view->matches(pane->state, selection, row, pattern)
                                    : pattern_matches(pattern, row->name);
 }
 
-static long pane_find(const Pane *pane, const Scene *scene, const Pattern *pattern, size_t from) {
+static long pane_find(const Pane *pane, const Selection *selection, const Pattern *pattern, size_t from) {
         for (size_t i = from; i < pane->page.rows.n; i++)
-                if (pane_matches(pane, scene, &pane->page.rows.items[i], pattern))
+                if (pane_matches(pane, selection, &pane->page.rows.items[i], pattern))
                         return (long) i;
         return -1;
 }
 
-bool pane_search(Pane *pane, const Scene *scene, const Pattern *pattern, size_t skip) {
-        long found = pane_find(pane, scene, pattern, pane->cursor + skip);
+bool pane_search(Pane *pane, const Selection *selection, const Pattern *pattern, size_t skip) {
+        long found = pane_find(pane, selection, pattern, pane->cursor + skip);
 
         if (found < 0) {
-                pane_fill_more(pane, scene, PAGE_ALL_ROWS);
+                pane_fill_more(pane, selection, PAGE_ALL_ROWS);
                 pane_place(pane, (size_t) MAX(page_find(&pane->page, pane->key), 0));
-                found = pane_find(pane, scene, pattern, pane->cursor + skip);
+                found = pane_find(pane, selection, pattern, pane->cursor + skip);
         }
         if (found < 0)
-                found = pane_find(pane, scene, pattern, 0);
+                found = pane_find(pane, selection, pattern, 0);
         if (found >= 0)
                 pane_point(pane, (size_t) found);
         return found >= 0;

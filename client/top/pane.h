@@ -35,19 +35,19 @@ void pane_deinit(Pane *pane);
 /* Drops the sums and the page. */
 void pane_clear(Pane *pane);
 /* A SampleVisitor, for a Pane. */
-void pane_add(void *userdata, const Scene *scene, const Sample *sample);
+void pane_add(void *userdata, const Selection *selection, const Sample *sample);
 
 /* Makes the page anew. A height of 0 is for printing. */
-void pane_list(Pane *pane, const Scene *scene, int width, int height);
+void pane_list(Pane *pane, const Selection *selection, int width, int height);
 /* NULL on an empty page. */
 const Row *pane_row(const Pane *pane);
 
 void pane_point(Pane *pane, size_t position);
 void pane_rewind(Pane *pane);
-void pane_move(Pane *pane, const Scene *scene, Move move);
+void pane_move(Pane *pane, const Selection *selection, Move move);
 /* Goes to the first match from `skip` rows after the cursor on, round the end. */
-bool pane_search(Pane *pane, const Scene *scene, const Pattern *pattern, size_t skip);
-bool pane_matches(const Pane *pane, const Scene *scene, const Row *row, const Pattern *pattern);
+bool pane_search(Pane *pane, const Selection *selection, const Pattern *pattern, size_t skip);
+bool pane_matches(const Pane *pane, const Selection *selection, const Row *row, const Pattern *pattern);
 
 /* Choosing the same column again reverses the order. */
 void pane_sort(Pane *pane, int column);

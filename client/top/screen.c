@@ -19,7 +19,7 @@ static void draw_tabs(const Viewer *viewer, int width, Canvas *canvas) {
                         line_format(line, is_shown ? ROLE_CURSOR : ROLE_LABEL, " %zu ", i + 1);
                         if (is_shown || needed <= width)
                                 line_format(line, is_shown ? ROLE_CURSOR : ROLE_PLAIN, "%s ", views[i]->title);
-                        canvas_mark(canvas, SPOT_KEY, '1' + i, x, line->width - x);
+                        canvas_mark(canvas, CLICK_KEY, '1' + i, x, line->width - x);
                 } else if (is_shown)
                         line_format(line, ROLE_CURSOR, " %s ", views[i]->title);
         }
@@ -67,7 +67,8 @@ static void draw_hints(const Viewer *viewer, int width, Line *line, Canvas *canv
                 const char *hint = shown.items[i]->hint;
                 int n_key = (int) strcspn(hint, " ");
 
-                canvas_mark(canvas, SPOT_KEY, (uint64_t) shown.items[i]->codes[0], line->width + 2, (int) strlen(hint));
+                canvas_mark(canvas, CLICK_KEY, (uint64_t) shown.items[i]->codes[0], line->width + 2,
+                            (int) strlen(hint));
                 line_format(line, ROLE_LABEL, "  %.*s", n_key, hint);
                 line_add(line, ROLE_FAINT, hint + n_key);
         }
@@ -88,7 +89,7 @@ static void draw_last_line(const Viewer *viewer, int width, Canvas *canvas) {
         } else if (viewer->message[0])
                 line_add(line, ROLE_WARNING, viewer->message);
         else {
-                listing_summarize(viewer->pane, &viewer->scene, line);
+                listing_summarize(viewer->pane, &viewer->selection, line);
                 draw_hints(viewer, width, line, canvas);
         }
 }
@@ -102,9 +103,9 @@ static const char *why_empty(const Viewer *viewer) {
                 return "No row matches the filter.";
         if (settings->focus.n > 0 || settings->space != SPACE_BOTH || settings->is_partial)
                 return "No sample in this span matches the selection.";
-        if (viewer->scene.hidden)
+        if (viewer->selection.hidden)
                 return "None of your own processes ran in this span.";
-        return viewer->scene.idle ? "The CPUs were idle in this span." : "There are no samples in this span.";
+        return viewer->selection.idle ? "The CPUs were idle in this span." : "There are no samples in this span.";
 }
 
 void screen_compose(Viewer *viewer, int width, int height, Canvas *canvas) {
@@ -120,10 +121,10 @@ void screen_compose(Viewer *viewer, int width, int height, Canvas *canvas) {
         if (!height)
                 lines_add(lines);
 
-        pane_list(viewer->pane, &viewer->scene, width, height ? MAX(height - (int) lines->n - 1, 1) : 0);
-        listing_draw(viewer->pane, &viewer->scene, &viewer->search, why_empty(viewer), canvas);
+        pane_list(viewer->pane, &viewer->selection, width, height ? MAX(height - (int) lines->n - 1, 1) : 0);
+        listing_draw(viewer->pane, &viewer->selection, &viewer->search, why_empty(viewer), canvas);
         if (!height) {
-                listing_summarize(viewer->pane, &viewer->scene, lines_add(lines));
+                listing_summarize(viewer->pane, &viewer->selection, lines_add(lines));
                 return;
         }
         draw_last_line(viewer, width, canvas);

@@ -3,7 +3,7 @@
 
 #include "client/top/focus.h"
 #include "client/top/pattern.h"
-#include "client/top/reel.h"
+#include "client/top/slice-buffer.h"
 
 typedef enum Grouping {
         GROUP_THREAD,
@@ -38,5 +38,5 @@ typedef struct Settings {
         bool is_local;   /* the samples are from this machine, so its user names apply */
         Focus focus;
         Pattern filter;
-        Reel baseline; /* no slices if there is none */
+        SliceBuffer baseline; /* no slices if there is none */
 } Settings;

@@ -20,11 +20,11 @@ uint64_t strip_step(TimeRange extent) {
         return seconds[i] * NS_PER_SEC;
 }
 
-TimeRange strip_moment(const Reel *reel, TimeRange extent, uint64_t time_ns, bool forward) {
+TimeRange strip_moment(const SliceBuffer *buffer, TimeRange extent, uint64_t time_ns, bool forward) {
         uint64_t step_ns = strip_step(extent);
         const Slice *found = NULL;
 
-        ARRAY_FOREACH(slice, &reel->slices)
+        ARRAY_FOREACH(slice, &buffer->slices)
                 if (range_holds(extent, slice) &&
                     (forward ? !found && slice->span.start_ns >= time_ns : slice->span.start_ns < time_ns))
                         found = slice;
@@ -41,8 +41,8 @@ static double column_at(TimeRange extent, int n_columns, uint64_t time_ns) {
                (double) (extent.until_ns - extent.since_ns) * n_columns;
 }
 
-static void buckets_fill(Bucket *buckets, int n, const Scene *scene, TimeRange extent) {
-        ARRAY_FOREACH(slice, &scene->reel->slices) {
+static void buckets_fill(Bucket *buckets, int n, const Selection *selection, TimeRange extent) {
+        ARRAY_FOREACH(slice, &selection->buffer->slices) {
                 double left = column_at(extent, n, slice->span.start_ns),
                        right = column_at(extent, n, slice->span.end_ns);
                 CpuTotal sum = {};
@@ -50,7 +50,7 @@ static void buckets_fill(Bucket *buckets, int n, const Scene *scene, TimeRange e
                 if (!range_holds(extent, slice) || right <= left)
                         continue;
                 ARRAY_FOREACH(total, &slice->cpus)
-                        if (total->event == scene->event)
+                        if (total->event == selection->event)
                                 cpu_total_add(&sum, total);
                 for (int x = (int) left; x < right && x < n; x++) {
                         double part = (MIN(right, x + 1.0) - MAX(left, (double) x)) / (right - left);
@@ -80,22 +80,22 @@ static void add_column(Line *line, const Bucket *bucket, int level, bool is_bott
         line_add(line, is_marked ? ROLE_MOMENT : level < 1 ? ROLE_FAINT : role, is_marked ? "▓" : glyph);
 }
 
-void strip_draw(const Scene *scene, TimeRange extent, TimeRange moment, int width, int height, Canvas *canvas) {
+void strip_draw(const Selection *selection, TimeRange extent, TimeRange moment, int width, int height, Canvas *canvas) {
         int n = width - LABEL_WIDTH;
 
         if (n < 1 || extent.until_ns <= extent.since_ns)
                 return;
 
         _cleanup_free_ Bucket *buckets = memory_new(Bucket, (size_t) n);
-        double sample_ns = scene_sample_ns(scene), peak = 0;
+        double sample_ns = selection_sample_ns(selection), peak = 0;
         int first = (int) column_at(extent, n, moment.since_ns), end = (int) column_at(extent, n, moment.until_ns);
 
-        buckets_fill(buckets, n, scene, extent);
+        buckets_fill(buckets, n, selection, extent);
         /* The slice across the left edge has left the window whole. That is no gap. */
         int edge = 0;
         while (edge < n && buckets[edge].covered_ns <= 0)
                 edge++;
-        if (!scene->reel->window_ns || scene->reel->start_ns >= extent.since_ns ||
+        if (!selection->buffer->window_ns || selection->buffer->start_ns >= extent.since_ns ||
             edge > column_at(extent, n, extent.since_ns + NS_PER_SEC))
                 edge = 0;
 
@@ -119,7 +119,7 @@ void strip_draw(const Scene *scene, TimeRange extent, TimeRange moment, int widt
 
                         add_column(line, &buckets[x], (int) (fraction * 8 * height + 0.5) - 8 * y, y == 0,
                                    moment.until_ns && x >= MIN(first, n - 1) && x < MAX(end, first + 1));
-                        canvas_mark(canvas, SPOT_MOMENT, extent.since_ns + (uint64_t) offset_ns, LABEL_WIDTH + x, 1);
+                        canvas_mark(canvas, CLICK_MOMENT, extent.since_ns + (uint64_t) offset_ns, LABEL_WIDTH + x, 1);
                 }
         }
 }

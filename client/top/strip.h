@@ -2,13 +2,13 @@
 #pragma once
 
 #include "client/top/canvas.h"
-#include "client/top/scene.h"
+#include "client/top/selection.h"
 
 /* `extent` is the time from one edge to the other. `moment` is marked, unless it is all zeroes. */
-void strip_draw(const Scene *scene, TimeRange extent, TimeRange moment, int width, int height, Canvas *canvas);
+void strip_draw(const Selection *selection, TimeRange extent, TimeRange moment, int width, int height, Canvas *canvas);
 
 /* The length of a moment: a round time, of which an extent has at most 120. */
 uint64_t strip_step(TimeRange extent);
 /* The moment of the last slice that starts before `time_ns`, or with `forward` of the first one from then on. It is all
  * zeroes if the extent has no such slice. */
-TimeRange strip_moment(const Reel *reel, TimeRange extent, uint64_t time_ns, bool forward);
+TimeRange strip_moment(const SliceBuffer *buffer, TimeRange extent, uint64_t time_ns, bool forward);

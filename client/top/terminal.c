@@ -107,10 +107,11 @@ static void terminal_draw(Terminal *terminal) {
         for (int y = 0; y < MIN((int) lines->n, LINES); y++) {
                 move(y, 0);
                 ARRAY_FOREACH(glyph, &lines->items[y].glyphs) {
-                        Look look = palette_look(&terminal->palette, glyph->style);
+                        CellStyle style = palette_style(&terminal->palette, glyph->style);
                         cchar_t cell;
 
-                        setcchar(&cell, (wchar_t[]){ (wchar_t) glyph->character, 0 }, look.attributes, look.pair, NULL);
+                        setcchar(&cell, (wchar_t[]){ (wchar_t) glyph->character, 0 }, style.attributes, style.pair,
+                                 NULL);
                         add_wch(&cell);
                 }
         }
@@ -160,7 +161,7 @@ int terminal_run(Viewer *viewer, Error *error) {
                 if (watched[0].revents & (POLLHUP | POLLERR | POLLNVAL))
                         return SIGHUP;
 
-                /* Keys come first, as they were aimed at what is on the screen. Each needs the page that the one before
+                /* Keys come first, as they refer to what is on the screen. Each needs the page that the one before
                  * has left. */
                 for (Input input; !viewer->is_done && input_read(&input);) {
                         terminal_take_input(&terminal, &input);

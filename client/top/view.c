@@ -32,42 +32,43 @@ int view_find_column(const View *view, const char *title) {
         return -1;
 }
 
-Target target_of_thread(const Profile *rows, ThreadId id) {
+FocusTarget focus_target_thread(const Profile *rows, ThreadId id) {
         const Thread *thread = profile_thread(rows, id);
 
         if (!thread->tid && !thread->comm)
-                return target_of_process(rows, thread->process);
-        return (Target){ thread->tid ? FILTER_TID : FILTER_COMM, thread->tid, profile_string(rows, thread->comm) };
+                return focus_target_process(rows, thread->process);
+        return (FocusTarget){ thread->tid ? FILTER_TID : FILTER_COMM, thread->tid, profile_string(rows, thread->comm) };
 }
 
-Target target_of_process(const Profile *rows, ProcessId id) {
+FocusTarget focus_target_process(const Profile *rows, ProcessId id) {
         const Process *process = profile_process(rows, id);
 
-        return (Target){ process->pid ? FILTER_PID : FILTER_PROCESS, process->pid,
-                         profile_string(rows, process->name) };
+        return (FocusTarget){ process->pid ? FILTER_PID : FILTER_PROCESS, process->pid,
+                              profile_string(rows, process->name) };
 }
 
-bool subject_of_symbol(const Scene *scene, SymbolId symbol, Subject *ret) {
-        *ret = (Subject){ .target = { FILTER_SYM, .name = catalog_name(scene->catalog, symbol) }, .symbol = symbol };
+bool row_target_symbol(const Selection *selection, SymbolId symbol, RowTarget *ret) {
+        *ret = (RowTarget){ .target = { FILTER_SYM, .name = row_store_name(selection->store, symbol) },
+                            .symbol = symbol };
         return symbol;
 }
 
-void detail_of_symbol(const Scene *scene, SymbolId symbol, Line *line) {
-        const Catalog *catalog = scene->catalog;
-        const Profile *rows = catalog->rows;
+void detail_of_symbol(const Selection *selection, SymbolId symbol, Line *line) {
+        const RowStore *store = selection->store;
+        const Profile *rows = store->rows;
         const Symbol *row = profile_symbol(rows, symbol);
         const ReasonInfo *unnamed = reason_find(profile_string(rows, row->unnamed));
-        const char *name = catalog_name(catalog, symbol);
+        const char *name = row_store_name(store, symbol);
         const char *path = profile_string(rows, profile_module(rows, row->module)->path);
-        Category category = catalog_category(catalog, symbol);
+        Category category = row_store_category(store, symbol);
 
         line_add(line, ROLE_STRONG, name);
         if (category != CATEGORY_USER) {
                 line_format(line, category_style(category), " [%s] ", category ? category_name(category) : "kernel");
-                line_add(line, ROLE_PLAIN, dictionary_describe(catalog->dictionary, name) ?: "");
+                line_add(line, ROLE_PLAIN, dictionary_describe(store->dictionary, name) ?: "");
         } else if (unnamed)
                 line_format(line, ROLE_PLAIN, " has no name: %s%s%s", unnamed->message, *unnamed->fix ? "; " : "",
                             unnamed->fix);
         else if (symbol)
-                line_format(line, ROLE_PLAIN, " in %s", *path ? path : catalog_module_name(catalog, symbol));
+                line_format(line, ROLE_PLAIN, " in %s", *path ? path : row_store_module_name(store, symbol));
 }

@@ -1,25 +1,25 @@
-/* A view turns a scene into a page. It knows nothing of terminals. Adding one is a file in views/ and a row in view.c;
- * its keys are rows in keys.c. Only `name`, `title`, `list` and `cell` are required. */
+/* A view turns a selection into a page. It knows nothing of terminals. Adding one is a file in views/ and a row in
+ * view.c; its keys are rows in keys.c. Only `name`, `title`, `list` and `cell` are required. */
 #pragma once
 
 #include "client/top/page.h"
-#include "client/top/scene.h"
+#include "client/top/selection.h"
 
 /* What the user can do to a row, beyond moving the cursor. */
-typedef enum Gesture {
-        GESTURE_ENTER,
-        GESTURE_BACK,
-        GESTURE_LEFT,
-        GESTURE_RIGHT,
-        GESTURE_TOGGLE,
-} Gesture;
+typedef enum Action {
+        ACTION_ENTER,
+        ACTION_BACK,
+        ACTION_LEFT,
+        ACTION_RIGHT,
+        ACTION_TOGGLE,
+} Action;
 
 /* What a row stands for. The viewer takes the hottest thread and module of the target's samples if these are 0. */
-typedef struct Subject {
-        Target target;
+typedef struct RowTarget {
+        FocusTarget target;
         SymbolId symbol;
         ThreadId thread;
-} Subject;
+} RowTarget;
 
 /* `state` is the view's own `state_size` bytes. They start as zeroes, and stay while other views are shown. */
 typedef struct View {
@@ -33,23 +33,23 @@ typedef struct View {
         const char *event; /* the one that it shows; NULL for the first */
 
         /* Sums are kept in `state`: `clear` frees them and makes them ready, and `add` is a SampleVisitor. A view may
-         * instead look at the whole scene in `list`. */
+         * instead look at the whole selection in `list`. */
         void (*clear)(void *state);
         SampleVisitor add;
         bool adds_all_events;
         void (*deinit)(void *state); /* after a last `clear` */
 
-        void (*list)(void *state, const Scene *scene, Page *page);
+        void (*list)(void *state, const Selection *selection, Page *page);
         /* The text of one cell. What is wider than the column is wrapped or cut. */
-        void (*cell)(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line);
-        void (*detail)(void *state, const Scene *scene, const Row *row, Line *line);
+        void (*cell)(void *state, const Selection *selection, const Row *row, const PageColumn *column, Line *line);
+        void (*detail)(void *state, const Selection *selection, const Row *row, Line *line);
 
         /* Whether a search finds the row, if its name is not enough. */
-        bool (*matches)(void *state, const Scene *scene, const Row *row, const Pattern *pattern);
-        bool (*subject)(void *state, const Scene *scene, const Row *row, Subject *ret);
-        /* Returns true if that was all, and false to let the viewer do the usual too. `row` is NULL on an empty page.
+        bool (*matches)(void *state, const Selection *selection, const Row *row, const Pattern *pattern);
+        bool (*subject)(void *state, const Selection *selection, const Row *row, RowTarget *ret);
+        /* Returns false to let the viewer take its default action too. `row` is NULL on an empty page.
          */
-        bool (*gesture)(void *state, const Scene *scene, const Row *row, Gesture gesture);
+        bool (*action)(void *state, const Selection *selection, const Row *row, Action action);
 } View;
 
 extern const View threads_view, symbols_view, kernel_view, stacks_view, flame_view, locks_view, waits_view,
@@ -65,10 +65,10 @@ const View *view_find(const char *name);
 /* The id of the sortable column with this title, in any case and with or without "%"; or -1. */
 int view_find_column(const View *view, const char *title);
 
-/* History forgets the numbers of threads, and later of processes. The name then stands in. */
-Target target_of_thread(const Profile *rows, ThreadId id);
-Target target_of_process(const Profile *rows, ProcessId id);
+/* History forgets the numbers of threads, and later of processes. The name is then used. */
+FocusTarget focus_target_thread(const Profile *rows, ThreadId id);
+FocusTarget focus_target_process(const Profile *rows, ProcessId id);
 
 /* For views whose rows are functions. */
-bool subject_of_symbol(const Scene *scene, SymbolId symbol, Subject *ret);
-void detail_of_symbol(const Scene *scene, SymbolId symbol, Line *line);
+bool row_target_symbol(const Selection *selection, SymbolId symbol, RowTarget *ret);
+void detail_of_symbol(const Selection *selection, SymbolId symbol, Line *line);

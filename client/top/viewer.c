@@ -2,13 +2,13 @@
 
 #include <stdarg.h>
 
-/* Sums keep a trace of the samples that have left. When those outnumber the rest, it pays to make the sums anew. */
+/* Sums keep entries for the samples that have left. When those outnumber the rest, it pays to make the sums anew. */
 #define LEFT_SAMPLES_SLACK 10000
 
 static void viewer_make_panes(Viewer *viewer) {
         for (size_t i = 0; i < n_views; i++)
                 pane_init(array_reach(&viewer->panes, i), views[i]);
-        viewer->pane = viewer->behind = viewer->panes.items;
+        viewer->pane = viewer->numbered_pane = viewer->panes.items;
         viewer->is_stale = true;
 }
 
@@ -23,22 +23,22 @@ void viewer_init(Viewer *viewer, const Dictionary *dictionary, const Endpoint *e
         viewer->settings.is_partial = query_narrows(&source->query);
         viewer->max_bytes = VIEWER_MAX_BYTES;
         viewer->settings.is_local = !source->input && !endpoint->host;
-        viewer->feed = (Feed){ endpoint, source, &viewer->catalog, interval_ns };
-        catalog_init(&viewer->catalog, dictionary);
+        viewer->feed = (Feed){ endpoint, source, &viewer->store, interval_ns };
+        row_store_init(&viewer->store, dictionary);
         viewer_make_panes(viewer);
 }
 
 void viewer_deinit(Viewer *viewer) {
         viewer_drop_panes(viewer);
-        scene_deinit(&viewer->scene);
-        scene_deinit(&viewer->cpu_scene);
+        selection_deinit(&viewer->selection);
+        selection_deinit(&viewer->cpu_selection);
         feed_deinit(&viewer->feed);
-        catalog_deinit(&viewer->catalog);
+        row_store_deinit(&viewer->store);
 
         pattern_deinit(&viewer->search);
         pattern_deinit(&viewer->settings.filter);
         focus_deinit(&viewer->settings.focus);
-        reel_deinit(&viewer->settings.baseline);
+        slice_buffer_deinit(&viewer->settings.baseline);
 }
 
 static const Stream *cpu_stream(const Viewer *viewer) {
@@ -49,93 +49,98 @@ const Stream *viewer_stream(const Viewer *viewer) {
         return viewer->feed.streams[STREAM_VIEW].method ? &viewer->feed.streams[STREAM_VIEW] : cpu_stream(viewer);
 }
 
-const Scene *viewer_overview(const Viewer *viewer) {
-        return viewer->cpu_scene.reel ? &viewer->cpu_scene : &viewer->scene;
+const Selection *viewer_cpu_selection(const Viewer *viewer) {
+        return viewer->cpu_selection.buffer ? &viewer->cpu_selection : &viewer->selection;
 }
 
 TimeRange viewer_extent(const Viewer *viewer) {
-        const Reel *reel = &cpu_stream(viewer)->reel;
-        TimeRange window = reel->shown;
+        const SliceBuffer *buffer = &cpu_stream(viewer)->buffer;
+        TimeRange window = buffer->shown;
 
         /* A window that is not yet full takes the same room, so that the strip has one scale. */
-        if (reel->window_ns)
-                window.since_ns = window.until_ns - MIN(reel->window_ns, window.until_ns);
+        if (buffer->window_ns)
+                window.since_ns = window.until_ns - MIN(buffer->window_ns, window.until_ns);
         return viewer->past.until_ns ? viewer->past : window;
 }
 
-static TimeRange viewer_range(const Viewer *viewer, const Reel *reel) {
+static TimeRange viewer_range(const Viewer *viewer, const SliceBuffer *buffer) {
         if (!viewer->moment.until_ns)
-                return reel_range(reel, viewer->settings.period);
+                return slice_buffer_range(buffer, viewer->settings.period);
 
         /* Beyond the window, slices may still come or go. */
-        TimeRange held = reel_range(reel, PERIOD_WINDOW);
+        TimeRange held = slice_buffer_range(buffer, PERIOD_WINDOW);
         return (TimeRange){ MAX(viewer->moment.since_ns, held.since_ns), MIN(viewer->moment.until_ns, held.until_ns) };
 }
 
-static void viewer_start_scenes(Viewer *viewer) {
+static void viewer_start_selections(Viewer *viewer) {
         const View *view = viewer->pane->view;
 
         pane_clear(viewer->pane);
-        scene_deinit(&viewer->scene);
-        scene_deinit(&viewer->cpu_scene);
-        scene_init(&viewer->scene, &viewer->catalog, &viewer->settings, &viewer_stream(viewer)->reel, view->event);
-        viewer->cpu_scene = (Scene){};
-        if (view->event || &viewer_stream(viewer)->reel != &cpu_stream(viewer)->reel)
-                scene_init(&viewer->cpu_scene, &viewer->catalog, &viewer->settings, &cpu_stream(viewer)->reel, NULL);
+        selection_deinit(&viewer->selection);
+        selection_deinit(&viewer->cpu_selection);
+        selection_init(&viewer->selection, &viewer->store, &viewer->settings, &viewer_stream(viewer)->buffer,
+                       view->event);
+        viewer->cpu_selection = (Selection){};
+        if (view->event || &viewer_stream(viewer)->buffer != &cpu_stream(viewer)->buffer)
+                selection_init(&viewer->cpu_selection, &viewer->store, &viewer->settings, &cpu_stream(viewer)->buffer,
+                               NULL);
 }
 
-static void viewer_keep_small(Viewer *viewer) {
-        size_t size = catalog_size_bytes(&viewer->catalog), shown = (size_t) (viewer->behind - viewer->panes.items);
+static void viewer_enforce_limit(Viewer *viewer) {
+        size_t size = row_store_size_bytes(&viewer->store),
+               shown = (size_t) (viewer->numbered_pane - viewer->panes.items);
 
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
-                size += reel_size_bytes(&viewer->feed.streams[kind].reel);
+                size += slice_buffer_size_bytes(&viewer->feed.streams[kind].buffer);
         /* A window that is this large by itself must not be asked for over and over. */
         if (!viewer->feed.is_live || size < viewer->max_bytes ||
-            reel_range(&viewer->feed.streams[STREAM_MAIN].reel, PERIOD_WINDOW).since_ns <
-                    viewer->feed.streams[STREAM_MAIN].reel.began_ns)
+            slice_buffer_range(&viewer->feed.streams[STREAM_MAIN].buffer, PERIOD_WINDOW).since_ns <
+                    viewer->feed.streams[STREAM_MAIN].buffer.began_ns)
                 return;
 
         feed_restart(&viewer->feed);
         viewer_drop_panes(viewer);
-        reel_deinit(&viewer->settings.baseline);
-        catalog_deinit(&viewer->catalog);
-        catalog_init(&viewer->catalog, viewer->catalog.dictionary);
-        viewer->search.verdicts.n = viewer->settings.filter.verdicts.n = 0;
+        slice_buffer_deinit(&viewer->settings.baseline);
+        row_store_deinit(&viewer->store);
+        row_store_init(&viewer->store, viewer->store.dictionary);
+        viewer->search.symbol_matches.n = viewer->settings.filter.symbol_matches.n = 0;
         viewer->past = viewer->moment = (TimeRange){};
         viewer_make_panes(viewer);
-        viewer_start_scenes(viewer);
+        viewer_start_selections(viewer);
         viewer_show(viewer, views[shown]);
-        viewer_say(viewer, "The viewer held %zu MiB, its limit, so the total starts again here.", size / MIB);
+        viewer_set_message(viewer, "The viewer held %zu MiB, its limit, so the total starts again here.", size / MIB);
 }
 
 void viewer_sync(Viewer *viewer) {
-        Scene *scene = &viewer->scene;
+        Selection *selection = &viewer->selection;
         unsigned generation = 0;
 
-        viewer_keep_small(viewer);
+        viewer_enforce_limit(viewer);
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++) {
-                Reel *reel = &viewer->feed.streams[kind].reel;
+                SliceBuffer *buffer = &viewer->feed.streams[kind].buffer;
 
-                reel_pause(reel, reel->window_ns && reel->n_messages && (viewer->paused || viewer->moment.until_ns));
-                generation += reel->generation;
+                slice_buffer_pause(buffer, buffer->window_ns && buffer->n_messages &&
+                                                   (viewer->paused || viewer->moment.until_ns));
+                generation += buffer->generation;
         }
-        pattern_prepare(&viewer->settings.filter, &viewer->catalog);
-        pattern_prepare(&viewer->search, &viewer->catalog);
+        pattern_prepare(&viewer->settings.filter, &viewer->store);
+        pattern_prepare(&viewer->search, &viewer->store);
 
-        if (viewer->is_stale || generation != viewer->generation || scene->reel != &viewer_stream(viewer)->reel ||
-            scene->n_left > 2 * (scene->n_entered - scene->n_left) + LEFT_SAMPLES_SLACK)
-                viewer_start_scenes(viewer);
+        if (viewer->is_stale || generation != viewer->generation ||
+            selection->buffer != &viewer_stream(viewer)->buffer ||
+            selection->n_left > 2 * (selection->n_entered - selection->n_left) + LEFT_SAMPLES_SLACK)
+                viewer_start_selections(viewer);
         viewer->is_stale = false;
         viewer->generation = generation;
 
-        scene_move(scene, viewer_range(viewer, scene->reel), pane_add, viewer->pane);
-        if (viewer->cpu_scene.reel)
-                scene_move(&viewer->cpu_scene, viewer_range(viewer, viewer->cpu_scene.reel), NULL, NULL);
+        selection_move(selection, viewer_range(viewer, selection->buffer), pane_add, viewer->pane);
+        if (viewer->cpu_selection.buffer)
+                selection_move(&viewer->cpu_selection, viewer_range(viewer, viewer->cpu_selection.buffer), NULL, NULL);
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
-                reel_expire(&viewer->feed.streams[kind].reel);
+                slice_buffer_expire(&viewer->feed.streams[kind].buffer);
 }
 
-void viewer_say(Viewer *viewer, const char *format, ...) {
+void viewer_set_message(Viewer *viewer, const char *format, ...) {
         va_list arguments;
 
         va_start(arguments, format);
@@ -161,39 +166,40 @@ void viewer_show(Viewer *viewer, const View *view) {
 
         if (view == viewer->pane->view)
                 return;
-        if (!viewer->scene.reel)
-                viewer_start_scenes(viewer);
+        if (!viewer->selection.buffer)
+                viewer_start_selections(viewer);
         pane_clear(viewer->pane);
         pattern_set(&viewer->search, "");
         viewer->pane = &viewer->panes.items[index];
         if (index < n_numbered_views)
-                viewer->behind = viewer->pane;
+                viewer->numbered_pane = viewer->pane;
         viewer->is_stale = true;
         viewer_start_trace(viewer);
 }
 
-bool viewer_gesture(Viewer *viewer, Gesture gesture) {
+bool viewer_act(Viewer *viewer, Action action) {
         const Pane *pane = viewer->pane;
 
-        return pane->view->gesture && pane->view->gesture(pane->state, &viewer->scene, pane_row(pane), gesture);
+        return pane->view->action && pane->view->action(pane->state, &viewer->selection, pane_row(pane), action);
 }
 
-typedef struct Census {
+typedef struct HottestSearch {
         FocusMatcher matcher;
         Table threads, symbols; /* id → samples */
-} Census;
+} HottestSearch;
 
-static void census_add(void *userdata, const Scene *scene, const Sample *sample) {
-        Census *census = userdata;
+static void hottest_add(void *userdata, const Selection *selection, const Sample *sample) {
+        HottestSearch *search = userdata;
 
-        if (!focus_matcher_takes(&census->matcher, sample))
+        if (!focus_matcher_takes(&search->matcher, sample))
                 return;
-        *(uint64_t *) table_put(&census->threads, &sample->thread) += sample->count;
-        *(uint64_t *) table_put(&census->symbols, &(SymbolId){ catalog_leaf(scene->catalog, sample) }) += sample->count;
+        *(uint64_t *) table_put(&search->threads, &sample->thread) += sample->count;
+        *(uint64_t *) table_put(&search->symbols, &(SymbolId){ row_store_leaf(selection->store, sample) }) +=
+                sample->count;
 }
 
 /* Empties the table. */
-static uint32_t census_winner(Table *counts) {
+static uint32_t take_most_frequent(Table *counts) {
         const uint64_t *most = NULL;
 
         TABLE_FOREACH(uint64_t, count, counts)
@@ -204,34 +210,34 @@ static uint32_t census_winner(Table *counts) {
         return id;
 }
 
-bool viewer_subject(Viewer *viewer, Subject *ret) {
+bool viewer_row_target(Viewer *viewer, RowTarget *ret) {
         _cleanup_(focus_deinit) Focus focus = {};
-        Census census = { .threads = TABLE_INIT(ThreadId, uint64_t), .symbols = TABLE_INIT(SymbolId, uint64_t) };
+        HottestSearch search = { .threads = TABLE_INIT(ThreadId, uint64_t), .symbols = TABLE_INIT(SymbolId, uint64_t) };
         const Pane *pane = viewer->pane;
         Error error;
 
         if (!pane_row(pane) || !pane->view->subject ||
-            !pane->view->subject(pane->state, &viewer->scene, pane_row(pane), ret) ||
+            !pane->view->subject(pane->state, &viewer->selection, pane_row(pane), ret) ||
             focus_narrow(&focus, &ret->target, &error) < 0)
                 return false;
 
-        focus_matcher_init(&census.matcher, &focus, viewer->catalog.rows);
-        scene_visit(&viewer->scene, census_add, &census);
-        focus_matcher_deinit(&census.matcher);
+        focus_matcher_init(&search.matcher, &focus, viewer->store.rows);
+        selection_visit(&viewer->selection, hottest_add, &search);
+        focus_matcher_deinit(&search.matcher);
 
-        ThreadId thread = census_winner(&census.threads);
-        SymbolId symbol = census_winner(&census.symbols);
+        ThreadId thread = take_most_frequent(&search.threads);
+        SymbolId symbol = take_most_frequent(&search.symbols);
         ret->thread = ret->thread ?: thread;
         ret->symbol = ret->symbol ?: symbol;
         return true;
 }
 
-void viewer_narrow(Viewer *viewer, const Target *target) {
+void viewer_narrow(Viewer *viewer, const FocusTarget *target) {
         Error error;
         int r = focus_narrow(&viewer->settings.focus, target, &error);
 
         if (r < 0)
-                viewer_say(viewer, "%s", error.message);
+                viewer_set_message(viewer, "%s", error.message);
         if (r <= 0)
                 return;
 
@@ -252,17 +258,17 @@ void viewer_set_filter(Viewer *viewer, const char *text) {
 
 bool viewer_is_collecting(const Viewer *viewer) {
         const Stream *stream = viewer_stream(viewer);
-        const Reel *reel = &stream->reel;
+        const SliceBuffer *buffer = &stream->buffer;
 
-        if (!stream->method || stream->refusal.message[0])
+        if (!stream->method || stream->error.message[0])
                 return false;
-        if (!reel->window_ns)
-                return reel->n_messages == 0;
-        if (viewer->settings.period == PERIOD_TOTAL && reel->latest.until_ns <= reel->origin_ns)
+        if (!buffer->window_ns)
+                return buffer->n_messages == 0;
+        if (viewer->settings.period == PERIOD_TOTAL && buffer->latest.until_ns <= buffer->origin_ns)
                 return true;
 
         uint64_t covered_ns = 0;
-        ARRAY_FOREACH(slice, &reel->slices)
+        ARRAY_FOREACH(slice, &buffer->slices)
                 covered_ns += slice->span.covered_ns;
-        return reel->n_messages < 2 && covered_ns < MIN(viewer->feed.interval_ns, reel->window_ns);
+        return buffer->n_messages < 2 && covered_ns < MIN(viewer->feed.interval_ns, buffer->window_ns);
 }

@@ -17,18 +17,18 @@ typedef enum Prompt {
 typedef struct Viewer {
         Settings settings;
         Error dictionary_problem;
-        Catalog catalog;
+        RowStore store;
         Feed feed;
         size_t max_bytes;
 
         ARRAY(Pane) panes; /* in the order of the views */
         Pane *pane;
-        Pane *behind; /* the numbered view that Esc returns to */
+        Pane *numbered_pane; /* the numbered view that Esc returns to */
 
-        Scene scene;         /* the view's */
-        Scene cpu_scene;     /* the header's, while the view shows something else than CPU samples */
-        unsigned generation; /* of the reels, when the scenes were made */
-        bool is_stale;       /* the selection or a setting has changed, so the sums must be made anew */
+        Selection selection;     /* the view's */
+        Selection cpu_selection; /* the header's, while the view shows something else than CPU samples */
+        unsigned generation;     /* of the buffers, when the selections were made */
+        bool is_stale;           /* the selection or a setting has changed, so the sums must be made anew */
 
         TimeRange past;   /* what the strip spans while it is in history; else all zeroes */
         TimeRange moment; /* the place on the strip; all zeroes for none */
@@ -45,11 +45,11 @@ typedef struct Viewer {
 void viewer_init(Viewer *viewer, const Dictionary *dictionary, const Endpoint *endpoint, const Source *source,
                  uint64_t interval_ns);
 void viewer_deinit(Viewer *viewer);
-/* Brings the scenes and the view's sums up to date with the feed and the settings. */
+/* Brings the selections and the view's sums up to date with the feed and the settings. */
 void viewer_sync(Viewer *viewer);
 
-/* The scene of the CPU samples. */
-const Scene *viewer_overview(const Viewer *viewer);
+/* The selection of the CPU samples. */
+const Selection *viewer_cpu_selection(const Viewer *viewer);
 /* The stream that the view on show waits for. */
 const Stream *viewer_stream(const Viewer *viewer);
 /* Whether that stream has yet to bring a whole interval. */
@@ -57,11 +57,11 @@ bool viewer_is_collecting(const Viewer *viewer);
 /* What the strip spans. */
 TimeRange viewer_extent(const Viewer *viewer);
 
-__attribute__((format(printf, 2, 3))) void viewer_say(Viewer *viewer, const char *format, ...);
+__attribute__((format(printf, 2, 3))) void viewer_set_message(Viewer *viewer, const char *format, ...);
 void viewer_show(Viewer *viewer, const View *view);
 /* Whether the view has taken it. */
-bool viewer_gesture(Viewer *viewer, Gesture gesture);
+bool viewer_act(Viewer *viewer, Action action);
 /* What the cursor is on, with its hottest thread and function filled in. */
-bool viewer_subject(Viewer *viewer, Subject *ret);
-void viewer_narrow(Viewer *viewer, const Target *target);
+bool viewer_row_target(Viewer *viewer, RowTarget *ret);
+void viewer_narrow(Viewer *viewer, const FocusTarget *target);
 void viewer_set_filter(Viewer *viewer, const char *text);

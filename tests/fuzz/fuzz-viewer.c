@@ -14,8 +14,8 @@ static void present_viewer(const Profile *profile) {
 
         viewer_init(&viewer, dictionary, &(Endpoint){}, &(Source){ .input = "file" }, 1);
 
-        _cleanup_(instalment_deinit) Instalment whole = catalog_copy(&viewer.catalog, profile);
-        reel_begin(&viewer.feed.streams[STREAM_MAIN].reel, &viewer.catalog, &whole, 0);
+        _cleanup_(instalment_deinit) Instalment whole = row_store_copy(&viewer.store, profile);
+        slice_buffer_begin(&viewer.feed.streams[STREAM_MAIN].buffer, &viewer.store, &whole, 0);
         for (const char *key = "1gT2cf345TTbt[4\n"; *key; key++) {
                 keys_press(&viewer, *key);
                 screen_compose(&viewer, 60, *key == 'T' ? 0 : 16, &canvas);

@@ -11,23 +11,23 @@
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 
-static void add_count(Tally *tally, const char *event, double value, uint64_t running_ns) {
-        array_push(&tally->counts, (Count){ string_copy(event),
-                                            string_copy(strstr(event, "clock") ? "msec" : ""),
-                                            TALLY_ALL_CPUS,
-                                            value >= 0,
-                                            { 1, value },
-                                            1000,
-                                            running_ns });
+static void add_count(Counts *counts, const char *event, double value, uint64_t running_ns) {
+        array_push(&counts->list, (Count){ string_copy(event),
+                                           string_copy(strstr(event, "clock") ? "msec" : ""),
+                                           COUNT_ALL_CPUS,
+                                           value >= 0,
+                                           { 1, value },
+                                           1000,
+                                           running_ns });
 }
 
-static void assert_prints(const Tally *tally, StatStyle style, const char *const *expected) {
+static void assert_prints(const Counts *counts, StatStyle style, const char *const *expected) {
         _cleanup_free_ char *text = NULL;
         size_t size;
         FILE *file = open_memstream(&text, &size);
 
         style.subject = "work";
-        stat_print(&style, tally, file);
+        stat_print(&style, counts, file);
         fclose(file);
         for (; *expected; expected++)
                 if (!strstr(text, *expected))
@@ -35,37 +35,37 @@ static void assert_prints(const Tally *tally, StatStyle style, const char *const
 }
 
 static void figures_are_derived_and_gaps_are_marked(void **state) {
-        _cleanup_(tally_deinit) Tally tally = { .seconds = { 1, 0.25 } };
+        _cleanup_(counts_deinit) Counts counts = { .seconds = { 1, 0.25 } };
 
-        add_count(&tally, "task-clock", 500, 1000);
-        add_count(&tally, "cpu-cycles", 1.5e9, 1000);
-        add_count(&tally, "instructions", 3e9, 400);
-        add_count(&tally, "instructions:u", 1e9, 1000);
-        add_count(&tally, "branches", 2e8, 1000);
-        add_count(&tally, "branch-misses", 5e6, 1000);
-        add_count(&tally, "cache-misses", 0, 0);
-        add_count(&tally, "bus-cycles", -1, 0);
+        add_count(&counts, "task-clock", 500, 1000);
+        add_count(&counts, "cpu-cycles", 1.5e9, 1000);
+        add_count(&counts, "instructions", 3e9, 400);
+        add_count(&counts, "instructions:u", 1e9, 1000);
+        add_count(&counts, "branches", 2e8, 1000);
+        add_count(&counts, "branch-misses", 5e6, 1000);
+        add_count(&counts, "cache-misses", 0, 0);
+        add_count(&counts, "bus-cycles", -1, 0);
 
-        assert_prints(&tally, (StatStyle){},
+        assert_prints(&counts, (StatStyle){},
                       (const char *[]){ "2.000 CPUs utilized", "1,500,000,000      cpu-cycles", "3.000 GHz",
                                         "2.000 instructions per cycle", "(scaled from 40.00%)", "2.000 G/sec",
                                         "2.500 % of branches", "<not counted>      cache-misses\n",
                                         "<not supported>      bus-cycles\n", NULL });
-        assert_prints(&tally, (StatStyle){ .separator = ";" },
+        assert_prints(&counts, (StatStyle){ .separator = ";" },
                       (const char *[]){ "\n3000000000;;instructions;400;40.00;2.000;instructions per cycle\n", NULL });
-        assert_prints(&tally, (StatStyle){ .as_json = true },
+        assert_prints(&counts, (StatStyle){ .as_json = true },
                       (const char *[]){ "\"scaled\": true, \"running_percent\": 40.0",
                                         "\"cache-misses\", \"value\": null", "\"bus-cycles\", \"value\": null", NULL });
 }
 
 static void runs_give_a_mean_and_its_spread(void **state) {
-        _cleanup_(tally_deinit) Tally sum = {};
+        _cleanup_(counts_deinit) Counts sum = {};
 
         for (int value = 90; value <= 110; value += 10) {
-                _cleanup_(tally_deinit) Tally run = { .seconds = { 1, 1 } };
+                _cleanup_(counts_deinit) Counts run = { .seconds = { 1, 1 } };
 
                 add_count(&run, "page-faults", value, 1000);
-                tally_add(&sum, &run, NULL);
+                counts_add(&sum, &run, NULL);
         }
         assert_prints(&sum, (StatStyle){}, (const char *[]){ "3 runs", " 100      page-faults", "+-  5.77%", NULL });
         assert_prints(&sum, (StatStyle){ .as_json = true }, (const char *[]){ "\"stddev\": 10.0", NULL });

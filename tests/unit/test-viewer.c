@@ -103,7 +103,7 @@ static void draw(Rig *rig) {
 /* One second passes, with this work in it. */
 static void tick(Rig *rig, const Work *works) {
         _cleanup_(profile_freep) Profile *profile = profile_new(DETAIL_CPU);
-        Reel *reel = &rig->viewer.feed.streams[STREAM_MAIN].reel;
+        SliceBuffer *buffer = &rig->viewer.feed.streams[STREAM_MAIN].buffer;
         Span span = rig->figures;
 
         profile->start_ns = span.start_ns = rig->now_ns;
@@ -120,11 +120,11 @@ static void tick(Rig *rig, const Work *works) {
         ARRAY_FOREACH(total, &profile->cpus)
                 total->idle = HZ - MIN(total->user + total->kernel, (uint64_t) HZ);
 
-        _cleanup_(instalment_deinit) Instalment instalment = catalog_copy(&rig->viewer.catalog, profile);
-        if (reel->n_messages == 0)
-                reel_begin(reel, &rig->viewer.catalog, &instalment, NS_PER_SEC);
+        _cleanup_(instalment_deinit) Instalment instalment = row_store_copy(&rig->viewer.store, profile);
+        if (buffer->n_messages == 0)
+                slice_buffer_begin(buffer, &rig->viewer.store, &instalment, NS_PER_SEC);
         else
-                reel_update(reel, &rig->viewer.catalog, &instalment);
+                slice_buffer_update(buffer, &rig->viewer.store, &instalment);
         draw(rig);
 }
 
@@ -169,7 +169,7 @@ static int rig_setup(void **state) {
         viewer_init(&rig->viewer, rig->dictionary, &rig->endpoint, &rig->source, NS_PER_SEC);
         rig->viewer.settings.is_local = false;
         rig->viewer.feed.is_live = true;
-        rig->viewer.feed.streams[STREAM_MAIN].reel.window_ns = WINDOW_SECONDS * NS_PER_SEC;
+        rig->viewer.feed.streams[STREAM_MAIN].buffer.window_ns = WINDOW_SECONDS * NS_PER_SEC;
         return 0;
 }
 
@@ -379,7 +379,7 @@ static void spans_keep_what_they_should(void **state) {
         press(rig, 'r');
         tick(rig, (Work[]){ { 3, "after" }, {} });
         assert_shows(rig, "total 1s .*samples 3 ");
-        assert_int_equal(rig->viewer.scene.reel->slices.n, WINDOW_SECONDS);
+        assert_int_equal(rig->viewer.selection.buffer->slices.n, WINDOW_SECONDS);
 }
 
 static void a_pause_loses_nothing(void **state) {
@@ -393,7 +393,7 @@ static void a_pause_loses_nothing(void **state) {
                 tick(rig, (Work[]){ { 10, "steady" }, {} });
         assert_shows(rig, "10:00:02  PAUSED  moment 1s");
         assert_shows(rig, "^ *100.0 .* 50 .* spike$");
-        assert_true(rig->viewer.scene.reel->slices.n <= 3 + 1 + WINDOW_SECONDS);
+        assert_true(rig->viewer.selection.buffer->slices.n <= 3 + 1 + WINDOW_SECONDS);
         press(rig, CODE_ESCAPE);
         assert_shows(rig, "10:00:53  window 10s .*samples 100 ");
         press(rig, 'w');
@@ -422,7 +422,7 @@ static void memory_is_bounded(void **state) {
                 tick(rig, shop);
         }
         assert_shows(rig, "its limit, so the total starts again");
-        assert_int_equal(catalog_size_bytes(&rig->viewer.catalog), 0);
+        assert_int_equal(row_store_size_bytes(&rig->viewer.store), 0);
         tick(rig, shop);
         assert_shows(rig, "^Selection: thread app \\(100\\)\n.*\n +66.7 .* parse ← serve ← main$");
 }

@@ -5,10 +5,10 @@
 #include "proto/base/text.h"
 
 /* Where a sample was taken: the innermost frame, which has its line, and the function that holds the instruction. */
-typedef struct Site {
+typedef struct SampleSite {
         const Frame *innermost, *holder;
         bool has_name;
-} Site;
+} SampleSite;
 
 typedef struct Call {
         Instruction *instruction;
@@ -31,9 +31,9 @@ static bool name_matches(const char *symbol, const char *name) {
         return rest && (!*rest || *rest == '(');
 }
 
-static Site site_of(const Profile *profile, const Sample *sample, const char *name) {
+static SampleSite site_of(const Profile *profile, const Sample *sample, const char *name) {
         Stack stack = profile_stack(profile, sample->kernel_stack ?: sample->user_stack);
-        Site site = {};
+        SampleSite site = {};
 
         for (size_t i = 0; i < stack.n && (i == 0 || site.holder->inlined); i++) {
                 site.holder = profile_frame(profile, stack.frames[i]);
@@ -55,7 +55,7 @@ static SymbolId choose_symbol(const Profile *profile, EventId event, const char 
         const Cost *hottest = NULL;
 
         ARRAY_FOREACH(sample, &profile->samples) {
-                Site site = site_of(profile, sample, name);
+                SampleSite site = site_of(profile, sample, name);
 
                 if (sample->event == event && site.has_name && is_in_module(profile, site.holder->symbol, module))
                         cost_add(table_put(&costs, &site.holder->symbol), sample);
@@ -102,7 +102,7 @@ static uint32_t gather_samples(Annotation *annotation, const Profile *profile, E
         uint32_t pid = 0;
 
         ARRAY_FOREACH(sample, &profile->samples) {
-                Site site = site_of(profile, sample, NULL);
+                SampleSite site = site_of(profile, sample, NULL);
 
                 if (sample->event != event || !site.holder || site.holder->symbol != id)
                         continue;

@@ -25,7 +25,7 @@ typedef struct Annotation {
         SourceTexts sources;
 
         char *unreadable; /* why there are only offsets; or NULL */
-        char *remark;     /* if the name was not the whole story; or NULL */
+        char *remark;     /* if the name is ambiguous, or is that of an inlined function; or NULL */
 } Annotation;
 
 /* Of the hottest function that has this name, or into which one with this name is inlined; for NULL, of the hottest.

@@ -11,7 +11,7 @@
 #include "proto/base/library.h"
 #include "proto/base/memory.h"
 
-#define PATIENCE_SECONDS 5
+#define TIMEOUT_SECONDS 5
 #define NOBODY 65534
 
 static bool find_unit(void *library, int fd, uint64_t address, Dwarf_Die *ret) {
@@ -60,7 +60,7 @@ __attribute__((noreturn)) static void run_child(const Instructions *instructions
         /* The viewer's handlers would reset its terminal. */
         for (int number = 1; number < SIGRTMIN; number++)
                 signal(number, SIG_DFL);
-        alarm(PATIENCE_SECONDS);
+        alarm(TIMEOUT_SECONDS);
         if (!library || !file ||
             (geteuid() == 0 && (setgroups(0, NULL) < 0 || setgid(NOBODY) < 0 || setuid(NOBODY) < 0)))
                 _exit(EXIT_FAILURE);

@@ -91,7 +91,7 @@ static int dict_search(const Call *call) {
         return n > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static char *path_or_complaint(void) {
+static char *user_path_or_log(void) {
         char *path = dictionary_user_path();
 
         if (!path)
@@ -100,7 +100,7 @@ static char *path_or_complaint(void) {
 }
 
 static int dict_path(const Call *call) {
-        _cleanup_free_ char *path = path_or_complaint();
+        _cleanup_free_ char *path = user_path_or_log();
 
         return path && puts(path) >= 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
@@ -109,7 +109,7 @@ static int dict_collect(const Call *call) {
         _cleanup_(parsed_dictionary_deinit) ParsedDictionary missing = {};
         _cleanup_(connection_freep) Connection *connection = NULL;
         _cleanup_(profile_freep) Profile *profile = NULL;
-        _cleanup_free_ char *path = path_or_complaint();
+        _cleanup_free_ char *path = user_path_or_log();
         Error error;
 
         if (!path)

@@ -198,10 +198,10 @@ void diff_print_json(const DiffReport *report, FILE *file) {
 void diff_print_html(const DiffReport *report, FILE *file) {
         const Operand *before = &report->operands[BEFORE], *after = &report->operands[AFTER];
         const Diff *diff = report->diff;
-        _cleanup_(outline_deinit) Outline outline = outline_of_diff(diff, before->profile, after->profile);
+        _cleanup_(flat_stacks_deinit) FlatStacks flat = flat_stacks_of_diff(diff, before->profile, after->profile);
         _cleanup_free_ char *title = string_format("From %s to %s", before->text, after->text);
         _cleanup_free_ char *about_before = describe_side(report, BEFORE), *about_after = describe_side(report, AFTER);
-        Flame flame = { title, diff->unit, &outline, .significant = diff->total.significant };
+        Flame flame = { title, diff->unit, &flat, .significant = diff->total.significant };
 
         for (Side side = 0; side < SIDES; side++)
                 flame.sides[side] =

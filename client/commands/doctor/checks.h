@@ -1,4 +1,4 @@
-/* What `cpuprof doctor` looks at. A check only reads: it names the command that would mend a problem. */
+/* What `cpuprof doctor` looks at. A check only reads: it names the command that would fix a problem. */
 #pragma once
 
 #include "client/base/command.h"
@@ -12,7 +12,7 @@ typedef enum Verdict {
 
 typedef struct Finding {
         Verdict verdict;
-        char *message; /* NULL if the check has nothing to go on */
+        char *message; /* NULL if the check does not apply */
         char *fix;     /* a shell command, or NULL */
 } Finding;
 

@@ -1,4 +1,4 @@
-/* The checks of the way to the daemon, and of what it says about itself. */
+/* The checks of the connection to the daemon, and of what it says about itself. */
 #include <grp.h>
 #include <inttypes.h>
 #include <pwd.h>

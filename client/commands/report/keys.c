@@ -45,7 +45,7 @@ static uint32_t find_cpu(KeyFinder *finder, const Sample *sample, FrameId frame)
         return sample->cpu;
 }
 
-/* Code with no line goes by its function. */
+/* Code with no line gets its function's name. */
 static uint32_t find_line(KeyFinder *finder, const Sample *sample, FrameId id) {
         Profile *profile = finder->profile;
         const Frame *frame = profile_frame(profile, id);

@@ -24,7 +24,7 @@ typedef struct SortKey {
         uint32_t (*find)(KeyFinder *finder, const Sample *sample, FrameId frame);
         size_t process_field; /* without `find`: the offset of the value in the Process */
         bool is_number;
-        bool of_frame; /* it needs no sample, and differs along a stack, so a row has children */
+        bool of_frame; /* it needs no sample, and differs along a stack, so a row has an inclusive cost */
         unsigned detail;
 } SortKey;
 

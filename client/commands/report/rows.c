@@ -6,7 +6,7 @@
 #include "client/analysis/timeline.h"
 #include "proto/base/memory.h"
 
-/* A shorter hole between two intervals is only the daemon's own rounding. */
+/* A shorter gap between two intervals is only the daemon's own rounding. */
 #define GAP_MIN_NS UINT64_C(1000000000)
 
 typedef ARRAY(Span) Spans;
@@ -16,10 +16,10 @@ typedef struct Builder {
         const Layout *layout;
         const Profile *profile;
         KeyFinder finder;
-        Chain chain;
+        CallChain chain;
         uint32_t *frame_values[SORT_KEYS_MAX]; /* by FrameId, for the keys that depend on the frame alone */
 
-        /* Of the section in hand: */
+        /* Of the section that is being built: */
         Timeline samples;
         Section *section;
         ARRAY(uint32_t) positions; /* by Row.key; left over from another section unless that row has the key */
@@ -81,7 +81,7 @@ static void count_rows(Builder *builder) {
         bool whole_stacks = builder->layout->children != CHILDREN_HIDDEN;
 
         ARRAY_FOREACH(sample, &builder->samples) {
-                chain_load(&builder->chain, builder->profile, *sample);
+                call_chain_load(&builder->chain, builder->profile, *sample);
                 for (size_t depth = 0; depth < (whole_stacks ? builder->chain.n : 1); depth++)
                         count_frame(builder, *sample, depth);
         }
@@ -107,13 +107,13 @@ static bool is_named_at(const Builder *builder, const bool *named, size_t depth)
 static void count_neighbours(Builder *builder, const char *pattern, CallDirection direction) {
         _cleanup_free_ bool *named = symbols_named(builder->profile, pattern);
         CallTree *graphs = &builder->report->graphs;
-        Chain *chain = &builder->chain;
+        CallChain *chain = &builder->chain;
 
         builder->section->graph = call_tree_add_root(graphs, direction);
         ARRAY_FOREACH(sample, &builder->samples) {
                 bool in_graph = false;
 
-                chain_load(chain, builder->profile, *sample);
+                call_chain_load(chain, builder->profile, *sample);
                 for (size_t i = 0; i < chain->n; i++) {
                         size_t depth = direction == TO_CALLERS ? i : chain->n - 1 - i;
                         size_t next = direction == TO_CALLERS ? depth + 1 : depth - 1;
@@ -161,7 +161,7 @@ static void grow_graphs(Builder *builder) {
         bool to_callees = builder->layout->children == CHILDREN_FIRST || !has_frames;
         CallTree *graphs = &builder->report->graphs;
         Section *section = builder->section;
-        const Chain *chain = &builder->chain;
+        const CallChain *chain = &builder->chain;
 
         ARRAY_FOREACH(row, &section->rows)
                 if (scale_percent(&section->scale, row->rank) >= layout_graph_min_percent(builder->layout)) {
@@ -173,7 +173,7 @@ static void grow_graphs(Builder *builder) {
         ARRAY_FOREACH(sample, &builder->samples) {
                 CallPath path = call_path_of(builder->profile, *sample);
 
-                chain_load(&builder->chain, builder->profile, *sample);
+                call_chain_load(&builder->chain, builder->profile, *sample);
                 for (size_t i = 0; i < (to_callees && has_frames ? chain->n : 1); i++) {
                         Row *row = find_row(builder, *sample, to_callees ? chain->n - 1 - i : 0, false);
 

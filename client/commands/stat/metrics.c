@@ -43,8 +43,8 @@ static bool is_clock(const Count *count) {
 }
 
 /* 0 if it was not counted. */
-static double base_value(const Tally *tally, const Count *count, const char *name) {
-        ARRAY_FOREACH(base, &tally->counts)
+static double base_value(const Counts *counts, const Count *count, const char *name) {
+        ARRAY_FOREACH(base, &counts->list)
                 if (base->cpu == count->cpu && count_is(base, name) && count_is_known(base) &&
                     (is_clock(base) || strcmp(modifiers_of(base), modifiers_of(count)) == 0))
                         return base->value.mean;
@@ -60,18 +60,18 @@ static Metric rate_of(double per_second) {
         return (Metric){ per_second, units[power] };
 }
 
-Metric metric_of(const Tally *tally, const Count *count) {
+Metric metric_of(const Counts *counts, const Count *count) {
         double value = count->value.mean, base;
 
         if (!count_is_known(count))
                 return (Metric){};
         if (is_clock(count))
-                return tally->seconds.mean > 0 ? (Metric){ value / 1000 / tally->seconds.mean, "CPUs utilized" }
-                                               : (Metric){};
+                return counts->seconds.mean > 0 ? (Metric){ value / 1000 / counts->seconds.mean, "CPUs utilized" }
+                                                : (Metric){};
         for (size_t i = 0; i < ELEMENTSOF(ratios); i++)
-                if (count_is(count, ratios[i].event) && (base = base_value(tally, count, ratios[i].base)) > 0)
+                if (count_is(count, ratios[i].event) && (base = base_value(counts, count, ratios[i].base)) > 0)
                         return (Metric){ ratios[i].factor * value / base, ratios[i].unit };
 
-        base = MAX(base_value(tally, count, "task-clock"), base_value(tally, count, "cpu-clock"));
+        base = MAX(base_value(counts, count, "task-clock"), base_value(counts, count, "cpu-clock"));
         return base > 0 ? rate_of(value / (base / 1000)) : (Metric){};
 }

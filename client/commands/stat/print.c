@@ -12,16 +12,16 @@
 #define METRIC_WIDTH 34
 #define NO_TIME (-1.0)
 
-typedef struct Figure {
+typedef struct CountText {
         char text[64];
-} Figure;
+} CountText;
 
-static Figure figure_of(const Count *count, bool grouped) {
-        Figure plain, figure = {};
+static CountText count_text(const Count *count, bool grouped) {
+        CountText plain, figure = {};
         size_t n = 0;
 
         if (!count_is_known(count))
-                return count->supported ? (Figure){ "<not counted>" } : (Figure){ "<not supported>" };
+                return count->supported ? (CountText){ "<not counted>" } : (CountText){ "<not supported>" };
         snprintf(plain.text, sizeof(plain.text) / 2, "%.*f", *count->unit ? 2 : 0, count->value.mean);
 
         size_t n_digits = strspn(plain.text, "0123456789");
@@ -34,24 +34,24 @@ static Figure figure_of(const Count *count, bool grouped) {
 }
 
 /* As in perf, how far the mean is likely to be off. */
-static double mean_error(const Spread *spread) {
-        return spread_deviation(spread) / sqrt((double) spread->n);
+static double mean_error(const RunningStats *stats) {
+        return running_stats_deviation(stats) / sqrt((double) stats->n);
 }
 
-static double mean_error_percent(const Spread *spread) {
-        return spread->mean > 0 ? 100 * mean_error(spread) / spread->mean : 0;
+static double mean_error_percent(const RunningStats *stats) {
+        return stats->mean > 0 ? 100 * mean_error(stats) / stats->mean : 0;
 }
 
-static void print_row(const Tally *tally, const Count *count, double time, FILE *file) {
+static void print_row(const Counts *counts, const Count *count, double time, FILE *file) {
         bool has_spread = count->value.n > 1 && count_is_known(count);
         bool is_scaled = count_is_known(count) && count->running_ns < count->enabled_ns;
-        Metric metric = metric_of(tally, count);
+        Metric metric = metric_of(counts, count);
 
         if (time >= 0)
                 fprintf(file, "%14.6f ", time);
-        if (count->cpu != TALLY_ALL_CPUS)
+        if (count->cpu != COUNT_ALL_CPUS)
                 fprintf(file, "CPU%-4u", count->cpu);
-        fprintf(file, "%18s ", figure_of(count, true).text);
+        fprintf(file, "%18s ", count_text(count, true).text);
         fprintf(file, "%*s ", MAX(4 - (int) text_print(count->unit, file), 0), "");
 
         int gap = MAX(EVENT_WIDTH - (int) text_print(count->event, file), 1), width = 0;
@@ -66,14 +66,14 @@ static void print_row(const Tally *tally, const Count *count, double time, FILE 
         fputc('\n', file);
 }
 
-static void print_separated(const Tally *tally, const Count *count, double time, const char *separator, FILE *file) {
-        Metric metric = metric_of(tally, count);
+static void print_separated(const Counts *counts, const Count *count, double time, const char *separator, FILE *file) {
+        Metric metric = metric_of(counts, count);
 
         if (time >= 0)
                 fprintf(file, "%.9f%s", time, separator);
-        if (count->cpu != TALLY_ALL_CPUS)
+        if (count->cpu != COUNT_ALL_CPUS)
                 fprintf(file, "CPU%u%s", count->cpu, separator);
-        fprintf(file, "%s%s", figure_of(count, false).text, separator);
+        fprintf(file, "%s%s", count_text(count, false).text, separator);
         text_print(count->unit, file);
         fputs(separator, file);
         text_print(count->event, file);
@@ -86,28 +86,28 @@ static void print_separated(const Tally *tally, const Count *count, double time,
         fprintf(file, "%s%s\n", separator, metric.unit ?: "");
 }
 
-static void print_rows(const StatStyle *style, const Tally *tally, double time, FILE *file) {
-        ARRAY_FOREACH(count, &tally->counts)
+static void print_rows(const StatStyle *style, const Counts *counts, double time, FILE *file) {
+        ARRAY_FOREACH(count, &counts->list)
                 if (style->separator)
-                        print_separated(tally, count, time, style->separator, file);
+                        print_separated(counts, count, time, style->separator, file);
                 else
-                        print_row(tally, count, time, file);
+                        print_row(counts, count, time, file);
 }
 
-static void write_count(const Tally *tally, const Count *count, JsonWriter *json) {
-        Metric metric = metric_of(tally, count);
+static void write_count(const Counts *counts, const Count *count, JsonWriter *json) {
+        Metric metric = metric_of(counts, count);
         double value = count_is_known(count) ? count->value.mean : NAN;
 
         json_begin_object(json);
         json_string(json_key(json, "event"), count->event);
-        if (count->cpu != TALLY_ALL_CPUS)
+        if (count->cpu != COUNT_ALL_CPUS)
                 json_uint(json_key(json, "cpu"), count->cpu);
         if (value < 0x1p63 && value >= 0 && value == floor(value))
                 json_uint(json_key(json, "value"), (uint64_t) value);
         else
                 json_double(json_key(json, "value"), value);
         json_string(json_key(json, "unit"), count->unit);
-        json_double(json_key(json, "stddev"), count_is_known(count) ? spread_deviation(&count->value) : NAN);
+        json_double(json_key(json, "stddev"), count_is_known(count) ? running_stats_deviation(&count->value) : NAN);
         json_boolean(json_key(json, "supported"), count->supported);
         json_boolean(json_key(json, "scaled"), count_is_known(count) && count->running_ns < count->enabled_ns);
         json_double(json_key(json, "running_percent"), count->supported ? count_running_percent(count) : NAN);
@@ -118,37 +118,37 @@ static void write_count(const Tally *tally, const Count *count, JsonWriter *json
         json_end_object(json);
 }
 
-static void write_json(const StatStyle *style, const Tally *tally, double time, FILE *file) {
+static void write_json(const StatStyle *style, const Counts *counts, double time, FILE *file) {
         JsonWriter json = { file, .inline_depth = time >= 0 };
 
         json_begin_object(&json);
         json_string(json_key(&json, "workload"), style->subject);
         if (time >= 0)
                 json_double(json_key(&json, "time"), time);
-        json_uint(json_key(&json, "runs"), tally->seconds.n);
-        json_boolean(json_key(&json, "own_only"), tally->own_only);
+        json_uint(json_key(&json, "runs"), counts->seconds.n);
+        json_boolean(json_key(&json, "own_only"), counts->own_only);
         json_begin_array(json_key(&json, "counters"));
-        ARRAY_FOREACH(count, &tally->counts)
-                write_count(tally, count, &json);
+        ARRAY_FOREACH(count, &counts->list)
+                write_count(counts, count, &json);
         json_end_array(&json);
-        json_double(json_key(&json, "seconds"), tally->seconds.mean);
-        json_double(json_key(&json, "seconds_stddev"), spread_deviation(&tally->seconds));
-        if (tally->user_seconds.n > 0) {
-                json_double(json_key(&json, "user_seconds"), tally->user_seconds.mean);
-                json_double(json_key(&json, "system_seconds"), tally->system_seconds.mean);
+        json_double(json_key(&json, "seconds"), counts->seconds.mean);
+        json_double(json_key(&json, "seconds_stddev"), running_stats_deviation(&counts->seconds));
+        if (counts->user_seconds.n > 0) {
+                json_double(json_key(&json, "user_seconds"), counts->user_seconds.mean);
+                json_double(json_key(&json, "system_seconds"), counts->system_seconds.mean);
         }
         json_end_object(&json);
 }
 
-static void print_title(const StatStyle *style, const Tally *tally, FILE *file) {
+static void print_title(const StatStyle *style, const Counts *counts, FILE *file) {
         fputs("Counts for ", file);
-        text_print(tally->own_only ? "your own processes" : style->subject, file);
-        if (tally->seconds.n > 1)
-                fprintf(file, " (the mean of %" PRIu64 " runs)", tally->seconds.n);
+        text_print(counts->own_only ? "your own processes" : style->subject, file);
+        if (counts->seconds.n > 1)
+                fprintf(file, " (the mean of %" PRIu64 " runs)", counts->seconds.n);
         fputs(":\n\n", file);
 }
 
-static void print_seconds(const Spread *seconds, const char *label, FILE *file) {
+static void print_seconds(const RunningStats *seconds, const char *label, FILE *file) {
         if (seconds->n == 1)
                 fprintf(file, "%18.6f seconds %s\n", seconds->mean, label);
         else if (seconds->n > 1)
@@ -156,29 +156,29 @@ static void print_seconds(const Spread *seconds, const char *label, FILE *file) 
                         mean_error_percent(seconds));
 }
 
-void stat_print(const StatStyle *style, const Tally *tally, FILE *file) {
+void stat_print(const StatStyle *style, const Counts *counts, FILE *file) {
         if (style->as_json)
-                write_json(style, tally, NO_TIME, file);
+                write_json(style, counts, NO_TIME, file);
         else if (style->separator)
-                print_rows(style, tally, NO_TIME, file);
+                print_rows(style, counts, NO_TIME, file);
         else {
-                print_title(style, tally, file);
-                print_rows(style, tally, NO_TIME, file);
+                print_title(style, counts, file);
+                print_rows(style, counts, NO_TIME, file);
                 fputc('\n', file);
-                print_seconds(&tally->seconds, "time elapsed", file);
-                print_seconds(&tally->user_seconds, "user", file);
-                print_seconds(&tally->system_seconds, "sys", file);
+                print_seconds(&counts->seconds, "time elapsed", file);
+                print_seconds(&counts->user_seconds, "user", file);
+                print_seconds(&counts->system_seconds, "sys", file);
         }
 }
 
-void stat_print_interval(const StatStyle *style, const Tally *tally, double time, bool is_first, FILE *file) {
+void stat_print_interval(const StatStyle *style, const Counts *counts, double time, bool is_first, FILE *file) {
         if (style->as_json) {
-                write_json(style, tally, time, file);
+                write_json(style, counts, time, file);
                 return;
         }
         if (is_first && !style->separator) {
-                print_title(style, tally, file);
+                print_title(style, counts, file);
                 fprintf(file, "%14s %18s unit event\n", "time", "count");
         }
-        print_rows(style, tally, time, file);
+        print_rows(style, counts, time, file);
 }

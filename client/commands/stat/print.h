@@ -1,9 +1,9 @@
-/* A tally as a table, as separated values, or as JSON. The first two follow perf's layout. */
+/* A counts as a table, as separated values, or as JSON. The first two follow perf's layout. */
 #pragma once
 
 #include <stdio.h>
 
-#include "client/commands/stat/tally.h"
+#include "client/commands/stat/counts.h"
 
 typedef struct StatStyle {
         const char *subject;
@@ -11,6 +11,6 @@ typedef struct StatStyle {
         bool as_json;
 } StatStyle;
 
-void stat_print(const StatStyle *style, const Tally *tally, FILE *file);
+void stat_print(const StatStyle *style, const Counts *counts, FILE *file);
 /* For the interval that ended `time` seconds after the start. JSON takes one line. */
-void stat_print_interval(const StatStyle *style, const Tally *tally, double time, bool is_first, FILE *file);
+void stat_print_interval(const StatStyle *style, const Counts *counts, double time, bool is_first, FILE *file);

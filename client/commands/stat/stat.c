@@ -1,6 +1,6 @@
 #include "client/base/output.h"
 #include "client/commands/stat/print.h"
-#include "client/source/target.h"
+#include "client/source/record-target.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -19,7 +19,7 @@ static const char *const detailed_events[] = {
 };
 
 typedef struct Stat {
-        Aim aim;
+        RecordTarget target;
         StatStyle style;
         uint64_t n_runs, interval_msec;
         size_t detail;
@@ -27,7 +27,7 @@ typedef struct Stat {
         const char *path;
 
         Output output;
-        Tally latest, sum;
+        Counts latest, sum;
         bool has_printed;
         int status; /* of the first run that failed */
 } Stat;
@@ -65,30 +65,30 @@ static const Usage usage = {
 };
 
 static void stat_deinit(Stat *stat) {
-        aim_deinit(&stat->aim);
+        record_target_deinit(&stat->target);
         output_deinit(&stat->output);
-        tally_deinit(&stat->latest);
-        tally_deinit(&stat->sum);
+        counts_deinit(&stat->latest);
+        counts_deinit(&stat->sum);
 }
 
-static int print_interval(Stat *stat, const Tally *now, Error *error) {
-        _cleanup_(tally_deinit) Tally change = {};
+static int print_interval(Stat *stat, const Counts *now, Error *error) {
+        _cleanup_(counts_deinit) Counts change = {};
         bool is_first = !EXCHANGE(stat->has_printed, true);
 
-        tally_add(&change, now, is_first ? NULL : &stat->latest);
+        counts_add(&change, now, is_first ? NULL : &stat->latest);
         stat_print_interval(&stat->style, &change, now->seconds.mean, is_first, stat->output.file);
-        return output_commit(&stat->output, error) ?: stat->output.reader_gone ? SESSION_ENOUGH : 0;
+        return output_commit(&stat->output, error) ?: stat->output.reader_gone ? SESSION_STOP : 0;
 }
 
 static int take_counts(void *userdata, const msgpack_object *body, bool is_update, Error *error) {
         Stat *stat = userdata;
-        Tally now = tally_decode(body, stat->per_cpu);
+        Counts now = counts_decode(body, stat->per_cpu);
         int r = is_update && stat->interval_msec ? print_interval(stat, &now, error) : 0;
 
         if (stat->latest.seconds.n == 0 && now.own_only)
                 log_warning("hidden: only the processes that are yours, and what they start, are counted; "
                             "to count everything, use sudo");
-        tally_deinit(&stat->latest);
+        counts_deinit(&stat->latest);
         stat->latest = now;
         return r;
 }
@@ -105,10 +105,10 @@ static int run_once(Stat *stat, const Endpoint *endpoint, Connection *connection
         int r;
 
         pack_map_begin(&params);
-        event_list_encode(&stat->aim.events, 0, 0, &params);
+        event_list_encode(&stat->target.events, 0, 0, &params);
         if (stat->interval_msec)
                 pack_uint(pack_key(&params, "interval_ns"), stat->interval_msec * NS_PER_MSEC);
-        r = aim_prepare(&stat->aim, endpoint, &workload, &params, &session, error);
+        r = record_target_prepare(&stat->target, endpoint, &workload, &params, &session, error);
         pack_map_end(&params);
         r = r ?: session_run(&session, error);
         stat->status = stat->status ?: workload.status;
@@ -116,14 +116,14 @@ static int run_once(Stat *stat, const Endpoint *endpoint, Connection *connection
                 return r;
 
         /* The daemon's time includes two messages, which a short command would notice. */
-        if (aim_is_command(&stat->aim)) {
-                ARRAY_FOREACH(count, &stat->latest.counts)
-                        count->is_void = stat->aim.is_out_of_reach;
+        if (record_target_is_command(&stat->target)) {
+                ARRAY_FOREACH(count, &stat->latest.list)
+                        count->was_detached = stat->target.gains_privileges;
                 stat->latest.seconds.mean = ns_to_seconds(session.elapsed_ns);
-                spread_add(&stat->sum.user_seconds, seconds_of(workload.usage.ru_utime));
-                spread_add(&stat->sum.system_seconds, seconds_of(workload.usage.ru_stime));
+                running_stats_add(&stat->sum.user_seconds, seconds_of(workload.usage.ru_utime));
+                running_stats_add(&stat->sum.system_seconds, seconds_of(workload.usage.ru_stime));
         }
-        tally_add(&stat->sum, &stat->latest, NULL);
+        counts_add(&stat->sum, &stat->latest, NULL);
         return session.signal != 0;
 }
 
@@ -144,26 +144,26 @@ static int stat_run(Stat *stat, const Endpoint *endpoint, Error *error) {
 }
 
 static int stat_check(Stat *stat, Error *error) {
-        const Aim *aim = &stat->aim;
-        bool is_machine = !aim_is_command(aim) && aim->pids.n + aim->tids.n == 0;
+        const RecordTarget *target = &stat->target;
+        bool is_machine = !record_target_is_command(target) && target->pids.n + target->tids.n == 0;
 
         if (stat->per_cpu && !is_machine)
                 return error_usage(error, "-A needs -a");
         if (stat->n_runs > 1 && stat->interval_msec)
                 return error_usage(error, "give either -r or -I");
-        if (stat->n_runs > 1 && !aim->command && !aim->duration_ns)
+        if (stat->n_runs > 1 && !target->command && !target->duration_ns)
                 return error_usage(error, "-r needs a command or --duration");
         if (stat->style.as_json && stat->style.separator)
                 return error_usage(error, "give either --json or -x");
 
         if (stat->style.separator && strcmp(stat->style.separator, "\\t") == 0)
                 stat->style.separator = "\t";
-        if (aim->events.n == 0)
-                event_list_add(&stat->aim.events, is_machine ? "cpu-clock," USUAL_EVENTS : "task-clock," USUAL_EVENTS,
-                               error);
+        if (target->events.n == 0)
+                event_list_add(&stat->target.events,
+                               is_machine ? "cpu-clock," USUAL_EVENTS : "task-clock," USUAL_EVENTS, error);
         for (size_t i = 0; i < MIN(stat->detail, ELEMENTSOF(detailed_events)); i++)
-                event_list_add(&stat->aim.events, detailed_events[i], error);
-        ARRAY_FOREACH(event, &aim->events)
+                event_list_add(&stat->target.events, detailed_events[i], error);
+        ARRAY_FOREACH(event, &target->events)
                 if (event->period || event->scale > 0)
                         return error_usage(error, "stat takes no samples, so %s can have no rate", event->name);
         return 0;
@@ -171,15 +171,15 @@ static int stat_check(Stat *stat, Error *error) {
 
 int command_stat(Endpoint *endpoint, char **argv) {
         _cleanup_(stat_deinit) Stat stat = { .n_runs = 1 };
-        const OptionGroup groups[] = { aim_options(&stat.aim), { "Counting", options, &stat }, {} };
+        const OptionGroup groups[] = { record_target_options(&stat.target), { "Counting", options, &stat }, {} };
         Error error;
         char **words = options_parse(&usage, groups, endpoint, argv);
         int r;
 
-        if (aim_finish(&stat.aim, words, endpoint, &error) < 0 || stat_check(&stat, &error) < 0)
+        if (record_target_finish(&stat.target, words, endpoint, &error) < 0 || stat_check(&stat, &error) < 0)
                 return usage_error("stat", "%s", error.message);
 
-        _cleanup_free_ char *subject = aim_describe(&stat.aim);
+        _cleanup_free_ char *subject = record_target_describe(&stat.target);
         stat.style.subject = subject;
         r = stat_run(&stat, endpoint, &error);
         if (r < 0)

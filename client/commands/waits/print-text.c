@@ -32,30 +32,30 @@ static void print_time(FILE *file, const char *before, uint64_t time_ns, const c
 }
 
 /* Line 0 is the title. Returns the width. */
-static size_t print_trail_line(const Trail *trail, size_t line, const char *mark, FILE *file) {
-        if (line > trail->frames.n)
+static size_t print_side_line(const WaitSide *side, size_t line, const char *mark, FILE *file) {
+        if (line > side->frames.n)
                 return 0;
         if (line == 0)
-                return text_print(trail->title, file);
-        return text_print(mark, file) + text_print(trail->frames.items[line - 1], file);
+                return text_print(side->title, file);
+        return text_print(mark, file) + text_print(side->frames.items[line - 1], file);
 }
 
-static void print_trails(const Printer *printer, const WaitGroup *group) {
+static void print_sides(const Printer *printer, const WaitGroup *group) {
         const WaitsPrint *print = printer->print;
-        _cleanup_(trail_deinit) Trail waiter = trail_of_waiter(print->groups, group, print->max_frames);
-        _cleanup_(trail_deinit) Trail peer = trail_of_peer(print->groups, group, print->max_frames);
+        _cleanup_(wait_side_deinit) WaitSide waiter = wait_side_of_waiter(print->groups, group, print->max_frames);
+        _cleanup_(wait_side_deinit) WaitSide peer = wait_side_of_peer(print->groups, group, print->max_frames);
         size_t width = LEFT_WIDTH_MIN;
 
         for (size_t line = 0; line <= waiter.frames.n; line++)
-                width = CLAMP(print_trail_line(&waiter, line, printer->waiter_mark, NULL), width,
+                width = CLAMP(print_side_line(&waiter, line, printer->waiter_mark, NULL), width,
                               (size_t) LEFT_WIDTH_MAX);
         for (size_t line = 0; line <= MAX(waiter.frames.n, peer.frames.n); line++) {
                 fputs("    ", printer->file);
 
-                size_t used = print_trail_line(&waiter, line, printer->waiter_mark, printer->file);
-                if (print_trail_line(&peer, line, printer->peer_mark, NULL) > 0) {
+                size_t used = print_side_line(&waiter, line, printer->waiter_mark, printer->file);
+                if (print_side_line(&peer, line, printer->peer_mark, NULL) > 0) {
                         fprintf(printer->file, "%*s", (int) (width - MIN(used, width) + 3), "");
-                        print_trail_line(&peer, line, printer->peer_mark, printer->file);
+                        print_side_line(&peer, line, printer->peer_mark, printer->file);
                 }
                 fputc('\n', printer->file);
         }
@@ -78,7 +78,7 @@ static void print_group(const Printer *printer, const WaitGroup *group) {
         if (!preempted && group->runqueue_ns)
                 print_time(file, "; then ", group->runqueue_ns, " for a CPU");
         fputc('\n', file);
-        print_trails(printer, group);
+        print_sides(printer, group);
 }
 
 /* Threads that were preempted have slept for no time, so they are at the end. A deadlock is shown wherever it is. */

@@ -10,7 +10,7 @@
 #define TEXT_FRAMES 9
 
 typedef struct Settings {
-        Inquiry inquiry;
+        WaitSource waits;
         FormatChoice choice; /* no format is text */
         const char *output;
         bool with_rest;
@@ -22,9 +22,9 @@ static const Option options[] = {
         { "all", 0, NULL, "Also show rest: condition variables, joins and parked threads",
           OPTION_FLAG(Settings, with_rest) },
         { "duration", 0, "DURATION", "Trace for this long (5s)",
-          OPTION_DURATION(Settings, inquiry.duration_ns, NS_PER_MSEC) },
+          OPTION_DURATION(Settings, waits.duration_ns, NS_PER_MSEC) },
         { "all-cpus", 'a', NULL, "Trace the whole machine while the command runs",
-          OPTION_FLAG(Settings, inquiry.all_tasks) },
+          OPTION_FLAG(Settings, waits.all_tasks) },
         { "output", 'o', "FILE", "Replace FILE; its extension picks the format", OPTION_TEXT(Settings, output) },
         { "limit", 'n', "N", "Show N entries, or 0 for all (20; all in JSON)",
           OPTION_NUMBER(Settings, max_groups, 0, INT32_MAX) },
@@ -54,14 +54,14 @@ static const Usage offcpu_usage = {
 };
 
 static void settings_deinit(Settings *settings) {
-        inquiry_deinit(&settings->inquiry);
+        wait_source_deinit(&settings->waits);
 }
 
 static bool wait_is_contention(const Profile *profile, const Sample *sample, void *userdata) {
         return wait_kind_is_contention(wait_kind(profile, sample->wait));
 }
 
-/* The usual advice is about sampling. */
+/* The usual texts of these warnings are about sampling, not waits. */
 static Warnings collect_warnings(const Profile *profile, const Query *query) {
         Warnings warnings = warnings_collect(profile, query);
 
@@ -80,22 +80,21 @@ static void print_groups(const Settings *settings, const Profile *profile, const
         _cleanup_(groups_deinit) WaitGroups groups;
 
         groups_init(&groups, profile,
-                    settings->inquiry.of_locks ? BY_LOCK_PAIR
-                    : is_json                  ? BY_THREAD_STACK
-                                               : BY_PROCESS_STACK);
+                    settings->waits.of_locks ? BY_LOCK_PAIR
+                    : is_json                ? BY_THREAD_STACK
+                                             : BY_PROCESS_STACK);
         ARRAY_FOREACH(sample, &profile->samples)
                 groups_add(&groups, sample);
         groups_finish(&groups, settings->with_rest);
 
         uint64_t max_groups = settings->max_groups == NOT_GIVEN && !is_json ? TEXT_GROUPS : settings->max_groups;
-        WaitsPrint print = { &groups, &settings->inquiry.source, warnings, max_groups ?: SIZE_MAX,
-                             settings->max_frames };
+        WaitsPrint print = { &groups, &settings->waits.source, warnings, max_groups ?: SIZE_MAX, settings->max_frames };
         (is_json ? waits_print_json : waits_print_text)(&print, file);
 }
 
 /* Returns the exit status. */
 static int write_profile(const Settings *settings, Profile **profile, Output *output) {
-        const Source *source = &settings->inquiry.source;
+        const Source *source = &settings->waits.source;
         const Format *format = settings->choice.format;
         _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(*profile, &source->query);
         Error error;
@@ -103,7 +102,7 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
         if (!format || format->write == format_write_json)
                 print_groups(settings, *profile, &warnings, output->file);
         else {
-                if (settings->inquiry.of_locks && !settings->with_rest && format->write != format_write_saved)
+                if (settings->waits.of_locks && !settings->with_rest && format->write != format_write_saved)
                         *profile = profile_keep_samples(*profile, wait_is_contention, NULL);
 
                 Dump dump = { *profile, profile_end(*profile, ROW_EVENT) > 1 ? 1 : 0, source, &warnings };
@@ -120,34 +119,33 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
 }
 
 static int command_waits(bool of_locks, Endpoint *endpoint, char **argv) {
-        _cleanup_(settings_deinit) Settings settings = { .inquiry.of_locks = of_locks,
-                                                         .max_groups = NOT_GIVEN,
-                                                         .max_frames = TEXT_FRAMES };
+        _cleanup_(settings_deinit)
+                Settings settings = { .waits.of_locks = of_locks, .max_groups = NOT_GIVEN, .max_frames = TEXT_FRAMES };
         _cleanup_(profile_freep) Profile *profile = NULL;
         _cleanup_(output_deinit) Output output = {};
-        Inquiry *inquiry = &settings.inquiry;
+        WaitSource *waits = &settings.waits;
         const OptionGroup groups[] = {
                 { "Tracing", of_locks ? options : options + 1, &settings },
                 format_options(&settings.choice,
                                of_locks ? "Pairs of a waiter and a holder" : "Stacks, their times and their wakers"),
-                source_options(&inquiry->source),
+                source_options(&waits->source),
                 {},
         };
         char **words = options_parse(of_locks ? &locks_usage : &offcpu_usage, groups, endpoint, argv);
         Error error;
         int status;
 
-        inquiry->command = *words ? words : NULL;
-        if (inquiry_check(inquiry, endpoint, &error) < 0 ||
-            format_choose(&settings.choice, settings.output, NULL, &inquiry->source, &error) < 0)
+        waits->command = *words ? words : NULL;
+        if (wait_source_check(waits, endpoint, &error) < 0 ||
+            format_choose(&settings.choice, settings.output, NULL, &waits->source, &error) < 0)
                 return usage_error(argv[0], "%s", error.message);
 
         /* A file that cannot be written should not cost a whole trace. */
-        if (output_open(&output, settings.output, &error) < 0 || inquiry_run(inquiry, endpoint, &profile, &error) < 0)
+        if (output_open(&output, settings.output, &error) < 0 || wait_source_run(waits, endpoint, &profile, &error) < 0)
                 status = command_fail(&error);
         else
                 status = write_profile(&settings, &profile, &output);
-        return inquiry->workload.released ? workload_status(&inquiry->workload, status != EXIT_SUCCESS) : status;
+        return waits->workload.released ? workload_status(&waits->workload, status != EXIT_SUCCESS) : status;
 }
 
 int command_locks(Endpoint *endpoint, char **argv) {

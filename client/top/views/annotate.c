@@ -32,7 +32,7 @@ static void annotate_deinit(void *state) {
         array_deinit(&annotate->rows);
 }
 
-static void annotate_list(void *state, const Scene *scene, Page *page) {
+static void annotate_list(void *state, const Selection *selection, Page *page) {
         Annotate *annotate = state;
         Annotation *annotation = &annotate->annotation;
         Line *title = lines_add(&page->panel);
@@ -57,7 +57,8 @@ static void annotate_list(void *state, const Scene *scene, Page *page) {
         }
 }
 
-static void annotate_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+static void annotate_cell(void *state, const Selection *selection, const Row *row, const PageColumn *column,
+                          Line *line) {
         const Annotate *annotate = state;
         const Annotation *annotation = &annotate->annotation;
         const AnnotationRow *shown = &annotate->rows.items[row->item];
@@ -93,7 +94,7 @@ const View annotate_view = {
 /* The viewer keeps no addresses, so the span on show is loaded again with them. */
 static int load_function(const Viewer *viewer, SymbolId symbol, Profile **ret_profile, Error *error) {
         _cleanup_(source_deinit) Source source = { .input = viewer->feed.source->input };
-        TimeRange range = viewer_overview(viewer)->range;
+        TimeRange range = viewer_cpu_selection(viewer)->range;
         Query *query = &source.query;
 
         query_copy(query, &viewer->feed.source->query);
@@ -102,7 +103,7 @@ static int load_function(const Viewer *viewer, SymbolId symbol, Profile **ret_pr
         query->until_ns = range.until_ns;
         query->last_ns = query->step_ns = 0;
         source.optional_detail = DETAIL_LINES;
-        if (query_add(query, FILTER_SYM, 0, catalog_name(&viewer->catalog, symbol), error) < 0)
+        if (query_add(query, FILTER_SYM, 0, row_store_name(&viewer->store, symbol), error) < 0)
                 return -EINVAL;
 
         int r = source_load(&source, viewer->feed.endpoint, ret_profile, error);
@@ -130,15 +131,15 @@ static void point_at_hottest(Pane *pane) {
 void annotate_open(Viewer *viewer, int unused) {
         _cleanup_(profile_freep) Profile *profile = NULL;
         Annotation annotation = {};
-        Subject subject;
+        RowTarget subject;
         Error error;
 
-        if (!viewer_subject(viewer, &subject) || !subject.symbol)
+        if (!viewer_row_target(viewer, &subject) || !subject.symbol)
                 return;
         if (load_function(viewer, subject.symbol, &profile, &error) < 0 ||
-            annotation_build(&annotation, profile, 1, catalog_name(&viewer->catalog, subject.symbol),
-                             catalog_module_name(&viewer->catalog, subject.symbol), &error) < 0) {
-                viewer_say(viewer, "%s", error.message);
+            annotation_build(&annotation, profile, 1, row_store_name(&viewer->store, subject.symbol),
+                             row_store_module_name(&viewer->store, subject.symbol), &error) < 0) {
+                viewer_set_message(viewer, "%s", error.message);
                 return;
         }
 

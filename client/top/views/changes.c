@@ -24,7 +24,7 @@ static const PageColumn columns[] = {
 };
 
 typedef struct Changes {
-        Profile *baseline; /* narrowed like the scene, so it goes with the sums */
+        Profile *baseline; /* narrowed like the selection, so it goes with the sums */
         Diff *diff;
         Error error;
 } Changes;
@@ -36,48 +36,48 @@ static void changes_clear(void *state) {
         diff_free(TAKE_PTR(changes->diff));
 }
 
-static Profile *baseline_profile(const Scene *scene) {
-        const Reel *reel = &scene->settings->baseline;
-        _cleanup_(scene_deinit) Scene before;
+static Profile *baseline_profile(const Selection *selection) {
+        const SliceBuffer *buffer = &selection->settings->baseline;
+        _cleanup_(selection_deinit) Selection before;
 
-        scene_init(&before, scene->catalog, scene->settings, reel, NULL);
-        scene_move(&before, reel->shown, NULL, NULL);
-        return scene_to_profile(&before);
+        selection_init(&before, selection->store, selection->settings, buffer, NULL);
+        selection_move(&before, buffer->shown, NULL, NULL);
+        return selection_to_profile(&before);
 }
 
-static double shown_scale(const Scene *scene) {
-        return scene->is_time ? 100 : 1;
+static double shown_scale(const Selection *selection) {
+        return selection->is_time ? 100 : 1;
 }
 
-static void add_summary(const Changes *changes, const Scene *scene, Line *line) {
+static void add_summary(const Changes *changes, const Selection *selection, Line *line) {
         const Change *total = &changes->diff->total;
-        TimeRange range = scene->settings->baseline.shown;
+        TimeRange range = selection->settings->baseline.shown;
         char end[TIME_TEXT_MAX_BYTES];
 
         line_add(line, ROLE_LABEL, "Baseline ");
         line_add_duration(line, ROLE_STRONG, range.until_ns - range.since_ns);
         line_format(line, ROLE_PLAIN, " up to%s", strchr(time_format(range.until_ns, end), ' ') ?: end);
-        line_format(line, ROLE_LABEL, "  %s ", scene->is_time ? "CPU%" : changes->diff->unit);
-        line_format(line, ROLE_STRONG, "%.1f → %.1f", total->before * shown_scale(scene),
-                    total->after * shown_scale(scene));
+        line_format(line, ROLE_LABEL, "  %s ", selection->is_time ? "CPU%" : changes->diff->unit);
+        line_format(line, ROLE_STRONG, "%.1f → %.1f", total->before * shown_scale(selection),
+                    total->after * shown_scale(selection));
         line_add(line, ROLE_FAINT, total->significant ? "" : " (within noise)");
 }
 
-static void changes_list(void *state, const Scene *scene, Page *page) {
-        _cleanup_(profile_freep) Profile *now = scene_to_profile(scene);
+static void changes_list(void *state, const Selection *selection, Page *page) {
+        _cleanup_(profile_freep) Profile *now = selection_to_profile(selection);
         Changes *changes = state;
 
         for (int id = CHANGE; id <= NAME; id++)
                 page_add_column(page, &columns[id]);
         page->noun = "symbols";
-        changes->baseline = changes->baseline ?: baseline_profile(scene);
+        changes->baseline = changes->baseline ?: baseline_profile(selection);
         diff_free(TAKE_PTR(changes->diff));
         if (diff_new(changes->baseline, now, DIFF_BY_CORES, DIFF_DEFAULT_NOISE, &changes->diff, &changes->error) < 0) {
                 page->empty = changes->error.message;
                 return;
         }
 
-        add_summary(changes, scene, lines_add(&page->panel));
+        add_summary(changes, selection, lines_add(&page->panel));
         ARRAY_FOREACH(function, &changes->diff->functions) {
                 Row row = { hash_bytes(function->name, strlen(function->name)) * 3 +
                                     hash_bytes(function->module, strlen(function->module)),
@@ -87,23 +87,24 @@ static void changes_list(void *state, const Scene *scene, Page *page) {
                 row.sort_value = page->sort == WAS   ? function->self.before
                                  : page->sort == NOW ? function->self.after
                                                      : fabs(change_delta(&function->self)) + function->self.after / 1e6;
-                if (pattern_matches(&scene->settings->filter, function->name))
+                if (pattern_matches(&selection->settings->filter, function->name))
                         page_add_row(page, &row);
         }
 }
 
-static void changes_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+static void changes_cell(void *state, const Selection *selection, const Row *row, const PageColumn *column,
+                         Line *line) {
         const DiffFunction *function = &((Changes *) state)->diff->functions.items[row->item];
         double delta = change_delta(&function->self);
         Role role = !function->self.significant ? ROLE_FAINT : delta > 0 ? ROLE_GROWN : ROLE_SHRUNK;
 
         switch (column->id) {
         case CHANGE:
-                return line_format(line, role, "%+.1f", delta * shown_scale(scene));
+                return line_format(line, role, "%+.1f", delta * shown_scale(selection));
         case WAS:
-                return line_add_percent(line, ROLE_PLAIN, function->self.before * shown_scale(scene));
+                return line_add_percent(line, ROLE_PLAIN, function->self.before * shown_scale(selection));
         case NOW:
-                return line_add_percent(line, ROLE_PLAIN, function->self.after * shown_scale(scene));
+                return line_add_percent(line, ROLE_PLAIN, function->self.after * shown_scale(selection));
         case VERDICT:
                 return line_add(line, role, role == ROLE_FAINT ? "noise" : delta > 0 ? "grew" : "shrank");
         case MODULE:
@@ -113,8 +114,8 @@ static void changes_cell(void *state, const Scene *scene, const Row *row, const 
         }
 }
 
-static bool changes_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
-        *ret = (Subject){ .target = { FILTER_SYM, .name = row->name } };
+static bool changes_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
+        *ret = (RowTarget){ .target = { FILTER_SYM, .name = row->name } };
         return true;
 }
 

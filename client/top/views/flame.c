@@ -23,16 +23,16 @@ static const PageColumn columns[] = {
         {},
 };
 
-/* How things were before a zoom. */
-typedef struct Earlier {
+/* What Esc restores after a zoom. */
+typedef struct ZoomStep {
         size_t n_zoom, n_focus;
-} Earlier;
+} ZoomStep;
 
 typedef struct Flame {
-        const Catalog *catalog;
+        const RowStore *store;
         CallTree tree;
-        ARRAY(CallLabel) zoom; /* the way to the node that fills the width */
-        ARRAY(Earlier) earlier;
+        ARRAY(CallLabel) zoom; /* the path to the node that fills the width */
+        ARRAY(ZoomStep) zoom_steps;
         Table opened; /* a node's key → whether the user opened or closed it */
         bool is_list;
 } Flame;
@@ -45,37 +45,37 @@ static void flame_deinit(void *state) {
         Flame *flame = state;
 
         array_deinit(&flame->zoom);
-        array_deinit(&flame->earlier);
+        array_deinit(&flame->zoom_steps);
         table_deinit(&flame->opened);
 }
 
-static CallTree *flame_tree(Flame *flame, const Scene *scene) {
+static CallTree *flame_tree(Flame *flame, const Selection *selection) {
         if (flame->tree.nodes.n == 0) {
-                flame->tree = (CallTree){ &scene->catalog->symbols, .ties_by_label = true };
-                flame->catalog = scene->catalog;
-                call_tree_add_root(&flame->tree, scene->settings->calls == CALLS_CALLERS ? TO_CALLERS : TO_CALLEES);
+                flame->tree = (CallTree){ &selection->store->symbols, .ties_by_label = true };
+                flame->store = selection->store;
+                call_tree_add_root(&flame->tree, selection->settings->calls == CALLS_CALLERS ? TO_CALLERS : TO_CALLEES);
         }
         return &flame->tree;
 }
 
-static void flame_add(void *state, const Scene *scene, const Sample *sample) {
-        const Catalog *catalog = scene->catalog;
-        const Pattern *filter = &scene->settings->filter;
-        StringId program = profile_thread_process(catalog->rows, sample->thread)->name;
-        CallPath path = call_path_of(catalog->rows, sample);
+static void flame_add(void *state, const Selection *selection, const Sample *sample) {
+        const RowStore *store = selection->store;
+        const Pattern *filter = &selection->settings->filter;
+        StringId program = profile_thread_process(store->rows, sample->thread)->name;
+        CallPath path = call_path_of(store->rows, sample);
 
-        if (!pattern_matches_stack(filter, catalog, sample->kernel_stack) &&
-            !pattern_matches_stack(filter, catalog, sample->user_stack) &&
-            !pattern_matches(filter, profile_string(catalog->rows, program)))
+        if (!pattern_matches_stack(filter, store, sample->kernel_stack) &&
+            !pattern_matches_stack(filter, store, sample->user_stack) &&
+            !pattern_matches(filter, profile_string(store->rows, program)))
                 return;
         path.cost.value = 0; /* the viewer ranks by count alone */
-        if (scene->settings->space == SPACE_KERNEL)
+        if (selection->settings->space == SPACE_KERNEL)
                 path.n_user = 0;
         else {
                 path.is_cut = sample->cut != 0;
                 path.program = LABEL_PROGRAM + program;
         }
-        call_tree_add(flame_tree(state, scene), 0, path, 0);
+        call_tree_add(flame_tree(state, selection), 0, path, 0);
 }
 
 static const CallNode *flame_node(const Flame *flame, CallId node) {
@@ -83,31 +83,30 @@ static const CallNode *flame_node(const Flame *flame, CallId node) {
 }
 
 static Row node_row(const Flame *flame, CallId id) {
-        const Catalog *catalog = flame->catalog;
+        const RowStore *store = flame->store;
         const CallNode *node = flame_node(flame, id);
-        const char *name = label_is_symbol(node->label) ? catalog_name(catalog, node->label)
-                           : node->label == LABEL_ROOT  ? "all"
-                           : node->label == LABEL_INCOMPLETE
-                                   ? "[incomplete]"
-                                   : profile_string(catalog->rows, node->label - LABEL_PROGRAM);
+        const char *name = label_is_symbol(node->label)      ? row_store_name(store, node->label)
+                           : node->label == LABEL_ROOT       ? "all"
+                           : node->label == LABEL_INCOMPLETE ? "[incomplete]"
+                                                             : profile_string(store->rows, node->label - LABEL_PROGRAM);
 
         return (Row){ .key = node->key, .name = name, .item = id };
 }
 
 static Style node_style(const Flame *flame, CallId id) {
-        const Catalog *catalog = flame->catalog;
+        const RowStore *store = flame->store;
         const CallNode *node = flame_node(flame, id);
 
         if (!label_is_symbol(node->label))
                 return node->label == LABEL_INCOMPLETE ? ROLE_WARNING : ROLE_OTHERS;
-        while (node->direction == TO_CALLEES && catalog_category(catalog, node->label) == CATEGORY_OTHER) {
+        while (node->direction == TO_CALLEES && row_store_category(store, node->label) == CATEGORY_OTHER) {
                 const CallNode *caller = flame_node(flame, node->parent);
 
-                if (!label_is_symbol(caller->label) || !catalog_in_kernel(catalog, caller->label))
+                if (!label_is_symbol(caller->label) || !row_store_in_kernel(store, caller->label))
                         break;
                 node = caller;
         }
-        return category_style(catalog_category(catalog, node->label));
+        return category_style(row_store_category(store, node->label));
 }
 
 /* `left` and `width` are in columns, and not yet rounded. */
@@ -153,16 +152,16 @@ static void graph_list(Flame *flame, Page *page) {
                 line_add(&page->note, ROLE_PLAIN, "zoomed in");
 }
 
-static bool node_is_open(const Flame *flame, const Scene *scene, CallId id, bool heads_branch) {
+static bool node_is_open(const Flame *flame, const Selection *selection, CallId id, bool heads_branch) {
         const CallNode *node = flame_node(flame, id);
         const bool *chosen = flame->opened.n > 0 ? table_get(&flame->opened, &node->key) : NULL;
 
-        return chosen ? *chosen : !heads_branch || scene_share(scene, node->cost.samples) >= OPEN_PERCENT;
+        return chosen ? *chosen : !heads_branch || selection_share(selection, node->cost.samples) >= OPEN_PERCENT;
 }
 
 /* As in perf, an only child continues its parent's branch without an indent. A row's `x` is whether it heads a branch,
  * and its `width` whether it is open. */
-static void list_add_children(Flame *flame, const Scene *scene, CallId parent, int depth, Page *page) {
+static void list_add_children(Flame *flame, const Selection *selection, CallId parent, int depth, Page *page) {
         size_t n = call_tree_expand(&flame->tree, parent);
         bool forks = n > 1 || parent == 0;
 
@@ -175,20 +174,20 @@ static void list_add_children(Flame *flame, const Scene *scene, CallId parent, i
                 }
                 row.depth = depth + forks;
                 row.x = forks;
-                row.width = page->is_text || node_is_open(flame, scene, row.item, forks);
+                row.width = page->is_text || node_is_open(flame, selection, row.item, forks);
                 page_add_row(page, &row);
                 if (row.width)
-                        list_add_children(flame, scene, row.item, row.depth, page);
+                        list_add_children(flame, selection, row.item, row.depth, page);
         }
 }
 
-static void flame_list(void *state, const Scene *scene, Page *page) {
+static void flame_list(void *state, const Selection *selection, Page *page) {
         Flame *flame = state;
-        bool inverted = flame_tree(flame, scene)->nodes.items[0].direction == TO_CALLERS;
+        bool inverted = flame_tree(flame, selection)->nodes.items[0].direction == TO_CALLERS;
 
         page->detail_lines = 2;
         /* Text has no boxes to tell frames apart, and must not cut names. */
-        flame->is_list = scene->settings->calls != CALLS_GRAPH || page->is_text;
+        flame->is_list = selection->settings->calls != CALLS_GRAPH || page->is_text;
         if (!flame->is_list) {
                 graph_list(flame, page);
                 return;
@@ -200,7 +199,7 @@ static void flame_list(void *state, const Scene *scene, Page *page) {
         strcpy(page_add_column(page, &columns[NAME])->title,
                inverted ? "Function, then callers" : "Program, then callees");
         page->shape = PAGE_AS_ADDED;
-        list_add_children(flame, scene, 0, -1, page);
+        list_add_children(flame, selection, 0, -1, page);
 }
 
 static void add_box(const Flame *flame, const Row *row, Line *line) {
@@ -213,7 +212,7 @@ static void add_box(const Flame *flame, const Row *row, Line *line) {
         line_cut(line, row->width);
         line_pad(line, row->width);
         if (style == category_style(CATEGORY_USER))
-                style = shades[profile_symbol(flame->catalog->rows, flame_node(flame, row->item)->label)->module %
+                style = shades[profile_symbol(flame->store->rows, flame_node(flame, row->item)->label)->module %
                                ELEMENTSOF(shades)];
         line_restyle(line, style | STYLE_FILLED);
 }
@@ -227,82 +226,82 @@ static void add_branch(Flame *flame, const Row *row, Line *line) {
         line_add(line, style == ROLE_OTHERS ? ROLE_STRONG : style, row->name);
 }
 
-static void flame_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+static void flame_cell(void *state, const Selection *selection, const Row *row, const PageColumn *column, Line *line) {
         Flame *flame = state;
         CallNode node = *flame_node(flame, row->item);
-        bool in_kernel = label_is_symbol(node.label) && catalog_in_kernel(scene->catalog, node.label);
+        bool in_kernel = label_is_symbol(node.label) && row_store_in_kernel(selection->store, node.label);
         BarPart part = { in_kernel ? ROLE_KERNEL : ROLE_USER, in_kernel ? BAR_KERNEL : BAR_USER,
-                         scene_share(scene, node.cost.samples) / 100 };
+                         selection_share(selection, node.cost.samples) / 100 };
 
         if (!flame->is_list)
                 return add_box(flame, row, line);
         switch (column->id) {
         case TOTAL:
-                return line_add_percent(line, ROLE_STRONG, scene_share(scene, node.cost.samples));
+                return line_add_percent(line, ROLE_STRONG, selection_share(selection, node.cost.samples));
         case SELF:
-                return line_add_percent(line, ROLE_PLAIN, scene_share(scene, call_tree_self(&flame->tree, row->item)));
+                return line_add_percent(line, ROLE_PLAIN,
+                                        selection_share(selection, call_tree_self(&flame->tree, row->item)));
         case BAR:
                 return line_add_bar(line, column->width, &part, 1, BAR_REST);
         case MODULE:
                 return line_add(line, ROLE_PLAIN,
-                                label_is_symbol(node.label) ? catalog_module_name(scene->catalog, node.label) : "");
+                                label_is_symbol(node.label) ? row_store_module_name(selection->store, node.label) : "");
         default:
                 return add_branch(flame, row, line);
         }
 }
 
-static void flame_detail(void *state, const Scene *scene, const Row *row, Line *line) {
+static void flame_detail(void *state, const Selection *selection, const Row *row, Line *line) {
         const CallNode *node = flame_node(state, row->item);
 
-        line_format(line, ROLE_LABEL, "Share %.1f%%, %s", scene_share(scene, node->cost.samples),
-                    scene->is_time ? "CPU% " : "");
-        scene_add_cost(scene, line, ROLE_LABEL, node->cost.samples);
+        line_format(line, ROLE_LABEL, "Share %.1f%%, %s", selection_share(selection, node->cost.samples),
+                    selection->is_time ? "CPU% " : "");
+        selection_add_cost(selection, line, ROLE_LABEL, node->cost.samples);
         line_add(line, ROLE_LABEL, "  ");
         if (label_is_symbol(node->label))
-                detail_of_symbol(scene, node->label, line);
+                detail_of_symbol(selection, node->label, line);
         else
                 line_add(line, ROLE_STRONG, row->name);
 }
 
-static bool flame_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
+static bool flame_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
         CallLabel label = flame_node(state, row->item)->label;
 
         if (label_is_symbol(label))
-                return subject_of_symbol(scene, label, ret);
-        *ret = (Subject){ .target = { FILTER_PROCESS, .name = row->name } };
+                return row_target_symbol(selection, label, ret);
+        *ret = (RowTarget){ .target = { FILTER_PROCESS, .name = row->name } };
         return label >= LABEL_PROGRAM;
 }
 
-static void flame_zoom(Flame *flame, const Scene *scene, CallId id) {
+static void flame_zoom(Flame *flame, const Selection *selection, CallId id) {
         size_t depth = flame_node(flame, id)->depth;
 
-        array_push(&flame->earlier, (Earlier){ MIN(flame->zoom.n, depth - 1), scene->settings->focus.n });
+        array_push(&flame->zoom_steps, (ZoomStep){ MIN(flame->zoom.n, depth - 1), selection->settings->focus.n });
         flame->zoom.n = 0;
         array_reserve(&flame->zoom, depth);
         for (flame->zoom.n = depth; id; id = flame_node(flame, id)->parent)
                 flame->zoom.items[--depth] = flame_node(flame, id)->label;
 }
 
-static bool flame_gesture(void *state, const Scene *scene, const Row *row, Gesture gesture) {
+static bool flame_action(void *state, const Selection *selection, const Row *row, Action action) {
         Flame *flame = state;
-        const Earlier *earlier = array_last(&flame->earlier);
-        size_t n_focus = scene->settings->focus.n;
+        const ZoomStep *last = array_last(&flame->zoom_steps);
+        size_t n_focus = selection->settings->focus.n;
 
-        if (gesture == GESTURE_BACK && earlier && n_focus <= earlier->n_focus + 1) {
-                flame->zoom.n = MIN(flame->zoom.n, earlier->n_zoom);
-                flame->earlier.n--;
+        if (action == ACTION_BACK && last && n_focus <= last->n_focus + 1) {
+                flame->zoom.n = MIN(flame->zoom.n, last->n_zoom);
+                flame->zoom_steps.n--;
                 /* The selection goes back too, unless this zoom added nothing to it, as in a recursion. */
-                return n_focus <= earlier->n_focus;
+                return n_focus <= last->n_focus;
         }
-        if (gesture == GESTURE_ENTER && row && row->depth > 0 && !flame->is_list)
-                flame_zoom(flame, scene, row->item);
-        if (!row || !flame->is_list || gesture == GESTURE_ENTER || gesture == GESTURE_BACK)
+        if (action == ACTION_ENTER && row && row->depth > 0 && !flame->is_list)
+                flame_zoom(flame, selection, row->item);
+        if (!row || !flame->is_list || action == ACTION_ENTER || action == ACTION_BACK)
                 return false;
 
         if (flame->opened.n == 0)
                 flame->opened = TABLE_INIT(uint64_t, bool);
-        *(bool *) table_put(&flame->opened, &row->key) =
-                gesture == GESTURE_TOGGLE ? !row->width : gesture == GESTURE_RIGHT;
+        *(bool *) table_put(&flame->opened, &row->key) = action == ACTION_TOGGLE ? !row->width : action == ACTION_RIGHT;
         return true;
 }
 
@@ -319,5 +318,5 @@ const View flame_view = {
         .cell = flame_cell,
         .detail = flame_detail,
         .subject = flame_subject,
-        .gesture = flame_gesture,
+        .action = flame_action,
 };

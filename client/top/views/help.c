@@ -35,7 +35,7 @@ static void add_row(Page *page, int table, size_t item, const char *name) {
         page_add_row(page, &(Row){ .key = page->rows.n, .name = name, .item = (uint32_t) item, .depth = table });
 }
 
-static void help_list(void *state, const Scene *scene, Page *page) {
+static void help_list(void *state, const Selection *selection, Page *page) {
         page->shape = PAGE_AS_ADDED;
         page->row_lines = 4;
         page->noun = "entries";
@@ -55,7 +55,7 @@ static void help_list(void *state, const Scene *scene, Page *page) {
                 add_row(page, TABLE_TERMS, i, terms[i].meaning);
 }
 
-static void help_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+static void help_cell(void *state, const Selection *selection, const Row *row, const PageColumn *column, Line *line) {
         if (column->id == WORDS)
                 line_add(line, row->depth == TABLE_VIEWS ? ROLE_STRONG : ROLE_PLAIN, row->name);
         else if (row->depth == TABLE_KEYS)

@@ -57,16 +57,16 @@ static void add_to_cell(Symbols *symbols, uint64_t row, uint64_t column, uint64_
         *(uint64_t *) table_put(&symbols->cells, &(CellKey){ row, column }) += count;
 }
 
-static void symbols_add(void *state, const Scene *scene, const Sample *sample) {
+static void symbols_add(void *state, const Selection *selection, const Sample *sample) {
         Symbols *symbols = state;
-        const Catalog *catalog = scene->catalog;
-        const Settings *settings = scene->settings;
-        uint64_t process = KEY_PROCESS + profile_thread(catalog->rows, sample->thread)->process;
-        uint64_t key = settings->fold_user && !sample->kernel_stack ? process : catalog_leaf(catalog, sample);
+        const RowStore *store = selection->store;
+        const Settings *settings = selection->settings;
+        uint64_t process = KEY_PROCESS + profile_thread(store->rows, sample->thread)->process;
+        uint64_t key = settings->fold_user && !sample->kernel_stack ? process : row_store_leaf(store, sample);
         StackCost *folded = key == process ? table_put(&symbols->folded, &key) : NULL;
         Sample counted = *sample;
 
-        if (sample->event != scene->event) {
+        if (sample->event != selection->event) {
                 add_to_cell(symbols, key, FIRST_EVENT + sample->event, sample->count);
                 add_to_cell(symbols, sample->kernel_stack ? KEY_KERNEL_TOTAL : KEY_USER_TOTAL,
                             FIRST_EVENT + sample->event, sample->count);
@@ -80,7 +80,7 @@ static void symbols_add(void *state, const Scene *scene, const Sample *sample) {
         if (folded)
                 cost_add(&folded->self, sample);
         else
-                cost_counter_add(&symbols->counter, catalog->rows, &catalog->symbols, &counted);
+                cost_counter_add(&symbols->counter, store->rows, &store->symbols, &counted);
         if (settings->fold_user && settings->space != SPACE_KERNEL && (sample->user_stack || folded))
                 cost_add(&((StackCost *) table_put(&symbols->folded, &process))->total, sample);
 }
@@ -89,60 +89,60 @@ static bool key_is_symbol(uint64_t key) {
         return key < KEY_PROCESS;
 }
 
-static const Process *key_process(const Scene *scene, uint64_t key) {
-        return profile_process(scene->catalog->rows, (ProcessId) key);
+static const Process *key_process(const Selection *selection, uint64_t key) {
+        return profile_process(selection->rows, (ProcessId) key);
 }
 
-static StackCost key_cost(const Symbols *symbols, const Scene *scene, uint64_t key) {
+static StackCost key_cost(const Symbols *symbols, const Selection *selection, uint64_t key) {
         if (key >= KEY_KERNEL_TOTAL)
-                return (StackCost){ .self.samples = key == KEY_KERNEL_TOTAL ? scene->kernel : scene->user };
+                return (StackCost){ .self.samples = key == KEY_KERNEL_TOTAL ? selection->kernel : selection->user };
         return key_is_symbol(key) ? symbols->counter.by_symbol.items[key]
                                   : *(StackCost *) table_get(&symbols->folded, &key);
 }
 
-static uint64_t key_cell(const Symbols *symbols, const Scene *scene, uint64_t key, int column) {
+static uint64_t key_cell(const Symbols *symbols, const Selection *selection, uint64_t key, int column) {
         const uint64_t *count = table_get(&symbols->cells, &(CellKey){ key, (uint64_t) column });
 
         if (key >= KEY_KERNEL_TOTAL && column < FIRST_EVENT) {
-                const CpuUse *cpu = &scene->cpus.items[column - FIRST_CPU];
+                const CpuUse *cpu = &selection->cpus.items[column - FIRST_CPU];
 
                 return key == KEY_KERNEL_TOTAL ? cpu->kernel : cpu->user;
         }
         return count ? *count : 0;
 }
 
-static const char *key_module(const Scene *scene, uint64_t key) {
+static const char *key_module(const Selection *selection, uint64_t key) {
         if (key >= KEY_KERNEL_TOTAL)
                 return "";
-        return key_is_symbol(key) ? catalog_module_name(scene->catalog, (SymbolId) key) : "[user code]";
+        return key_is_symbol(key) ? row_store_module_name(selection->store, (SymbolId) key) : "[user code]";
 }
 
-static bool symbols_matches(void *state, const Scene *scene, const Row *row, const Pattern *pattern) {
-        return pattern_matches(pattern, row->name) || pattern_matches(pattern, key_module(scene, row->key));
+static bool symbols_matches(void *state, const Selection *selection, const Row *row, const Pattern *pattern) {
+        return pattern_matches(pattern, row->name) || pattern_matches(pattern, key_module(selection, row->key));
 }
 
-static bool has_other_events(const Symbols *symbols, const Scene *scene, uint64_t key) {
-        ARRAY_FOREACH(event, &scene->reel->events)
-                if (*event != scene->event && key_cell(symbols, scene, key, FIRST_EVENT + (int) *event))
+static bool has_other_events(const Symbols *symbols, const Selection *selection, uint64_t key) {
+        ARRAY_FOREACH(event, &selection->buffer->events)
+                if (*event != selection->event && key_cell(symbols, selection, key, FIRST_EVENT + (int) *event))
                         return true;
         return false;
 }
 
-static void add_row(Symbols *symbols, const Scene *scene, uint64_t key, Page *page) {
-        StackCost cost = key_cost(symbols, scene, key);
+static void add_row(Symbols *symbols, const Selection *selection, uint64_t key, Page *page) {
+        StackCost cost = key_cost(symbols, selection, key);
         Row row = { .key = key, .samples = cost.self.samples };
 
-        if (cost.self.samples + cost.total.samples == 0 && !has_other_events(symbols, scene, key))
+        if (cost.self.samples + cost.total.samples == 0 && !has_other_events(symbols, selection, key))
                 return;
-        row.name = key_is_symbol(key) ? catalog_name(scene->catalog, (SymbolId) key)
-                                      : profile_string(scene->catalog->rows, key_process(scene, key)->name);
-        row.sort_text = page->sort == NAME ? row.name : page->sort == MODULE ? key_module(scene, key) : NULL;
+        row.name = key_is_symbol(key) ? row_store_name(selection->store, (SymbolId) key)
+                                      : profile_string(selection->rows, key_process(selection, key)->name);
+        row.sort_text = page->sort == NAME ? row.name : page->sort == MODULE ? key_module(selection, key) : NULL;
         /* Among the functions that only call others, the widest come first. */
-        row.sort_value = page->sort >= FIRST_CPU ? (double) key_cell(symbols, scene, key, page->sort)
+        row.sort_value = page->sort >= FIRST_CPU ? (double) key_cell(symbols, selection, key, page->sort)
                          : page->sort == TOTAL
                                  ? (double) cost.total.samples
-                                 : (double) cost.self.samples + scene_share(scene, cost.total.samples) / 101;
-        if (symbols_matches(symbols, scene, &row, &scene->settings->filter))
+                                 : (double) cost.self.samples + selection_share(selection, cost.total.samples) / 101;
+        if (symbols_matches(symbols, selection, &row, &selection->settings->filter))
                 page_add_row(page, &row);
 }
 
@@ -151,58 +151,58 @@ static uint64_t cpu_samples(const CpuUse *cpu) {
 }
 
 /* As many of the busiest as fit, in their own order. */
-static void add_cpu_columns(const Scene *scene, Page *page) {
+static void add_cpu_columns(const Selection *selection, Page *page) {
         size_t room = page->is_text ? SIZE_MAX : (size_t) MAX((page->width - 32) / (CPU_COLUMN_WIDTH + 1), 1);
         _cleanup_(page_deinit) Page busiest = { .wanted = room };
 
-        ARRAY_FOREACH(cpu, &scene->cpus)
-                page_add_row(&busiest, &(Row){ (uint64_t) (cpu - scene->cpus.items), .samples = cpu_samples(cpu) });
+        ARRAY_FOREACH(cpu, &selection->cpus)
+                page_add_row(&busiest, &(Row){ (uint64_t) (cpu - selection->cpus.items), .samples = cpu_samples(cpu) });
         page_finish(&busiest);
-        for (size_t cpu = 0; cpu < scene->cpus.n; cpu++) {
+        for (size_t cpu = 0; cpu < selection->cpus.n; cpu++) {
                 PageColumn column = { FIRST_CPU + (int) cpu, "", CPU_COLUMN_WIDTH, .numeric = true, .sortable = true };
 
                 snprintf(column.title, sizeof(column.title), cpu < 100 ? "CPU%zu" : "C%zu", cpu);
-                if (!scene->is_time)
+                if (!selection->is_time)
                         column.width = AMOUNT_WIDTH;
                 if (page_find(&busiest, cpu) >= 0)
                         page_add_column(page, &column);
         }
-        if (cpu_samples(&scene->any_cpu))
+        if (cpu_samples(&selection->any_cpu))
                 line_add(&page->note, ROLE_WARNING, "some of these samples no longer have a CPU");
         else if (busiest.is_cut)
-                line_format(&page->note, ROLE_PLAIN, "the busiest %zu of %zu CPUs", room, scene->cpus.n);
+                line_format(&page->note, ROLE_PLAIN, "the busiest %zu of %zu CPUs", room, selection->cpus.n);
 }
 
-static void add_event_columns(const Scene *scene, Page *page) {
+static void add_event_columns(const Selection *selection, Page *page) {
 
-        ARRAY_FOREACH(event, &scene->reel->events) {
+        ARRAY_FOREACH(event, &selection->buffer->events) {
                 PageColumn column = { FIRST_EVENT + (int) *event, .numeric = true, .sortable = true };
 
-                snprintf(column.title, sizeof(column.title), "%.20s", event_name(scene->catalog->rows, *event));
+                snprintf(column.title, sizeof(column.title), "%.20s", event_name(selection->rows, *event));
                 column.width = MAX((int) strlen(column.title) + 1, AMOUNT_WIDTH);
-                if (*event != scene->event)
+                if (*event != selection->event)
                         page_add_column(page, &column);
         }
 }
 
-static void symbols_list(void *state, const Scene *scene, Page *page) {
+static void symbols_list(void *state, const Selection *selection, Page *page) {
         Symbols *symbols = state;
-        bool per_cpu = scene->settings->per_cpu;
+        bool per_cpu = selection->settings->per_cpu;
 
         for (int id = SELF; id <= NAME; id++) {
                 if (id == SPACE && per_cpu)
-                        add_cpu_columns(scene, page);
+                        add_cpu_columns(selection, page);
                 if (id == SPACE)
-                        add_event_columns(scene, page);
+                        add_event_columns(selection, page);
                 page_add_column(page, &columns[id]);
         }
         /* A function may have samples of other events only. */
-        (void) array_reach(&symbols->counter.by_symbol, profile_end(scene->catalog->rows, ROW_SYMBOL) - 1);
+        (void) array_reach(&symbols->counter.by_symbol, profile_end(selection->rows, ROW_SYMBOL) - 1);
         for (uint64_t key = 0; key < symbols->counter.by_symbol.n; key++)
-                add_row(symbols, scene, key, page);
+                add_row(symbols, selection, key, page);
         TABLE_FOREACH(StackCost, cost, &symbols->folded)
-                add_row(symbols, scene, *(const uint64_t *) table_key(&symbols->folded, cost), page);
-        if (per_cpu || scene->reel->events.n > 1) {
+                add_row(symbols, selection, *(const uint64_t *) table_key(&symbols->folded, cost), page);
+        if (per_cpu || selection->buffer->events.n > 1) {
                 array_push(&page->totals, (Row){ KEY_KERNEL_TOTAL, "Kernel total" });
                 array_push(&page->totals, (Row){ KEY_USER_TOTAL, "User total" });
         }
@@ -210,51 +210,52 @@ static void symbols_list(void *state, const Scene *scene, Page *page) {
         page->detail_lines = 2;
 }
 
-static void symbols_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
-        StackCost cost = key_cost(state, scene, row->key);
-        bool in_kernel = key_is_symbol(row->key) ? catalog_in_kernel(scene->catalog, (SymbolId) row->key)
+static void symbols_cell(void *state, const Selection *selection, const Row *row, const PageColumn *column,
+                         Line *line) {
+        StackCost cost = key_cost(state, selection, row->key);
+        bool in_kernel = key_is_symbol(row->key) ? row_store_in_kernel(selection->store, (SymbolId) row->key)
                                                  : row->key == KEY_KERNEL_TOTAL;
         Role role = in_kernel ? ROLE_KERNEL : ROLE_USER;
 
         switch (column->id) {
         case SELF:
-                return line_add_percent(line, ROLE_STRONG, scene_share(scene, cost.self.samples));
+                return line_add_percent(line, ROLE_STRONG, selection_share(selection, cost.self.samples));
         case TOTAL:
                 if (row->key < KEY_KERNEL_TOTAL)
                         line_add_percent(line, ROLE_PLAIN,
-                                         scene_share(scene, MAX(cost.total.samples, cost.self.samples)));
+                                         selection_share(selection, MAX(cost.total.samples, cost.self.samples)));
                 return;
         case CPU:
-                return scene_add_cost(scene, line, ROLE_PLAIN, cost.self.samples);
+                return selection_add_cost(selection, line, ROLE_PLAIN, cost.self.samples);
         case SAMPLES:
                 return line_add_count(line, ROLE_PLAIN, cost.self.samples);
         case SPACE:
                 return line_add(line, role, in_kernel ? "[k]" : "[u]");
         case MODULE:
-                return line_add(line, ROLE_PLAIN, key_module(scene, row->key));
+                return line_add(line, ROLE_PLAIN, key_module(selection, row->key));
         case NAME:
                 line_add(line, role, row->name);
                 if (!key_is_symbol(row->key) && row->key < KEY_KERNEL_TOTAL)
-                        line_format(line, ROLE_PLAIN, " (%" PRIu32 ")", key_process(scene, row->key)->pid);
+                        line_format(line, ROLE_PLAIN, " (%" PRIu32 ")", key_process(selection, row->key)->pid);
                 return;
         default:
-                return scene_add_amount(scene,
-                                        column->id >= FIRST_EVENT ? (EventId) (column->id - FIRST_EVENT) : scene->event,
-                                        line, ROLE_PLAIN, key_cell(state, scene, row->key, column->id));
+                return selection_add_amount(
+                        selection, column->id >= FIRST_EVENT ? (EventId) (column->id - FIRST_EVENT) : selection->event,
+                        line, ROLE_PLAIN, key_cell(state, selection, row->key, column->id));
         }
 }
 
-static void symbols_detail(void *state, const Scene *scene, const Row *row, Line *line) {
+static void symbols_detail(void *state, const Selection *selection, const Row *row, Line *line) {
         if (key_is_symbol(row->key))
-                detail_of_symbol(scene, (SymbolId) row->key, line);
+                detail_of_symbol(selection, (SymbolId) row->key, line);
         else
-                line_add(line, ROLE_PLAIN, profile_string(scene->catalog->rows, key_process(scene, row->key)->cmdline));
+                line_add(line, ROLE_PLAIN, profile_string(selection->rows, key_process(selection, row->key)->cmdline));
 }
 
-static bool symbols_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
+static bool symbols_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
         if (key_is_symbol(row->key))
-                return subject_of_symbol(scene, (SymbolId) row->key, ret);
-        *ret = (Subject){ .target = target_of_process(scene->catalog->rows, (ProcessId) row->key) };
+                return row_target_symbol(selection, (SymbolId) row->key, ret);
+        *ret = (RowTarget){ .target = focus_target_process(selection->rows, (ProcessId) row->key) };
         return true;
 }
 

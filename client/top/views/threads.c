@@ -74,14 +74,14 @@ static void threads_deinit(void *state) {
         user_names_deinit(&((Threads *) state)->users);
 }
 
-static void threads_add(void *state, const Scene *scene, const Sample *sample) {
+static void threads_add(void *state, const Selection *selection, const Sample *sample) {
         Use *use = table_put(&((Threads *) state)->uses, &sample->thread);
 
         *(sample->kernel_stack ? &use->kernel : &use->user) += sample->count;
 }
 
-static const char *user_name(Threads *threads, const Scene *scene, uint32_t uid) {
-        return user_names_get(&threads->users, uid, scene->settings->is_local);
+static const char *user_name(Threads *threads, const Selection *selection, uint32_t uid) {
+        return user_names_get(&threads->users, uid, selection->settings->is_local);
 }
 
 static uint64_t group_key(Grouping grouping, const Process *process, const Thread *thread) {
@@ -100,16 +100,17 @@ static uint64_t group_key(Grouping grouping, const Process *process, const Threa
 }
 
 /* In a tree the ancestors are made first, so a parent always has the lower position. */
-static uint32_t group_find(Threads *threads, const Scene *scene, ProcessId id, ThreadId thread, unsigned depth) {
-        const Profile *rows = scene->catalog->rows;
+static uint32_t group_find(Threads *threads, const Selection *selection, ProcessId id, ThreadId thread,
+                           unsigned depth) {
+        const Profile *rows = selection->rows;
         const Process *process = profile_process(rows, id);
-        Grouping grouping = scene->settings->grouping;
+        Grouping grouping = selection->settings->grouping;
         uint64_t key = group_key(grouping, process, profile_thread(rows, thread));
         uint32_t parent = 0;
 
         if (!table_get(&threads->by_key, &key) && grouping == GROUP_TREE && process->parent &&
             depth < PROFILE_ANCESTORS_MAX)
-                parent = group_find(threads, scene, process->parent, 0, depth + 1);
+                parent = group_find(threads, selection, process->parent, 0, depth + 1);
 
         uint32_t *position = table_put(&threads->by_key, &key);
         if (!*position) {
@@ -119,9 +120,9 @@ static uint32_t group_find(Threads *threads, const Scene *scene, ProcessId id, T
         return *position;
 }
 
-static void groups_collect(Threads *threads, const Scene *scene) {
+static void groups_collect(Threads *threads, const Selection *selection) {
         _cleanup_(table_deinit) Table members = TABLE_INIT(uint64_t[3], bool);
-        const Profile *rows = scene->catalog->rows;
+        const Profile *rows = selection->rows;
 
         table_deinit(&threads->by_key);
         threads->groups.n = 0;
@@ -132,7 +133,7 @@ static void groups_collect(Threads *threads, const Scene *scene) {
 
                 ThreadId thread = *(const ThreadId *) table_key(&threads->uses, use);
                 const Process *process = profile_thread_process(rows, thread);
-                uint32_t position = group_find(threads, scene, profile_thread(rows, thread)->process, thread, 0);
+                uint32_t position = group_find(threads, selection, profile_thread(rows, thread)->process, thread, 0);
                 bool *counted = table_put(&members, (uint64_t[]){ position, process->pid, process->start_ns });
                 Group *group = &threads->groups.items[position];
 
@@ -141,15 +142,15 @@ static void groups_collect(Threads *threads, const Scene *scene) {
         }
 }
 
-static const char *group_name(Threads *threads, const Scene *scene, const Group *group) {
-        const Profile *rows = scene->catalog->rows;
+static const char *group_name(Threads *threads, const Selection *selection, const Group *group) {
+        const Profile *rows = selection->rows;
         const Process *process = profile_process(rows, group->process);
 
-        switch (scene->settings->grouping) {
+        switch (selection->settings->grouping) {
         case GROUP_THREAD:
                 return profile_string(rows, profile_thread(rows, group->thread)->comm ?: process->name);
         case GROUP_USER:
-                return user_name(threads, scene, process->uid);
+                return user_name(threads, selection, process->uid);
         case GROUP_UNIT:
                 return process->unit ? profile_string(rows, process->unit) : "[no unit]";
         default:
@@ -157,32 +158,32 @@ static const char *group_name(Threads *threads, const Scene *scene, const Group 
         }
 }
 
-static bool shows_processes(const Scene *scene) {
-        Grouping grouping = scene->settings->grouping;
+static bool shows_processes(const Selection *selection) {
+        Grouping grouping = selection->settings->grouping;
 
         return grouping == GROUP_THREAD || grouping == GROUP_PROCESS || grouping == GROUP_TREE;
 }
 
-static bool threads_matches(void *state, const Scene *scene, const Row *row, const Pattern *pattern) {
-        const Profile *rows = scene->catalog->rows;
+static bool threads_matches(void *state, const Selection *selection, const Row *row, const Pattern *pattern) {
+        const Profile *rows = selection->rows;
         const Process *process = profile_process(rows, ((Threads *) state)->groups.items[row->item].process);
 
         return pattern_matches(pattern, row->name) ||
-               (shows_processes(scene) && (pattern_matches(pattern, profile_string(rows, process->name)) ||
-                                           pattern_matches(pattern, profile_string(rows, process->cmdline))));
+               (shows_processes(selection) && (pattern_matches(pattern, profile_string(rows, process->name)) ||
+                                               pattern_matches(pattern, profile_string(rows, process->cmdline))));
 }
 
-static Row group_row(Threads *threads, const Scene *scene, uint32_t position, int sort) {
+static Row group_row(Threads *threads, const Selection *selection, uint32_t position, int sort) {
         const Group *group = &threads->groups.items[position];
-        const Process *process = profile_process(scene->catalog->rows, group->process);
-        Row row = { group->key, group_name(threads, scene, group), group->use.user + group->use.kernel };
+        const Process *process = profile_process(selection->rows, group->process);
+        Row row = { group->key, group_name(threads, selection, group), group->use.user + group->use.kernel };
 
         row.item = position;
-        row.sort_text = sort == NAME ? row.name : sort == OWNER ? user_name(threads, scene, process->uid) : NULL;
+        row.sort_text = sort == NAME ? row.name : sort == OWNER ? user_name(threads, selection, process->uid) : NULL;
         row.sort_value = sort == KERNEL      ? (double) group->use.kernel
                          : sort == USER      ? (double) group->use.user
                          : sort == PID       ? -(double) process->pid
-                         : sort == TID       ? -(double) profile_thread(scene->catalog->rows, group->thread)->tid
+                         : sort == TID       ? -(double) profile_thread(selection->rows, group->thread)->tid
                          : sort == PROCESSES ? group->n_processes
                                              : (double) row.samples;
         return row;
@@ -204,10 +205,10 @@ static void tree_add_children(Threads *threads, const Rows *children, uint32_t p
 }
 
 /* The ancestors that a whole selection has in common would only repeat its total, so all but the last are left out. */
-static uint32_t tree_top(const Scene *scene, const Rows *children) {
+static uint32_t tree_top(const Selection *selection, const Rows *children) {
         uint32_t top = 0;
 
-        while ((scene->settings->is_partial || scene->settings->focus.n > 0) && children[top].n == 1) {
+        while ((selection->settings->is_partial || selection->settings->focus.n > 0) && children[top].n == 1) {
                 const Row *only = children[top].items;
                 const Rows *below = &children[only->item];
 
@@ -219,16 +220,16 @@ static uint32_t tree_top(const Scene *scene, const Rows *children) {
 }
 
 /* A process shows the time of all its descendants too, and stays if the filter takes one of them. */
-static void tree_list(Threads *threads, const Scene *scene, Page *page) {
+static void tree_list(Threads *threads, const Selection *selection, Page *page) {
         _cleanup_(page_deinit) Page sorted = { .reversed = page->reversed, .wanted = PAGE_ALL_ROWS };
         _cleanup_free_ Rows *children = memory_new(Rows, threads->groups.n);
 
         for (uint32_t i = (uint32_t) threads->groups.n - 1; i > 0; i--) {
                 Group *group = &threads->groups.items[i], *parent = &threads->groups.items[group->parent];
-                Row row = group_row(threads, scene, i, page->sort);
+                Row row = group_row(threads, selection, i, page->sort);
 
                 parent->use = (Use){ parent->use.user + group->use.user, parent->use.kernel + group->use.kernel };
-                if (group->matches || threads_matches(threads, scene, &row, &scene->settings->filter)) {
+                if (group->matches || threads_matches(threads, selection, &row, &selection->settings->filter)) {
                         parent->matches = true;
                         page_add_row(&sorted, &row);
                 }
@@ -238,23 +239,23 @@ static void tree_list(Threads *threads, const Scene *scene, Page *page) {
         ARRAY_FOREACH(row, &sorted.rows)
                 array_push(&children[threads->groups.items[row->item].parent], *row);
         page->shape = PAGE_AS_ADDED;
-        tree_add_children(threads, children, tree_top(scene, children), 0, page);
+        tree_add_children(threads, children, tree_top(selection, children), 0, page);
         for (size_t i = 0; i < threads->groups.n; i++)
                 array_deinit(&children[i]);
 }
 
-static void add_columns(const Threads *threads, const Scene *scene, Page *page) {
+static void add_columns(const Threads *threads, const Selection *selection, Page *page) {
         static const char *const titles[GROUP_MAX] = { "Thread", "Process", "Program", "User", "Unit", "Process tree" };
-        Grouping grouping = scene->settings->grouping;
+        Grouping grouping = selection->settings->grouping;
 
         for (int id = CPU; id <= COMMAND; id++) {
                 if (((id == OFF || id == TID) && grouping != GROUP_THREAD) ||
-                    ((id == PID || id == OWNER || id == COMMAND) && !shows_processes(scene)) ||
-                    (id == PROCESSES && shows_processes(scene)))
+                    ((id == PID || id == OWNER || id == COMMAND) && !shows_processes(selection)) ||
+                    (id == PROCESSES && shows_processes(selection)))
                         continue;
 
                 PageColumn *column = page_add_column(page, &columns[id]);
-                if (id == BAR && scene->is_time)
+                if (id == BAR && selection->is_time)
                         snprintf(column->title, sizeof(column->title), " %.0f core%s", threads->full_percent / 100,
                                  threads->full_percent > 100 ? "s" : "");
                 if (id == PID && grouping == GROUP_THREAD)
@@ -262,36 +263,37 @@ static void add_columns(const Threads *threads, const Scene *scene, Page *page) 
                 if (id == NAME) {
                         snprintf(column->title, sizeof(column->title), "%s", titles[grouping]);
                         column->max_width = grouping == GROUP_THREAD ? 16 : grouping == GROUP_PROCESS ? 24 : 0;
-                        column->grow = shows_processes(scene) && grouping != GROUP_TREE ? 1 : 3;
+                        column->grow = shows_processes(selection) && grouping != GROUP_TREE ? 1 : 3;
                 }
         }
 }
 
-static void threads_list(void *state, const Scene *scene, Page *page) {
+static void threads_list(void *state, const Selection *selection, Page *page) {
         static const char *const nouns[GROUP_MAX] = {
                 "threads", "processes", "programs", "users", "units", "processes"
         };
         Threads *threads = state;
-        Grouping grouping = scene->settings->grouping;
+        Grouping grouping = selection->settings->grouping;
         uint64_t most = 0;
 
-        groups_collect(threads, scene);
+        groups_collect(threads, selection);
         if (grouping == GROUP_TREE)
-                tree_list(threads, scene, page);
+                tree_list(threads, selection, page);
         for (uint32_t i = 1; i < threads->groups.n; i++) {
-                Row row = group_row(threads, scene, i, page->sort);
+                Row row = group_row(threads, selection, i, page->sort);
 
                 most = MAX(most, row.samples);
-                if (grouping != GROUP_TREE && threads_matches(threads, scene, &row, &scene->settings->filter))
+                if (grouping != GROUP_TREE && threads_matches(threads, selection, &row, &selection->settings->filter))
                         page_add_row(page, &row);
         }
 
         /* A bar is as many whole cores as the largest row needs. Sampling may put a full core a little over. */
-        threads->full_percent = 100 * (double) (1 + (int) CLAMP(scene_cpu_percent(scene, most) / 100 - 0.05, 0, 1e6));
-        add_columns(threads, scene, page);
-        cpu_bars_draw(scene, page->width, page->is_text ? INT16_MAX : MAX(page->height / 3, 1), &page->panel);
+        threads->full_percent =
+                100 * (double) (1 + (int) CLAMP(selection_cpu_percent(selection, most) / 100 - 0.05, 0, 1e6));
+        add_columns(threads, selection, page);
+        cpu_bars_draw(selection, page->width, page->is_text ? INT16_MAX : MAX(page->height / 3, 1), &page->panel);
         page->noun = nouns[grouping];
-        page->detail_lines = shows_processes(scene);
+        page->detail_lines = shows_processes(selection);
 }
 
 static void add_branches(Line *line, const Group *group, int depth) {
@@ -315,18 +317,20 @@ static void add_bar(Line *line, int width, double kernel, double user) {
         line_add_bar(line, width, parts, ELEMENTSOF(parts), BAR_REST);
 }
 
-static void threads_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+static void threads_cell(void *state, const Selection *selection, const Row *row, const PageColumn *column,
+                         Line *line) {
         Threads *threads = state;
-        const Profile *rows = scene->catalog->rows;
+        const Profile *rows = selection->rows;
         const Group *group = &threads->groups.items[row->item];
         const Process *process = profile_process(rows, group->process);
         /* An event that is not time has shares in place of cores. */
-        double (*percent)(const Scene *scene, uint64_t count) = scene->is_time ? scene_cpu_percent : scene_share;
-        double kernel = percent(scene, group->use.kernel), user = percent(scene, group->use.user);
+        double (*percent)(const Selection *selection, uint64_t count) =
+                selection->is_time ? selection_cpu_percent : selection_share;
+        double kernel = percent(selection, group->use.kernel), user = percent(selection, group->use.user);
 
         switch (column->id) {
         case CPU:
-                return scene_add_cost(scene, line, ROLE_STRONG, group->use.kernel + group->use.user);
+                return selection_add_cost(selection, line, ROLE_STRONG, group->use.kernel + group->use.user);
         case KERNEL:
                 return line_add_percent(line, ROLE_KERNEL, kernel);
         case USER:
@@ -342,10 +346,10 @@ static void threads_cell(void *state, const Scene *scene, const Row *row, const 
         case PROCESSES:
                 return line_add_count(line, ROLE_PLAIN, group->n_processes);
         case OWNER:
-                return line_add(line, ROLE_PLAIN, user_name(threads, scene, process->uid));
+                return line_add(line, ROLE_PLAIN, user_name(threads, selection, process->uid));
         case NAME:
                 add_branches(line, group, row->depth);
-                return line_add(line, process->kernel_thread && shows_processes(scene) ? ROLE_KERNEL : ROLE_STRONG,
+                return line_add(line, process->kernel_thread && shows_processes(selection) ? ROLE_KERNEL : ROLE_STRONG,
                                 row->name);
         default:
                 return line_add(line, ROLE_PLAIN,
@@ -354,31 +358,31 @@ static void threads_cell(void *state, const Scene *scene, const Row *row, const 
         }
 }
 
-static void threads_detail(void *state, const Scene *scene, const Row *row, Line *line) {
-        const Profile *rows = scene->catalog->rows;
+static void threads_detail(void *state, const Selection *selection, const Row *row, Line *line) {
+        const Profile *rows = selection->rows;
         const Process *process = profile_process(rows, ((Threads *) state)->groups.items[row->item].process);
 
         if (process->pid)
                 line_format(line, ROLE_LABEL, "PID %" PRIu32 " ", process->pid);
         if (process->unit)
                 line_format(line, ROLE_LABEL, "in %s ", profile_string(rows, process->unit));
-        threads_cell(state, scene, row, &columns[COMMAND], line);
+        threads_cell(state, selection, row, &columns[COMMAND], line);
 }
 
-static bool threads_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
-        const Profile *rows = scene->catalog->rows;
+static bool threads_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
+        const Profile *rows = selection->rows;
         const Group *group = &((Threads *) state)->groups.items[row->item];
         const Process *process = profile_process(rows, group->process);
-        Target targets[GROUP_MAX] = {
-                [GROUP_THREAD] = target_of_thread(rows, group->thread),
-                [GROUP_PROCESS] = target_of_process(rows, group->process),
+        FocusTarget targets[GROUP_MAX] = {
+                [GROUP_THREAD] = focus_target_thread(rows, group->thread),
+                [GROUP_PROCESS] = focus_target_process(rows, group->process),
                 [GROUP_PROGRAM] = { FILTER_PROCESS, 0, row->name },
                 [GROUP_USER] = { FILTER_UID, process->uid, row->name },
                 [GROUP_UNIT] = { FILTER_UNIT, 0, profile_string(rows, process->unit) },
                 [GROUP_TREE] = { process->pid ? FILTER_TREE : FILTER_PROCESS, process->pid, row->name },
         };
 
-        *ret = (Subject){ .target = targets[scene->settings->grouping] };
+        *ret = (RowTarget){ .target = targets[selection->settings->grouping] };
         return true;
 }
 

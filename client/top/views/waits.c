@@ -40,7 +40,7 @@ static const PageColumn sleep_columns[] = {
 typedef struct Waits {
         WaitGroups groups;
         bool with_rest;
-        bool adds_open; /* which of the two passes over the scene this is */
+        bool adds_open; /* which of the two passes over the selection this is */
         size_t max_frames;
 } Waits;
 
@@ -48,43 +48,43 @@ static void waits_clear(void *state) {
         groups_deinit(&((Waits *) state)->groups);
 }
 
-static void waits_add(void *userdata, const Scene *scene, const Sample *sample) {
+static void waits_add(void *userdata, const Selection *selection, const Sample *sample) {
         Waits *waits = userdata;
 
-        if (outcome_is_open(wait_outcome(scene->catalog->rows, sample->wait)) == waits->adds_open)
+        if (outcome_is_open(wait_outcome(selection->rows, sample->wait)) == waits->adds_open)
                 groups_add(&waits->groups, sample);
 }
 
-static void waits_add_range(Waits *waits, const Scene *scene, TimeRange range, bool open) {
-        _cleanup_(scene_deinit) Scene part;
+static void waits_add_range(Waits *waits, const Selection *selection, TimeRange range, bool open) {
+        _cleanup_(selection_deinit) Selection part;
 
         waits->adds_open = open;
-        scene_init(&part, scene->catalog, scene->settings, scene->reel, NULL);
-        scene_move(&part, range, waits_add, waits);
+        selection_init(&part, selection->store, selection->settings, selection->buffer, NULL);
+        selection_move(&part, range, waits_add, waits);
 }
 
-/* Every slice lists the waits that were open at its end, so only the last one's count. */
-static void waits_gather(Waits *waits, const Scene *scene, GroupBy by) {
+/* Every slice lists the waits that were open at its end, so only those of the last slice are counted. */
+static void waits_gather(Waits *waits, const Selection *selection, GroupBy by) {
         TimeRange last = {};
 
-        ARRAY_FOREACH(slice, &scene->reel->slices)
-                if (range_holds(scene->range, slice))
-                        last = (TimeRange){ slice->span.start_ns, scene->range.until_ns };
+        ARRAY_FOREACH(slice, &selection->buffer->slices)
+                if (range_holds(selection->range, slice))
+                        last = (TimeRange){ slice->span.start_ns, selection->range.until_ns };
         groups_deinit(&waits->groups);
-        groups_init(&waits->groups, scene->catalog->rows, by);
-        waits_add_range(waits, scene, scene->range, false);
-        waits_add_range(waits, scene, last, true);
+        groups_init(&waits->groups, selection->rows, by);
+        waits_add_range(waits, selection, selection->range, false);
+        waits_add_range(waits, selection, last, true);
         groups_finish(&waits->groups, waits->with_rest);
 }
 
-static bool group_matches(const WaitGroup *group, const Catalog *catalog, const Pattern *pattern) {
+static bool group_matches(const WaitGroup *group, const RowStore *store, const Pattern *pattern) {
         const GroupKey *key = &group->key;
-        const Profile *rows = catalog->rows;
+        const Profile *rows = store->rows;
         const StackId stacks[] = { key->kernel_stack, key->user_stack, key->holder_kernel_stack,
                                    key->holder_user_stack };
 
         for (size_t i = 0; i < ELEMENTSOF(stacks); i++)
-                if (pattern_matches_stack(pattern, catalog, stacks[i]))
+                if (pattern_matches_stack(pattern, store, stacks[i]))
                         return true;
         return pattern_matches(pattern, profile_string(rows, profile_process(rows, key->process)->name)) ||
                pattern_matches(pattern, profile_string(rows, profile_wait(rows, group->example.wait)->lock)) ||
@@ -98,9 +98,9 @@ static uint64_t group_figure(const WaitGroup *group, int column) {
         return figures[column];
 }
 
-static void waits_list(Waits *waits, const Scene *scene, Page *page, const PageColumn *columns) {
+static void waits_list(Waits *waits, const Selection *selection, Page *page, const PageColumn *columns) {
         ARRAY_FOREACH(group, &waits->groups.list)
-                if (group_matches(group, scene->catalog, &scene->settings->filter))
+                if (group_matches(group, selection->store, &selection->settings->filter))
                         page_add_row(page,
                                      &(Row){ hash_bytes(&group->key, sizeof(group->key)), .samples = group->n_waits,
                                              .sort_value = (double) group_figure(group, page->sort),
@@ -112,24 +112,24 @@ static void waits_list(Waits *waits, const Scene *scene, Page *page, const PageC
         waits->max_frames = page->is_text ? TEXT_FRAMES : (size_t) page->row_lines - 1;
 }
 
-static void locks_list(void *state, const Scene *scene, Page *page) {
+static void locks_list(void *state, const Selection *selection, Page *page) {
         Waits *waits = state;
         char rest[AMOUNT_TEXT_MAX_BYTES];
 
-        waits_gather(waits, scene, BY_LOCK_PAIR);
-        waits_list(waits, scene, page, lock_columns);
+        waits_gather(waits, selection, BY_LOCK_PAIR);
+        waits_list(waits, selection, page, lock_columns);
         page->noun = "pairs";
-        page->empty = scene->event ? "No lock is contended." : "There is no trace of locks here.";
+        page->empty = selection->event ? "No lock is contended." : "There is no trace of locks here.";
         if (waits->groups.rest_ns)
                 line_format(&page->note, ROLE_FAINT, "%s of rest is left out%s",
                             wait_format(waits->groups.rest_ns, rest), page->is_text ? "" : "; Space shows it");
 }
 
-static void sleeps_list(void *state, const Scene *scene, Page *page) {
-        waits_gather(state, scene, BY_PROCESS_STACK);
-        waits_list(state, scene, page, sleep_columns);
+static void sleeps_list(void *state, const Selection *selection, Page *page) {
+        waits_gather(state, selection, BY_PROCESS_STACK);
+        waits_list(state, selection, page, sleep_columns);
         page->noun = "stacks";
-        page->empty = scene->event ? "No thread has waited." : "There is no trace of off-CPU time here.";
+        page->empty = selection->event ? "No thread has waited." : "There is no trace of off-CPU time here.";
 }
 
 static const WaitGroup *row_group(void *state, const Row *row) {
@@ -137,10 +137,10 @@ static const WaitGroup *row_group(void *state, const Row *row) {
 }
 
 /* Each line is cut by itself, so that the two sides stay level. */
-static void add_trail(Line *cell, Line *title, const Trail *trail, Style style, const char *mark, int width) {
+static void add_side(Line *cell, Line *title, const WaitSide *side, Style style, const char *mark, int width) {
         line_cut(title, width);
         line_append(cell, title);
-        ARRAY_FOREACH(frame, &trail->frames) {
+        ARRAY_FOREACH(frame, &side->frames) {
                 _cleanup_(line_deinit) Line line = {};
 
                 line_format(&line, style, "%s %s", mark, *frame);
@@ -150,11 +150,11 @@ static void add_trail(Line *cell, Line *title, const Trail *trail, Style style, 
         }
 }
 
-static void waits_cell(void *state, const Scene *scene, const Row *row, const PageColumn *column, Line *line) {
+static void waits_cell(void *state, const Selection *selection, const Row *row, const PageColumn *column, Line *line) {
         const Waits *waits = state;
         const WaitGroup *group = row_group(state, row);
         uint64_t figure = group_figure(group, column->id);
-        _cleanup_(trail_deinit) Trail trail = {};
+        _cleanup_(wait_side_deinit) WaitSide side = {};
         _cleanup_(line_deinit) Line title = {};
         _cleanup_free_ char *what = NULL;
         char text[AMOUNT_TEXT_MAX_BYTES];
@@ -163,15 +163,15 @@ static void waits_cell(void *state, const Scene *scene, const Row *row, const Pa
         case COUNT:
                 return line_add_count(line, ROLE_PLAIN, figure);
         case WAITER:
-                trail = trail_of_waiter(&waits->groups, group, waits->max_frames);
+                side = wait_side_of_waiter(&waits->groups, group, waits->max_frames);
                 what = group_describe(&waits->groups, group);
                 line_add(&title, ROLE_STRONG, what);
-                line_format(&title, ROLE_PLAIN, " in %s", trail.title);
-                return add_trail(line, &title, &trail, ROLE_WAITER, "←", column->width);
+                line_format(&title, ROLE_PLAIN, " in %s", side.title);
+                return add_side(line, &title, &side, ROLE_WAITER, "←", column->width);
         case PEER:
-                trail = trail_of_peer(&waits->groups, group, waits->max_frames);
-                line_add(&title, group->is_deadlocked ? ROLE_WARNING : ROLE_PLAIN, trail.title);
-                return add_trail(line, &title, &trail, ROLE_HOLDER, "→", column->width);
+                side = wait_side_of_peer(&waits->groups, group, waits->max_frames);
+                line_add(&title, group->is_deadlocked ? ROLE_WARNING : ROLE_PLAIN, side.title);
+                return add_side(line, &title, &side, ROLE_HOLDER, "→", column->width);
         default:
                 line_add(line,
                          !figure              ? ROLE_FAINT
@@ -181,21 +181,21 @@ static void waits_cell(void *state, const Scene *scene, const Row *row, const Pa
         }
 }
 
-static bool waits_matches(void *state, const Scene *scene, const Row *row, const Pattern *pattern) {
-        return group_matches(row_group(state, row), scene->catalog, pattern);
+static bool waits_matches(void *state, const Selection *selection, const Row *row, const Pattern *pattern) {
+        return group_matches(row_group(state, row), selection->store, pattern);
 }
 
-static bool waits_subject(void *state, const Scene *scene, const Row *row, Subject *ret) {
+static bool waits_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
         const WaitGroup *group = row_group(state, row);
 
-        *ret = (Subject){ target_of_process(scene->catalog->rows, group->key.process),
-                          .thread = group->example.thread };
+        *ret = (RowTarget){ focus_target_process(selection->rows, group->key.process),
+                            .thread = group->example.thread };
         return true;
 }
 
-static bool locks_gesture(void *state, const Scene *scene, const Row *row, Gesture gesture) {
-        ((Waits *) state)->with_rest ^= gesture == GESTURE_TOGGLE;
-        return gesture == GESTURE_TOGGLE;
+static bool locks_action(void *state, const Selection *selection, const Row *row, Action action) {
+        ((Waits *) state)->with_rest ^= action == ACTION_TOGGLE;
+        return action == ACTION_TOGGLE;
 }
 
 const View locks_view = {
@@ -211,7 +211,7 @@ const View locks_view = {
         .cell = waits_cell,
         .matches = waits_matches,
         .subject = waits_subject,
-        .gesture = locks_gesture,
+        .action = locks_action,
 };
 
 const View waits_view = {

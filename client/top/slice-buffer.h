@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/base/times.h"
-#include "client/top/catalog.h"
+#include "client/top/row-store.h"
 
 typedef enum Period {
         PERIOD_INTERVAL, /* the last heartbeat */
@@ -14,48 +14,48 @@ typedef enum Period {
 
 typedef struct Slice {
         Span span;
-        ARRAY(Sample) samples; /* these two have the catalog's ids */
+        ARRAY(Sample) samples; /* these two have the store's ids */
         ARRAY(CpuTotal) cpus;
         bool merged; /* it has left the window, and holds its neighbours too; then: */
         Table sample_positions, cpu_positions;
 } Slice;
 
-typedef struct DatedWarning {
+typedef struct TimedWarning {
         Warning warning;
         uint64_t until_ns;
-} DatedWarning;
+} TimedWarning;
 
-/* All zeroes is an empty reel that keeps everything. */
-typedef struct Reel {
+/* All zeroes is an empty buffer that keeps everything. */
+typedef struct SliceBuffer {
         ARRAY(Slice) slices;
-        uint64_t window_ns; /* 0 for a file or a piece of history, which do not move */
+        uint64_t window_ns; /* 0 for a file or a piece of history, which get no updates */
         uint64_t origin_ns; /* where PERIOD_TOTAL starts */
         uint64_t start_ns;  /* of the first reply */
         uint64_t began_ns;  /* when the first reply came */
-        TimeRange latest;   /* the newest update; for a reel that does not move, all of it */
-        TimeRange shown;    /* the same, but it stands still in a pause */
+        TimeRange latest;   /* the newest update; for a buffer that does not move, all of it */
+        TimeRange shown;    /* the same, but it is not updated in a pause */
         bool paused;
         unsigned n_messages;
         unsigned generation; /* it changes when sums over the slices must be made anew */
 
         StringId host;
         ARRAY(EventId) events;
-        ARRAY(DatedWarning) warnings; /* the newest of each code */
-} Reel;
+        ARRAY(TimedWarning) warnings; /* the newest of each code */
+} SliceBuffer;
 
-void reel_deinit(Reel *reel);
+void slice_buffer_deinit(SliceBuffer *buffer);
 
 /* Takes the first reply of a subscription, less what is here already. Its last `interval_ns` count as an interval. */
-void reel_begin(Reel *reel, const Catalog *catalog, const Instalment *instalment, uint64_t interval_ns);
-void reel_update(Reel *reel, const Catalog *catalog, const Instalment *instalment);
+void slice_buffer_begin(SliceBuffer *buffer, const RowStore *store, const Instalment *instalment, uint64_t interval_ns);
+void slice_buffer_update(SliceBuffer *buffer, const RowStore *store, const Instalment *instalment);
 /* Drops or merges the slices that no period tells apart any more. Sums over a period must be up to date. */
-void reel_expire(Reel *reel);
-void reel_pause(Reel *reel, bool paused);
+void slice_buffer_expire(SliceBuffer *buffer);
+void slice_buffer_pause(SliceBuffer *buffer, bool paused);
 
-TimeRange reel_range(const Reel *reel, Period period);
-/* Makes `to` a reel of one slice, with all that `from` has in `range`. */
-void reel_extract(Reel *to, const Reel *from, TimeRange range);
-size_t reel_size_bytes(const Reel *reel);
+TimeRange slice_buffer_range(const SliceBuffer *buffer, Period period);
+/* Makes `to` a buffer of one slice, with all that `from` has in `range`. */
+void slice_buffer_extract(SliceBuffer *to, const SliceBuffer *from, TimeRange range);
+size_t slice_buffer_size_bytes(const SliceBuffer *buffer);
 
 const char *period_name(Period period);
 /* Adds the figures of `span` to `sum`, or with a `sign` of -1 takes them away. */

@@ -3,38 +3,38 @@
 
 #include "proto/wire/message.h"
 
-#define TALLY_ALL_CPUS UINT32_MAX
+#define COUNT_ALL_CPUS UINT32_MAX
 
 /* A running mean and variance, by Welford's method. */
-typedef struct Spread {
+typedef struct RunningStats {
         uint64_t n;
         double mean, squares;
-} Spread;
+} RunningStats;
 
 typedef struct Count {
         char *event, *unit; /* a clock's is "msec", as in perf */
         uint32_t cpu;
         bool supported;
-        Spread value;
+        RunningStats value;
         uint64_t enabled_ns, running_ns;
-        bool is_void; /* the event was taken away before the work began */
+        bool was_detached; /* the kernel dropped the event at the exec of a privileged command */
 } Count;
 
-typedef struct Tally {
-        ARRAY(Count) counts;
-        Spread seconds, user_seconds, system_seconds; /* the last two only for a command */
-        bool own_only;                                /* of the machine, only the caller's processes are counted */
-} Tally;
+typedef struct Counts {
+        ARRAY(Count) list;
+        RunningStats seconds, user_seconds, system_seconds; /* the last two only for a command */
+        bool own_only; /* of the machine, only the caller's processes are counted */
+} Counts;
 
-void spread_add(Spread *spread, double value);
+void running_stats_add(RunningStats *stats, double value);
 /* The standard deviation of one run; 0 for fewer than two. */
-double spread_deviation(const Spread *spread);
+double running_stats_deviation(const RunningStats *stats);
 
-void tally_deinit(Tally *tally);
+void counts_deinit(Counts *counts);
 /* From a message of the method `count`. */
-Tally tally_decode(const msgpack_object *body, bool per_cpu);
+Counts counts_decode(const msgpack_object *body, bool per_cpu);
 /* Adds the run `now`, less `before` unless that is NULL. */
-void tally_add(Tally *sum, const Tally *now, const Tally *before);
+void counts_add(Counts *sum, const Counts *now, const Counts *before);
 
 /* False if it is not supported, or never got a counter. */
 bool count_is_known(const Count *count);

@@ -1,44 +1,44 @@
-#include "client/top/catalog.h"
+#include "client/top/row-store.h"
 
 #include "proto/model/profile-copy.h"
 
-static void catalog_index(Catalog *catalog) {
-        const Profile *rows = catalog->rows;
+static void row_store_index(RowStore *store) {
+        const Profile *rows = store->rows;
 
-        frame_symbols_update(&catalog->symbols, rows);
-        for (SymbolId id = (SymbolId) catalog->categories.n; id < profile_end(rows, ROW_SYMBOL); id++) {
+        frame_symbols_update(&store->symbols, rows);
+        for (SymbolId id = (SymbolId) store->categories.n; id < profile_end(rows, ROW_SYMBOL); id++) {
                 bool in_kernel = profile_module(rows, profile_symbol(rows, id)->module)->kind == MODULE_KERNEL;
 
-                array_push(&catalog->categories,
-                           in_kernel ? dictionary_category(catalog->dictionary, catalog_name(catalog, id))
+                array_push(&store->categories,
+                           in_kernel ? dictionary_category(store->dictionary, row_store_name(store, id))
                                      : CATEGORY_USER);
         }
 }
 
-void catalog_init(Catalog *catalog, const Dictionary *dictionary) {
-        *catalog = (Catalog){ .dictionary = dictionary, .rows = profile_new(DETAIL_CPU) };
-        catalog_index(catalog);
+void row_store_init(RowStore *store, const Dictionary *dictionary) {
+        *store = (RowStore){ .dictionary = dictionary, .rows = profile_new(DETAIL_CPU) };
+        row_store_index(store);
 }
 
-void catalog_deinit(Catalog *catalog) {
-        profile_free(TAKE_PTR(catalog->rows));
-        array_deinit(&catalog->symbols);
-        array_deinit(&catalog->categories);
+void row_store_deinit(RowStore *store) {
+        profile_free(TAKE_PTR(store->rows));
+        array_deinit(&store->symbols);
+        array_deinit(&store->categories);
 }
 
-int catalog_decode(Catalog *catalog, const msgpack_object *value, Instalment *ret, Error *error) {
-        int r = profile_decode_onto(value, catalog->rows, ret, error);
+int row_store_decode(RowStore *store, const msgpack_object *value, Instalment *ret, Error *error) {
+        int r = profile_decode_onto(value, store->rows, ret, error);
 
-        catalog_index(catalog);
+        row_store_index(store);
         return r;
 }
 
-Instalment catalog_copy(Catalog *catalog, const Profile *profile) {
+Instalment row_store_copy(RowStore *store, const Profile *profile) {
         _cleanup_(profile_copy_deinit) ProfileCopy copy;
         Instalment instalment = { profile_new(DETAIL_CPU) };
         Profile *entries = instalment.entries;
 
-        profile_copy_init(&copy, catalog->rows, profile);
+        profile_copy_init(&copy, store->rows, profile);
         entries->host = profile_copy_row(&copy, ROW_STRING, profile->host);
         entries->start_ns = profile->start_ns;
         entries->end_ns = profile->end_ns;
@@ -53,22 +53,22 @@ Instalment catalog_copy(Catalog *catalog, const Profile *profile) {
         array_append(&entries->cpus, profile->cpus.items, profile->cpus.n);
         ARRAY_FOREACH(total, &entries->cpus)
                 total->event = profile_copy_row(&copy, ROW_EVENT, total->event);
-        catalog_index(catalog);
+        row_store_index(store);
         return instalment;
 }
 
-size_t catalog_size_bytes(const Catalog *catalog) {
+size_t row_store_size_bytes(const RowStore *store) {
         size_t size = 0;
 
         for (RowKind kind = 0; kind < ROW_KINDS; kind++)
-                size += catalog->rows->rows[kind].size_bytes;
+                size += store->rows->rows[kind].size_bytes;
         return size;
 }
 
-Category catalog_frame_category(const Catalog *catalog, Stack stack, size_t index) {
+Category row_store_frame_category(const RowStore *store, Stack stack, size_t index) {
         Category category = CATEGORY_OTHER;
 
         for (; index < stack.n && category == CATEGORY_OTHER; index++)
-                category = catalog_category(catalog, catalog_symbol(catalog, stack.frames[index]));
+                category = row_store_category(store, row_store_symbol(store, stack.frames[index]));
         return category;
 }
