@@ -140,6 +140,7 @@ static __always_inline int scan_task(struct task_struct *task, bool reads_memory
                         wait_prepare(wait, address, identity, type);
                         if (type == WAIT_FUTEX)
                                 wait_set_futex(wait, task, &call);
+                        thread->runtime_ns = task_runtime_ns(task);
                         wait->cpu = 0;
                         wait->start_ns = asleep_since_ns;
                 }

@@ -34,11 +34,34 @@ static __always_inline bool on_interrupt_stack(void *context, struct task_struct
         return (__u64) context < base || (__u64) context > top;
 }
 
+static __always_inline void sleep_end(struct wait_thread *thread, __u64 end_ns) {
+        struct wait *wait = &thread->sleep;
+
+        if (!wait->woken_ns && thread->early_waking.time_ns + EARLY_WAKING_NS > wait->start_ns) {
+                wait->woken_ns = wait->start_ns;
+                wait->waker_site = thread->early_waking.site;
+                wait->ending = thread->early_waking.ending;
+        }
+        wait->end_ns = end_ns;
+        wait_send(thread, wait);
+}
+
+/* A kernel may fail to report a switch, and count no miss. A thread that leaves the CPU while it is thought to be
+ * asleep has run without a break since that sleep ended, so its CPU time says when that was. */
+static __always_inline void sleep_end_unreported(struct wait_thread *thread, struct task_struct *task) {
+        __u64 end_ns = bpf_ktime_get_boot_ns() - (task_runtime_ns(task) - thread->runtime_ns);
+        __u64 earliest_ns = thread->sleep.woken_ns ?: thread->sleep.start_ns;
+
+        sleep_end(thread, end_ns > earliest_ns ? end_ns : earliest_ns);
+}
+
 static __always_inline void switch_out(void *context, struct task_struct *task, bool preempted) {
         struct wait_thread *thread = thread_find(task->pid);
         __u32 state = preempted ? 0 : task->__state;
         struct system_call call = {};
 
+        if (thread && thread->sleep.start_ns)
+                sleep_end_unreported(thread, task);
         if (thread)
                 kernel_lock_flush(thread);
         if (state & TASK_DEAD) {
@@ -56,6 +79,7 @@ static __always_inline void switch_out(void *context, struct task_struct *task, 
         struct wait *wait = &thread->sleep;
         __u64 now_ns = bpf_ktime_get_boot_ns();
         thread->wants = wants;
+        thread->runtime_ns = task_runtime_ns(task);
         wait_prepare(wait, bpf_get_current_task(), identity, type);
         if (type == WAIT_FUTEX) {
                 wait_set_futex(wait, task, &call);
@@ -71,17 +95,8 @@ static __always_inline void switch_out(void *context, struct task_struct *task, 
 static __always_inline void switch_in(struct task_struct *task) {
         struct wait_thread *thread = thread_find(task->pid);
 
-        if (!thread || !thread->sleep.start_ns)
-                return;
-
-        struct wait *wait = &thread->sleep;
-        if (!wait->woken_ns && thread->early_waking.time_ns + EARLY_WAKING_NS > wait->start_ns) {
-                wait->woken_ns = wait->start_ns;
-                wait->waker_site = thread->early_waking.site;
-                wait->ending = thread->early_waking.ending;
-        }
-        wait->end_ns = bpf_ktime_get_boot_ns();
-        wait_send(thread, wait);
+        if (thread && thread->sleep.start_ns)
+                sleep_end(thread, bpf_ktime_get_boot_ns());
 }
 
 SEC("tp_btf/sched_switch")
