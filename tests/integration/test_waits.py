@@ -34,8 +34,15 @@ def trace(daemon, waiter, scratch):
 
 
 def all_asleep(pid, n_threads):
-    states = [path.read_text().rpartition(") ")[2][0] for path in Path(f"/proc/{pid}/task").glob("*/stat")]
-    return states == ["S"] * n_threads
+    """The state is S a little too soon. `syscall` says "running" until the thread has left the CPU."""
+    threads = list(Path(f"/proc/{pid}/task").iterdir())
+    return len(threads) == n_threads and all((thread / "stat").read_text().rpartition(") ")[2][0] == "S"
+                                             and (thread / "syscall").read_text() != "running\n" for thread in threads)
+
+
+def whole(daemon, *args):
+    """A trace in which the search for threads that were already asleep was done."""
+    return wait_until(lambda: "partial" not in codes(found := daemon.json(*args, "--json")) and found, "a whole answer")
 
 
 @pytest.fixture
@@ -61,13 +68,13 @@ def bpf_descriptors(daemon):
             names.append(os.readlink(path))
         except FileNotFoundError:
             pass
-    return sum(name.startswith("anon_inode:bpf") for name in names)
+    return sorted(name for name in names if name.startswith("anon_inode:bpf"))
 
 
 @pytest.mark.parametrize("n_waiters", [3, 40])
 def test_a_queue_is_blamed_on_the_long_hold_and_not_on_the_last_waker(trace, n_waiters):
     found, own = trace("locks", f"convoy {n_waiters}")
-    [pair] = pairs_of(found, "polite", "hog")
+    [pair] = [pair for pair in pairs_of(found, "polite", "hog") if not pair["kind"].startswith("kernel")]
     assert pair == found["pairs"][0]
     assert (pair["lock"], pair["kind"], pair["comm"], pair["outcome"]) == ("table_lock", "mutex", "waiter", "acquired")
     assert pair["waits"] == n_waiters and pair["mean_ns"] <= pair["max_ns"] < pair["wait_ns"]
@@ -138,12 +145,7 @@ def test_the_locks_of_other_languages(daemon, programs, spawn, scratch, language
 
 def test_a_deadlock_that_began_before_tracing_is_found_in_a_crowd(daemon, deadlock):
     tids = deadlock(n_resting=1000)
-
-    def complete():
-        found = daemon.json("locks", "--all", "--json", "--duration", 0.5, "-p", tids["child"])
-        return "partial" not in codes(found) and found
-
-    found = wait_until(complete, "a whole answer")
+    found = whole(daemon, "locks", "--all", "--duration", 0.5, "-p", tids["child"])
     check_deadlock(found, tids)
     assert total(pairs_of(found, "on_semaphore"), "waits") == 1000
     assert found["pairs"][0]["wait_ns"] <= found["window"]["seconds"] * 1e9
@@ -154,7 +156,7 @@ def test_a_deadlock_in_a_container_names_the_threads_as_the_host_does(daemon, de
     pid = int(Path(f"/proc/{inner['child']}/task/{inner['child']}/children").read_text())
     wait_until(lambda: all_asleep(pid, 2), "the deadlock")
     [other] = {int(name) for name in os.listdir(f"/proc/{pid}/task")} - {pid}
-    found = daemon.json("locks", "--json", "--duration", 0.2, "--tree", inner["child"])
+    found = whole(daemon, "locks", "--duration", 0.2, "--tree", inner["child"])
     check_deadlock(found, {"table_first": pid, "index_first": other})
 
 
@@ -173,9 +175,11 @@ def test_off_cpu_time_matches_known_sleeps_and_names_the_waker(trace):
     for function, n, asked_ns in [("short_naps", 20, 0.2e9), ("long_nap", 1, 0.4e9)]:
         stacks = stacks_of(found, function)
         assert total(stacks, "wait_ns", "runqueue_ns") == approx(own[function], rel=0.05)
-        assert stacks[0]["waits"] == n and stacks[0]["wait_ns"] >= 0.95 * asked_ns and stacks[0]["runqueue_ns"] > 0
+        assert stacks[0]["waits"] == n and stacks[0]["wait_ns"] >= 0.95 * asked_ns
         assert "schedule" in stacks[0]["kernel_syms"][0] and "do_nanosleep" in stacks[0]["kernel_syms"]
-        assert "hrtimer_wakeup" in stacks[0]["wakers"][0]["kernel_syms"]
+    # Of twenty naps and not of one, as a kernel may fail to report a timer's wake-up.
+    naps = stacks_of(found, "short_naps")[0]
+    assert naps["runqueue_ns"] > 0 and any("hrtimer_wakeup" in waker["kernel_syms"] for waker in naps["wakers"])
     [waker] = stacks_of(found, "reader")[0]["wakers"]
     assert waker["cause"] == "thread" and waker["tid"] == waker["pid"] and "feeder" in waker["user_syms"]
     assert {stack["comm"] for stack in found["stacks"]} == {"waiter"}
@@ -194,7 +198,8 @@ def test_a_storm_is_sampled_and_its_totals_hold(daemon, trace):
     assert "sampled" in codes(found) and "lost" not in codes(found)
     assert total(main, "wait_ns", "runqueue_ns") == approx(own["off_cpu"], rel=0.15)
     assert total(stacks_of(found, "long_nap"), "wait_ns", "runqueue_ns") == approx(own["long_nap"], rel=0.05)
-    assert not any(daemon.call("status")["window"]["lost"].values())
+    # Ticks are throttled whenever one is slow, storm or not.
+    assert {cause for cause, count in daemon.call("status")["window"]["lost"].items() if count} <= {"throttle"}
 
 
 def test_a_storm_loses_no_time_while_the_daemon_is_behind(root, binaries, public, waiter):
@@ -236,8 +241,7 @@ def test_selections(daemon, deadlock, spawn, programs, selection):
     unwanted = deadlock(uid=ALICE)
     child = spawn([programs("waiter.c", name="locked-up"), "deadlock"], stdout=subprocess.DEVNULL, **as_user(BOB))
     wait_until(lambda: all_asleep(child.pid, 2), "the deadlock")
-    found = daemon.json("locks", "--json", "--duration", 0.1, "-p", child.pid, "-p", unwanted["child"],
-                        *selection.split())
+    found = whole(daemon, "locks", "--duration", 0.1, "-p", child.pid, "-p", unwanted["child"], *selection.split())
     expected = [child.pid, unwanted["child"]] if "sym" in selection else [child.pid] * 2
     assert sorted(pair["pid"] for pair in found["pairs"]) == sorted(expected)
 
@@ -276,14 +280,15 @@ def test_a_user_has_a_limit_and_bad_requests_are_refused(daemon):
 
 
 def test_the_probes_go_when_the_last_client_leaves_or_dies(daemon, spawn):
-    wait_until(lambda: not tracing(daemon)["attached"], "earlier traces to end")
+    wait_until(lambda: not tracing(daemon)["attached"] and "anon_inode:bpf_iter" not in bpf_descriptors(daemon),
+               "earlier traces to end")
     at_rest = bpf_descriptors(daemon)
     clients = [spawn([daemon.binaries.client, "--socket", daemon.socket, command, "--json", "-p", os.getpid(),
                       "--duration", "1h"], stdout=subprocess.PIPE) for command in ("locks", "offcpu")]
     wait_until(lambda: tracing(daemon)["traces"] == 2, "both traces")
     clients[0].kill()
     wait_until(lambda: tracing(daemon)["traces"] == 1, "the first trace to end")
-    assert tracing(daemon)["attached"] and bpf_descriptors(daemon) > at_rest
+    assert tracing(daemon)["attached"] and len(bpf_descriptors(daemon)) > len(at_rest)
     clients[1].send_signal(signal.SIGINT)
     assert "stacks" in json.loads(clients[1].communicate()[0]) and clients[1].returncode == 0
     wait_until(lambda: not tracing(daemon)["attached"] and bpf_descriptors(daemon) == at_rest, "the probes to go")
@@ -308,14 +313,16 @@ def test_keep_tracing_answers_for_the_past(start_daemon, waiter):
 def test_a_trace_is_saved_and_exported_like_any_profile(daemon, binaries, waiter, scratch):
     saved = scratch / "naps.cpuprof"
     daemon.run("offcpu", "-o", saved, waiter, "naps")
-    asleep_ns = total(stacks_of(json.loads(binaries.run("offcpu", "--json", "-i", saved).stdout), "long_nap"))
+    found = json.loads(binaries.run("offcpu", "--json", "-i", saved).stdout)
+    asleep_ns = total(stacks_of(found, "long_nap"))
 
     def folded_usec(*arguments):
         lines = binaries.run(*arguments, "--folded", "-i", saved).stdout.splitlines()
         return sum(int(line.split()[-1]) for line in lines if ";long_nap;" in line)
 
     assert folded_usec("offcpu") == folded_usec("dump") == approx(asleep_ns / 1000, abs=2)
-    assert folded_usec("offcpu", "--event", "runqueue") != folded_usec("offcpu")
+    queued_ns = total(stacks_of(found, "long_nap"), "runqueue_ns")
+    assert folded_usec("offcpu", "--event", "runqueue") == approx(queued_ns / 1000, abs=2)
     for name, read in [("a.html", bytes), ("a.speedscope.json", bytes), ("a.pprof", gzip.decompress)]:
         binaries.run("offcpu", "-i", saved, "-o", scratch / name)
         assert b"long_nap" in read((scratch / name).read_bytes())

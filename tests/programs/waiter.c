@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -54,17 +55,22 @@ static void report(const char *name, long long value) {
         fflush(stdout);
 }
 
+static char proc_letter(int tid, const char *name, const char *format) {
+        char path[64], letter;
+
+        snprintf(path, sizeof(path), "/proc/%d/%s", tid, name);
+
+        FILE *file = fopen(path, "r");
+        if (!file || fscanf(file, format, &letter) != 1)
+                abort();
+        fclose(file);
+        return letter;
+}
+
+/* The state is S a little too soon. `syscall` says "running" until the thread has left the CPU. */
 static void await_sleep(int tid) {
-        char path[64], state = 0;
-
-        snprintf(path, sizeof(path), "/proc/%d/stat", tid);
-        while (usleep(200), state != 'S') {
-                FILE *file = fopen(path, "r");
-
-                if (!file || fscanf(file, "%*d %*s %c", &state) != 1)
-                        abort();
-                fclose(file);
-        }
+        while (proc_letter(tid, "stat", "%*d %*s %c") != 'S' || proc_letter(tid, "syscall", "%c") == 'r')
+                usleep(200);
 }
 
 static void *helper_main(void *argument) {
@@ -213,15 +219,18 @@ DISTINCT static void on_barrier(void) {
         pthread_barrier_wait(&meeting);
 }
 
+/* Several times, as a kernel may fail to report a timer's wake-up. */
 DISTINCT static void impatient(void) {
-        struct timespec until;
+        for (int i = 0; i < 8; i++) {
+                struct timespec until;
 
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_nsec += 200000000;
-        until.tv_sec += until.tv_nsec / 1000000000;
-        until.tv_nsec %= 1000000000;
-        if (pthread_mutex_timedlock(&table_lock, &until) != ETIMEDOUT)
-                abort();
+                clock_gettime(CLOCK_REALTIME, &until);
+                until.tv_nsec += 35000000;
+                until.tv_sec += until.tv_nsec / 1000000000;
+                until.tv_nsec %= 1000000000;
+                if (pthread_mutex_timedlock(&table_lock, &until) != ETIMEDOUT)
+                        abort();
+        }
 }
 
 static void kinds(void) {
@@ -317,8 +326,16 @@ static void deadlock(void) {
 
 static int ping[2], pong[2];
 
+static long n_sleeps(void) {
+        struct rusage usage;
+
+        getrusage(RUSAGE_THREAD, &usage);
+        return usage.ru_nvcsw;
+}
+
+/* By the kernel's count, as a thread that is preempted on its way to sleep may find the time already up. */
 DISTINCT static void short_naps(void) {
-        for (int i = 0; i < 20; i++)
+        for (long end = n_sleeps() + 20; n_sleeps() < end;)
                 usleep(10 * MSEC);
 }
 
