@@ -22,6 +22,19 @@ def daemon(root, binaries, public):
         yield running
 
 
+@pytest.fixture(scope="module", params=["no", "yes"], ids="keep-tracing={}".format)
+def either_daemon(request, daemon):
+    """With keep-tracing, the kernel reports every user's waits and wakers, and only the daemon keeps them apart."""
+    def reload(config):
+        daemon.config.write_text(config)
+        daemon.call("reload")
+
+    reload(f"keep-tracing = {request.param}")
+    assert request.param == "no" or daemon.call("status")["tracing"]["attached"]
+    yield daemon
+    reload("")
+
+
 @pytest.fixture(scope="module")
 def marked(programs):
     return programs("marked.c", "-g", f"-DMARK={MARK}", name=MARK)
@@ -87,8 +100,13 @@ def ask_count(connection, pid):
 
 
 def ask_trace(connection, pid):
+    # This one keeps the probes loaded for the others.
+    connection.request("trace", locks=True, pid=pid, interval_ns=3600 * 10**9)
     for aim in ({"pid": pid}, {"uid": ALICE}):
-        follow(connection, "trace", locks=True, offcpu=True, past=True, **aim, **EVERYTHING)
+        follow(connection, "trace", locks=True, offcpu=True, **aim, **EVERYTHING)
+    for query in queries(pid):
+        reply = connection.request("trace", locks=True, offcpu=True, past=True, **query)
+        connection.request("unsubscribe", subscription=reply["id"])
 
 
 # For each method: how to ask it about a process, and whether root then gets the mark.
@@ -116,12 +134,31 @@ def test_every_method_is_covered_here(daemon):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_mark_never_reaches_another_user(daemon, alices, method):
-    ask, carries_samples = METHODS[method]
+def test_mark_never_reaches_another_user(either_daemon, alices, method):
+    daemon, (ask, carries_samples) = either_daemon, METHODS[method]
     bobs = received(daemon, BOB, ask, alices)
     assert bobs and MARK.encode() not in bobs and b"marked.c" not in bobs
     if carries_samples:
         wait_until(lambda: MARK.encode() in received(daemon, None, ask, alices), "the same questions to show root")
+
+
+def test_counts_hold_nothing_of_another_user(daemon, alices):
+    """They have no names in them, so the mark cannot tell."""
+    def counted(connection):
+        (counter,) = connection.receive()["update"]["counters"]
+        return sum(reading["value"] for reading in counter["readings"])
+
+    with daemon.connect(BOB) as bobs, daemon.connect() as roots:
+        for aim, code in [({"pids": [alices]}, "denied"), ({"tids": [alices]}, "denied"), ({"cpus": [0]}, "denied"),
+                          ({"command": alices}, "not-found")]:
+            assert bobs.request("count", events=["task-clock"], **aim)["error"]["code"] == code
+
+        machine = bobs.request("count", events=["task-clock"])
+        assert machine["result"]["own_only"]
+        roots.call("count", events=["task-clock"], pids=[alices], interval_ns=10**7)
+        wait_until(lambda: counted(roots), "Alice to work")
+        bobs.send("unsubscribe", subscription=machine["id"])
+        assert counted(bobs) == 0
 
 
 def test_owner_sees_her_own_and_the_rest_is_one_total(daemon, alices):
@@ -193,8 +230,9 @@ def test_hidden_parent_and_earlier_program_stay_hidden(daemon, programs):
         assert (MARK.encode() in connection.received) == (uid is None)
 
 
-def test_waker_of_another_user_stays_hidden(daemon, spawn):
+def test_waker_of_another_user_stays_hidden(either_daemon, spawn):
     """Alice's program writes to a pipe on which Bob's sleeps."""
+    daemon = either_daemon
     reader = spawn(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, **as_user(BOB))
     spawn(["sh", "-c", "while sleep 0.01; do echo; done", MARK], stdout=reader.stdin, **as_user(ALICE))
 
@@ -204,6 +242,11 @@ def test_waker_of_another_user_stays_hidden(daemon, spawn):
         wait_until(lambda: roots.receive() and MARK.encode() in roots.received, "root to see the waker")
         wait_until(lambda: sum(row["count"] for row in rows(bobs.receive()["update"], "samples")) > 1, "Bob's waits")
         assert MARK.encode() not in bobs.received
+
+    for uid in (None, BOB) if daemon.config.read_text().endswith("yes") else ():
+        with daemon.connect(uid) as connection:
+            assert rows(connection.call("trace", offcpu=True, past=True, pid=reader.pid), "samples")
+        assert (MARK.encode() in connection.received) == (uid is None)
 
 
 def test_history_keeps_owners_apart(start_daemon, marked, spawn):
@@ -241,7 +284,9 @@ def test_no_kernel_address_in_any_number_or_name(daemon, marked, spawn, method, 
     assert [text for text in profile["strings"] if "0xffff" in text or text.startswith("ffff")] == []
 
 
+@pytest.mark.alone
 def test_show_kernel_gives_function_totals_and_nothing_more(start_daemon, programs):
+    """From inside a PID namespace, kernel threads cannot be seen."""
     daemon = start_daemon("--frequency", "999", "--history", "no")
 
     def kernel_work():

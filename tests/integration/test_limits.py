@@ -19,6 +19,26 @@ SUBSCRIPTIONS_PER_USER = 1024
 RARELY = {"interval_ns": 3600 * 10**9, "last_ns": 1}
 HEAVY = {"id": 1, "method": "profile", "params": {"last_ns": 5 * 10**9, "detail": ["cpu", "time"]}}
 
+# Where docs/security.md states each limit of daemon/serve/limits.h.
+STATED = [
+    "| Connections | | {CONNECTIONS_PER_USER} | Past {CONNECTIONS_CROWDED},",
+    "each user gets {CONNECTIONS_PER_USER_CROWDED}. Past {CONNECTIONS_MAX}, only root",
+    "| Subscriptions | {SUBSCRIPTIONS_PER_CONNECTION} | {SUBSCRIPTIONS_PER_USER} |",
+    "| Past {SUBSCRIPTIONS_CROWDED}, each user gets {SUBSCRIPTIONS_PER_USER_CROWDED} |",
+    "| Traces of waits | | {TRACES_PER_USER} | Past {TRACES_CROWDED},",
+    "an `id` of {REQUEST_ID_MAX_BYTES} bytes",
+    "| Unread output | Past {OUTPUT_PER_CONNECTION_BYTES},",
+    "| Past {OUTPUT_PER_USER_BYTES}, none of theirs does | Past {OUTPUT_TOTAL_BYTES},",
+    "has read nothing for {OUTPUT_STALL_NS},",
+    "1 part in {QUERY_TIME_PARTS} of the daemon's time, after a burst of {QUERY_BURST_NS}",
+    "at once | {MEASUREMENTS_PER_USER} | {MEASUREMENTS_PER_USER} | {root_measurements} |",
+    "| Perf events | {PERF_EVENTS_PER_USER}, and {PERF_EVENTS_OF_USERS} for all users",
+    "| {RECORDING_RATE_PER_USER}; with `-a`, {RECORDING_MACHINE_RATE_PER_USER} for each event | {RECORDING_RATE_MAX} |",
+    "at most {RECORDING_EVENTS_MAX} events and a count {COUNTING_EVENTS_MAX},",
+    "period is at least {RECORDING_HARDWARE_PERIOD_MIN}.",
+]
+UNITS = {"": "", "KIB": " KiB", "MIB": " MiB", "NS_PER_SEC": " s"}
+
 
 @pytest.fixture(scope="module")
 def daemon(root, binaries, public):
@@ -131,9 +151,13 @@ def test_user_who_hoards_replies_is_cut_off(daemon, connect, programs):
 
 
 def test_security_page_states_these_limits():
-    page = (ROOT / "docs/security.md").read_text().replace(",", "")
-    limits = re.findall(r"#define (\w+) \(?(\d+)", (ROOT / "daemon/serve/limits.h").read_text())
-    assert limits and [name for name, value in limits if not re.search(rf"\b{value}\b", page)] == []
+    page = " ".join((ROOT / "docs/security.md").read_text().split())
+    defined = re.findall(r"#define (\w+) \(?(\d+)(?: \* (\w+))?", (ROOT / "daemon/serve/limits.h").read_text())
+    limits = {name: f"{int(number):,}{UNITS[unit]}" for name, number, unit in defined}
+    limits["root_measurements"] = int(limits["MEASUREMENTS_PER_USER"]) * int(limits.pop("MEASUREMENT_ROOT_FACTOR"))
+
+    assert set(re.findall(r"{(\w+)}", "".join(STATED))) == set(limits)
+    assert [text for phrase in STATED if (text := phrase.format(**limits)) not in page] == []
 
 
 def test_200_viewers_each_get_every_update(daemon, connect):
