@@ -16,8 +16,8 @@ import msgpack
 
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE_SECONDS = 60
-# Far from any multiple of the scheduler's 250 Hz. Near one, a thread that shares its CPU runs in step with the samples.
-FREQUENCY = 593
+# High, so that a brief workload has samples enough to be judged.
+FREQUENCY = 1999
 
 # Ordinary users, who need no account. Each worker has its own, as a daemon counts the other workers' samples too.
 ALICE = 61001 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
@@ -219,7 +219,12 @@ class Daemon:
         return json.loads(self.run(*args, **options).stdout)
 
     def dump(self, *selection, **options):
-        return self.json("dump", "--json", *selection, **options)
+        """It asks again only if the daemon says that names were still being read."""
+        def named():
+            found = self.json("dump", "--json", *selection, **options)
+            return all(warning["code"] != "slow-names" for warning in found["warnings"]) and found
+
+        return wait_until(named, "the names to be read")
 
     def profile(self, argv, *selection, **options):
         """Runs a workload to its end, and returns the dump of it and its descendants."""

@@ -8,10 +8,13 @@ import subprocess
 from pathlib import Path
 
 from harness import ROOT, wait_until
+from shares import assert_share
 
 SOURCES = ROOT / "tests/programs/stacks"
 CHAIN = ("main", "outer", "inner")
 INLINED = (*CHAIN, "middle", "innermost")
+LOADING_AND_EXIT = {"bprm_execve", "_dl_start", "do_exit"}
+ENOUGH_SAMPLES = 400  # to tell any share within 0.15, with some to spare
 
 
 def tool(*argv, **options):
@@ -31,11 +34,18 @@ def samples(dump, *patterns, complete=None, adjacent=True):
                if complete in (None, stack["complete"]) and matches(stack["user_syms"][::-1]))
 
 
-def assert_stacks(dump, *patterns, share=0.7, complete=True, adjacent=True):
-    """The rest of the samples are a program's start and end, and the interrupts that a busy machine charges to it."""
+def assert_stacks(dump, *patterns, share=0.95, within=0.15, complete=True, adjacent=True):
+    """`share` is the least that the program truly spends there, once it has been loaded and until it exits.
+
+    Stacks that the daemon says it left out are judged apart. They come in runs, as when a hypervisor holds up one copy.
+    """
+    left_out = sum(stack["count"] for stack in dump["stacks"] if stack.get("reason") == "overload")
+    assert_share(left_out, samples(dump), (0, 0.15), 2 * within, "These were left out under overload.")
+    dump = {"stacks": [stack for stack in dump["stacks"] if stack.get("reason") != "overload"
+                       and LOADING_AND_EXIT.isdisjoint(stack["kernel_syms"] + stack["user_syms"])]}
     found = samples(dump, *patterns, complete=complete, adjacent=adjacent)
     hottest = [(stack["count"], stack["complete"], stack["user_syms"][:12]) for stack in dump["stacks"][:4]]
-    assert found >= max(5, share * samples(dump)), f"{found} of {samples(dump)}; the hottest are {hottest}"
+    assert_share(found, samples(dump), (share, 1), within, f"The hottest are {hottest}")
 
 
 def reasons(dump, place=""):
@@ -79,7 +89,7 @@ def profile_while_alive(daemon, argv, *selection, **options):
 
     def seen():
         assert child.poll() is None
-        return samples(daemon.dump("--tree", child.pid, *selection)) >= 60
+        return samples(daemon.dump("--tree", child.pid, *selection)) >= ENOUGH_SAMPLES
 
     with subprocess.Popen([str(word) for word in argv], start_new_session=True, **options) as child:
         try:

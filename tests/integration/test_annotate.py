@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from harness import ALICE, ROOT, as_user, run_to_end
+from shares import assert_share
 from terminal import Terminal
 
 SOURCE = ROOT / "tests/programs/loops.c"
@@ -16,7 +17,7 @@ HOT_LINE = next(number for number, line in enumerate(SOURCE.read_text().splitlin
 
 @pytest.fixture(scope="module")
 def recording(daemon, programs, public):
-    daemon.run("record", "-F", 4999, "-o", public / "loops.cpuprof", programs("loops.c", "-g"), 0.3)
+    daemon.run("record", "-F", 4999, "-o", public / "loops.cpuprof", programs("loops.c", "-g"), 0.4)
     return public / "loops.cpuprof"
 
 
@@ -32,7 +33,10 @@ def test_instructions_are_objdumps_and_each_has_its_line(binaries, recording, pr
     assert [row["address"] for row in instructions] == [int(a, 16) for a in re.findall(r"^ +(\w+):\t", listing, re.M)]
     assert all(row["text"] and row["file"] == str(SOURCE) and row["line"] for row in instructions)
     assert sum(row["samples"] for row in instructions) == result["samples"] > 500
-    assert result["lines"][0]["line"] == HOT_LINE and result["lines"][0]["percent"] == pytest.approx(80, abs=8)
+    assert result["lines"][0]["line"] == HOT_LINE
+    hot = sum(row["samples"] for row in instructions if row["line"] == HOT_LINE)
+    assert result["lines"][0]["percent"] == pytest.approx(100 * hot / result["samples"], abs=0.01)
+    assert_share(hot, result["samples"], (0.79, 0.81), within=0.07)
     assert annotate(binaries, recording, "--symbol", "two_loops") == result == annotate(binaries, recording)
 
 
@@ -62,7 +66,7 @@ def test_call_shows_what_was_sampled_below_it(daemon, binaries, programs, scratc
 def test_code_and_source_are_read_as_the_user(daemon, binaries, scratch):
     source = shutil.copy(SOURCE, scratch)
     subprocess.run(["gcc", "-O2", "-g", "-I", SOURCE.parent, "-o", scratch / "loops", source], check=True)
-    daemon.run("record", "-o", scratch / "out", scratch / "loops", 0.1)
+    daemon.run("record", "-F", 4999, "-o", scratch / "out", scratch / "loops", 0.1)
     (scratch / "loops.c").chmod(0o600)
     assert "the hot loop" in annotate(binaries, scratch / "out", "two_loops")["lines"][0]["source"]
     assert annotate(binaries, scratch / "out", "two_loops", uid=ALICE)["lines"][0]["source"] is None

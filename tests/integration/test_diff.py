@@ -156,9 +156,9 @@ def test_different_events_are_not_compared(binaries, files):
 def test_a_real_function_made_a_tenth_slower(daemon, programs, diff, tmp_path):
     def record(name, seconds, *flags):
         file = tmp_path / f"{name}.cpuprof"
-        daemon.run("record", "-F", 1999, "-o", file, programs("phases.c", *flags), 0.2, seconds)
+        daemon.run("record", "-F", 4999, "-o", file, programs("phases.c", *flags), 0.1, seconds)
         return file
 
-    first, again, slower = record("first", 2), record("again", 2), record("slower", 2.2, "-O1")
+    first, again, slower = record("first", 1), record("again", 1), record("slower", 1.1, "-O1")
     assert changed(diff("--user-only", first, again)) == []
     assert changed(diff("--user-only", "--fail-above", "5%", first, slower, status=3)) == ["changing"]

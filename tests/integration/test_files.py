@@ -52,7 +52,7 @@ def test_overlayfs(daemon, programs, scratch):
     copy(programs("stacks/chain.c"), scratch / "lower/chain")
     mount = (f"cd {scratch}; mkdir top merged; mount -t tmpfs none top; mkdir top/upper top/work;"
              "mount -t overlay -o lowerdir=lower,upperdir=top/upper,workdir=top/work none merged")
-    assert_stacks(in_container(daemon, f"{mount}; while :; do merged/chain 0.02; done"), *CHAIN, share=0.5)
+    assert_stacks(in_container(daemon, f"{mount}; while :; do merged/chain 0.02; done"), *CHAIN, share=0.85)
 
 
 def test_a_link_in_a_chroot_does_not_lead_outside(daemon, programs, scratch):
@@ -106,7 +106,7 @@ def test_hundreds_of_libraries_and_a_bounded_number_of_open_files(daemon, progra
     for path in paths:
         os.utime(path, (0, 0))  # or the resolver would hold copies, and not descriptors
     dump = daemon.profile([programs("stacks/host.c"), 0.001, "keep", *paths])
-    assert_stacks(dump, *CHAIN, share=0.5)
+    assert_stacks(dump, *CHAIN, share=0.65)
     assert len({row["module"] for row in dump["symbols"] if row["symbol"] == "inner"}) > 50
 
     def is_ours(link):
@@ -117,7 +117,7 @@ def test_hundreds_of_libraries_and_a_bounded_number_of_open_files(daemon, progra
 
     wait_until(lambda: daemon.dump("--pid", 1) and
                sum(map(is_ours, Path(f"/proc/{resolver(daemon)['pid']}/fd").iterdir())) <= 128, "files to be closed")
-    assert_stacks(daemon.dump("--pid", dump["processes"][0]["pid"]), *CHAIN, share=0.5)
+    assert_stacks(daemon.dump("--pid", dump["processes"][0]["pid"]), *CHAIN, share=0.65)
 
 
 def sections(path):
@@ -139,7 +139,7 @@ def test_damage_costs_only_that_files_names(daemon, programs, scratch, damaged):
 
     pid = run_to_end(["sh", "-ec", f"for each in {scratch}/*; do $each 0.02; done; {program}"])
     dump = daemon.dump("--tree", pid, "--lines")
-    assert samples(dump) > samples(dump, *INLINED) / 2 and dump["samples"]["lost"] == 0
+    assert {stack["comm"] for stack in dump["stacks"]} >= set("012345") and dump["losses"]["resolver"] == 0
     assert_stacks(daemon.dump("--tree", pid, "--comm", "chain"), *INLINED)
 
 
@@ -170,8 +170,7 @@ def test_a_gigabyte_of_dwarf_is_not_read(start_daemon, programs, scratch):
         file.write(struct.pack("<I", 1 << 30))
 
     daemon = start_daemon("--frequency", FREQUENCY)
-    pid = run_to_end([program])
-    wait_until(lambda: samples(daemon.dump("--pid", pid), *INLINED), "the inlined functions")
+    assert_stacks(daemon.profile([program]), *INLINED)
     assert int(resolver_status(daemon)["VmHWM"].split()[0]) < 512 * 1024 and resolver(daemon)["restarts"] == 0
 
 
@@ -193,7 +192,7 @@ def test_a_new_resolver_takes_over_the_stacks_that_were_waiting(start_daemon, pr
 
     dump = daemon.profile([programs("stacks/chain.c", "-g")])
     assert_stacks(dump, *INLINED)
-    assert dump["samples"]["lost"] == 0 and resolver(daemon)["restarts"] == 1
+    assert dump["losses"]["resolver"] == dump["losses"]["buffer"] == 0 and resolver(daemon)["restarts"] == 1
     assert_stacks(daemon.dump("--pid", earlier, "--lines"), r"inner\b.*", r"middle\b.*")
     wait_until(lambda: not Path(f"/proc/{old}").exists(), "the old one to be reaped")
 

@@ -46,7 +46,7 @@ def stacks(found):
 
 def spin(daemon, programs, uid=None):
     """Runs a workload. Returns its PID, and its stacks as the window has them for its user."""
-    pid = run_to_end([programs("spin.c"), 0.2, "marked-argument-here"], **as_user(uid))
+    pid = run_to_end([programs("spin.c"), 0.3, "marked-argument-here"], **as_user(uid))
     found = stacks(daemon.dump("--pid", pid, uid=uid))
     assert sum(found.values()) > 5
     return pid, found
@@ -109,7 +109,7 @@ def test_a_clean_stop_loses_nothing_and_downtime_is_a_gap(start_daemon, programs
     daemon = start_daemon()
     pid, expected = spin(daemon, programs)
     daemon.stop()
-    time.sleep(1)
+    time.sleep(1)  # the downtime, which can only be longer
     daemon.start()
     assert recalled(daemon, pid) == expected
     assert daemon.dump("--pid", pid)["stacks"] == []
@@ -338,7 +338,8 @@ def test_history_joins_the_window_with_no_gap_and_nothing_twice(slow, programs, 
         connection.call("subscribe", pid=child.pid, process="spin", interval_ns=SECOND // 5)
         child.stdin.close()
         saved_until(daemon, time.time() + 0.3)
-        time.sleep(0.3)
+        unsaved = "--pid", child.pid, "--since", f"@{history(daemon)['end_ns'] / SECOND:.3f}"
+        wait_until(lambda: daemon.dump(*unsaved)["stacks"], "samples beyond the slice")
         child.send_signal(signal.SIGKILL)
         child.wait()
         connection.send("unsubscribe", subscription=1)

@@ -65,7 +65,11 @@ def test_a_method_inlined_into_a_lambda(daemon, programs):
 
 def lines_of(daemon, pid):
     """Each function's files and lines."""
-    profile = daemon.call("profile", pid=[pid], detail=["lines"])
+    def named():
+        profile = daemon.call("profile", pid=[pid], detail=["lines"])
+        return "slow-names" not in profile["strings"] and profile
+
+    profile = wait_until(named, "the lines to be read")
     strings, symbols = profile["strings"], rows(profile, "symbols")
     found = {}
     for frame in rows(profile, "frames"):
@@ -74,9 +78,7 @@ def lines_of(daemon, pid):
 
 
 def test_each_frame_has_its_line(daemon, programs):
-    pid = run_to_end([programs("stacks/chain.c", "-gdwarf-5")])
-    wait_until(lambda: any(line for _, line in lines_of(daemon, pid).get("outer", ())), "the program's lines")
-    found = lines_of(daemon, pid)
+    found = lines_of(daemon, run_to_end([programs("stacks/chain.c", "-gdwarf-5")]))
     for name in "outer", "inner", "middle", "innermost":
         assert (str(SOURCES / "chain.c"), marked_line("chain.c", name)) in found[name]
 
@@ -139,7 +141,7 @@ def test_no_names_from_a_debug_file_that_the_user_cannot_read(daemon, unique, sc
     (scratch / "debug").symlink_to("private/debug")
     (scratch / closed).chmod(0o700)
     assert_stacks(daemon.profile([stripped]), *INLINED)
-    assert_stacks(daemon.profile([stripped], **as_user(ALICE)), *UNNAMED)
+    assert_stacks(daemon.profile([stripped], "--comm", "stripped", **as_user(ALICE)), *UNNAMED)
 
 
 def test_a_debug_file_counts_only_if_it_is_roots_or_the_owners(daemon, unique, scratch):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, BOB, ROOT, as_user, run_to_end, wait_until
+from shares import assert_share
 from stacks import assert_stacks, marked_line, samples, tool
 
 FETCHED = Path(os.environ.get("CPUPROF_PYTHON_CACHE", "/var/tmp/cpuprof-python"))
@@ -18,7 +19,7 @@ SOURCES = ROOT / "tests/programs/python"
 DEBIAN = "/usr/bin/python3"
 VERSIONS = ("3.8", "3.9", "3.10", "debian", "3.12", "3.13", "3.14")
 EVAL = "_PyEval_EvalFrameDefault"
-SCENE_SECONDS = 0.06
+SCENE_SECONDS = 0.12
 
 # The Python frames of each scene, outermost first.
 SCENES = {
@@ -81,7 +82,7 @@ def count(stacks):
 
 def assert_most(stacks, condition):
     """The others were taken on the way into a scene, or out of it."""
-    assert count(filter(condition, stacks)) >= 0.7 * count(stacks), stacks[0]["user_syms"][:40]
+    assert_share(count(filter(condition, stacks)), count(stacks), (0.95, 1), 0.15, stacks[0]["user_syms"][:40])
 
 
 def codes(dump):
@@ -106,7 +107,7 @@ def played(daemon, python, script):
 def test_each_scene_has_its_frames(played):
     for scene, names in SCENES.items():
         assert_most(stacks_through(played, scene), lambda stack: stack["complete"] and python_names(stack) == names)
-    assert count(stack for stack in played["stacks"] if "[python]" in stack["user_syms"]) <= 0.03 * samples(played)
+    assert_share(samples(played, r"\[python\]"), samples(played), (0, 0.015), within=0.015)
 
 
 def test_native_frames_lie_between_in_order(played):
@@ -119,7 +120,7 @@ def test_native_frames_lie_between_in_order(played):
 
     assert_most(stacks_through(played, "callback"), is_in_order)
     assert_most(stacks_through(played, "without_gil"),
-                lambda stack: re.search(r"getrandom|syscall", stack["user_syms"][0]) and stack["kernel_syms"])
+                lambda stack: re.search(r"read|getrandom|syscall", stack["user_syms"][0]) and stack["kernel_syms"])
 
 
 def test_frames_have_files_and_lines(played, script):
@@ -151,7 +152,7 @@ def test_py_spy_sees_the_same_stacks(daemon, script, spawn, version):
     """Without its innermost line, which moves, the scene's stack stands still."""
     child = spawn([fetched(version), script, 100, "generator"])
     command = [fetched("py-spy", "py-spy"), "dump", "--json", "--full-filenames", "--pid", str(child.pid)]
-    wait_until(lambda: samples(daemon.dump("--pid", child.pid), "burn") >= 20, "the scene")
+    wait_until(lambda: samples(daemon.dump("--pid", child.pid), "burn") >= 300, "the scene")
 
     (thread,) = json.loads(tool(*command))
     theirs = [(frame["name"], f"{frame['filename']}:{frame['line']}") for frame in thread["frames"]]
@@ -172,7 +173,8 @@ class Cursor(ctypes.Structure):
 
 
 def test_line_tables_are_read_as_python_reads_them(python, programs):
-    decoder = ctypes.CDLL(programs("../../daemon/resolver/python-lines.c", f"-I{ROOT}", "-shared", "-fPIC"))
+    (source,) = ROOT.glob("daemon/resolver/**/python-lines.c")
+    decoder = ctypes.CDLL(programs(str(source), f"-I{ROOT}", "-shared", "-fPIC"))
     minor = int(configured(python, "VERSION").split(".")[1])
     tables = json.loads(tool(python, SOURCES / "line_tables.py"))
     assert len(tables) > 200
@@ -195,16 +197,16 @@ def test_libpython_in_a_program_with_its_own_name(daemon, programs, script, spaw
     first = spawn([program, script, 100, "plain"], env=environment)
     wait_until(lambda: samples(daemon.dump("--pid", first.pid), "plain", "inner", adjacent=False), "Python's frames")
     first.kill()
-    later = daemon.profile([program, script, 0.15, "plain"], env=environment)
-    assert_stacks(later, "main", EVAL, "plain", "inner", "burn", adjacent=False, share=0.5)
-    assert samples(later, r"\[python\]") <= 2
+    later = daemon.profile([program, script, 0.5, "plain"], env=environment)
+    assert_stacks(later, "main", EVAL, "plain", "inner", "burn", adjacent=False, share=0.65)
+    assert_share(samples(later, r"\[python\]"), samples(later), (0, 0.001), within=0.015)
 
 
 def test_a_script_is_named_though_it_ends_before_the_daemon_runs(start_daemon, script):
-    daemon = start_daemon("--frequency", "299", "--history", "no")
+    daemon = start_daemon("--frequency", "999", "--history", "no")
     with daemon.paused():
-        pid = run_to_end(["nice", "-n", "-20", DEBIAN, "-S", script, 0.1, "plain"])
-    assert_stacks(daemon.dump("--pid", pid), "plain", "inner", "burn", share=0.5)
+        pid = run_to_end(["nice", "-n", "-20", DEBIAN, "-S", script, 0.4, "plain"])
+    assert_stacks(daemon.dump("--pid", pid), "plain", "inner", "burn", share=0.65)
 
 
 def test_a_forked_child_that_has_mapped_little_of_the_interpreter(daemon, python):
@@ -226,8 +228,8 @@ def test_a_container(daemon, script, scratch, spawn):
 
 @pytest.mark.matrix
 def test_a_free_threaded_build_keeps_its_native_frames_and_says_so(daemon, script):
-    dump = daemon.profile([fetched("3.13t"), script, 0.2, "plain"])
-    assert_stacks(dump, "Py_BytesMain", r"\[python\]", EVAL + ".*", adjacent=False, share=0.5)
+    dump = daemon.profile([fetched("3.13t"), script, 0.5, "plain"])
+    assert_stacks(dump, "Py_BytesMain", r"\[python\]", EVAL + ".*", adjacent=False, share=0.65)
     assert samples(dump, "plain|inner|burn") == 0
     assert "python-unsupported" in codes(dump)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ALICE, BOB, as_user, wait_until
+from harness import ALICE, BOB, FREQUENCY, as_user, wait_until
 
 MIB = 1 << 20
 WRITE = "syscalls:sys_enter_pwrite64"
@@ -70,7 +70,7 @@ def test_command_and_children_at_their_own_rate(daemon, record, report, programs
     assert found["b"]["samples"] == pytest.approx(200, rel=0.3)
     assert "cpuprof report -i profile.cpuprof" in said and "too few" not in said
     # The window goes on at its own rate.
-    assert daemon.dump("--pid", found["a"]["pid"])["samples"]["total"] < 200
+    assert daemon.dump("--pid", found["a"]["pid"])["samples"]["total"] < 0.2 * FREQUENCY + 200
 
 
 def test_command_is_seen_from_its_first_instruction(record, report):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, BOB, as_user, run_to_end, wait_until
-from stacks import SOURCES, assert_stacks, marked_line, reasons, samples, tool
+from stacks import ENOUGH_SAMPLES, SOURCES, assert_stacks, marked_line, reasons, samples, tool
 
 GO_MAIN = (r"runtime\.goexit", r"runtime\.main", r"main\.main", r"main\.outer")
 GO_KINDS = {
@@ -36,9 +36,8 @@ def go_profile(daemon, program, kind):
     with subprocess.Popen([program, kind, "forever"]) as child:
         try:
             wait_until(lambda: samples(daemon.dump("--pid", child.pid), r"main\..*|c_inner|cgo\..*"), "a sample in Go")
-            selection = "--pid", child.pid, "--since", f"@{time.time():.3f}"
-            time.sleep(0.01)
-            wait_until(lambda: samples(daemon.dump(*selection)) >= 100, "later samples")
+            selection = "--pid", child.pid, "--since", f"@{time.time() - 0.001:.3f}"
+            wait_until(lambda: samples(daemon.dump(*selection)) >= ENOUGH_SAMPLES, "later samples")
             return daemon.dump(*selection)
         finally:
             child.kill()
@@ -47,23 +46,23 @@ def go_profile(daemon, program, kind):
 @pytest.mark.parametrize("kind", GO_KINDS)
 def test_stripped_go(daemon, go, kind):
     dump = go_profile(daemon, go("stripped-go", "-ldflags=-s -w", "work.go"), kind)
-    assert_stacks(dump, *GO_KINDS[kind], share=0.4, adjacent=False)
+    assert_stacks(dump, *GO_KINDS[kind], share=0.8, adjacent=False)
 
 
 def test_cgo(daemon, go):
     program = go("cgo", "work.go", "cgo.go")
-    assert_stacks(go_profile(daemon, program, "cgo"), *GO_MAIN, r"runtime\.cgocall", "c_outer", "c_inner", share=0.5,
+    assert_stacks(go_profile(daemon, program, "cgo"), *GO_MAIN, r"runtime\.cgocall", "c_outer", "c_inner", share=0.8,
                   adjacent=False)
 
     tool("strip", "-o", program.with_suffix(".stripped"), program)
     assert_stacks(go_profile(daemon, program.with_suffix(".stripped"), "cgo"), *GO_MAIN, r"runtime\.asmcgocall",
-                  r"cgo\.stripped\+0x\w+", share=0.5, adjacent=False)
+                  r"cgo\.stripped\+0x\w+", share=0.8, adjacent=False)
 
 
 def test_stripped_go_has_lines(daemon, go):
-    pid = run_to_end([go("stripped-go", "-ldflags=-s -w", "work.go"), "leaf"])
-    line = f"work.go:{marked_line('work.go', 'leaf')}"
-    wait_until(lambda: line in daemon.run("dump", "--folded", "--lines", "--pid", pid).stdout, line)
+    dump = daemon.profile([go("stripped-go", "-ldflags=-s -w", "work.go"), "leaf"], "--lines")
+    places = {stack["user_lines"][0] for stack in dump["stacks"] if stack["user_syms"][:1] == ["main.leaf"]}
+    assert f"{SOURCES / 'work.go'}:{marked_line('work.go', 'leaf')}" in places
 
 
 class Jit:
@@ -161,7 +160,7 @@ def test_a_perf_map_in_a_container_goes_by_the_inner_pid(start_jit, scratch):
 def test_node(daemon, scratch):
     pid = run_to_end(["node", "--perf-basic-prof", "--no-turbo-inlining", SOURCES / "work.js"], cwd=scratch)
     try:
-        assert_stacks(daemon.dump("--tid", pid), "node::Start", r".*\binner .*work\.js.*", share=0.5, adjacent=False)
+        assert_stacks(daemon.dump("--tid", pid), "node::Start", r".*\binner .*work\.js.*", share=0.6, adjacent=False)
     finally:
         os.unlink(f"/tmp/perf-{pid}.map")
 
@@ -175,7 +174,7 @@ def test_java(daemon, scratch, spawn):
     try:
         tool("jcmd", java.pid, "Compiler.perfmap")
         wait_until(lambda: samples(daemon.dump("--pid", java.pid), r".*Work\.inner.*"), "the names")
-        assert_stacks(daemon.dump("--pid", java.pid), "JavaCalls::call_helper", "Interpreter", r".*Work\.inner.*",
-                      share=0.4, adjacent=False)
+        assert_stacks(daemon.dump("--pid", java.pid, "--comm", "java"), "JavaCalls::call_helper", "Interpreter",
+                      r".*Work\.inner.*", share=0.55, adjacent=False)
     finally:
         Path(f"/tmp/perf-{java.pid}.map").unlink(missing_ok=True)

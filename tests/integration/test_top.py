@@ -1,5 +1,6 @@
 """cpuprof top in a real terminal, against a real daemon. What each view computes is in tests/unit/test-viewer.c."""
 
+import itertools
 import os
 import re
 import signal
@@ -163,9 +164,13 @@ def test_spans_pause_and_the_strip(top, programs):
     screen.press("w")
     screen.wait(r"total \d", "No sample in this span")
 
+    # Each step changes the view too, which shows that it has been taken.
+    views = itertools.cycle([("4", VIEWS["stacks"]), ("2", VIEWS["symbols"])])
+
     def steps_onto_the_spike():
-        screen.press("Left")
-        return "spin_inner" in screen.wait("PAUSED +moment")
+        key, sign = next(views)
+        screen.press("Left", key)
+        return "spin_inner" in screen.wait("PAUSED +moment", sign)
 
     wait_until(steps_onto_the_spike, "the strip to reach the spike")
     screen.press("Z")

@@ -69,13 +69,13 @@ def profile_of_32_bit(daemon, programs, shape):
 
 def test_the_vdso_has_its_own_symbols(daemon, programs):
     dump = daemon.profile([programs("stacks/shapes.c"), "in_vdso"])
-    assert_stacks(dump, "main", "in_vdso", ".*clock_gettime", "__vdso_clock_gettime", share=0.5, adjacent=False)
+    assert_stacks(dump, "main", "in_vdso", ".*clock_gettime", "__vdso_clock_gettime", share=0.8, adjacent=False)
     assert {row["module"] for row in dump["symbols"] if row["symbol"] == "__vdso_clock_gettime"} == {"[vdso]"}
 
 
 def test_a_32_bit_system_call_goes_through_the_vdso(daemon, programs):
     assert_stacks(profile_of_32_bit(daemon, programs, "in_kernel"), "main", "in_kernel", "__kernel_vsyscall",
-                  share=0.3, adjacent=False)
+                  share=0.7, adjacent=False)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -116,12 +116,12 @@ def test_no_section_headers(daemon, programs, scratch, hash_style):
 def test_a_library_at_the_address_of_another(daemon, programs):
     first, second = (library(programs, f"-DINNER={name}") for name in ("first", "again"))
     dump = daemon.profile([programs("stacks/host.c"), 0.2, "unload", first, second])
-    assert_stacks(dump, "main", "outer", "first", share=0.25)
-    assert_stacks(dump, "main", "outer", "again", share=0.25)
+    assert_stacks(dump, "main", "outer", "first", share=0.47)
+    assert_stacks(dump, "main", "outer", "again", share=0.47)
 
 
 def test_code_on_huge_pages(daemon, programs):
-    assert_stacks(daemon.profile([programs("stacks/huge.c", "-no-pie")]), "main", "moved", share=0.5)
+    assert_stacks(daemon.profile([programs("stacks/huge.c", "-no-pie")]), "main", "moved", share=0.85)
 
 
 def test_code_that_was_on_huge_pages_before_the_daemon_started(start_daemon, programs, spawn):

@@ -3,7 +3,6 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #include "../burn.h"
@@ -21,9 +20,11 @@ static DISTINCT long caller(long value) {
 /* stub SLOT ENTRY: both are hexadecimal distances from the start of the program. */
 DISTINCT int main(int argc, char **argv) {
         char *slot = __executable_start + strtoul(argv[1], NULL, 16);
+        timer_t timer;
 
-        signal(SIGPROF, finish);
-        setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_usec = 150000 }, NULL);
+        signal(SIGALRM, finish);
+        timer_create(CLOCK_THREAD_CPUTIME_ID, NULL, &timer);
+        timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = 150000000 }, NULL);
         mprotect(slot - (uintptr_t) slot % 4096, 4096, PROT_READ | PROT_WRITE);
         *(char **) slot = __executable_start + strtoul(argv[2], NULL, 16);
         return (int) caller(argc);

@@ -7,7 +7,7 @@ function inner() {
 
 function outer() {
   const start = process.cpuUsage();
-  while (process.cpuUsage(start).user < 500000) inner();
+  while (process.cpuUsage(start).user < 800000) inner();
 }
 
 outer();
