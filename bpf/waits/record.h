@@ -102,7 +102,7 @@ struct wait_thread {
         struct {
                 __u64 time_ns, site;
                 __u32 ending, unused;
-        } early_waking; /* the last that came while it was still on its way to sleep */
+        } early_waking;   /* the last that came while it was still on its way to sleep */
         __u64 runtime_ns; /* its CPU time when `sleep` began */
         __u32 wants;
         __u32 phase; /* of the sampling of short waits */

@@ -100,7 +100,7 @@ def test_each_kind_is_told_even_without_names(daemon, programs, scratch, flags):
     assert (timeout["kind"], timeout["holder_tid"], timeout["holder_syms"]) == ("mutex", timeout["pid"], [])
     long_ones = [pair["kind"] for pair in pairs if pair["wait_ns"] >= 30e6 and pair["holder_tid"] == pair["pid"]]
     assert (long_ones.count("mutex"), long_ones.count("rwlock")) == (4, 2)
-    assert {"condvar", "join"} <= {pair["kind"] for pair in pairs}
+    assert {"condvar", "join", "semaphore"} <= {pair["kind"] for pair in pairs}
     if flags:
         return
 

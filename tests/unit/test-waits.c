@@ -150,6 +150,8 @@ static void test_kinds_and_owners_from_the_call_alone(void **state) {
                 { GLIBC_BITSET, 0, 3, { 3, 1, 0, 0, 77 }, { KIND_RWLOCK, 77, 8 } },
                 { GLIBC_BITSET, 0, 3, { 3, 0, 0, 77, 0 }, { KIND_RWLOCK, 77, 12 } },
                 { GLIBC_BITSET, 0, 0, {}, { KIND_CONDVAR } },
+                { GLIBC_BITSET, 0, 0, { 0, 2, 0 }, { KIND_SEMAPHORE } },
+                { GLIBC_BITSET & ~FUTEX_PRIVATE_FLAG, 0, 0, { 0, 1, 128 }, { KIND_SEMAPHORE } },
                 { FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME, 0, 77, { 77 }, { KIND_JOIN, 77 } },
                 { FUTEX_WAIT_BITSET_PRIVATE, 0, 2, { 2, 0, 77, 1, 0 }, { KIND_MUTEX } }, /* Rust's, and its data */
                 { FUTEX_WAIT_BITSET_PRIVATE, 0, UINT32_MAX, {}, { KIND_PARK } },

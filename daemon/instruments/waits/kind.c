@@ -20,6 +20,10 @@
 #define RWLOCK_WRITER_OFFSET 24
 #define RWLOCK_WRITE_PHASE_WITH_WAITERS 3
 
+/* glibc's semaphore, in words from its value. sem_wait() may end in a jump, and so leave no frame with a name. */
+#define SEMAPHORE_WAITERS 1
+#define SEMAPHORE_SHARED 2
+
 #define RUST_PARKED UINT32_MAX
 #define RUST_READERS_WAITING (1U << 30)
 
@@ -76,6 +80,9 @@ static LockGuess guess_futex(const struct wait *wait) {
                 return guess_rwlock(wait);
         if (shared && is_tid(expected))
                 return (LockGuess){ KIND_JOIN, expected };
+        if (expected == 0 && is_tid(wait->words[SEMAPHORE_WAITERS]) &&
+            wait->words[SEMAPHORE_SHARED] == (shared ? FUTEX_PRIVATE_FLAG : 0))
+                return (LockGuess){ KIND_SEMAPHORE };
         return (LockGuess){ KIND_CONDVAR };
 }
 
