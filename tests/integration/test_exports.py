@@ -68,7 +68,7 @@ def test_pprof_of_a_real_program(daemon, programs, tmp_path):
     raw = pprof(file, "-raw")
     assert re.search(rf"Mappings\n1: \S+ {program} 0123456789abcdef \[FN\]\[FL\]\[LN\]", raw)
     line = (ROOT / "tests/programs/spin.c").read_text().splitlines().index("        spin_inner(seconds);") + 1
-    assert re.search(rf"spin_outer \S*spin.c:{line} ", raw)
+    assert re.search(rf"spin_outer \S*spin.c:{line}(:\d+)? ", raw)
 
 
 def speedscope(file):
