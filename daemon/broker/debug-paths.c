@@ -1,8 +1,5 @@
 #include "daemon/broker/debug-paths.h"
 
-#include <limits.h>
-#include <stdarg.h>
-
 #include "daemon/broker/state.h"
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
@@ -14,27 +11,20 @@ const char *build_id_format(const BuildId *id, char buffer[BUILD_ID_TEXT_BYTES])
         return buffer;
 }
 
-__attribute__((format(printf, 3, 4))) static void candidates_add(Bytes *candidates, CandidateKind kind,
-                                                                 const char *format, ...) {
-        char path[PATH_MAX];
-        va_list arguments;
-
-        va_start(arguments, format);
-        int n = vsnprintf(path, sizeof(path), format, arguments);
-        va_end(arguments);
-
-        if (n > 0 && (size_t) n < sizeof(path)) {
-                array_push(candidates, (char) kind);
-                array_append(candidates, path, (size_t) n + 1);
-        }
+/* Takes the path. */
+static void candidates_add(Bytes *candidates, CandidateKind kind, char *path) {
+        array_push(candidates, (char) kind);
+        array_append(candidates, path, strlen(path) + 1);
+        free(path);
 }
 
 static void candidates_add_tree(Bytes *candidates, CandidateKind kind, const char *tree, const char *build_id,
                                 const char *folder, const char *name) {
         if (*build_id)
-                candidates_add(candidates, kind, "%s/.build-id/%.2s/%s.debug", tree, build_id, build_id + 2);
+                candidates_add(candidates, kind,
+                               string_format("%s/.build-id/%.2s/%s.debug", tree, build_id, build_id + 2));
         if (*name)
-                candidates_add(candidates, kind, "%s%s/%s", tree, folder, name);
+                candidates_add(candidates, kind, string_format("%s%s/%s", tree, folder, name));
 }
 
 void debug_paths_list(const Resolver *resolver, const Link *link, bool is_debug, const char *holder,
@@ -51,14 +41,15 @@ void debug_paths_list(const Resolver *resolver, const Link *link, bool is_debug,
                         candidates_add_tree(candidates, CANDIDATE_INSTALLED, tree, build_id, folder, name);
 
         if (*name) {
-                candidates_add(candidates, CANDIDATE_NEARBY, "%s/%s", folder, name);
-                candidates_add(candidates, CANDIDATE_NEARBY, "%s/.debug/%s", folder, name);
+                candidates_add(candidates, CANDIDATE_NEARBY, string_format("%s/%s", folder, name));
+                candidates_add(candidates, CANDIDATE_NEARBY, string_format("%s/.debug/%s", folder, name));
         }
         if (!is_debug && *link->name)
-                candidates_add(candidates, CANDIDATE_NEARBY, "%s/%s", *link->name == '/' ? "" : folder, link->name);
+                candidates_add(candidates, CANDIDATE_NEARBY,
+                               string_format("%s/%s", *link->name == '/' ? "" : folder, link->name));
         candidates_add_tree(candidates, CANDIDATE_IN_CONTAINER, SYSTEM_DEBUG_DIR, build_id, folder, name);
 
         if (*build_id && resolver->debuginfod.cache_dir)
-                candidates_add(candidates, CANDIDATE_DOWNLOADED, "%s/%s/debuginfo", resolver->debuginfod.cache_dir,
-                               build_id);
+                candidates_add(candidates, CANDIDATE_DOWNLOADED,
+                               string_format("%s/%s/debuginfo", resolver->debuginfod.cache_dir, build_id));
 }

@@ -15,7 +15,7 @@ static bool file_may_search(const File *file) {
         Origin suspect = quarantine_search_origin(file->origin.uid);
 
         return !file->faults.skips_debug && !file->superseded &&
-               !quarantine_covers(&file->resolver->quarantine, &suspect);
+               !quarantine_covers(&file->resolver->opener.quarantine, &suspect);
 }
 
 void file_note_result(File *file, const OpenResult *result) {
@@ -126,7 +126,7 @@ bool file_prepare(File *file) {
                 binary_reopen(file);
         else if (file->stage == STAGE_OPEN) {
                 file->calling = true;
-                supervisor_call(file->resolver, COMMAND_DESCRIBE, &(FileCommand){ file->id }, sizeof(FileCommand));
+                supervisor_call(file->resolver, COMMAND_DESCRIBE, &file->id, sizeof(file->id));
         } else
                 while (file->stage < STAGE_READY && !debug_file_search(file))
                         file->stage++;
@@ -166,56 +166,10 @@ static bool link_is_valid(const Link *link) {
         return link->build_id.size <= BUILD_ID_MAX_BYTES && memchr(link->name, '\0', sizeof(link->name));
 }
 
-static int file_take_description(File *file, const Description *description) {
-        if (description->failure >= REASON_MAX || !link_is_valid(&description->debug) ||
-            !link_is_valid(&description->supplement))
-                return -EBADMSG;
-
-        /* After a failure the child still answers for names, with its reason. */
-        if (description->failure)
-                file->stage = STAGE_READY;
-        if (!description->failure || !file->description) {
-                free(file->description);
-                file->description = memory_copy(description, sizeof(*description));
-        }
-        file->calling = false;
-        return 0;
-}
-
-int files_on_described(Resolver *resolver, const Packet *packet) {
-        const Description *description = packet->body;
-        File *file = files_find(resolver, description->file);
-        int r;
-
-        if (!file || !file->calling || file->stage != STAGE_OPEN)
-                return 0;
-
-        file->stage = STAGE_NEEDS_DEBUG;
-        r = file_take_description(file, description);
-        if (r >= 0)
-                file_prepare(file);
-        return r;
-}
-
-int files_on_attached(Resolver *resolver, const Packet *packet) {
-        const AttachAnswer *answer = packet->body;
-        File *file = files_find(resolver, answer->description.file);
-        int r;
-
-        if (!file || !file->calling)
-                return 0;
-
-        if (file->kind == FILE_PERF_MAP) {
-                file->calling = false;
-                file->stage = STAGE_READY;
-                file->names.has_grown |= answer->accepted != 0;
-                return 0;
-        }
-        if (file->stage != STAGE_NEEDS_DEBUG && file->stage != STAGE_NEEDS_SUPPLEMENT)
-                return -EBADMSG;
-
+static void debug_file_on_attached(File *file, bool accepted) {
         DebugFile *wanted = file_wanted_debug_file(file);
-        if (answer->accepted) {
+
+        if (accepted) {
                 wanted->attached = true;
                 if (memcmp(&wanted->named_from, &wanted->identity, sizeof(FileIdentity)) != 0)
                         places_rename(file);
@@ -229,9 +183,36 @@ int files_on_attached(Resolver *resolver, const Packet *packet) {
                 }
                 array_push(&wanted->refused, wanted->identity);
         }
+}
 
-        r = file_take_description(file, &answer->description);
-        if (r >= 0)
-                file_prepare(file);
-        return r;
+int files_on_described(Resolver *resolver, const Packet *packet) {
+        const Description *description = packet->body;
+        File *file = files_find(resolver, description->file);
+
+        if (description->failure >= REASON_MAX || !link_is_valid(&description->debug) ||
+            !link_is_valid(&description->supplement))
+                return -EBADMSG;
+        if (!file || !file->calling || (packet->type == COMMAND_DESCRIBE && file->stage != STAGE_OPEN))
+                return 0;
+
+        file->calling = false;
+        if (file->kind == FILE_PERF_MAP) {
+                file->stage = STAGE_READY;
+                file->names.has_grown |= description->accepted != 0;
+                return 0;
+        }
+        if (packet->type == COMMAND_DESCRIBE)
+                file->stage = STAGE_NEEDS_DEBUG;
+        else if (file->stage == STAGE_NEEDS_DEBUG || file->stage == STAGE_NEEDS_SUPPLEMENT)
+                debug_file_on_attached(file, description->accepted);
+        else
+                return -EBADMSG;
+
+        /* After a failure the child still answers for names, with its reason. */
+        if (description->failure)
+                file->stage = STAGE_READY;
+        if (!description->failure || !file->description)
+                free(EXCHANGE(file->description, memory_copy(description, sizeof(*description))));
+        file_prepare(file);
+        return 0;
 }

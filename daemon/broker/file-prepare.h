@@ -19,4 +19,3 @@ bool file_shows_debug(const File *file, uid_t uid);
 bool file_shows_dwarf(const File *file, uid_t uid);
 
 int files_on_described(Resolver *resolver, const Packet *packet);
-int files_on_attached(Resolver *resolver, const Packet *packet);

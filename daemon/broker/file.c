@@ -3,7 +3,7 @@
 #include "daemon/broker/state.h"
 #include "proto/base/log.h"
 
-/* A file that is rewritten in place changes under its mapping. Of small fresh ones, the child takes copies. */
+/* A file that is rewritten in place changes under its mapping, so the child copies those that are small and recent. */
 #define FRESH_NS (3600 * NS_PER_SEC)
 #define COPY_MAX_BYTES (2 * MIB)
 #define COPIES_MAX_BYTES (8 * MIB)
@@ -101,8 +101,7 @@ static void file_mark_closed(File *file) {
 
 static void file_close(File *file) {
         if (file->stage != STAGE_CLOSED)
-                supervisor_send(file->resolver, COMMAND_FORGET_FILE, &(FileCommand){ file->id }, sizeof(FileCommand),
-                                NULL, 0);
+                supervisor_send(file->resolver, COMMAND_FORGET_FILE, &file->id, sizeof(file->id), NULL, 0);
         file_mark_closed(file);
 }
 
@@ -248,7 +247,7 @@ void files_blame(Resolver *resolver, FileId culprit, bool in_dwarf, bool stalled
         else
                 file->failure = stalled ? REASON_FILE_STALLED : REASON_FILE_CORRUPT;
         if (stalled && !in_dwarf)
-                quarantine_add(&resolver->quarantine, &file->origin);
+                quarantine_add(&resolver->opener.quarantine, &file->origin);
 }
 
 void files_forget_child(Resolver *resolver) {

@@ -12,13 +12,12 @@ int resolver_new(sd_event *event, const ResolverSettings *settings, const Resolv
         resolver->event = sd_event_ref(event);
         resolver->hooks = *hooks;
         places_init(&resolver->places);
-        quarantine_init(&resolver->quarantine);
         files_init(resolver);
         syncs_init(resolver);
         resolver_configure(resolver, settings);
 
         r = supervisor_init(resolver, settings->bin_dir, error);
-        opener_init(&resolver->opener, event, &resolver->quarantine, resolver->supervisor.files_send_fd,
+        opener_init(&resolver->opener, event, resolver->supervisor.files_send_fd,
                     &(OpenerHooks){ supervisor_discard_descriptors, resolver_on_progress, resolver });
         if (r < 0)
                 return r;
@@ -37,7 +36,6 @@ void resolver_free(Resolver *resolver) {
         opener_deinit(&resolver->opener);
         places_deinit(resolver);
         files_deinit(resolver);
-        table_deinit(&resolver->quarantine.counts);
         free(resolver->debug_dirs);
         sd_event_unref(resolver->event);
         free(resolver);
@@ -53,7 +51,7 @@ void resolver_configure(Resolver *resolver, const ResolverSettings *settings) {
 void resolver_flush(Resolver *resolver) {
         const Waiter *waiter = syncs_naming(&resolver->syncs);
 
-        if (quarantine_expire(&resolver->quarantine))
+        if (quarantine_expire(&resolver->opener.quarantine))
                 files_retry_stalled(resolver);
 
         stacks_send(resolver, waiter && !stacks_are_piling_up(&resolver->stacks) ? waiter->n_stacks : UINT64_MAX);

@@ -141,7 +141,7 @@ bool source_prepare(Source *source, const Origin *sampled) {
                 source_bind(source, latest);
                 return true;
         }
-        if (quarantine_covers(&resolver->quarantine, origin)) {
+        if (quarantine_covers(&resolver->opener.quarantine, origin)) {
                 source_bind_missing(source, REASON_FILE_STALLED);
                 return true;
         }

@@ -24,8 +24,7 @@ void layout_unref(Layout *layout) {
         if (--layout->n_references > 0)
                 return;
         if (layout->ever_sent)
-                supervisor_send(layout->resolver, COMMAND_FORGET_LAYOUT, &(LayoutCommand){ layout->id },
-                                sizeof(LayoutCommand), NULL, 0);
+                supervisor_send(layout->resolver, COMMAND_LAYOUT, &layout->id, sizeof(layout->id), NULL, 0);
         ARRAY_FOREACH(mapping, &layout->mappings)
                 source_unref(mapping->source);
         array_deinit(&layout->mappings);
@@ -41,8 +40,8 @@ static void layout_send(Layout *layout) {
                 array_push(&regions, (Region){ mapping->start, mapping->end, mapping->offset,
                                                file && !file->failure ? file->id : 0, file ? file->failure : 0 });
         }
-        supervisor_send(layout->resolver, COMMAND_LAYOUT, &(LayoutCommand){ layout->id }, sizeof(LayoutCommand),
-                        regions.items, regions.n * sizeof(Region));
+        supervisor_send(layout->resolver, COMMAND_LAYOUT, &layout->id, sizeof(layout->id), regions.items,
+                        regions.n * sizeof(Region));
         layout->sent_epoch = layout->resolver->files.epoch;
         layout->ever_sent = true;
 }
@@ -149,8 +148,8 @@ static bool event_is_anonymous(const MapEvent *event) {
                text_after(event->path, "/SYSV");
 }
 
-/* A JIT makes its memory executable again and again. And code that is moved onto huge pages has a copy of itself mapped
- * over it, which leaves the file as good a description as before. Only a library may have been unloaded unseen. */
+/* Two kinds of mapping are ignored: a JIT's making the same memory executable again, and a copy of code on huge pages,
+ * which the file still describes. Over a library the test is stricter, as its munmap() would not have been reported. */
 static bool event_changes_nothing(const Layout *layout, const MapEvent *event) {
         size_t index = layout_first_after(layout, event->start);
         const Mapping *old = index < layout->mappings.n ? &layout->mappings.items[index] : NULL;

@@ -139,7 +139,7 @@ void stacks_forget_child(Resolver *resolver) {
         stacks->n_sent = 0;
 }
 
-/* The child says only where in the process a frame is. It cannot make a place in a file that the process has not. */
+/* The child says only where in the process a frame is. So it cannot make a place in a file that is not mapped there. */
 static PlaceId frame_place(Resolver *resolver, const Pending *pending, const StackFrame *frame, Cursor strings,
                            const char *placeholder) {
         const Layout *layout = pending->layout;

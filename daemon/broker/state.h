@@ -23,7 +23,6 @@ struct Resolver {
         char *debug_dirs;
         Supervisor supervisor;
         Opener opener;
-        Quarantine quarantine;
         Debuginfod debuginfod;
         Files files;
         Places places;

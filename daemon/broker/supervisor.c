@@ -46,12 +46,11 @@ static int supervisor_start(Resolver *resolver) {
 }
 
 static void supervisor_restart(Resolver *resolver) {
-        Supervisor *supervisor = &resolver->supervisor;
         int r = supervisor_start(resolver);
 
         if (r < 0) {
                 log_errno(r, "cannot start the resolver: %m");
-                alarm_set_after(&supervisor->watch.alarm, BACKOFF_NS);
+                alarm_set_after(&resolver->supervisor.watch.alarm, BACKOFF_NS);
         }
 }
 
@@ -91,7 +90,7 @@ static int supervisor_on_packet(void *userdata, const Packet *packet) {
                 int (*handle)(Resolver *, const Packet *);
                 size_t min_size;
         } answers[COMMAND_MAX] = {
-                [COMMAND_ATTACH] = { files_on_attached, sizeof(AttachAnswer) },
+                [COMMAND_ATTACH] = { files_on_described, sizeof(Description) },
                 [COMMAND_DESCRIBE] = { files_on_described, sizeof(Description) },
                 [COMMAND_UNWIND] = { stacks_on_answer, sizeof(StackAnswer) },
                 [COMMAND_LOCATE] = { stacks_on_answer, sizeof(StackAnswer) },
@@ -217,9 +216,9 @@ void supervisor_call(Resolver *resolver, CommandType type, const void *command, 
 }
 
 void supervisor_discard_descriptors(void *resolver) {
-        AttachCommand command = { .token = ((Resolver *) resolver)->opener.last_token_done };
+        AttachCommand command = { .token = ((Resolver *) resolver)->opener.last_token_done, .role = ROLE_UNWANTED };
 
-        supervisor_send(resolver, COMMAND_DISCARD, &command, sizeof(command), NULL, 0);
+        supervisor_send(resolver, COMMAND_ATTACH, &command, sizeof(command), NULL, 0);
 }
 
 void supervisor_flush(Resolver *resolver) {

@@ -1,5 +1,4 @@
-/* The child process, from the daemon's side: starting it, sending it commands, and replacing it if it dies or stalls.
- */
+/* Starts cpuprof-resolver, sends it commands, and replaces it if it dies or stalls. */
 #pragma once
 
 #include "daemon/broker/resolver.h"

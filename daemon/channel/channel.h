@@ -1,5 +1,4 @@
-/* Packets over a stream socket, buffered in both directions. A packet is a type, a structure, and a tail of any size.
- */
+/* Packets over a stream socket, buffered both ways. A packet is a type, a structure, and a tail of any size. */
 #pragma once
 
 #include <stdbool.h>

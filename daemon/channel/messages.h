@@ -38,15 +38,13 @@ typedef struct ChildStatus {
 } ChildStatus;
 
 typedef enum CommandType {
-        COMMAND_ATTACH,        /* AttachCommand → AttachAnswer, unless it is ROLE_BINARY */
-        COMMAND_DISCARD,       /* AttachCommand, for descriptors up to its token that are not wanted */
-        COMMAND_DESCRIBE,      /* FileCommand → Description */
-        COMMAND_FORGET_FILE,   /* FileCommand */
-        COMMAND_LAYOUT,        /* LayoutCommand, Region[] */
-        COMMAND_FORGET_LAYOUT, /* LayoutCommand */
-        COMMAND_UNWIND,        /* StackCommand → StackAnswer, StackFrame[], strings */
-        COMMAND_LOCATE,        /* StackCommand → StackAnswer, StackFrame[] */
-        COMMAND_NAME,          /* NameCommand → NameAnswer, and for each frame a uint32_t line, a name and a file */
+        COMMAND_ATTACH,      /* AttachCommand → Description, unless it is ROLE_BINARY or ROLE_UNWANTED */
+        COMMAND_DESCRIBE,    /* FileId → Description */
+        COMMAND_FORGET_FILE, /* FileId */
+        COMMAND_LAYOUT,      /* a uint64_t that identifies it, and Region[]; with none, it is forgotten */
+        COMMAND_UNWIND,      /* StackCommand → StackAnswer, StackFrame[], strings */
+        COMMAND_LOCATE,      /* StackCommand → StackAnswer, StackFrame[] */
+        COMMAND_NAME,        /* NameCommand → NameAnswer, and for each frame a uint32_t line, a name and a file */
         COMMAND_MAX,
 } CommandType;
 
@@ -55,12 +53,8 @@ typedef enum Role {
         ROLE_DEBUG,      /* its separate debug file */
         ROLE_SUPPLEMENT, /* the DWARF that dwz moved to a file of its own */
         ROLE_PERF_MAP,
-        ROLE_MAX,
+        ROLE_UNWANTED, /* the descriptors up to the token are only to be closed */
 } Role;
-
-typedef struct FileCommand {
-        FileId file;
-} FileCommand;
 
 typedef struct AttachCommand {
         uint64_t token; /* of the descriptor; 0 to read more of the same perf map */
@@ -86,17 +80,9 @@ typedef struct Description {
         FileId file;
         uint32_t failure; /* Reason */
         uint32_t has_dwarf, has_lines;
+        uint32_t accepted; /* what was attached is the file that was linked to; or a perf map has changed */
         Link debug, supplement;
 } Description;
-
-typedef struct AttachAnswer {
-        Description description; /* as it is now */
-        uint32_t accepted;       /* it is the file that was linked to; or a perf map has changed */
-} AttachAnswer;
-
-typedef struct LayoutCommand {
-        uint64_t layout;
-} LayoutCommand;
 
 /* Regions come in order, and do not overlap. */
 typedef struct Region {

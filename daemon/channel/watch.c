@@ -40,12 +40,11 @@ void watch_deinit(ChannelWatch *watch) {
 }
 
 int watch_connect(ChannelWatch *watch, int fd) {
-        int r;
-
         watch->channel.fd = fd;
-        r = fcntl(fd, F_SETFL, O_NONBLOCK) < 0
-                    ? -errno
-                    : sd_event_add_io(watch->event, &watch->io, fd, EPOLLIN, watch_on_io, watch);
+
+        int r = fcntl(fd, F_SETFL, O_NONBLOCK) < 0
+                        ? -errno
+                        : sd_event_add_io(watch->event, &watch->io, fd, EPOLLIN, watch_on_io, watch);
         if (r < 0)
                 watch_disconnect(watch);
         return r;

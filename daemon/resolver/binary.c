@@ -39,10 +39,8 @@ static void binary_drop_rules(Binary *binary) {
 
 void binary_drop_caches(Binary *binary) {
         binary_drop_rules(binary);
-        for (size_t i = 0; i < 2; i++) {
-                symbols_free(TAKE_PTR(binary->functions[i]));
-                symbols_free(TAKE_PTR(binary->variables[i]));
-        }
+        for (size_t i = 0; i < ELEMENTSOF(binary->symbols); i++)
+                symbols_free(TAKE_PTR(binary->symbols[i]));
         image_free(TAKE_PTR(binary->embedded));
         inlines_free(TAKE_PTR(binary->inlines));
         if (binary->runtime.state && binary->runtime.row->trim)
@@ -144,7 +142,7 @@ Cfi *binary_cfi(Binary *binary) {
 
 const Symbols *binary_symbols(Binary *binary, bool of_variables, bool use_debug) {
         bool with_debug = binary->debug && use_debug;
-        Symbols **symbols = of_variables ? &binary->variables[with_debug] : &binary->functions[with_debug];
+        Symbols **symbols = &binary->symbols[2 * of_variables + with_debug];
         SymbolsKind functions = binary->attached.is_vdso ? SYMBOLS_VDSO_FUNCTIONS : SYMBOLS_FUNCTIONS;
 
         if (*symbols)

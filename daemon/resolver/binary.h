@@ -25,7 +25,8 @@ typedef struct Binary {
         Table rules_by_offset;
         Pool rules;
         Image *embedded;
-        Symbols *functions[2], *variables[2]; /* without and with the debug file's, which not every user may see */
+        Symbols *symbols[4]; /* functions, then variables; each without and with the debug file, which not all may read
+                              */
         Inlines *inlines;
 } Binary;
 

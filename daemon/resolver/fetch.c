@@ -1,10 +1,8 @@
 #include "daemon/resolver/fetch.h"
 
-#include <dirent.h>
 #include <elfutils/debuginfod.h>
-#include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -17,61 +15,38 @@
 #define CACHE_MAX_BYTES (2048 * MIB)
 #define DOWNLOAD_MAX_BYTES (1024 * MIB)
 #define DOWNLOAD_MAX_SECONDS 600
-/* Charged for each folder, as the library also makes one for a file that the server lacks. */
-#define FOLDER_BYTES (64 * KIB)
+/* Charged for each file, as the library also makes an empty one for what the server lacks. */
+#define OVERHEAD_BYTES (64 * KIB)
 
-DEFINE_CLEANUP(DIR *, closedir)
-
-/* The library keeps a folder for each build ID. */
 typedef struct Download {
-        char name[NAME_MAX + 1];
-        time_t time;
-        uint64_t size_bytes;
+        const char *path;
+        struct stat status;
 } Download;
 
 static int download_compare_newest(const void *a, const void *b) {
-        return COMPARE(((const Download *) b)->time, ((const Download *) a)->time);
+        return COMPARE(((const Download *) b)->status.st_ctime, ((const Download *) a)->status.st_ctime);
 }
 
-/* Adds up the sizes of the files in a download's folder, and if asked removes them. */
-static bool download_visit(int cache_fd, Download *download, bool remove) {
-        int fd = openat(cache_fd, download->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        _cleanup_(closedirp) DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+/* The library keeps a folder for each build ID. rmdir() takes only those that are empty. */
+void fetch_prune_cache(uint64_t max_bytes) {
+        _cleanup_(array_cleanup) ARRAY(Download) downloads = {};
+        _cleanup_(globfree) glob_t files = {}, folders = {};
+        uint64_t total_bytes = 0;
         struct stat status;
 
-        for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-                if (fstatat(fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(status.st_mode))
-                        continue;
-                download->size_bytes += (uint64_t) status.st_size;
-                download->time = MAX(download->time, status.st_ctime);
-                if (remove)
-                        unlinkat(fd, entry->d_name, 0);
-        }
-        return folder && (!remove || unlinkat(cache_fd, download->name, AT_REMOVEDIR) == 0);
-}
-
-void fetch_prune_cache(const char *cache_dir, uint64_t max_bytes) {
-        _cleanup_(closedirp) DIR *cache = opendir(cache_dir);
-        _cleanup_(array_cleanup) ARRAY(Download) downloads = {};
-        uint64_t total_bytes = 0;
-
-        if (!cache)
-                return;
-
-        for (const struct dirent *entry; (entry = readdir(cache));) {
-                Download download = { .size_bytes = FOLDER_BYTES };
-
-                strcpy(download.name, entry->d_name);
-                if (download.name[0] != '.' && download_visit(dirfd(cache), &download, false))
-                        array_push(&downloads, download);
-        }
+        glob("*/*", GLOB_NOSORT, NULL, &files);
+        for (size_t i = 0; i < files.gl_pathc; i++)
+                if (lstat(files.gl_pathv[i], &status) == 0)
+                        array_push(&downloads, (Download){ files.gl_pathv[i], status });
 
         array_sort(&downloads, download_compare_newest);
-        ARRAY_FOREACH(download, &downloads) {
-                total_bytes += download->size_bytes;
-                if (total_bytes > max_bytes)
-                        download_visit(dirfd(cache), download, true);
-        }
+        ARRAY_FOREACH(download, &downloads)
+                if ((total_bytes += (uint64_t) download->status.st_size + OVERHEAD_BYTES) > max_bytes)
+                        unlink(download->path);
+
+        glob("*/", GLOB_NOSORT, NULL, &folders);
+        for (size_t i = 0; i < folders.gl_pathc; i++)
+                rmdir(folders.gl_pathv[i]);
 }
 
 /* The library is loaded only here, as with curl and TLS it would add megabytes to every other process. */
@@ -103,7 +78,8 @@ int fetch_main(const char *urls, const char *cache_dir, const char *build_id) {
         setenv("DEBUGINFOD_CACHE_PATH", cache_dir, 1);
         setenv("DEBUGINFOD_TIMEOUT", "30", 0);
 
-        fetch_prune_cache(cache_dir, CACHE_MAX_BYTES - DOWNLOAD_MAX_BYTES);
+        if (chdir(cache_dir) == 0)
+                fetch_prune_cache(CACHE_MAX_BYTES - DOWNLOAD_MAX_BYTES);
         alarm(DOWNLOAD_MAX_SECONDS);
         return -MIN(download(build_id), 0);
 }

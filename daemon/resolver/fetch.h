@@ -5,5 +5,5 @@
 
 /* Returns an exit status, which is 0 or an errno. */
 int fetch_main(const char *urls, const char *cache_dir, const char *build_id);
-/* Removes the oldest downloads until the rest fit. */
-void fetch_prune_cache(const char *cache_dir, uint64_t max_bytes);
+/* Removes the oldest downloads in the working directory until the rest fit. */
+void fetch_prune_cache(uint64_t max_bytes);

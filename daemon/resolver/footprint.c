@@ -57,7 +57,7 @@ static void caches_drop(const Table *binaries, uint64_t goal_bytes) {
         _cleanup_(array_cleanup) ARRAY(Binary *) by_use = {};
 
         TABLE_FOREACH(Binary *, binary, binaries)
-                if ((*binary)->cfi || (*binary)->inlines || (*binary)->functions[0] || (*binary)->functions[1] ||
+                if ((*binary)->cfi || (*binary)->inlines || (*binary)->symbols[0] || (*binary)->symbols[1] ||
                     (*binary)->runtime.row->trim)
                         array_push(&by_use, *binary);
         array_sort(&by_use, binary_compare_use);

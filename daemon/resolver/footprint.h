@@ -5,8 +5,7 @@
 
 #include "proto/base/table.h"
 
-/* What is dropped and soon needed again costs time, so the room doubles while that goes on, and halves when it stops.
- */
+/* Reloading costs time, so the room doubles while trimming is frequent, and halves when it is not. */
 typedef struct Budget {
         uint64_t min_bytes, max_bytes, room_bytes;
         uint64_t floor_bytes; /* what was left after the last trimming */

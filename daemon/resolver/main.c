@@ -1,6 +1,4 @@
-/* cpuprof-resolver: reads users' files and stacks for the daemon. It holds only caches, so it can be killed at any
- * time.
- */
+/* cpuprof-resolver reads users' files and stacks for the daemon. It holds only caches, so it can always be killed. */
 #include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -51,24 +49,16 @@ static void child_forget_file(Child *child, FileId file) {
         table_remove(&child->binaries, &file);
 }
 
-static void handle_forget_file(Child *child, const Packet *packet) {
-        child_forget_file(child, ((const FileCommand *) packet->body)->file);
-}
-
-static Description child_describe(Child *child, FileId file) {
+static void child_describe(Child *child, CommandType type, FileId file, bool accepted) {
         Binary *binary = child_binary(child, file);
+        Description description =
+                binary ? binary_describe(binary) : (Description){ .file = file, .failure = REASON_FILE_UNREADABLE };
 
-        return binary ? binary_describe(binary) : (Description){ .file = file, .failure = REASON_FILE_UNREADABLE };
+        description.accepted = accepted;
+        channel_put(&child->channel, type, &description, sizeof(description), NULL, 0);
 }
 
-static void handle_describe(Child *child, const Packet *packet) {
-        Description description = child_describe(child, ((const FileCommand *) packet->body)->file);
-
-        channel_put(&child->channel, packet->type, &description, sizeof(description), NULL, 0);
-}
-
-static void handle_attach(Child *child, const Packet *packet) {
-        const AttachCommand *command = packet->body;
+static void handle_attach(Child *child, const AttachCommand *command) {
         _cleanup_close_ int fd = descriptor_receive(CHILD_FD_FILES, command->token);
 
         if (command->role == ROLE_BINARY || (command->role == ROLE_PERF_MAP && fd >= 0)) {
@@ -76,30 +66,22 @@ static void handle_attach(Child *child, const Packet *packet) {
                 *(Binary **) table_put(&child->binaries, &command->file) =
                         binary_new(command, command->role == ROLE_BINARY ? TAKE_FD(fd) : -1, child->status);
         }
-        if (command->role == ROLE_BINARY)
+        if (command->role == ROLE_BINARY || command->role == ROLE_UNWANTED)
                 return;
 
         Binary *binary = child_binary(child, command->file);
-        AttachAnswer answer = { .accepted = binary && binary_attach(binary, command->role, TAKE_FD(fd)) };
-        answer.description = child_describe(child, command->file);
-        channel_put(&child->channel, packet->type, &answer, sizeof(answer), NULL, 0);
+        child_describe(child, COMMAND_ATTACH, command->file,
+                       binary && binary_attach(binary, command->role, TAKE_FD(fd)));
 }
 
-static void handle_discard(Child *child, const Packet *packet) {
-        int fd = descriptor_receive(CHILD_FD_FILES, ((const AttachCommand *) packet->body)->token);
-
-        closep(&fd);
-}
-
-static void handle_layout(Child *child, const Packet *packet) {
-        const LayoutCommand *command = packet->body;
-        Regions *regions = table_put(&child->layouts, &command->layout);
+static void handle_layout(Child *child, const uint64_t *layout, size_t n_regions) {
+        Regions *regions = table_put(&child->layouts, layout);
 
         array_deinit(regions);
-        if (packet->type == COMMAND_LAYOUT)
-                array_append(regions, command + 1, (packet->size - sizeof(*command)) / sizeof(Region));
+        if (n_regions > 0)
+                array_append(regions, layout + 1, n_regions);
         else
-                table_remove(&child->layouts, &command->layout);
+                table_remove(&child->layouts, layout);
 }
 
 static void handle_stack(Child *child, const Packet *packet) {
@@ -174,20 +156,20 @@ static void handle_name(Child *child, const Packet *packet) {
 }
 
 static void child_handle(Child *child, const Packet *packet) {
-        static void (*const handlers[COMMAND_MAX])(Child *, const Packet *) = {
-                [COMMAND_ATTACH] = handle_attach,
-                [COMMAND_DESCRIBE] = handle_describe,
-                [COMMAND_FORGET_FILE] = handle_forget_file,
-                [COMMAND_LAYOUT] = handle_layout,
-                [COMMAND_FORGET_LAYOUT] = handle_layout,
-                [COMMAND_UNWIND] = handle_stack,
-                [COMMAND_LOCATE] = handle_stack,
-                [COMMAND_NAME] = handle_name,
-                [COMMAND_DISCARD] = handle_discard,
-        };
         ChildStatus *status = child->status;
 
-        handlers[packet->type](child, packet);
+        if (packet->type == COMMAND_UNWIND || packet->type == COMMAND_LOCATE)
+                handle_stack(child, packet);
+        else if (packet->type == COMMAND_NAME)
+                handle_name(child, packet);
+        else if (packet->type == COMMAND_LAYOUT)
+                handle_layout(child, packet->body, (packet->size - sizeof(uint64_t)) / sizeof(Region));
+        else if (packet->type == COMMAND_ATTACH)
+                handle_attach(child, packet->body);
+        else if (packet->type == COMMAND_DESCRIBE)
+                child_describe(child, COMMAND_DESCRIBE, *(const FileId *) packet->body, false);
+        else
+                child_forget_file(child, *(const FileId *) packet->body);
 
         bool has_read_files = status->file != 0;
         status->file = 0;

@@ -24,8 +24,7 @@ int sandbox_drop_privileges(Error *error) {
         struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
         struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
 
-        /* Emptying the bounding set needs a capability of its own; without new privileges, it only adds a second lock.
-         */
+        /* Emptying the bounding set needs a capability of its own; without new privileges, it is only a safeguard. */
         for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
                 capability++;
         if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || syscall(SYS_capset, &header, none) < 0)
@@ -33,7 +32,7 @@ int sandbox_drop_privileges(Error *error) {
         return 0;
 }
 
-/* Refused calls fail rather than kill: libdw looks for files by itself, and carries on without them. */
+/* Refused calls fail rather than kill: libdw may look for split DWARF by itself, and carries on without it. */
 static int filter_load(int socket_fd) {
         _cleanup_(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
         const struct {
@@ -56,9 +55,8 @@ static int filter_load(int socket_fd) {
 }
 
 int sandbox_enter(int socket_fd, Error *error) {
-        int r;
+        int r = sandbox_drop_privileges(error);
 
-        r = sandbox_drop_privileges(error);
         if (r < 0)
                 return r;
 

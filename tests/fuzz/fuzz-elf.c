@@ -7,9 +7,9 @@
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
-        _cleanup_(image_freep) Image *image = NULL;
+        _cleanup_(image_freep) Image *image = image_copy(bytes, size);
 
-        if (image_copy(bytes, size, &image) < 0)
+        if (!image)
                 return 0;
 
         debug_file_link(image);

@@ -174,7 +174,7 @@ static void test_the_cache_of_downloads_is_bounded(void **state) {
 
         for (size_t i = 0; i < ELEMENTSOF(ids); i++)
                 make_file(ids[i], "debuginfo", 10 * MIB);
-        fetch_prune_cache(".", 25 * MIB);
+        fetch_prune_cache(25 * MIB);
         for (size_t i = 0; i < ELEMENTSOF(ids); i++)
                 n_left += access(ids[i], F_OK) == 0;
         assert_int_equal(n_left, 2);

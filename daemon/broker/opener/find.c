@@ -68,16 +68,14 @@ static bool try_link(Search *search, const char *path) {
 }
 
 static bool try_range(Search *search, pid_t pid, uint64_t start, uint64_t end) {
-        char path[96];
+        _cleanup_free_ char *path = string_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
 
-        snprintf(path, sizeof(path), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
         return try_link(search, path);
 }
 
 static bool try_executable(Search *search, pid_t pid) {
-        char path[32];
+        _cleanup_free_ char *path = string_format("/proc/%d/exe", pid);
 
-        snprintf(path, sizeof(path), "/proc/%d/exe", pid);
         if (!try_link(search, path))
                 return false;
         if (is_mapped_file(search, &search->found))

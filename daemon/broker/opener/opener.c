@@ -114,13 +114,13 @@ static void opener_time_out(Opener *opener) {
         Origin suspect = request_suspect(first);
 
         log_warning("a file of process %d has not opened in time, and is set aside", first->request.origin.pid);
-        quarantine_add(opener->quarantine, &suspect);
+        quarantine_add(&opener->quarantine, &suspect);
         opener_abandon_thread(opener);
         do {
                 opener_fail(opener, 1, REASON_FILE_STALLED);
                 if ((first = queue_first(&opener->requests)))
                         suspect = request_suspect(first);
-        } while (first && quarantine_covers(opener->quarantine, &suspect));
+        } while (first && quarantine_covers(&opener->quarantine, &suspect));
 }
 
 static void opener_on_alarm(void *userdata) {
@@ -139,11 +139,11 @@ static void opener_on_alarm(void *userdata) {
         }
 }
 
-void opener_init(Opener *opener, sd_event *event, Quarantine *quarantine, int files_fd, const OpenerHooks *hooks) {
+void opener_init(Opener *opener, sd_event *event, int files_fd, const OpenerHooks *hooks) {
         static const WatchHooks watch_hooks = { opener_on_packet, opener_on_finished, opener_abandon_thread,
                                                 opener_on_alarm };
 
-        *opener = (Opener){ *hooks, quarantine, files_fd };
+        *opener = (Opener){ *hooks, files_fd, .quarantine.counts = TABLE_INIT(StallKey, unsigned) };
         watch_init(&opener->watch, event, &watch_hooks, opener);
 }
 
@@ -161,6 +161,7 @@ void opener_deinit(Opener *opener) {
                 if (!job_wait(&thread->job, wait_msec))
                         wait_msec = 0;
         }
+        table_deinit(&opener->quarantine.counts);
         array_deinit(&opener->threads);
         array_deinit(&opener->requests);
 }

@@ -1,5 +1,4 @@
-/* Requests to open files, from the event loop's side. A thread that takes too long over one is abandoned for another.
- */
+/* Requests to open files, from the event loop's side. A thread that hangs on one is abandoned for another. */
 #pragma once
 
 #include "daemon/broker/opener/quarantine.h"
@@ -26,8 +25,8 @@ typedef struct OpenerHooks {
 
 typedef struct Opener {
         OpenerHooks hooks;
-        Quarantine *quarantine;
         int files_fd;
+        Quarantine quarantine;
         ChannelWatch watch;
         ARRAY(OpenerThread *) threads; /* the last is in use if `watch` is connected; the others are abandoned */
         pid_t tid;                     /* of the one in use; 0 until it has started */
@@ -37,7 +36,7 @@ typedef struct Opener {
 } Opener;
 
 /* Descriptors are sent over `files_fd`. */
-void opener_init(Opener *opener, sd_event *event, Quarantine *quarantine, int files_fd, const OpenerHooks *hooks);
+void opener_init(Opener *opener, sd_event *event, int files_fd, const OpenerHooks *hooks);
 /* Fails the requests that are left. */
 void opener_deinit(Opener *opener);
 

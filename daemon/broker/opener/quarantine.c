@@ -14,17 +14,9 @@ enum {
         SCOPES
 };
 
-typedef struct StallKey {
-        uint64_t scope, uid, device, inode;
-} StallKey;
-
 static StallKey stall_key(const Origin *origin, unsigned scope) {
         return (StallKey){ scope, origin->uid, scope < SCOPE_USER ? origin->device : 0,
                            scope == SCOPE_FILE ? origin->inode : 0 };
-}
-
-void quarantine_init(Quarantine *quarantine) {
-        *quarantine = (Quarantine){ .counts = TABLE_INIT(StallKey, unsigned) };
 }
 
 void quarantine_add(Quarantine *quarantine, const Origin *origin) {

@@ -5,8 +5,12 @@
 #include "daemon/broker/opener/request.h"
 #include "proto/base/table.h"
 
+typedef struct StallKey {
+        uint64_t scope, uid, device, inode;
+} StallKey;
+
 typedef struct Quarantine {
-        Table counts;
+        Table counts;         /* StallKey → unsigned */
         uint64_t retry_at_ns; /* when all of it is tried again; 0 if it is empty */
         uint64_t last_stall_ns, backoff_ns;
 } Quarantine;
@@ -16,7 +20,6 @@ static inline Origin quarantine_search_origin(uid_t uid) {
         return (Origin){ .device = UINT64_MAX, .uid = uid };
 }
 
-void quarantine_init(Quarantine *quarantine);
 void quarantine_add(Quarantine *quarantine, const Origin *origin);
 bool quarantine_covers(const Quarantine *quarantine, const Origin *origin);
 /* Empties it if it is due, and then returns true. */

@@ -26,6 +26,5 @@ const Root *roots_of_process(Roots *roots, pid_t pid);
 /* By way of the process if it lives, and else by `origin->root`. */
 const Root *roots_of_origin(Roots *roots, const Origin *origin);
 
-/* Closes those not used of late, as they keep file systems busy. Returns the milliseconds until it is next due, or -1.
- */
+/* Closes the unused, as they keep file systems busy. Returns the milliseconds until it is next due, or -1. */
 int roots_expire(Roots *roots);

@@ -79,10 +79,9 @@ Image *debug_file_unpack_embedded(const Image *image) {
         _cleanup_free_ uint8_t *bytes = packed.failed ? NULL : malloc(EMBEDDED_MAX_BYTES);
         uint64_t memory_limit = LZMA_MEMORY_MAX_BYTES;
         size_t n_read = 0, size = 0;
-        Image *embedded = NULL;
 
         if (bytes && lzma_stream_buffer_decode(&memory_limit, 0, NULL, packed.bytes, &n_read, packed.left, bytes, &size,
                                                EMBEDDED_MAX_BYTES) == LZMA_OK)
-                image_copy(bytes, size, &embedded);
-        return embedded;
+                return image_copy(bytes, size);
+        return NULL;
 }

@@ -64,10 +64,7 @@ int image_parse(Image *image) {
 }
 
 static Image *image_new(int fd, size_t size) {
-        Image *image = memory_new(Image, 1);
-
-        *image = (Image){ .fd = fd, .size = size };
-        return image;
+        return memory_copy(&(Image){ .fd = fd, .size = size }, sizeof(Image));
 }
 
 int image_map(int fd, bool copy, Image **ret_image) {
@@ -83,35 +80,24 @@ int image_map(int fd, bool copy, Image **ret_image) {
         r = copy ? image_reserve(image, PROT_READ | PROT_WRITE, -1) : image_reserve(image, PROT_READ, fd);
         if (r < 0)
                 return r;
-        if (copy) {
-                if (pread(fd, image->bytes, image->size, 0) != (ssize_t) image->size || image_changed(image))
-                        return -ESTALE;
+        if (copy && (pread(fd, image->bytes, image->size, 0) != (ssize_t) image->size || image_changed(image)))
+                return -ESTALE;
+        if (copy)
                 closep(&image->fd);
-        }
 
         r = image_parse(image);
-        if (r < 0)
-                return r;
-
-        *ret_image = TAKE_PTR(image);
-        return 0;
+        if (r >= 0)
+                *ret_image = TAKE_PTR(image);
+        return r;
 }
 
-int image_copy(const void *bytes, size_t size, Image **ret_image) {
+Image *image_copy(const void *bytes, size_t size) {
         _cleanup_(image_freep) Image *image = image_new(-1, size);
-        int r;
 
-        r = image_reserve(image, PROT_READ | PROT_WRITE, -1);
-        if (r < 0)
-                return r;
+        if (image_reserve(image, PROT_READ | PROT_WRITE, -1) < 0)
+                return NULL;
         memcpy(image->bytes, bytes, size);
-
-        r = image_parse(image);
-        if (r < 0)
-                return r;
-
-        *ret_image = TAKE_PTR(image);
-        return 0;
+        return image_parse(image) < 0 ? NULL : TAKE_PTR(image);
 }
 
 int image_with_prefix(const Image *image, size_t prefix_bytes, Image **ret_image) {

@@ -22,7 +22,8 @@ typedef struct Image {
 /* Takes the descriptor. A copy survives the file's being rewritten. Fails with -ENOEXEC if it is not ELF at all, and
  * with -EBADMSG if it is damaged. */
 int image_map(int fd, bool copy, Image **ret_image);
-int image_copy(const void *bytes, size_t size, Image **ret_image);
+/* NULL unless they are ELF. */
+Image *image_copy(const void *bytes, size_t size);
 /* Another mapping of the same file, after at least this many writable zeroes. Fill them, and call image_parse(). */
 int image_with_prefix(const Image *image, size_t prefix_bytes, Image **ret_image);
 int image_parse(Image *image);

@@ -40,8 +40,7 @@ static bool operand_evaluate(const Operand *operand, Machine *machine, uint64_t 
         return true;
 }
 
-/* Where a frame pointer does not give the stack pointer, it still gives the CFA: the rule says how far apart they are.
- */
+/* On arm64 a frame pointer gives no stack pointer, but it gives the CFA: the rule says how far apart they are. */
 static bool walk_find_cfa(const Walk *walk, const Rule *rule, uint64_t *ret_cfa) {
         for (size_t i = 0; !ARCH_FRAME_RECORD_AT_TOP && walk->by_frame_pointer && i < rule->n_saved; i++)
                 if (rule->saved[i].target == REGISTER_FP && rule->saved[i].kind == OPERAND_AT_CFA &&
