@@ -19,20 +19,12 @@ typedef struct Sum {
         double squares; /* of the single samples' values */
 } Sum;
 
-typedef struct FunctionSums {
-        DiffFunction function;
-        StackCost costs[SIDES];
-        double self_squares[SIDES], total_squares[SIDES];
-        uint32_t position; /* before sorting */
-} FunctionSums;
-
 typedef struct Comparison {
         Diff *diff;
         double noise;
         Table positions; /* MatchKey → position + 1 */
-        ARRAY(FunctionSums) functions;
         Sum totals[SIDES];
-        Observation bases[SIDES]; /* all but the amount; the weight is the largest of any sample */
+        Observation observations[SIDES]; /* all but the amount; the weight is the largest of any sample */
 } Comparison;
 
 /* Waits differ in length, and a stack in thinned history stands for many samples: `max_value` bounds both. */
@@ -44,26 +36,24 @@ static double sum_weight(const Sum *sum) {
         return sum->value > 0 ? sum->squares / sum->value : 0;
 }
 
-static FunctionSums *sums_of(Comparison *comparison, Side side, const Profile *profile, const MatchKey *keys,
-                             FrameId frame) {
+static DiffFunction *function_of(Comparison *comparison, Side side, const Profile *profile, const MatchKey *keys,
+                                 FrameId frame) {
         Diff *diff = comparison->diff;
         SymbolId symbol = profile_frame(profile, frame)->symbol;
         uint32_t *known = &diff->sides[side].functions[symbol];
 
         if (*known == NO_FUNCTION) {
                 const Module *module = profile_module(profile, profile_symbol(profile, symbol)->module);
-                FunctionSums *sums =
-                        array_find_or_push(&comparison->functions, &comparison->positions, &keys[symbol],
-                                           (FunctionSums){ .position = (uint32_t) comparison->functions.n });
+                DiffFunction *function =
+                        array_find_or_push(&diff->functions, &comparison->positions, &keys[symbol],
+                                           (DiffFunction){ .first_position = (uint32_t) diff->functions.n });
 
-                *known = sums->position;
-                sums->function = (DiffFunction){
-                        .name = pool_get(&diff->strings, keys[symbol].name),
-                        .module = pool_intern(&diff->strings, profile_string(profile, module->name)),
-                        .kind = module->kind,
-                };
+                *known = function->first_position;
+                function->name = pool_get(&diff->strings, keys[symbol].name);
+                function->module = pool_intern(&diff->strings, profile_string(profile, module->name));
+                function->kind = module->kind;
         }
-        return &comparison->functions.items[*known];
+        return &diff->functions.items[*known];
 }
 
 static void sum_side(Comparison *comparison, Side side, const Profile *profile, const Profile *other) {
@@ -81,18 +71,19 @@ static void sum_side(Comparison *comparison, Side side, const Profile *profile, 
                 result->samples += sample->count;
                 comparison->totals[side].value += (double) sample->value;
                 comparison->totals[side].squares += square;
-                comparison->bases[side].weight = MAX(comparison->bases[side].weight, sample_weight(sample));
+                comparison->observations[side].weight =
+                        MAX(comparison->observations[side].weight, sample_weight(sample));
 
                 call_chain_load(&chain, profile, sample);
                 ARRAY_FOREACH(frame, &chain) {
-                        FunctionSums *sums = sums_of(comparison, side, profile, keys, *frame);
+                        DiffFunction *function = function_of(comparison, side, profile, keys, *frame);
 
                         if (frame == chain.items) {
-                                cost_add(&sums->costs[side].self, sample);
-                                sums->self_squares[side] += square;
+                                cost_add(&function->costs[side].self, sample);
+                                function->self_squares[side] += square;
                         }
-                        if (stack_cost_add(&sums->costs[side], sample, (uintptr_t) sample))
-                                sums->total_squares[side] += square;
+                        if (stack_cost_add(&function->costs[side], sample, (uintptr_t) sample))
+                                function->total_squares[side] += square;
                 }
         }
 }
@@ -113,22 +104,23 @@ static size_t max_parallelism(const Profile *profile, EventId event) {
 
 static void scale_side(Comparison *comparison, Side side, const Profile *profile, DiffBasis basis) {
         DiffSide *result = &comparison->diff->sides[side];
-        Observation *base = &comparison->bases[side];
+        Observation *seen = &comparison->observations[side];
         uint64_t covered_ns = profile_totals(profile, result->event).span.covered_ns;
         double unit = event_is_time(profile, result->event) ? (double) NS_PER_SEC : 1;
 
-        base->capacity = (double) covered_ns * (double) max_parallelism(profile, result->event);
+        seen->capacity = (double) covered_ns * (double) max_parallelism(profile, result->event);
         if (basis == DIFF_BY_SHARE) {
-                base->capacity = comparison->totals[side].value;
-                base->exposure = base->capacity / 100;
+                seen->capacity = comparison->totals[side].value;
+                seen->exposure = seen->capacity / 100;
         } else
-                base->exposure = unit * (basis == DIFF_BY_CORES ? ns_to_seconds(covered_ns) : 1);
-        result->scale = base->exposure > 0 ? 1 / base->exposure : 0;
+                seen->exposure = unit * (basis == DIFF_BY_CORES ? ns_to_seconds(covered_ns) : 1);
+        result->scale = seen->exposure > 0 ? 1 / seen->exposure : 0;
 
         /* A side with no samples needs a weight too, as it shows that the function did not run. */
         uint64_t frequency = profile_event(profile, result->event)->frequency;
-        if (base->weight <= 0)
-                base->weight = frequency && unit > 1 ? unit / (double) frequency : comparison->bases[!side].weight;
+        if (seen->weight <= 0)
+                seen->weight =
+                        frequency && unit > 1 ? unit / (double) frequency : comparison->observations[!side].weight;
 }
 
 /* `part` is this test's part of FALSE_ALARM_RATE. */
@@ -137,9 +129,10 @@ static Change change_test(const Comparison *comparison, const Sum sums[SIDES], d
         Change change = { sums[BEFORE].value * sides[BEFORE].scale, sums[AFTER].value * sides[AFTER].scale };
         Observation seen[SIDES];
 
-        /* A side that found a function only in light samples may as well have missed it in its heavy ones. */
+        /* Samples differ in weight. A side that saw a function only in those of low weight could have missed it in
+         * the others, so it takes the other side's weight, up to its own highest. */
         for (Side side = 0; side < SIDES; side++) {
-                seen[side] = comparison->bases[side];
+                seen[side] = comparison->observations[side];
                 seen[side].amount = sums[side].value;
                 if (sums[side].value > 0)
                         seen[side].weight =
@@ -157,27 +150,28 @@ static double both(const Sum sums[SIDES]) {
 static void test_all(Comparison *comparison) {
         double all_self = both(comparison->totals), all_inclusive = 0;
 
-        ARRAY_FOREACH(sums, &comparison->functions)
-                all_inclusive += (double) sums->costs[BEFORE].total.value + (double) sums->costs[AFTER].total.value;
+        ARRAY_FOREACH(function, &comparison->diff->functions)
+                all_inclusive +=
+                        (double) function->costs[BEFORE].total.value + (double) function->costs[AFTER].total.value;
         comparison->diff->total = change_test(comparison, comparison->totals, 1);
-        ARRAY_FOREACH(sums, &comparison->functions) {
+        ARRAY_FOREACH(function, &comparison->diff->functions) {
                 Sum self[SIDES], inclusive[SIDES];
 
                 for (Side side = 0; side < SIDES; side++) {
-                        self[side] = (Sum){ (double) sums->costs[side].self.value, sums->self_squares[side] };
-                        inclusive[side] = (Sum){ (double) sums->costs[side].total.value, sums->total_squares[side] };
+                        self[side] = (Sum){ (double) function->costs[side].self.value, function->self_squares[side] };
+                        inclusive[side] =
+                                (Sum){ (double) function->costs[side].total.value, function->total_squares[side] };
                 }
 
                 double part = both(self) / MAX(all_self, 1.0);
-                sums->function.self = change_test(comparison, self, part);
+                function->self = change_test(comparison, self, part);
                 part = MAX(part, both(inclusive) / MAX(all_inclusive, 1.0));
-                sums->function.inclusive = change_test(comparison, inclusive, part);
+                function->inclusive = change_test(comparison, inclusive, part);
         }
 }
 
 static int compare_functions(const void *left, const void *right) {
-        const DiffFunction *a = &((const FunctionSums *) left)->function,
-                           *b = &((const FunctionSums *) right)->function;
+        const DiffFunction *a = left, *b = right;
 
         return COMPARE(fabs(change_delta(&b->self)), fabs(change_delta(&a->self)))
                        ?: COMPARE(fabs(change_delta(&b->inclusive)), fabs(change_delta(&a->inclusive)))
@@ -185,15 +179,12 @@ static int compare_functions(const void *left, const void *right) {
                        ?: strcmp(a->module, b->module);
 }
 
-static void publish(Comparison *comparison, const Profile *const profiles[SIDES]) {
-        _cleanup_free_ uint32_t *moved = memory_new(uint32_t, comparison->functions.n + 1);
-        Diff *diff = comparison->diff;
+static void sort_functions(Diff *diff, const Profile *const profiles[SIDES]) {
+        _cleanup_free_ uint32_t *moved = memory_new(uint32_t, diff->functions.n + 1);
 
-        array_sort(&comparison->functions, compare_functions);
-        ARRAY_FOREACH(sums, &comparison->functions) {
-                moved[sums->position] = (uint32_t) diff->functions.n;
-                array_push(&diff->functions, sums->function);
-        }
+        array_sort(&diff->functions, compare_functions);
+        for (uint32_t i = 0; i < diff->functions.n; i++)
+                moved[diff->functions.items[i].first_position] = i;
         for (Side side = 0; side < SIDES; side++)
                 for (SymbolId id = 0; id < profile_end(profiles[side], ROW_SYMBOL); id++)
                         if (diff->sides[side].functions[id] != NO_FUNCTION)
@@ -243,10 +234,9 @@ int diff_new(const Profile *before, const Profile *after, DiffBasis basis, doubl
         for (Side side = 0; side < SIDES; side++)
                 scale_side(&comparison, side, profiles[side], basis);
         test_all(&comparison);
-        publish(&comparison, profiles);
+        sort_functions(diff, profiles);
 
         table_deinit(&comparison.positions);
-        array_deinit(&comparison.functions);
         *ret_diff = TAKE_PTR(diff);
         return 0;
 }

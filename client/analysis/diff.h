@@ -1,8 +1,8 @@
 /* Two profiles, function by function: what each costs before and after, and whether that is more than noise. */
 #pragma once
 
+#include "client/analysis/cost.h"
 #include "proto/base/error.h"
-#include "proto/model/profile.h"
 
 /* Two runs of one program differ by a few percent, however many samples are taken. */
 #define DIFF_DEFAULT_NOISE 0.05
@@ -28,6 +28,11 @@ typedef struct DiffFunction {
         const char *name, *module;
         ModuleKind kind;
         Change self, inclusive;
+
+        /* What those are worked out from. The squares are of the single samples' values. */
+        StackCost costs[SIDES];
+        double self_squares[SIDES], total_squares[SIDES];
+        uint32_t first_position; /* before sorting */
 } DiffFunction;
 
 typedef struct DiffSide {

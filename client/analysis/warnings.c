@@ -48,8 +48,10 @@ static void add_losses(Warnings *warnings, const ProfileTotals *totals) {
                 [LOSS_BUFFER] = { "the kernel's buffer was full", "lower the frequency" },
                 [LOSS_RESOLVER] = { "the resolver crashed, stalled or fell behind", "see the daemon's log" },
                 [LOSS_MEMORY] = { "the window was at its size limit", "shorten the window, or lower the frequency" },
-                [LOSS_THROTTLE] = { "the kernel throttled sampling or skipped ticks",
-                                    "lower the frequency, or raise kernel.perf_event_max_sample_rate" },
+                [LOSS_THROTTLE] = { "the kernel throttled sampling, or skipped ticks, as it does while a "
+                                    "tracepoint is being traced",
+                                    "stop tracing frequent events, lower the frequency, or raise "
+                                    "kernel.perf_event_max_sample_rate" },
         };
 
         for (Loss loss = 0; loss < LOSS_MAX; loss++)
@@ -204,9 +206,13 @@ int warnings_status(const Warnings *warnings, bool strict) {
                                                                                             : EXIT_SUCCESS;
 }
 
-int warnings_report(const Profile *profile, const Source *source) {
-        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &source->query);
+int warnings_commit(const Warnings *warnings, Severity least, bool strict, Output *output) {
+        int status = warnings_status(warnings, strict);
+        Error error;
 
-        warnings_print(&warnings, SEVERITY_NAMES);
-        return warnings_status(&warnings, source->strict);
+        if (output_commit(output, &error) < 0)
+                return command_fail(&error);
+        if (status != EXIT_SUCCESS || !output->reader_gone)
+                warnings_print(warnings, least);
+        return status;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/base/json-writer.h"
+#include "client/base/output.h"
 #include "client/source/source.h"
 
 typedef enum Severity {
@@ -34,5 +35,5 @@ void warnings_print(const Warnings *warnings, Severity least);
 /* The command's exit status. */
 int warnings_status(const Warnings *warnings, bool strict);
 
-/* Collects and prints them all, and returns the exit status. */
-int warnings_report(const Profile *profile, const Source *source);
+/* Ends a command: commits its output, prints the warnings unless the reader has gone, and returns the exit status. */
+int warnings_commit(const Warnings *warnings, Severity least, bool strict, Output *output);

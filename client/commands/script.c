@@ -111,12 +111,7 @@ int command_script(Endpoint *endpoint, char **argv) {
         ARRAY_FOREACH(sample, &timeline)
                 for (uint64_t i = 0; i < (*sample)->count && !ferror(output.file); i++)
                         print_sample(&settings, profile, *sample, output.file);
-        if (output_commit(&output, &error) < 0)
-                return command_fail(&error);
 
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &source.query);
-        int status = warnings_status(&warnings, source.strict);
-        if (status != EXIT_SUCCESS || !output.reader_gone)
-                warnings_print(&warnings, SEVERITY_NOTE);
-        return status;
+        return warnings_commit(&warnings, SEVERITY_NOTE, source.strict, &output);
 }

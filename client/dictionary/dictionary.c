@@ -32,6 +32,7 @@ static void entry_set(Dictionary *dictionary, const ParsedEntry *parsed, bool is
         entry->is_users = is_users;
 }
 
+/* Adds all of the text's entries, or on failure none. The error names the line. On success it may hold a warning. */
 static int dictionary_add(Dictionary *dictionary, const char *text, size_t size, bool is_users, Error *error) {
         _cleanup_(parsed_dictionary_deinit) ParsedDictionary parsed = {};
         int r = dictionary_parse(text, size, &parsed, error);
@@ -42,10 +43,6 @@ static int dictionary_add(Dictionary *dictionary, const char *text, size_t size,
                 entry_set(dictionary, entry, is_users);
         *error = parsed.warning;
         return 0;
-}
-
-int dictionary_overlay(Dictionary *dictionary, const char *text, size_t size, Error *error) {
-        return dictionary_add(dictionary, text, size, true, error);
 }
 
 Dictionary *dictionary_new(void) {
@@ -76,7 +73,7 @@ Dictionary *dictionary_load(Error *problem) {
 
         *problem = (Error){};
         r = path ? file_read(AT_FDCWD, path, DICTIONARY_MAX_BYTES, &text, &size) : -ENOENT;
-        if (r >= 0 && dictionary_overlay(dictionary, text, size, &error) < 0)
+        if (r >= 0 && dictionary_add(dictionary, text, size, true, &error) < 0)
                 error_format(problem, EINVAL, error.code, "your dictionary is left out: %s of %s", error.message, path);
         else if (r >= 0 && error.message[0])
                 error_format(problem, EINVAL, error.code, "%s of %s", error.message, path);

@@ -33,13 +33,10 @@ DEFINE_CLEANUP(Dictionary *, dictionary_free)
 
 /* $CPUPROF_DICTIONARY, or cpuprof/descriptions.json in the user's configuration folder. NULL with no home. */
 char *dictionary_user_path(void);
-/* Lays the text of a user's file over the entries: all of it, or on failure none. The error names the line. On success
- * it may hold a warning. */
-int dictionary_overlay(Dictionary *dictionary, const char *text, size_t size, Error *error);
 
 /* The name without the compiler's suffix; every wrapper of a system call is __x64_sys_NAME, on any architecture. */
 const char *dictionary_key(const char *symbol, char buffer[static DICTIONARY_KEY_MAX_BYTES]);
-/* NULL if there is no entry. It holds until the next overlay. */
+/* NULL if there is no entry. */
 const DictionaryEntry *dictionary_find(const Dictionary *dictionary, const char *symbol);
 /* NULL if there is none. */
 const char *dictionary_describe(const Dictionary *dictionary, const char *symbol);

@@ -24,7 +24,7 @@ typedef struct RowTarget {
 /* `state` is the view's own `state_size` bytes. They start as zeroes, and stay while other views are shown. */
 typedef struct View {
         const char *name, *title, *summary;
-        const PageColumn *columns; /* by id, up to one with no width; --sort takes their titles */
+        const PageColumn *columns; /* up to one with no width; --sort takes their titles */
         size_t state_size;
 
         /* A view of waits has the daemon trace them while it is shown: "locks" or "offcpu", as the method `trace` names

@@ -6,7 +6,6 @@
 #include "client/base/output.h"
 #include "client/commands/doctor/packages.h"
 #include "proto/base/clock.h"
-#include "proto/base/memory.h"
 #include "proto/model/reason.h"
 
 /* The same path in a container, or on another machine, is another file. */

@@ -116,7 +116,6 @@ static Severity least_severity(const Settings *settings) {
 
 static int print_report(const Settings *settings, Profile *profile) {
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
-        int status = warnings_status(&warnings, settings->source->strict);
         _cleanup_(report_deinit) Report report = {};
         _cleanup_(output_deinit) Output output = {};
         Error error;
@@ -128,12 +127,7 @@ static int print_report(const Settings *settings, Profile *profile) {
                 report_print_json(&report, &warnings, output.file);
         else
                 report_print_text(&report, settings->source, output.file);
-        if (output_commit(&output, &error) < 0)
-                return command_fail(&error);
-
-        if (status != EXIT_SUCCESS || !output.reader_gone)
-                warnings_print(&warnings, least_severity(settings));
-        return status;
+        return warnings_commit(&warnings, least_severity(settings), settings->source->strict, &output);
 }
 
 int command_report(Endpoint *endpoint, char **argv) {

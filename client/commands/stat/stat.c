@@ -3,7 +3,6 @@
 #include "client/source/record-target.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
-#include "proto/base/memory.h"
 
 #define RUNS_MAX 100000
 #define INTERVAL_MIN_MSEC 10

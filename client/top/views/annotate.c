@@ -45,8 +45,7 @@ static void annotate_list(void *state, const Selection *selection, Page *page) {
 
         page->shape = PAGE_AS_ADDED;
         page->noun = "lines";
-        for (int id = SHARE; id <= CODE; id++)
-                page_add_column(page, &columns[id]);
+        page_add_columns(page, columns);
         ARRAY_FOREACH(row, &annotate->rows) {
                 size_t position = (size_t) (row - annotate->rows.items);
                 const char *text = row->is_source ? annotation_source(annotation, row->instruction)

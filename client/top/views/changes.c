@@ -67,8 +67,7 @@ static void changes_list(void *state, const Selection *selection, Page *page) {
         _cleanup_(profile_freep) Profile *now = selection_to_profile(selection);
         Changes *changes = state;
 
-        for (int id = CHANGE; id <= NAME; id++)
-                page_add_column(page, &columns[id]);
+        page_add_columns(page, columns);
         page->noun = "symbols";
         changes->baseline = changes->baseline ?: baseline_profile(selection);
         diff_free(TAKE_PTR(changes->diff));

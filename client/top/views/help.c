@@ -39,8 +39,7 @@ static void help_list(void *state, const Selection *selection, Page *page) {
         page->shape = PAGE_AS_ADDED;
         page->row_lines = 4;
         page->noun = "entries";
-        page_add_column(page, &columns[KEYS]);
-        page_add_column(page, &columns[WORDS]);
+        page_add_columns(page, columns);
         for (size_t i = 0; keys[i].run; i++)
                 if (keys[i].label && !keys[i].view)
                         add_row(page, TABLE_KEYS, i, keys[i].help);

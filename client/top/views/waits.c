@@ -17,7 +17,6 @@ enum {
 
 static const PageColumn lock_columns[] = {
         { WAIT, "Wait", 9, .numeric = true, .sortable = true },
-        { RUNQUEUE, "", 1 }, /* not shown */
         { COUNT, "Waits", 6, .optional = 1, .numeric = true, .sortable = true },
         { MEAN, "Mean", 9, .optional = 3, .numeric = true, .sortable = true },
         { LONGEST, "Longest", 9, .optional = 2, .numeric = true, .sortable = true },
@@ -105,9 +104,7 @@ static void waits_list(Waits *waits, const Selection *selection, Page *page, con
                                      &(Row){ hash_bytes(&group->key, sizeof(group->key)), .samples = group->n_waits,
                                              .sort_value = (double) group_figure(group, page->sort),
                                              .item = (uint32_t) (group - waits->groups.list.items) });
-        for (const PageColumn *column = columns; column->width; column++)
-                if (*column->title)
-                        page_add_column(page, column);
+        page_add_columns(page, columns);
         page->row_lines = CLAMP(page->height / CLAMP((int) page->n_added, 1, 4), 4, 12);
         waits->max_frames = page->is_text ? TEXT_FRAMES : (size_t) page->row_lines - 1;
 }
