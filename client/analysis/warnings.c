@@ -47,7 +47,8 @@ static void add_losses(Warnings *warnings, const ProfileTotals *totals) {
         } losses[LOSS_MAX] = {
                 [LOSS_BUFFER] = { "the kernel's buffer was full", "lower the frequency" },
                 [LOSS_RESOLVER] = { "the resolver crashed, stalled or fell behind", "see the daemon's log" },
-                [LOSS_MEMORY] = { "the window was at its size limit", "shorten the window, or lower the frequency" },
+                [LOSS_MEMORY] = { "the window was at its size limit",
+                                  "raise window-size, shorten the window, or lower the frequency" },
                 [LOSS_THROTTLE] = { "the kernel throttled sampling, or skipped ticks, as it does while a "
                                     "tracepoint is being traced",
                                     "stop tracing frequent events, lower the frequency, or raise "
@@ -64,15 +65,18 @@ static void add_losses(Warnings *warnings, const ProfileTotals *totals) {
 
 static void add_missing(Warnings *warnings, const Profile *profile, const Query *query, const ProfileTotals *totals) {
         uint64_t length_ns = profile->end_ns - profile->start_ns, covered_ns = totals->span.covered_ns;
+        /* A second whose samples were all dropped covers no time, and in a sum of spans looks like any other gap. */
+        const char *cause = totals->span.lost[LOSS_MEMORY]
+                                    ? "dropped at the window's size limit, or not sampled"
+                                    : "not sampled: the daemon was down or paused, or the machine slept";
 
         if (totals->user + totals->kernel + totals->idle + totals->hidden == 0)
                 warnings_add(warnings, SEVERITY_MISSING, "no-match", string_copy("no sample matches the selection"),
                              profile->spans.n > 0 ? no_match_fix(query) : "");
         if (covered_ns < length_ns && length_ns - covered_ns >= GAP_MIN_NS)
                 warnings_add(warnings, SEVERITY_MISSING, "gap",
-                             string_format("%.1f s of these %.1f s were not sampled: the daemon was down or paused, "
-                                           "or the machine slept",
-                                           ns_to_seconds(length_ns - covered_ns), ns_to_seconds(length_ns)),
+                             string_format("%.1f s of these %.1f s were %s", ns_to_seconds(length_ns - covered_ns),
+                                           ns_to_seconds(length_ns), cause),
                              "rates count only the time that was sampled");
         add_losses(warnings, totals);
 }
@@ -173,19 +177,17 @@ void warnings_deinit(Warnings *warnings) {
 }
 
 void warnings_write_json(const Warnings *warnings, JsonWriter *json) {
-        json_begin_array(json);
-        ARRAY_FOREACH(notice, warnings) {
-                json_begin_object(json);
-                json_string(json_key(json, "code"), notice->code);
-                json_string(json_key(json, "message"), notice->message);
-                json_string(json_key(json, "fix"), notice->fix);
-                if (notice->severity == SEVERITY_NAMES) {
-                        json_uint(json_key(json, "samples"), notice->samples);
-                        json_double(json_key(json, "percent"), notice->percent);
-                }
-                json_end_object(json);
-        }
-        json_end_array(json);
+        JSON_ARRAY(json)
+                ARRAY_FOREACH(notice, warnings)
+                        JSON_OBJECT(json) {
+                                json_string(json_key(json, "code"), notice->code);
+                                json_string(json_key(json, "message"), notice->message);
+                                json_string(json_key(json, "fix"), notice->fix);
+                                if (notice->severity == SEVERITY_NAMES) {
+                                        json_uint(json_key(json, "samples"), notice->samples);
+                                        json_double(json_key(json, "percent"), notice->percent);
+                                }
+                        }
 }
 
 void warnings_print(const Warnings *warnings, Severity least) {

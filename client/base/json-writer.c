@@ -58,14 +58,15 @@ static void start_value(JsonWriter *json) {
         json->has_members = true;
 }
 
-static void begin(JsonWriter *json, char bracket) {
+JsonWriter *json_begin(JsonWriter *json, char bracket) {
         start_value(json);
         put_char(json, bracket);
         json->depth++;
         json->has_members = false;
+        return json;
 }
 
-static void end(JsonWriter *json, char bracket) {
+void json_end(JsonWriter *json, char bracket) {
         if (json->has_members && members_have_lines(json))
                 start_line(json, json->depth - 1);
         put_char(json, bracket);
@@ -73,22 +74,6 @@ static void end(JsonWriter *json, char bracket) {
         if (--json->depth == 0)
                 put_char(json, '\n');
         end_value(json);
-}
-
-void json_begin_object(JsonWriter *json) {
-        begin(json, '{');
-}
-
-void json_end_object(JsonWriter *json) {
-        end(json, '}');
-}
-
-void json_begin_array(JsonWriter *json) {
-        begin(json, '[');
-}
-
-void json_end_array(JsonWriter *json) {
-        end(json, ']');
 }
 
 JsonWriter *json_key(JsonWriter *json, const char *key) {
@@ -207,19 +192,17 @@ void json_msgpack(JsonWriter *json, const msgpack_object *value) {
                 json_double(json, value->via.f64);
                 break;
         case MSGPACK_OBJECT_ARRAY:
-                json_begin_array(json);
-                VALUE_FOREACH(item, value)
-                        json_msgpack(json, item);
-                json_end_array(json);
+                JSON_ARRAY(json)
+                        VALUE_FOREACH(item, value)
+                                json_msgpack(json, item);
                 break;
         case MSGPACK_OBJECT_MAP:
-                json_begin_object(json);
-                for (size_t i = 0; i < value->via.map.size; i++) {
-                        _cleanup_free_ char *key = value_string(&value->via.map.ptr[i].key);
+                JSON_OBJECT(json)
+                        for (size_t i = 0; i < value->via.map.size; i++) {
+                                _cleanup_free_ char *key = value_string(&value->via.map.ptr[i].key);
 
-                        json_msgpack(json_key(json, key ?: ""), &value->via.map.ptr[i].val);
-                }
-                json_end_object(json);
+                                json_msgpack(json_key(json, key ?: ""), &value->via.map.ptr[i].val);
+                        }
                 break;
         default:
                 json_string(json, text);

@@ -5,7 +5,8 @@
 #include <msgpack.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
+
+#include "proto/base/macro.h"
 
 /* Start with (JsonWriter){ file }. */
 typedef struct JsonWriter {
@@ -19,10 +20,14 @@ typedef struct JsonWriter {
 } JsonWriter;
 
 /* Closing the outermost one ends the line. */
-void json_begin_object(JsonWriter *json);
-void json_end_object(JsonWriter *json);
-void json_begin_array(JsonWriter *json);
-void json_end_array(JsonWriter *json);
+JsonWriter *json_begin(JsonWriter *json, char bracket);
+void json_end(JsonWriter *json, char bracket);
+
+/* These enclose what the next statement writes. It must not jump out. */
+#define JSON_OBJECT(json) JSON_SCOPE(json, '{', '}', MACRO_PASTE(scope_, __COUNTER__))
+#define JSON_ARRAY(json) JSON_SCOPE(json, '[', ']', MACRO_PASTE(scope_, __COUNTER__))
+#define JSON_SCOPE(json, open, close, scope) \
+        for (JsonWriter *scope = json_begin(json, open); scope; json_end(TAKE_PTR(scope), close))
 
 /* json_uint(json_key(json, "pid"), pid) */
 JsonWriter *json_key(JsonWriter *json, const char *key);

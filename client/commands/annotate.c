@@ -48,38 +48,38 @@ static void write_json(Annotation *annotation, const Warnings *warnings) {
         _cleanup_(array_cleanup) AnnotationRows hottest = annotation_hottest(annotation);
         JsonWriter json = { stdout };
 
-        json_begin_object(&json);
-        json_string(json_key(&json, "symbol"), annotation->symbol);
-        json_string(json_key(&json, "module"), annotation->module);
-        json_string(json_key(&json, "event"), annotation->event);
-        json_uint(json_key(&json, "samples"), annotation->cost.samples);
-        json_string(json_key(&json, "unreadable"), annotation->unreadable);
-        json_begin_array(json_key(&json, "instructions"));
-        ARRAY_FOREACH(instruction, &annotation->instructions) {
-                json_begin_object(&json);
-                json_uint(json_key(&json, "address"), instruction->address);
-                json_string(json_key(&json, "text"), annotation_string(annotation, instruction->text));
-                write_line(annotation, instruction, &json);
-                write_cost(annotation, instruction->cost, &json);
-                if (instruction->called_samples) {
-                        json_uint(json_key(&json, "called_samples"), instruction->called_samples);
-                        json_string(json_key(&json, "callee"), annotation_string(annotation, instruction->callee));
-                }
-                json_end_object(&json);
+        JSON_OBJECT(&json) {
+                json_string(json_key(&json, "symbol"), annotation->symbol);
+                json_string(json_key(&json, "module"), annotation->module);
+                json_string(json_key(&json, "event"), annotation->event);
+                json_uint(json_key(&json, "samples"), annotation->cost.samples);
+                json_string(json_key(&json, "unreadable"), annotation->unreadable);
+                JSON_ARRAY(json_key(&json, "instructions"))
+                        ARRAY_FOREACH(instruction, &annotation->instructions)
+                                JSON_OBJECT(&json) {
+                                        json_uint(json_key(&json, "address"), instruction->address);
+                                        json_string(json_key(&json, "text"),
+                                                    annotation_string(annotation, instruction->text));
+                                        write_line(annotation, instruction, &json);
+                                        write_cost(annotation, instruction->cost, &json);
+                                        if (instruction->called_samples) {
+                                                json_uint(json_key(&json, "called_samples"),
+                                                          instruction->called_samples);
+                                                json_string(json_key(&json, "callee"),
+                                                            annotation_string(annotation, instruction->callee));
+                                        }
+                                }
+                JSON_ARRAY(json_key(&json, "lines"))
+                        ARRAY_FOREACH(row, &hottest)
+                                if (row->is_source)
+                                        JSON_OBJECT(&json) {
+                                                write_line(annotation, row->instruction, &json);
+                                                json_string(json_key(&json, "source"),
+                                                            annotation_source(annotation, row->instruction));
+                                                write_cost(annotation, row->cost, &json);
+                                        }
+                warnings_write_json(warnings, json_key(&json, "warnings"));
         }
-        json_end_array(&json);
-        json_begin_array(json_key(&json, "lines"));
-        ARRAY_FOREACH(row, &hottest)
-                if (row->is_source) {
-                        json_begin_object(&json);
-                        write_line(annotation, row->instruction, &json);
-                        json_string(json_key(&json, "source"), annotation_source(annotation, row->instruction));
-                        write_cost(annotation, row->cost, &json);
-                        json_end_object(&json);
-                }
-        json_end_array(&json);
-        warnings_write_json(warnings, json_key(&json, "warnings"));
-        json_end_object(&json);
 }
 
 static void print_row(Annotation *annotation, const AnnotationRow *row, bool with_cost) {

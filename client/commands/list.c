@@ -99,6 +99,11 @@ static void print_kind(Listing *listing, const Kind *kind, const msgpack_object 
                 log_warning("the daemon finds no tracepoints; run 'sudo mount -t tracefs nodev /sys/kernel/tracing'");
 }
 
+static void print_kinds(Listing *listing, const msgpack_object *events) {
+        for (const Kind *kind = kinds; kind < kinds + ELEMENTSOF(kinds); kind++)
+                print_kind(listing, kind, events);
+}
+
 int command_list(Endpoint *endpoint, char **argv) {
         _cleanup_(connection_freep) Connection *connection = NULL;
         _cleanup_(packer_deinit) Packer params = {};
@@ -118,16 +123,12 @@ int command_list(Endpoint *endpoint, char **argv) {
             output_open(&output, NULL, &error) < 0)
                 return command_fail(&error);
 
-        if (listing.as_json) {
-                json_begin_object(&listing.json);
-                json_begin_array(json_key(&listing.json, "events"));
-        }
-        for (const Kind *kind = kinds; kind < kinds + ELEMENTSOF(kinds); kind++)
-                print_kind(&listing, kind, value_get(result, "events"));
-        if (listing.as_json) {
-                json_end_array(&listing.json);
-                json_end_object(&listing.json);
-        }
+        if (!listing.as_json)
+                print_kinds(&listing, value_get(result, "events"));
+        else
+                JSON_OBJECT(&listing.json)
+                        JSON_ARRAY(json_key(&listing.json, "events"))
+                                print_kinds(&listing, value_get(result, "events"));
         if (output_commit(&output, &error) < 0)
                 return command_fail(&error);
         if (listing.n_shown > 0 || !*words || kind_find(*words))

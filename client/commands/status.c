@@ -47,7 +47,7 @@ static void print_status(const msgpack_object *status, const Endpoint *endpoint)
         _cleanup_free_ char *group = value_string(value_get(status, "group"));
         const msgpack_object *cpus = value_get(status, "cpus"), *history = value_get(status, "history");
         _cleanup_free_ char *problem = value_string(value_get(history, "problem"));
-        const msgpack_object *tracing = value_get(status, "tracing");
+        const msgpack_object *tracing = value_get(status, "tracing"), *resolver = value_get(status, "resolver");
         char started[TIME_TEXT_MAX_BYTES];
 
         print_row("Daemon", "cpuprofd %s on %s, PID %" PRIu64 ", since %s", version ?: "?", host ?: "?",
@@ -72,7 +72,12 @@ static void print_status(const msgpack_object *status, const Endpoint *endpoint)
                   value_bool(value_get(tracing, "kept"), false)       ? "always traced"
                   : value_bool(value_get(tracing, "attached"), false) ? "traced, as someone looks"
                                                                       : "not traced");
-        print_row("Resolver", "%" PRIu64 " restarts", number(value_get(status, "resolver"), "restarts"));
+        print_row("Resolver", "%" PRIu64 " restarts", number(resolver, "restarts"));
+        if (number(resolver, "hints_refused") > 0)
+                print_row("",
+                          "%" PRIu64 " times the kernel's table of runtimes was full: those "
+                          "processes lack their language's frames",
+                          number(resolver, "hints_refused"));
         if (status_sees_all(status, false))
                 print_row("You see", "every process");
         else

@@ -3,16 +3,17 @@
 #include "client/formats/json-parts.h"
 
 static void write_event(JsonWriter *json, const Profile *profile, const Sample *sample) {
-        json_begin_object(json);
-        json_seconds(json_key(json, "time"), sample->time_ns);
-        json_uint(json_key(json, "cpu"), sample->cpu);
-        json_thread_members(json, profile, sample->thread);
-        json_string(json_key(json, "event"), profile_string(profile, profile_event(profile, sample->event)->name));
-        if (sample->wait)
-                json_uint(json_key(json, "wait_ns"), sample->value / sample->count);
-        json_boolean(json_key(json, "complete"), !sample->cut);
-        json_stack_members(json, profile, sample);
-        json_end_object(json);
+        JSON_OBJECT(json) {
+                json_seconds(json_key(json, "time"), sample->time_ns);
+                json_uint(json_key(json, "cpu"), sample->cpu);
+                json_thread_members(json, profile, sample->thread);
+                json_string(json_key(json, "event"),
+                            profile_string(profile, profile_event(profile, sample->event)->name));
+                if (sample->wait)
+                        json_uint(json_key(json, "wait_ns"), sample->value / sample->count);
+                json_boolean(json_key(json, "complete"), !sample->cut);
+                json_stack_members(json, profile, sample);
+        }
 }
 
 int format_write_events(const Dump *dump, FILE *file, Error *error) {
@@ -21,10 +22,9 @@ int format_write_events(const Dump *dump, FILE *file, Error *error) {
 
         if (timeline_check(dump->profile, error) < 0)
                 return -EBADMSG;
-        json_begin_array(&json);
-        ARRAY_FOREACH(sample, &timeline)
-                for (uint64_t i = 0; i < (*sample)->count && !ferror(file); i++)
-                        write_event(&json, dump->profile, *sample);
-        json_end_array(&json);
+        JSON_ARRAY(&json)
+                ARRAY_FOREACH(sample, &timeline)
+                        for (uint64_t i = 0; i < (*sample)->count && !ferror(file); i++)
+                                write_event(&json, dump->profile, *sample);
         return 0;
 }

@@ -42,76 +42,71 @@ static const char *kind_name(const FlatFunction *function) {
 static void write_functions(JsonWriter *json, const FlatStacks *flat) {
         _cleanup_(dictionary_freep) Dictionary *dictionary = dictionary_load_and_warn(&(Error){});
 
-        json_begin_array(json_key(json, "functions"));
-        ARRAY_FOREACH(function, &flat->functions) {
-                const char *description =
-                        function->kind == MODULE_KERNEL ? dictionary_describe(dictionary, function->name) : NULL;
+        JSON_ARRAY(json_key(json, "functions"))
+                ARRAY_FOREACH(function, &flat->functions) {
+                        const char *description = function->kind == MODULE_KERNEL
+                                                          ? dictionary_describe(dictionary, function->name)
+                                                          : NULL;
 
-                json_begin_object(json);
-                write_printable(json_key(json, "name"), function->name);
-                write_printable(json_key(json, "module"), function->module);
-                json_string(json_key(json, "kind"), kind_name(function));
-                if (description)
-                        write_printable(json_key(json, "description"), description);
-                if (function->change && function->change->self.significant)
-                        json_boolean(json_key(json, "self_significant"), true);
-                if (function->change && function->change->inclusive.significant)
-                        json_boolean(json_key(json, "total_significant"), true);
-                json_end_object(json);
-        }
-        json_end_array(json);
+                        JSON_OBJECT(json) {
+                                write_printable(json_key(json, "name"), function->name);
+                                write_printable(json_key(json, "module"), function->module);
+                                json_string(json_key(json, "kind"), kind_name(function));
+                                if (description)
+                                        write_printable(json_key(json, "description"), description);
+                                if (function->change && function->change->self.significant)
+                                        json_boolean(json_key(json, "self_significant"), true);
+                                if (function->change && function->change->inclusive.significant)
+                                        json_boolean(json_key(json, "total_significant"), true);
+                        }
+                }
 }
 
 static void write_stacks(JsonWriter *json, const FlatStacks *flat) {
-        json_begin_array(json_key(json, "stacks"));
-        ARRAY_FOREACH(stack, &flat->stacks) {
-                size_t shared = stack == flat->stacks.items ? 0 : flat_stacks_shared(stack - 1, stack);
+        JSON_ARRAY(json_key(json, "stacks"))
+                ARRAY_FOREACH(stack, &flat->stacks) {
+                        size_t shared = stack == flat->stacks.items ? 0 : flat_stacks_shared(stack - 1, stack);
 
-                json_begin_array(json);
-                json_uint(json, stack->values[BEFORE]);
-                json_uint(json, stack->values[AFTER]);
-                json_uint(json, shared);
-                for (size_t i = shared; i < stack->n; i++)
-                        json_uint(json, stack->functions[i]);
-                json_end_array(json);
-        }
-        json_end_array(json);
+                        JSON_ARRAY(json) {
+                                json_uint(json, stack->values[BEFORE]);
+                                json_uint(json, stack->values[AFTER]);
+                                json_uint(json, shared);
+                                for (size_t i = shared; i < stack->n; i++)
+                                        json_uint(json, stack->functions[i]);
+                        }
+                }
 }
 
 static void write_heading(JsonWriter *json, const Flame *flame) {
         write_printable(json_key(json, "title"), flame->title);
-        json_begin_array(json_key(json, "about"));
-        for (const FlameSide *side = flame->sides; side < flame->sides + SIDES; side++)
-                if (side->about)
-                        write_printable(json, side->about);
-        json_end_array(json);
+        JSON_ARRAY(json_key(json, "about"))
+                for (const FlameSide *side = flame->sides; side < flame->sides + SIDES; side++)
+                        if (side->about)
+                                write_printable(json, side->about);
 
-        json_begin_array(json_key(json, "warnings"));
-        for (const FlameSide *side = flame->sides; side < flame->sides + SIDES; side++)
-                ARRAY_FOREACH(notice, side->warnings ?: &(Warnings){})
-                        if (notice->severity > SEVERITY_NAMES || notice->percent >= NAMES_WARNING_MIN_PERCENT)
-                                write_printable(json, notice->message);
-        json_end_array(json);
+        JSON_ARRAY(json_key(json, "warnings"))
+                for (const FlameSide *side = flame->sides; side < flame->sides + SIDES; side++)
+                        ARRAY_FOREACH(notice, side->warnings ?: &(Warnings){})
+                                if (notice->severity > SEVERITY_NAMES || notice->percent >= NAMES_WARNING_MIN_PERCENT)
+                                        write_printable(json, notice->message);
 }
 
 static void write_data(JsonWriter *json, const Flame *flame) {
-        json_begin_object(json);
-        write_heading(json, flame);
-        write_printable(json_key(json, "unit"), flame->unit);
-        /* Inverted, as they are too small for the decimals of our JSON. */
-        json_begin_array(json_key(json, "divisors"));
-        for (Side side = 0; side < SIDES; side++)
-                json_double(json, flame->sides[side].scale > 0 ? 1 / flame->sides[side].scale : 1);
-        json_end_array(json);
-        json_begin_array(json_key(json, "samples"));
-        for (Side side = 0; side < SIDES; side++)
-                json_uint(json, flame->sides[side].samples);
-        json_end_array(json);
-        json_boolean(json_key(json, "compares"), flame->sides[BEFORE].about);
-        json_boolean(json_key(json, "significant"), flame->significant);
-        write_functions(json, flame->flat);
-        write_stacks(json, flame->flat);
-        json_end_object(json);
+        JSON_OBJECT(json) {
+                write_heading(json, flame);
+                write_printable(json_key(json, "unit"), flame->unit);
+                /* Inverted, as they are too small for the decimals of our JSON. */
+                JSON_ARRAY(json_key(json, "divisors"))
+                        for (Side side = 0; side < SIDES; side++)
+                                json_double(json, flame->sides[side].scale > 0 ? 1 / flame->sides[side].scale : 1);
+                JSON_ARRAY(json_key(json, "samples"))
+                        for (Side side = 0; side < SIDES; side++)
+                                json_uint(json, flame->sides[side].samples);
+                json_boolean(json_key(json, "compares"), flame->sides[BEFORE].about);
+                json_boolean(json_key(json, "significant"), flame->significant);
+                write_functions(json, flame->flat);
+                write_stacks(json, flame->flat);
+        }
 }
 
 /* Inside a script element only "<" means anything to HTML, and JSON has it only in strings. */

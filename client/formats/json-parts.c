@@ -10,13 +10,13 @@ void json_profile_header(JsonWriter *json, const Profile *profile) {
 
         json_uint(json_key(json, "version"), JSON_VERSION);
         json_string(json_key(json, "host"), profile_string(profile, profile->host));
-        json_begin_object(json_key(json, "window"));
-        json_seconds(json_key(json, "start"), profile->start_ns);
-        json_seconds(json_key(json, "end"), profile->end_ns);
-        json_seconds(json_key(json, "seconds"), profile->end_ns - profile->start_ns);
-        json_seconds(json_key(json, "covered_seconds"), covered_ns);
-        json_seconds(json_key(json, "resolution_seconds"), profile->resolution_ns);
-        json_end_object(json);
+        JSON_OBJECT(json_key(json, "window")) {
+                json_seconds(json_key(json, "start"), profile->start_ns);
+                json_seconds(json_key(json, "end"), profile->end_ns);
+                json_seconds(json_key(json, "seconds"), profile->end_ns - profile->start_ns);
+                json_seconds(json_key(json, "covered_seconds"), covered_ns);
+                json_seconds(json_key(json, "resolution_seconds"), profile->resolution_ns);
+        }
 }
 
 void json_thread_members(JsonWriter *json, const Profile *profile, ThreadId thread) {
@@ -28,22 +28,21 @@ void json_thread_members(JsonWriter *json, const Profile *profile, ThreadId thre
 void json_stack(JsonWriter *json, const Profile *profile, StackId id) {
         Stack stack = profile_stack(profile, id);
 
-        json_begin_array(json);
-        for (size_t i = 0; i < stack.n; i++)
-                json_string(json, profile_frame_name(profile, stack.frames[i]));
-        json_end_array(json);
+        JSON_ARRAY(json)
+                for (size_t i = 0; i < stack.n; i++)
+                        json_string(json, profile_frame_name(profile, stack.frames[i]));
 }
 
 static void json_lines(JsonWriter *json, const Profile *profile, Stack stack) {
-        json_begin_array(json);
-        for (size_t i = 0; i < stack.n; i++) {
-                const Frame *frame = profile_frame(profile, stack.frames[i]);
-                _cleanup_free_ char *place =
-                        frame->file ? string_format("%s:%u", profile_string(profile, frame->file), frame->line) : NULL;
+        JSON_ARRAY(json)
+                for (size_t i = 0; i < stack.n; i++) {
+                        const Frame *frame = profile_frame(profile, stack.frames[i]);
+                        _cleanup_free_ char *place =
+                                frame->file ? string_format("%s:%u", profile_string(profile, frame->file), frame->line)
+                                            : NULL;
 
-                json_string(json, place);
-        }
-        json_end_array(json);
+                        json_string(json, place);
+                }
 }
 
 void json_stack_members(JsonWriter *json, const Profile *profile, const Sample *sample) {

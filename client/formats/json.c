@@ -63,13 +63,10 @@ static void write_groups(Writer *writer, const char *name, GroupKey (*key_of)(co
         }
         array_sort(&groups, compare_groups);
 
-        json_begin_array(json_key(&writer->json, name));
-        ARRAY_FOREACH(group, &groups) {
-                json_begin_object(&writer->json);
-                write_members(writer, group);
-                json_end_object(&writer->json);
-        }
-        json_end_array(&writer->json);
+        JSON_ARRAY(json_key(&writer->json, name))
+                ARRAY_FOREACH(group, &groups)
+                        JSON_OBJECT(&writer->json)
+                                write_members(writer, group);
 }
 
 static void write_text(Writer *writer, const char *key, StringId text) {
@@ -130,24 +127,23 @@ static void write_symbols(Writer *writer) {
         _cleanup_(array_cleanup) SymbolCosts costs = symbol_costs(writer->profile, writer->event);
         JsonWriter *json = &writer->json;
 
-        json_begin_array(json_key(json, "symbols"));
-        ARRAY_FOREACH(cost, &costs) {
-                const Symbol *symbol = profile_symbol(writer->profile, cost->symbol);
-                const Module *module = profile_module(writer->profile, symbol->module);
+        JSON_ARRAY(json_key(json, "symbols"))
+                ARRAY_FOREACH(cost, &costs) {
+                        const Symbol *symbol = profile_symbol(writer->profile, cost->symbol);
+                        const Module *module = profile_module(writer->profile, symbol->module);
 
-                json_begin_object(json);
-                write_text(writer, "symbol", symbol->name);
-                write_text(writer, "module", module->name);
-                json_boolean(json_key(json, "in_kernel"), module->kind == MODULE_KERNEL);
-                json_uint(json_key(json, "self"), cost->self.samples);
-                json_uint(json_key(json, "total"), cost->total.samples);
-                write_value(writer, "self_value", cost->self);
-                write_value(writer, "total_value", cost->total);
-                if (symbol->unnamed)
-                        write_text(writer, "reason", symbol->unnamed);
-                json_end_object(json);
-        }
-        json_end_array(json);
+                        JSON_OBJECT(json) {
+                                write_text(writer, "symbol", symbol->name);
+                                write_text(writer, "module", module->name);
+                                json_boolean(json_key(json, "in_kernel"), module->kind == MODULE_KERNEL);
+                                json_uint(json_key(json, "self"), cost->self.samples);
+                                json_uint(json_key(json, "total"), cost->total.samples);
+                                write_value(writer, "self_value", cost->self);
+                                write_value(writer, "total_value", cost->total);
+                                if (symbol->unnamed)
+                                        write_text(writer, "reason", symbol->unnamed);
+                        }
+                }
 }
 
 static int compare_cpus(const void *a, const void *b) {
@@ -166,53 +162,50 @@ static void write_cpus(Writer *writer) {
                                 total);
         array_sort(&sums, compare_cpus);
 
-        json_begin_array(json_key(json, "cpus"));
-        ARRAY_FOREACH(total, &sums) {
-                json_begin_object(json);
-                json_uint_or_null(json_key(json, "cpu"), total->cpu, total->cpu != PROFILE_CPU_ANY);
-                json_uint(json_key(json, "user"), total->user);
-                json_uint(json_key(json, "kernel"), total->kernel);
-                json_uint(json_key(json, "idle"), total->idle);
-                json_uint(json_key(json, "hidden"), total->hidden);
-                json_end_object(json);
-        }
-        json_end_array(json);
+        JSON_ARRAY(json_key(json, "cpus"))
+                ARRAY_FOREACH(total, &sums)
+                        JSON_OBJECT(json) {
+                                json_uint_or_null(json_key(json, "cpu"), total->cpu, total->cpu != PROFILE_CPU_ANY);
+                                json_uint(json_key(json, "user"), total->user);
+                                json_uint(json_key(json, "kernel"), total->kernel);
+                                json_uint(json_key(json, "idle"), total->idle);
+                                json_uint(json_key(json, "hidden"), total->hidden);
+                        }
 }
 
 static void write_totals(JsonWriter *json, const ProfileTotals *totals) {
-        json_begin_object(json_key(json, "samples"));
-        json_uint(json_key(json, "total"), totals->user + totals->kernel + totals->idle + totals->hidden);
-        json_uint(json_key(json, "user"), totals->user);
-        json_uint(json_key(json, "kernel"), totals->kernel);
-        json_uint(json_key(json, "idle"), totals->idle);
-        json_uint(json_key(json, "hidden"), totals->hidden);
-        json_uint(json_key(json, "lost"), totals->lost);
-        json_uint(json_key(json, "incomplete"), totals->incomplete);
-        json_end_object(json);
+        JSON_OBJECT(json_key(json, "samples")) {
+                json_uint(json_key(json, "total"), totals->user + totals->kernel + totals->idle + totals->hidden);
+                json_uint(json_key(json, "user"), totals->user);
+                json_uint(json_key(json, "kernel"), totals->kernel);
+                json_uint(json_key(json, "idle"), totals->idle);
+                json_uint(json_key(json, "hidden"), totals->hidden);
+                json_uint(json_key(json, "lost"), totals->lost);
+                json_uint(json_key(json, "incomplete"), totals->incomplete);
+        }
 
-        json_begin_object(json_key(json, "losses"));
-        for (Loss loss = 0; loss < LOSS_MAX; loss++)
-                json_uint(json_key(json, loss_name(loss)), totals->span.lost[loss]);
-        json_end_object(json);
+        JSON_OBJECT(json_key(json, "losses"))
+                for (Loss loss = 0; loss < LOSS_MAX; loss++)
+                        json_uint(json_key(json, loss_name(loss)), totals->span.lost[loss]);
 }
 
 /* Means over the time sampled; null if there was none. */
 static void write_machine(JsonWriter *json, const Span *span) {
         double covered_ns = (double) span->covered_ns;
 
-        json_begin_object(json_key(json, "system"));
-        json_double(json_key(json, "load"), (double) span->load_ns / covered_ns);
-        json_double(json_key(json, "runnable"), (double) span->runnable_ns / covered_ns);
-        json_double(json_key(json, "uninterruptible"), (double) span->uninterruptible_ns / covered_ns);
-        json_double(json_key(json, "iowait_cores"), (double) span->iowait_ns / covered_ns);
-        json_double(json_key(json, "steal_cores"), (double) span->steal_ns / covered_ns);
-        json_begin_object(json_key(json, "pressure_percent"));
-        json_double(json_key(json, "cpu"), 100 * (double) span->pressure_cpu_ns / covered_ns);
-        json_double(json_key(json, "memory"), 100 * (double) span->pressure_memory_ns / covered_ns);
-        json_double(json_key(json, "io"), 100 * (double) span->pressure_io_ns / covered_ns);
-        json_end_object(json);
-        json_seconds(json_key(json, "throttled_seconds"), span->throttled_ns);
-        json_end_object(json);
+        JSON_OBJECT(json_key(json, "system")) {
+                json_double(json_key(json, "load"), (double) span->load_ns / covered_ns);
+                json_double(json_key(json, "runnable"), (double) span->runnable_ns / covered_ns);
+                json_double(json_key(json, "uninterruptible"), (double) span->uninterruptible_ns / covered_ns);
+                json_double(json_key(json, "iowait_cores"), (double) span->iowait_ns / covered_ns);
+                json_double(json_key(json, "steal_cores"), (double) span->steal_ns / covered_ns);
+                JSON_OBJECT(json_key(json, "pressure_percent")) {
+                        json_double(json_key(json, "cpu"), 100 * (double) span->pressure_cpu_ns / covered_ns);
+                        json_double(json_key(json, "memory"), 100 * (double) span->pressure_memory_ns / covered_ns);
+                        json_double(json_key(json, "io"), 100 * (double) span->pressure_io_ns / covered_ns);
+                }
+                json_seconds(json_key(json, "throttled_seconds"), span->throttled_ns);
+        }
 }
 
 int format_write_json(const Dump *dump, FILE *file, Error *error) {
@@ -221,20 +214,20 @@ int format_write_json(const Dump *dump, FILE *file, Error *error) {
         ProfileTotals totals = profile_totals(profile, dump->event);
         JsonWriter *json = &writer.json;
 
-        json_begin_object(json);
-        json_profile_header(json, profile);
-        json_string(json_key(json, "event"), writer.scale.event);
-        json_uint(json_key(json, "frequency"), profile_event(profile, dump->event)->frequency);
-        json_uint(json_key(json, "period"), profile_event(profile, dump->event)->period);
-        json_string(json_key(json, "value_unit"), writer.scale.unit);
-        write_totals(json, &totals);
-        write_machine(json, &totals.span);
-        write_cpus(&writer);
-        write_groups(&writer, "processes", process_key, write_process);
-        write_groups(&writer, "threads", thread_key, write_thread);
-        write_symbols(&writer);
-        write_groups(&writer, "stacks", stack_key, write_stack);
-        warnings_write_json(dump->warnings, json_key(json, "warnings"));
-        json_end_object(json);
+        JSON_OBJECT(json) {
+                json_profile_header(json, profile);
+                json_string(json_key(json, "event"), writer.scale.event);
+                json_uint(json_key(json, "frequency"), profile_event(profile, dump->event)->frequency);
+                json_uint(json_key(json, "period"), profile_event(profile, dump->event)->period);
+                json_string(json_key(json, "value_unit"), writer.scale.unit);
+                write_totals(json, &totals);
+                write_machine(json, &totals.span);
+                write_cpus(&writer);
+                write_groups(&writer, "processes", process_key, write_process);
+                write_groups(&writer, "threads", thread_key, write_thread);
+                write_symbols(&writer);
+                write_groups(&writer, "stacks", stack_key, write_stack);
+                warnings_write_json(dump->warnings, json_key(json, "warnings"));
+        }
         return 0;
 }

@@ -6,40 +6,35 @@
 #include "proto/base/memory.h"
 
 static void write_frames(JsonWriter *json, const FlatStacks *flat) {
-        json_begin_array(json_key(json, "frames"));
-        ARRAY_FOREACH(function, &flat->functions) {
-                json_begin_object(json);
-                json_string(json_key(json, "name"), function->name);
-                /* speedscope takes frames for one function by name and file. */
-                if (*function->module)
-                        json_string(json_key(json, "file"), function->module);
-                json_end_object(json);
-        }
-        json_end_array(json);
+        JSON_ARRAY(json_key(json, "frames"))
+                ARRAY_FOREACH(function, &flat->functions)
+                        JSON_OBJECT(json) {
+                                json_string(json_key(json, "name"), function->name);
+                                /* speedscope takes frames for one function by name and file. */
+                                if (*function->module)
+                                        json_string(json_key(json, "file"), function->module);
+                        }
 }
 
 static void write_profile(JsonWriter *json, const FlatStacks *flat, const Scale *scale, const char *name) {
-        json_begin_object(json);
-        json_string(json_key(json, "type"), "sampled");
-        json_string(json_key(json, "name"), name);
-        json_string(json_key(json, "unit"), scale->is_time || strcmp(scale->unit, "bytes") == 0 ? scale->unit : "none");
-        json_uint(json_key(json, "startValue"), 0);
-        json_uint(json_key(json, "endValue"), scale->busy.value);
+        JSON_OBJECT(json) {
+                json_string(json_key(json, "type"), "sampled");
+                json_string(json_key(json, "name"), name);
+                json_string(json_key(json, "unit"),
+                            scale->is_time || strcmp(scale->unit, "bytes") == 0 ? scale->unit : "none");
+                json_uint(json_key(json, "startValue"), 0);
+                json_uint(json_key(json, "endValue"), scale->busy.value);
 
-        json_begin_array(json_key(json, "samples"));
-        ARRAY_FOREACH(stack, &flat->stacks) {
-                json_begin_array(json);
-                for (size_t i = 0; i < stack->n; i++)
-                        json_uint(json, stack->functions[i]);
-                json_end_array(json);
+                JSON_ARRAY(json_key(json, "samples"))
+                        ARRAY_FOREACH(stack, &flat->stacks)
+                                JSON_ARRAY(json)
+                                        for (size_t i = 0; i < stack->n; i++)
+                                                json_uint(json, stack->functions[i]);
+
+                JSON_ARRAY(json_key(json, "weights"))
+                        ARRAY_FOREACH(stack, &flat->stacks)
+                                json_uint(json, stack->values[AFTER]);
         }
-        json_end_array(json);
-
-        json_begin_array(json_key(json, "weights"));
-        ARRAY_FOREACH(stack, &flat->stacks)
-                json_uint(json, stack->values[AFTER]);
-        json_end_array(json);
-        json_end_object(json);
 }
 
 int format_write_speedscope(const Dump *dump, FILE *file, Error *error) {
@@ -52,16 +47,14 @@ int format_write_speedscope(const Dump *dump, FILE *file, Error *error) {
                               time_format(profile->start_ns, start), time_format(profile->end_ns, end));
         JsonWriter *json = &(JsonWriter){ file };
 
-        json_begin_object(json);
-        json_string(json_key(json, "$schema"), "https://www.speedscope.app/file-format-schema.json");
-        json_string(json_key(json, "exporter"), "cpuprof@" CPUPROF_VERSION);
-        json_string(json_key(json, "name"), name);
-        json_begin_object(json_key(json, "shared"));
-        write_frames(json, &flat);
-        json_end_object(json);
-        json_begin_array(json_key(json, "profiles"));
-        write_profile(json, &flat, &scale, name);
-        json_end_array(json);
-        json_end_object(json);
+        JSON_OBJECT(json) {
+                json_string(json_key(json, "$schema"), "https://www.speedscope.app/file-format-schema.json");
+                json_string(json_key(json, "exporter"), "cpuprof@" CPUPROF_VERSION);
+                json_string(json_key(json, "name"), name);
+                JSON_OBJECT(json_key(json, "shared"))
+                        write_frames(json, &flat);
+                JSON_ARRAY(json_key(json, "profiles"))
+                        write_profile(json, &flat, &scale, name);
+        }
         return 0;
 }

@@ -53,8 +53,9 @@ Profile *profile_keep_samples(Profile *profile,
         ARRAY_FOREACH(total, &profile->cpus)
                 total->user = total->kernel = 0;
         ARRAY_FOREACH(sample, &profile->samples) {
-                CpuTotal total = { profile->detail & DETAIL_TIME ? profile->start_ns : sample->time_ns, sample->event,
-                                   sample->cpu };
+                CpuTotal total = { .time_ns = profile->detail & DETAIL_TIME ? profile->start_ns : sample->time_ns,
+                                   .event = sample->event,
+                                   .cpu = sample->cpu };
 
                 if (!keep(profile, sample, userdata))
                         continue;

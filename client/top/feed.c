@@ -85,21 +85,21 @@ static int feed_load(Feed *feed, Error *error) {
         if (r < 0)
                 return r;
 
-        _cleanup_(instalment_deinit) Instalment whole = row_store_copy(feed->store, profile);
+        _cleanup_(profile_update_deinit) ProfileUpdate whole = row_store_copy(feed->store, profile);
         slice_buffer_begin(&feed->streams[STREAM_MAIN].buffer, feed->store, &whole, 0);
         return 0;
 }
 
 static void stream_take(Stream *stream, Feed *feed, const Incoming *incoming) {
-        _cleanup_(instalment_deinit) Instalment instalment = {};
+        _cleanup_(profile_update_deinit) ProfileUpdate update = {};
 
         stream->error = (Error){};
-        if (row_store_decode(feed->store, incoming->body, &instalment, &stream->error) < 0)
+        if (row_store_decode(feed->store, incoming->body, &update, &stream->error) < 0)
                 return;
         else if (incoming->is_update)
-                slice_buffer_update(&stream->buffer, feed->store, &instalment);
+                slice_buffer_update(&stream->buffer, feed->store, &update);
         else
-                slice_buffer_begin(&stream->buffer, feed->store, &instalment, feed->interval_ns);
+                slice_buffer_begin(&stream->buffer, feed->store, &update, feed->interval_ns);
 }
 
 /* So that a mistyped event is an error at the prompt, and not an empty screen. */

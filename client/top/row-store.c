@@ -26,35 +26,32 @@ void row_store_deinit(RowStore *store) {
         array_deinit(&store->categories);
 }
 
-int row_store_decode(RowStore *store, const msgpack_object *value, Instalment *ret, Error *error) {
+int row_store_decode(RowStore *store, const msgpack_object *value, ProfileUpdate *ret, Error *error) {
         int r = profile_decode_onto(value, store->rows, ret, error);
 
         row_store_index(store);
         return r;
 }
 
-Instalment row_store_copy(RowStore *store, const Profile *profile) {
+ProfileUpdate row_store_copy(RowStore *store, const Profile *profile) {
         _cleanup_(profile_copy_deinit) ProfileCopy copy;
-        Instalment instalment = { profile_new(DETAIL_CPU) };
-        Profile *entries = instalment.entries;
+        ProfileUpdate update = { .start_ns = profile->start_ns, .end_ns = profile->end_ns };
 
         profile_copy_init(&copy, store->rows, profile);
-        entries->host = profile_copy_row(&copy, ROW_STRING, profile->host);
-        entries->start_ns = profile->start_ns;
-        entries->end_ns = profile->end_ns;
+        update.host = profile_copy_row(&copy, ROW_STRING, profile->host);
         for (EventId id = 1; id < profile_end(profile, ROW_EVENT); id++)
-                array_push(&instalment.events, profile_copy_row(&copy, ROW_EVENT, id));
+                array_push(&update.events, profile_copy_row(&copy, ROW_EVENT, id));
         for (uint32_t id = 1; id < profile_end(profile, ROW_WARNING); id++)
-                array_push(&instalment.warnings, profile_copy_row(&copy, ROW_WARNING, id));
+                array_push(&update.warnings, profile_copy_row(&copy, ROW_WARNING, id));
 
         ARRAY_FOREACH(sample, &profile->samples)
-                array_push(&entries->samples, profile_copy_sample(&copy, sample));
-        array_append(&entries->spans, profile->spans.items, profile->spans.n);
-        array_append(&entries->cpus, profile->cpus.items, profile->cpus.n);
-        ARRAY_FOREACH(total, &entries->cpus)
+                array_push(&update.samples, profile_copy_sample(&copy, sample));
+        array_append(&update.spans, profile->spans.items, profile->spans.n);
+        array_append(&update.cpus, profile->cpus.items, profile->cpus.n);
+        ARRAY_FOREACH(total, &update.cpus)
                 total->event = profile_copy_row(&copy, ROW_EVENT, total->event);
         row_store_index(store);
-        return instalment;
+        return update;
 }
 
 size_t row_store_size_bytes(const RowStore *store) {

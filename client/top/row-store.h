@@ -17,8 +17,8 @@ typedef struct RowStore {
 void row_store_init(RowStore *store, const Dictionary *dictionary);
 void row_store_deinit(RowStore *store);
 /* Each adds a profile's rows to the store, and returns its samples and spans with the store's ids. */
-int row_store_decode(RowStore *store, const msgpack_object *value, Instalment *ret, Error *error);
-Instalment row_store_copy(RowStore *store, const Profile *profile);
+int row_store_decode(RowStore *store, const msgpack_object *value, ProfileUpdate *ret, Error *error);
+ProfileUpdate row_store_copy(RowStore *store, const Profile *profile);
 size_t row_store_size_bytes(const RowStore *store);
 
 /* The category of frame `index`: its own, or else that of the nearest caller that has one. */

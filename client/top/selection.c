@@ -132,8 +132,13 @@ Profile *selection_to_profile(const Selection *selection) {
         profile_copy_init(&copy, profile, selection->rows);
         EventId event = profile_copy_row(&copy, ROW_EVENT, selection->event);
         ARRAY_FOREACH(cpu, &selection->cpus)
-                profile_add_cpu(profile, &(CpuTotal){ span.start_ns, event, (uint32_t) (cpu - selection->cpus.items),
-                                                      cpu->user, cpu->kernel, cpu->idle, cpu->hidden });
+                profile_add_cpu(profile, &(CpuTotal){ .time_ns = span.start_ns,
+                                                      .event = event,
+                                                      .cpu = (uint32_t) (cpu - selection->cpus.items),
+                                                      .user = cpu->user,
+                                                      .kernel = cpu->kernel,
+                                                      .idle = cpu->idle,
+                                                      .hidden = cpu->hidden });
         selection_visit(selection, copy_leaf, &copy);
         return profile;
 }

@@ -49,14 +49,14 @@ static Slice *slice_buffer_find(SliceBuffer *buffer, size_t first, uint64_t time
         return n > 0 ? &buffer->slices.items[first + n - 1] : NULL;
 }
 
-static void slice_buffer_add_slices(SliceBuffer *buffer, const Profile *profile, uint64_t since_ns) {
+static void slice_buffer_add_slices(SliceBuffer *buffer, const ProfileUpdate *update, uint64_t since_ns) {
         _cleanup_(array_cleanup) ARRAY(Slice) added = {};
-        Span whole = { .start_ns = profile->start_ns, .end_ns = profile->end_ns };
+        Span whole = { .start_ns = update->start_ns, .end_ns = update->end_ns };
 
-        ARRAY_FOREACH(span, &profile->spans)
+        ARRAY_FOREACH(span, &update->spans)
                 if (span->start_ns >= since_ns)
                         array_push(&added, (Slice){ *span });
-        if (profile->spans.n == 0 && profile->samples.n > 0 && whole.start_ns >= since_ns)
+        if (update->spans.n == 0 && update->samples.n > 0 && whole.start_ns >= since_ns)
                 array_push(&added, (Slice){ whole });
         array_sort(&added, compare_slices);
         array_append(&buffer->slices, added.items, added.n);
@@ -72,29 +72,28 @@ static void slice_buffer_add_warning(SliceBuffer *buffer, TimedWarning timed) {
                 array_push(&buffer->warnings, timed);
 }
 
-static void slice_buffer_add(SliceBuffer *buffer, const RowStore *store, const Instalment *instalment) {
-        const Profile *profile = instalment->entries;
-        uint64_t since_ns = buffer->latest.until_ns, until_ns = MAX(profile->end_ns, since_ns);
+static void slice_buffer_add(SliceBuffer *buffer, const RowStore *store, const ProfileUpdate *update) {
+        uint64_t since_ns = buffer->latest.until_ns, until_ns = MAX(update->end_ns, since_ns);
         size_t first = buffer->slices.n;
         Slice *slice;
 
-        buffer->host = profile->host;
+        buffer->host = update->host;
         buffer->events.n = 0;
-        array_append(&buffer->events, instalment->events.items, instalment->events.n);
-        ARRAY_FOREACH(id, &instalment->warnings)
-                slice_buffer_add_warning(buffer, (TimedWarning){ *profile_warning(store->rows, *id), profile->end_ns });
+        array_append(&buffer->events, update->events.items, update->events.n);
+        ARRAY_FOREACH(id, &update->warnings)
+                slice_buffer_add_warning(buffer, (TimedWarning){ *profile_warning(store->rows, *id), update->end_ns });
 
-        slice_buffer_add_slices(buffer, profile, since_ns);
-        ARRAY_FOREACH(sample, &profile->samples)
+        slice_buffer_add_slices(buffer, update, since_ns);
+        ARRAY_FOREACH(sample, &update->samples)
                 if ((slice = slice_buffer_find(buffer, first, sample->time_ns)))
                         array_push(&slice->samples, *sample);
-        ARRAY_FOREACH(total, &profile->cpus)
+        ARRAY_FOREACH(total, &update->cpus)
                 if ((slice = slice_buffer_find(buffer, first, total->time_ns)))
                         array_push(&slice->cpus, *total);
 
         if (buffer->slices.n > first)
                 until_ns = MAX(until_ns, buffer->slices.items[buffer->slices.n - 1].span.start_ns + 1);
-        buffer->latest = (TimeRange){ MAX(profile->start_ns, since_ns), until_ns };
+        buffer->latest = (TimeRange){ MAX(update->start_ns, since_ns), until_ns };
         buffer->n_messages++;
 }
 
@@ -108,30 +107,25 @@ static void slice_buffer_follow_clock(SliceBuffer *buffer, uint64_t time_ns) {
         buffer->generation++;
 }
 
-void slice_buffer_begin(SliceBuffer *buffer, const RowStore *store, const Instalment *instalment,
-                        uint64_t interval_ns) {
-        const Profile *profile = instalment->entries;
-
-        slice_buffer_follow_clock(buffer, profile->end_ns);
-        slice_buffer_add(buffer, store, instalment);
+void slice_buffer_begin(SliceBuffer *buffer, const RowStore *store, const ProfileUpdate *update, uint64_t interval_ns) {
+        slice_buffer_follow_clock(buffer, update->end_ns);
+        slice_buffer_add(buffer, store, update);
         buffer->generation++;
         if (buffer->window_ns) {
-                const Slice *slice = slice_buffer_find(buffer, 0, profile->end_ns - MIN(interval_ns, profile->end_ns));
+                const Slice *slice = slice_buffer_find(buffer, 0, update->end_ns - MIN(interval_ns, update->end_ns));
 
                 buffer->latest.since_ns = slice ? slice->span.start_ns : buffer->latest.since_ns;
                 buffer->origin_ns = buffer->origin_ns ?: buffer->latest.until_ns;
-                buffer->start_ns = buffer->start_ns ?: profile->start_ns;
+                buffer->start_ns = buffer->start_ns ?: update->start_ns;
                 buffer->began_ns = buffer->began_ns ?: buffer->latest.until_ns;
         }
         slice_buffer_pause(buffer, buffer->paused);
 }
 
-void slice_buffer_update(SliceBuffer *buffer, const RowStore *store, const Instalment *instalment) {
-        const Profile *profile = instalment->entries;
-
-        if (profile->spans.n > 0)
-                slice_buffer_follow_clock(buffer, profile->start_ns);
-        slice_buffer_add(buffer, store, instalment);
+void slice_buffer_update(SliceBuffer *buffer, const RowStore *store, const ProfileUpdate *update) {
+        if (update->spans.n > 0)
+                slice_buffer_follow_clock(buffer, update->start_ns);
+        slice_buffer_add(buffer, store, update);
         slice_buffer_pause(buffer, buffer->paused);
 }
 
@@ -181,8 +175,9 @@ static void slice_merge(Slice *sum, const Slice *slice) {
                 total->max_value = MAX(total->max_value, sample->max_value);
         }
         ARRAY_FOREACH(total, &slice->cpus) {
-                CpuTotal key = { .event = total->event, .cpu = total->cpu };
+                CpuTotal key = *total;
 
+                key.time_ns = key.user = key.kernel = key.idle = key.hidden = 0;
                 cpu_total_add(array_find_or_push(&sum->cpus, &sum->cpu_positions, &key, key), total);
         }
 }

@@ -46,8 +46,8 @@ typedef struct SliceBuffer {
 void slice_buffer_deinit(SliceBuffer *buffer);
 
 /* Takes the first reply of a subscription, less what is here already. Its last `interval_ns` count as an interval. */
-void slice_buffer_begin(SliceBuffer *buffer, const RowStore *store, const Instalment *instalment, uint64_t interval_ns);
-void slice_buffer_update(SliceBuffer *buffer, const RowStore *store, const Instalment *instalment);
+void slice_buffer_begin(SliceBuffer *buffer, const RowStore *store, const ProfileUpdate *update, uint64_t interval_ns);
+void slice_buffer_update(SliceBuffer *buffer, const RowStore *store, const ProfileUpdate *update);
 /* Drops or merges the slices that no period tells apart any more. Sums over a period must be up to date. */
 void slice_buffer_expire(SliceBuffer *buffer);
 void slice_buffer_pause(SliceBuffer *buffer, bool paused);

@@ -286,19 +286,26 @@ int profile_decode_for_copying(const msgpack_object *value, Profile **ret_profil
         return decode(value, true, ret_profile, error);
 }
 
-void instalment_deinit(Instalment *instalment) {
-        profile_free(TAKE_PTR(instalment->entries));
-        array_deinit(&instalment->events);
-        array_deinit(&instalment->warnings);
+void profile_update_deinit(ProfileUpdate *update) {
+        array_deinit(&update->samples);
+        array_deinit(&update->cpus);
+        array_deinit(&update->spans);
+        array_deinit(&update->events);
+        array_deinit(&update->warnings);
 }
 
-int profile_decode_onto(const msgpack_object *value, Profile *store, Instalment *ret, Error *error) {
+int profile_decode_onto(const msgpack_object *value, Profile *store, ProfileUpdate *ret, Error *error) {
         _cleanup_(decoder_deinit) Decoder decoder = { .rows = store };
         int r = decoder_run(&decoder, value, error);
 
         if (r < 0)
                 return r;
-        *ret = (Instalment){ TAKE_PTR(decoder.profile) };
+
+        Profile *from = decoder.profile;
+        *ret = (ProfileUpdate){ from->host, from->start_ns, from->end_ns };
+        ret->samples = EXCHANGE(from->samples, ret->samples);
+        ret->cpus = EXCHANGE(from->cpus, ret->cpus);
+        ret->spans = EXCHANGE(from->spans, ret->spans);
         ARRAY_FOREACH(id, &decoder.ids[ROW_EVENT])
                 if (*id)
                         array_push(&ret->events, *id);

@@ -16,11 +16,15 @@ int profile_decode(const msgpack_object *value, Profile **ret_profile, Error *er
 int profile_decode_for_copying(const msgpack_object *value, Profile **ret_profile, Error *error);
 
 /* One of a series of profiles whose rows are kept together in a store. All its ids are those of the store. */
-typedef struct Instalment {
-        Profile *entries; /* the header, samples, CPU totals and spans; no rows */
+typedef struct ProfileUpdate {
+        StringId host;
+        uint64_t start_ns, end_ns;
+        __typeof__((Profile){}.samples) samples;
+        __typeof__((Profile){}.cpus) cpus;
+        __typeof__((Profile){}.spans) spans;
         ARRAY(uint32_t) events, warnings;
-} Instalment;
+} ProfileUpdate;
 
-void instalment_deinit(Instalment *instalment);
+void profile_update_deinit(ProfileUpdate *update);
 /* The updates of a subscription mostly repeat each other's rows. This looks each up once, and copies only new ones. */
-int profile_decode_onto(const msgpack_object *value, Profile *store, Instalment *ret, Error *error);
+int profile_decode_onto(const msgpack_object *value, Profile *store, ProfileUpdate *ret, Error *error);

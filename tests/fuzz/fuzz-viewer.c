@@ -14,7 +14,7 @@ static void present_viewer(const Profile *profile) {
 
         viewer_init(&viewer, dictionary, &(Endpoint){}, &(Source){ .input = "file" }, 1);
 
-        _cleanup_(instalment_deinit) Instalment whole = row_store_copy(&viewer.store, profile);
+        _cleanup_(profile_update_deinit) ProfileUpdate whole = row_store_copy(&viewer.store, profile);
         slice_buffer_begin(&viewer.feed.streams[STREAM_MAIN].buffer, &viewer.store, &whole, 0);
         for (const char *key = "1gT2cf345TTbt[4\n"; *key; key++) {
                 keys_press(&viewer, *key);

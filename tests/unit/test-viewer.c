@@ -120,11 +120,11 @@ static void tick(Rig *rig, const Work *works) {
         ARRAY_FOREACH(total, &profile->cpus)
                 total->idle = HZ - MIN(total->user + total->kernel, (uint64_t) HZ);
 
-        _cleanup_(instalment_deinit) Instalment instalment = row_store_copy(&rig->viewer.store, profile);
+        _cleanup_(profile_update_deinit) ProfileUpdate update = row_store_copy(&rig->viewer.store, profile);
         if (buffer->n_messages == 0)
-                slice_buffer_begin(buffer, &rig->viewer.store, &instalment, NS_PER_SEC);
+                slice_buffer_begin(buffer, &rig->viewer.store, &update, NS_PER_SEC);
         else
-                slice_buffer_update(buffer, &rig->viewer.store, &instalment);
+                slice_buffer_update(buffer, &rig->viewer.store, &update);
         draw(rig);
 }
 

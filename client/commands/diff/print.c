@@ -151,18 +151,17 @@ static void write_change_members(JsonWriter *json, const Change *change) {
 }
 
 static void write_change(JsonWriter *json, const Change *change) {
-        json_begin_object(json);
-        write_change_members(json, change);
-        json_end_object(json);
+        JSON_OBJECT(json)
+                write_change_members(json, change);
 }
 
 static void write_side(JsonWriter *json, const DiffReport *report, Side side) {
-        json_begin_object(json);
-        json_string(json_key(json, "source"), report->operands[side].text);
-        json_profile_header(json, report->operands[side].profile);
-        json_uint(json_key(json, "samples"), report->diff->sides[side].samples);
-        warnings_write_json(&report->operands[side].warnings, json_key(json, "warnings"));
-        json_end_object(json);
+        JSON_OBJECT(json) {
+                json_string(json_key(json, "source"), report->operands[side].text);
+                json_profile_header(json, report->operands[side].profile);
+                json_uint(json_key(json, "samples"), report->diff->sides[side].samples);
+                warnings_write_json(&report->operands[side].warnings, json_key(json, "warnings"));
+        }
 }
 
 void diff_print_json(const DiffReport *report, FILE *file) {
@@ -170,29 +169,28 @@ void diff_print_json(const DiffReport *report, FILE *file) {
         JsonWriter *json = &(JsonWriter){ file };
         const Diff *diff = report->diff;
 
-        json_begin_object(json);
-        json_uint(json_key(json, "version"), JSON_VERSION);
-        json_string(json_key(json, "unit"), diff->unit);
-        write_side(json_key(json, "before"), report, BEFORE);
-        write_side(json_key(json, "after"), report, AFTER);
-        write_change(json_key(json, "total"), &diff->total);
-        if (report->fail_above >= 0)
-                json_boolean(json_key(json, "regression"), regressions.n > 0);
+        JSON_OBJECT(json) {
+                json_uint(json_key(json, "version"), JSON_VERSION);
+                json_string(json_key(json, "unit"), diff->unit);
+                write_side(json_key(json, "before"), report, BEFORE);
+                write_side(json_key(json, "after"), report, AFTER);
+                write_change(json_key(json, "total"), &diff->total);
+                if (report->fail_above >= 0)
+                        json_boolean(json_key(json, "regression"), regressions.n > 0);
 
-        json_begin_array(json_key(json, "symbols"));
-        for (size_t i = 0; i < diff->functions.n && i < (report->limit ?: SIZE_MAX); i++) {
-                const DiffFunction *function = &diff->functions.items[i];
+                JSON_ARRAY(json_key(json, "symbols"))
+                        for (size_t i = 0; i < diff->functions.n && i < (report->limit ?: SIZE_MAX); i++) {
+                                const DiffFunction *function = &diff->functions.items[i];
 
-                json_begin_object(json);
-                json_string(json_key(json, "symbol"), function->name);
-                json_string(json_key(json, "module"), function->module);
-                json_boolean(json_key(json, "in_kernel"), function->kind == MODULE_KERNEL);
-                write_change_members(json, &function->self);
-                write_change(json_key(json, "inclusive"), &function->inclusive);
-                json_end_object(json);
+                                JSON_OBJECT(json) {
+                                        json_string(json_key(json, "symbol"), function->name);
+                                        json_string(json_key(json, "module"), function->module);
+                                        json_boolean(json_key(json, "in_kernel"), function->kind == MODULE_KERNEL);
+                                        write_change_members(json, &function->self);
+                                        write_change(json_key(json, "inclusive"), &function->inclusive);
+                                }
+                        }
         }
-        json_end_array(json);
-        json_end_object(json);
 }
 
 void diff_print_html(const DiffReport *report, FILE *file) {

@@ -40,12 +40,12 @@ static void print_finding(const char *name, const Finding *found) {
 }
 
 static void write_finding(JsonWriter *json, const char *name, const Finding *found) {
-        json_begin_object(json);
-        json_string(json_key(json, "check"), name);
-        json_string(json_key(json, "verdict"), verdict_names[found->verdict]);
-        json_string(json_key(json, "message"), found->message);
-        json_string(json_key(json, "fix"), found->fix);
-        json_end_object(json);
+        JSON_OBJECT(json) {
+                json_string(json_key(json, "check"), name);
+                json_string(json_key(json, "verdict"), verdict_names[found->verdict]);
+                json_string(json_key(json, "message"), found->message);
+                json_string(json_key(json, "fix"), found->fix);
+        }
 }
 
 static void doctor_run_checks(Doctor *doctor, const Check *checks, const Evidence *evidence) {
@@ -62,6 +62,12 @@ static void doctor_run_checks(Doctor *doctor, const Check *checks, const Evidenc
         }
 }
 
+static void doctor_run_all(Doctor *doctor, const Evidence *evidence) {
+        if (!evidence->endpoint->host)
+                doctor_run_checks(doctor, machine_checks, evidence);
+        doctor_run_checks(doctor, daemon_checks, evidence);
+}
+
 static int doctor_examine(Doctor *doctor, const Endpoint *endpoint) {
         _cleanup_(connection_freep) Connection *connection = NULL;
         Evidence evidence = { .endpoint = endpoint };
@@ -70,18 +76,14 @@ static int doctor_examine(Doctor *doctor, const Endpoint *endpoint) {
         if (evidence.failure >= 0)
                 evidence.failure = connection_call(connection, "status", NULL, &evidence.status, &evidence.error);
 
-        if (doctor->as_json) {
-                json_begin_object(&doctor->json);
-                json_begin_array(json_key(&doctor->json, "checks"));
-        }
-        if (!endpoint->host)
-                doctor_run_checks(doctor, machine_checks, &evidence);
-        doctor_run_checks(doctor, daemon_checks, &evidence);
-        if (doctor->as_json) {
-                json_end_array(&doctor->json);
-                json_uint(json_key(&doctor->json, "problems"), doctor->n_problems);
-                json_end_object(&doctor->json);
-        }
+        if (!doctor->as_json)
+                doctor_run_all(doctor, &evidence);
+        else
+                JSON_OBJECT(&doctor->json) {
+                        JSON_ARRAY(json_key(&doctor->json, "checks"))
+                                doctor_run_all(doctor, &evidence);
+                        json_uint(json_key(&doctor->json, "problems"), doctor->n_problems);
+                }
         return doctor->n_problems > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -67,25 +67,24 @@ static void print_text(const Warnings *warnings, const Profile *profile, const S
 static void print_json(const Warnings *warnings, const Profile *profile) {
         JsonWriter writer = { stdout }, *json = &writer;
 
-        json_begin_object(json);
-        json_begin_array(json_key(json, "flaws"));
-        ARRAY_FOREACH(notice, warnings) {
-                if (notice->severity != SEVERITY_NAMES)
-                        continue;
-                json_begin_object(json);
-                json_string(json_key(json, "flaw"), notice->is_cut ? "cut" : "unnamed");
-                json_string(json_key(json, "code"), notice->code);
-                json_string(json_key(json, "path"), notice_place(notice, profile));
-                json_string(json_key(json, "build_id"),
-                            profile_string(profile, profile_module(profile, notice->module)->build_id));
-                json_uint(json_key(json, "samples"), notice->samples);
-                json_double(json_key(json, "percent"), notice->percent);
-                json_string(json_key(json, "message"), notice->message);
-                json_string(json_key(json, "fix"), notice->fix);
-                json_end_object(json);
-        }
-        json_end_array(json);
-        json_end_object(json);
+        JSON_OBJECT(json)
+                JSON_ARRAY(json_key(json, "flaws"))
+                        ARRAY_FOREACH(notice, warnings) {
+                                if (notice->severity != SEVERITY_NAMES)
+                                        continue;
+                                JSON_OBJECT(json) {
+                                        json_string(json_key(json, "flaw"), notice->is_cut ? "cut" : "unnamed");
+                                        json_string(json_key(json, "code"), notice->code);
+                                        json_string(json_key(json, "path"), notice_place(notice, profile));
+                                        json_string(json_key(json, "build_id"),
+                                                    profile_string(profile,
+                                                                   profile_module(profile, notice->module)->build_id));
+                                        json_uint(json_key(json, "samples"), notice->samples);
+                                        json_double(json_key(json, "percent"), notice->percent);
+                                        json_string(json_key(json, "message"), notice->message);
+                                        json_string(json_key(json, "fix"), notice->fix);
+                                }
+                        }
 }
 
 int doctor_symbols(Source *source, const Endpoint *endpoint, bool as_json) {

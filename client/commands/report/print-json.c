@@ -18,8 +18,7 @@ static void write_cost(JsonWriter *json, const char *prefix, const Scale *scale,
         }
 }
 
-static void begin_row(JsonWriter *json, const Report *report, const Section *section) {
-        json_begin_object(json);
+static void write_time(JsonWriter *json, const Report *report, const Section *section) {
         if (!report->layout->every_ns)
                 return;
         json_seconds(json_key(json, "time"), section->span.start_ns);
@@ -27,15 +26,10 @@ static void begin_row(JsonWriter *json, const Report *report, const Section *sec
         json_seconds(json_key(json, "covered_seconds"), section->span.covered_ns);
 }
 
-static void end_row(JsonWriter *json, const Section *section) {
-        json_string(json_key(json, "event"), section->scale.event);
-        json_end_object(json);
-}
-
 static void write_row(JsonWriter *json, const Report *report, const Section *section, const Row *row) {
         const SortKeys *keys = &report->layout->keys;
 
-        begin_row(json, report, section);
+        write_time(json, report, section);
         for (size_t i = 0; i < keys->n; i++)
                 if (keys->items[i]->is_number)
                         json_uint(json_key(json, keys->items[i]->name), report_values(report, row)[i]);
@@ -50,32 +44,33 @@ static void write_row(JsonWriter *json, const Report *report, const Section *sec
                 write_cost(json, "self_", &section->scale, row->cost.self);
                 write_cost(json, "children_", &section->scale, row->cost.total);
         }
-        end_row(json, section);
+        json_string(json_key(json, "event"), section->scale.event);
 }
 
 static void write_interval(JsonWriter *json, const Report *report, const Section *section) {
-        begin_row(json, report, section);
+        write_time(json, report, section);
         write_cost(json, "", &section->scale, section->scale.busy);
         json_uint(json_key(json, "kernel_samples"), section->kernel_samples);
         json_string(json_key(json, "hottest"),
                     section->rows.n > 0 ? profile_string(report->profile, report_values(report, section->rows.items)[0])
                                         : NULL);
-        end_row(json, section);
+        json_string(json_key(json, "event"), section->scale.event);
 }
 
 void report_print_json(const Report *report, const Warnings *warnings, FILE *file) {
         JsonWriter json = { file };
 
-        json_begin_object(&json);
-        json_profile_header(&json, report->profile);
-        json_begin_array(json_key(&json, "rows"));
-        ARRAY_FOREACH(section, &report->sections)
-                if (report->layout->totals_only)
-                        write_interval(&json, report, section);
-                else
-                        ARRAY_FOREACH(row, &section->rows)
-                                write_row(&json, report, section, row);
-        json_end_array(&json);
-        warnings_write_json(warnings, json_key(&json, "warnings"));
-        json_end_object(&json);
+        JSON_OBJECT(&json) {
+                json_profile_header(&json, report->profile);
+                JSON_ARRAY(json_key(&json, "rows"))
+                        ARRAY_FOREACH(section, &report->sections)
+                                if (report->layout->totals_only)
+                                        JSON_OBJECT(&json)
+                                                write_interval(&json, report, section);
+                                else
+                                        ARRAY_FOREACH(row, &section->rows)
+                                                JSON_OBJECT(&json)
+                                                        write_row(&json, report, section, row);
+                warnings_write_json(warnings, json_key(&json, "warnings"));
+        }
 }

@@ -226,11 +226,11 @@ static Spans list_intervals(const Profile *profile, const Layout *layout) {
         }
 
         array_append(&spans, profile->spans.items, profile->spans.n);
-        array_push(&spans, (Span){ profile->end_ns, profile->end_ns });
+        array_push(&spans, (Span){ .start_ns = profile->end_ns, .end_ns = profile->end_ns });
         array_sort(&spans, compare_spans);
         ARRAY_FOREACH(span, &spans) {
                 if (span->start_ns >= end_ns + MAX(GAP_MIN_NS, layout->every_ns))
-                        array_push(&intervals, (Span){ end_ns, span->start_ns });
+                        array_push(&intervals, (Span){ .start_ns = end_ns, .end_ns = span->start_ns });
                 if (span->end_ns > span->start_ns)
                         array_push(&intervals, *span);
                 end_ns = MAX(end_ns, span->end_ns);

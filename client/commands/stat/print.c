@@ -98,46 +98,46 @@ static void write_count(const Counts *counts, const Count *count, JsonWriter *js
         Metric metric = metric_of(counts, count);
         double value = count_is_known(count) ? count->value.mean : NAN;
 
-        json_begin_object(json);
-        json_string(json_key(json, "event"), count->event);
-        if (count->cpu != COUNT_ALL_CPUS)
-                json_uint(json_key(json, "cpu"), count->cpu);
-        if (value < 0x1p63 && value >= 0 && value == floor(value))
-                json_uint(json_key(json, "value"), (uint64_t) value);
-        else
-                json_double(json_key(json, "value"), value);
-        json_string(json_key(json, "unit"), count->unit);
-        json_double(json_key(json, "stddev"), count_is_known(count) ? running_stats_deviation(&count->value) : NAN);
-        json_boolean(json_key(json, "supported"), count->supported);
-        json_boolean(json_key(json, "scaled"), count_is_known(count) && count->running_ns < count->enabled_ns);
-        json_double(json_key(json, "running_percent"), count->supported ? count_running_percent(count) : NAN);
-        if (metric.unit) {
-                json_double(json_key(json, "metric"), metric.value);
-                json_string(json_key(json, "metric_unit"), metric.unit);
+        JSON_OBJECT(json) {
+                json_string(json_key(json, "event"), count->event);
+                if (count->cpu != COUNT_ALL_CPUS)
+                        json_uint(json_key(json, "cpu"), count->cpu);
+                if (value < 0x1p63 && value >= 0 && value == floor(value))
+                        json_uint(json_key(json, "value"), (uint64_t) value);
+                else
+                        json_double(json_key(json, "value"), value);
+                json_string(json_key(json, "unit"), count->unit);
+                json_double(json_key(json, "stddev"),
+                            count_is_known(count) ? running_stats_deviation(&count->value) : NAN);
+                json_boolean(json_key(json, "supported"), count->supported);
+                json_boolean(json_key(json, "scaled"), count_is_known(count) && count->running_ns < count->enabled_ns);
+                json_double(json_key(json, "running_percent"), count->supported ? count_running_percent(count) : NAN);
+                if (metric.unit) {
+                        json_double(json_key(json, "metric"), metric.value);
+                        json_string(json_key(json, "metric_unit"), metric.unit);
+                }
         }
-        json_end_object(json);
 }
 
 static void write_json(const StatStyle *style, const Counts *counts, double time, FILE *file) {
         JsonWriter json = { file, .inline_depth = time >= 0 };
 
-        json_begin_object(&json);
-        json_string(json_key(&json, "workload"), style->subject);
-        if (time >= 0)
-                json_double(json_key(&json, "time"), time);
-        json_uint(json_key(&json, "runs"), counts->seconds.n);
-        json_boolean(json_key(&json, "own_only"), counts->own_only);
-        json_begin_array(json_key(&json, "counters"));
-        ARRAY_FOREACH(count, &counts->list)
-                write_count(counts, count, &json);
-        json_end_array(&json);
-        json_double(json_key(&json, "seconds"), counts->seconds.mean);
-        json_double(json_key(&json, "seconds_stddev"), running_stats_deviation(&counts->seconds));
-        if (counts->user_seconds.n > 0) {
-                json_double(json_key(&json, "user_seconds"), counts->user_seconds.mean);
-                json_double(json_key(&json, "system_seconds"), counts->system_seconds.mean);
+        JSON_OBJECT(&json) {
+                json_string(json_key(&json, "workload"), style->subject);
+                if (time >= 0)
+                        json_double(json_key(&json, "time"), time);
+                json_uint(json_key(&json, "runs"), counts->seconds.n);
+                json_boolean(json_key(&json, "own_only"), counts->own_only);
+                JSON_ARRAY(json_key(&json, "counters"))
+                        ARRAY_FOREACH(count, &counts->list)
+                                write_count(counts, count, &json);
+                json_double(json_key(&json, "seconds"), counts->seconds.mean);
+                json_double(json_key(&json, "seconds_stddev"), running_stats_deviation(&counts->seconds));
+                if (counts->user_seconds.n > 0) {
+                        json_double(json_key(&json, "user_seconds"), counts->user_seconds.mean);
+                        json_double(json_key(&json, "system_seconds"), counts->system_seconds.mean);
+                }
         }
-        json_end_object(&json);
 }
 
 static void print_title(const StatStyle *style, const Counts *counts, FILE *file) {

@@ -6,11 +6,10 @@
 static void json_joined_stacks(JsonWriter *json, const Profile *profile, StackId kernel, StackId user) {
         const Stack stacks[] = { profile_stack(profile, kernel), profile_stack(profile, user) };
 
-        json_begin_array(json);
-        for (const Stack *stack = stacks; stack < stacks + ELEMENTSOF(stacks); stack++)
-                for (size_t i = 0; i < stack->n; i++)
-                        json_string(json, profile_frame_name(profile, stack->frames[i]));
-        json_end_array(json);
+        JSON_ARRAY(json)
+                for (const Stack *stack = stacks; stack < stacks + ELEMENTSOF(stacks); stack++)
+                        for (size_t i = 0; i < stack->n; i++)
+                                json_string(json, profile_frame_name(profile, stack->frames[i]));
 }
 
 static void json_group_members(JsonWriter *json, const Profile *profile, const WaitGroup *group) {
@@ -43,23 +42,22 @@ static void json_pair(JsonWriter *json, const Profile *profile, const WaitGroup 
 static void json_waker(JsonWriter *json, const Profile *profile, const Waker *waker) {
         const Wait *wait = &waker->wait;
 
-        json_begin_object(json);
-        json_string(json_key(json, "cause"), wait->outcome ? profile_string(profile, wait->outcome) : "thread");
-        json_uint(json_key(json, "wait_ns"), waker->wait_ns);
-        if (profile_thread(profile, wait->peer)->tid)
-                json_thread_members(json, profile, wait->peer);
-        json_stack(json_key(json, "kernel_syms"), profile, wait->peer_kernel_stack);
-        json_stack(json_key(json, "user_syms"), profile, wait->peer_user_stack);
-        json_end_object(json);
+        JSON_OBJECT(json) {
+                json_string(json_key(json, "cause"), wait->outcome ? profile_string(profile, wait->outcome) : "thread");
+                json_uint(json_key(json, "wait_ns"), waker->wait_ns);
+                if (profile_thread(profile, wait->peer)->tid)
+                        json_thread_members(json, profile, wait->peer);
+                json_stack(json_key(json, "kernel_syms"), profile, wait->peer_kernel_stack);
+                json_stack(json_key(json, "user_syms"), profile, wait->peer_user_stack);
+        }
 }
 
 static void json_sleep(JsonWriter *json, const Profile *profile, const WaitGroup *group) {
         json_uint(json_key(json, "runqueue_ns"), group->runqueue_ns);
         json_stack_members(json, profile, &group->example);
-        json_begin_array(json_key(json, "wakers"));
-        for (size_t i = 0; i < MIN(group->wakers.n, (size_t) WAKERS_MAX); i++)
-                json_waker(json, profile, &group->wakers.items[i]);
-        json_end_array(json);
+        JSON_ARRAY(json_key(json, "wakers"))
+                for (size_t i = 0; i < MIN(group->wakers.n, (size_t) WAKERS_MAX); i++)
+                        json_waker(json, profile, &group->wakers.items[i]);
 }
 
 void waits_print_json(const WaitsPrint *print, FILE *file) {
@@ -67,19 +65,18 @@ void waits_print_json(const WaitsPrint *print, FILE *file) {
         bool of_locks = groups->by == BY_LOCK_PAIR;
         JsonWriter json = { file };
 
-        json_begin_object(&json);
-        json_profile_header(&json, groups->rows);
-        json_uint(json_key(&json, "wait_ns"), groups->wait_ns);
-        json_uint(json_key(&json, of_locks ? "rest_ns" : "runqueue_ns"),
-                  of_locks ? groups->rest_ns : groups->runqueue_ns);
-        json_begin_array(json_key(&json, of_locks ? "pairs" : "stacks"));
-        for (size_t i = 0; i < MIN(groups->list.n, print->max_groups); i++) {
-                json_begin_object(&json);
-                json_group_members(&json, groups->rows, &groups->list.items[i]);
-                (of_locks ? json_pair : json_sleep)(&json, groups->rows, &groups->list.items[i]);
-                json_end_object(&json);
+        JSON_OBJECT(&json) {
+                json_profile_header(&json, groups->rows);
+                json_uint(json_key(&json, "wait_ns"), groups->wait_ns);
+                json_uint(json_key(&json, of_locks ? "rest_ns" : "runqueue_ns"),
+                          of_locks ? groups->rest_ns : groups->runqueue_ns);
+                JSON_ARRAY(json_key(&json, of_locks ? "pairs" : "stacks"))
+                        for (size_t i = 0; i < MIN(groups->list.n, print->max_groups); i++)
+                                JSON_OBJECT(&json) {
+                                        json_group_members(&json, groups->rows, &groups->list.items[i]);
+                                        (of_locks ? json_pair : json_sleep)(&json, groups->rows,
+                                                                            &groups->list.items[i]);
+                                }
+                warnings_write_json(print->warnings, json_key(&json, "warnings"));
         }
-        json_end_array(&json);
-        warnings_write_json(print->warnings, json_key(&json, "warnings"));
-        json_end_object(&json);
 }
