@@ -13,7 +13,7 @@ int resolver_new(sd_event *event, const ResolverSettings *settings, const Resolv
         resolver->hooks = *hooks;
         places_init(&resolver->places);
         files_init(resolver);
-        syncs_init(resolver);
+        alarm_init(&resolver->syncs.alarm, event, resolver_on_progress, resolver);
         resolver_configure(resolver, settings);
 
         r = supervisor_init(resolver, settings->bin_dir, error);
@@ -29,7 +29,8 @@ int resolver_new(sd_event *event, const ResolverSettings *settings, const Resolv
 void resolver_free(Resolver *resolver) {
         if (!resolver)
                 return;
-        syncs_deinit(resolver);
+        alarm_deinit(&resolver->syncs.alarm);
+        array_deinit(&resolver->syncs.waiters);
         debuginfod_deinit(resolver);
         stacks_deinit(resolver);
         supervisor_deinit(resolver);

@@ -9,10 +9,8 @@
 #define HUGE_PAGE_BYTES (2 * MIB)
 
 static Layout *layout_new(Resolver *resolver) {
-        Layout *layout = memory_new(Layout, 1);
-
-        *layout = (Layout){ .resolver = resolver, .n_references = 1, .id = ++resolver->supervisor.last_layout_id };
-        return layout;
+        return memory_copy(&(Layout){ resolver, .n_references = 1, .id = ++resolver->supervisor.last_layout_id },
+                           sizeof(Layout));
 }
 
 Layout *layout_ref(Layout *layout) {

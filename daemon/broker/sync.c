@@ -10,22 +10,11 @@
 #define PROBE_BURST 20
 #define PROBES_MAX 512
 
-void syncs_init(Resolver *resolver) {
-        alarm_init(&resolver->syncs.start, resolver->event, resolver_on_progress, resolver);
-        alarm_init(&resolver->syncs.alarm, resolver->event, resolver_on_progress, resolver);
-}
-
-void syncs_deinit(Resolver *resolver) {
-        array_deinit(&resolver->syncs.waiters);
-        alarm_deinit(&resolver->syncs.start);
-        alarm_deinit(&resolver->syncs.alarm);
-}
-
 void resolver_sync(Resolver *resolver, unsigned detail, ResolverSynced *done, void *userdata) {
         NameLevel level = detail & DETAIL_LINES ? LEVEL_LINES : LEVEL_INLINES;
 
         array_push(&resolver->syncs.waiters, (Waiter){ done, userdata, level, resolver->stacks.n_submitted });
-        alarm_set_after(&resolver->syncs.start, 0);
+        alarm_set_after(&resolver->syncs.alarm, 0);
 }
 
 const Waiter *syncs_naming(const Syncs *syncs) {
@@ -73,7 +62,6 @@ static void syncs_begin_naming(Resolver *resolver) {
         QUEUE_FOREACH(waiter, &syncs->waiters)
                 if (waiter->n_stacks <= resolver->stacks.n_reported && !waiter->deadline_ns)
                         waiter->deadline_ns = deadline_ns;
-        alarm_set_after(&syncs->alarm, NAMING_MAX_NS);
         syncs_probe(resolver);
 }
 
@@ -93,6 +81,7 @@ bool syncs_advance(Resolver *resolver) {
                                 places_rename(*file);
         }
         places_name(resolver, first->level);
+        alarm_set(&syncs->alarm, first->deadline_ns, NAMING_MAX_NS / 10);
 
         bool is_named = places_are_named(&resolver->places, first->level);
         if (!(first->probed && resolver_is_idle(resolver) && is_named) &&
@@ -100,8 +89,7 @@ bool syncs_advance(Resolver *resolver) {
                 return false;
 
         Waiter done = queue_pop(&syncs->waiters);
-        if (!syncs_naming(syncs))
-                alarm_clear(&syncs->alarm);
+        alarm_clear(&syncs->alarm);
         done.done(done.userdata, !is_named);
         return true;
 }

@@ -18,13 +18,10 @@ typedef struct Waiter {
 
 typedef struct Syncs {
         QUEUE(Waiter) waiters;
-        Alarm start, alarm;
+        Alarm alarm; /* to start on a new waiter, and for the deadline of the first */
         /* The rate limits on probing: until when each is used up. */
         uint64_t likely_spent_ns, unlikely_spent_ns;
 } Syncs;
-
-void syncs_init(Resolver *resolver);
-void syncs_deinit(Resolver *resolver);
 
 /* The first waiter, if it is names that it waits for. */
 const Waiter *syncs_naming(const Syncs *syncs);

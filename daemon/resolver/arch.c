@@ -15,21 +15,9 @@ int arch_register(unsigned word_size, uint64_t number) {
         return number < REGISTER_COUNT ? (int) number : -1;
 }
 
-uint64_t arch_return_address(uint64_t value) {
-        return value;
-}
-
-static void rule_after_pushing(unsigned word_size, uint64_t size, Rule *rule) {
-        rule_set_cfa(rule, RULE_OPERANDS, REGISTER_SP, (int64_t) (size + word_size));
+void arch_rule_for_frame(unsigned word_size, uint32_t size, Rule *rule) {
+        rule_set_cfa(rule, RULE_OPERANDS, REGISTER_SP, (int64_t) size + word_size);
         rule_save(rule, REGISTER_PC, -(int64_t) word_size);
-}
-
-void arch_rule_at_entry(unsigned word_size, Rule *rule) {
-        rule_after_pushing(word_size, 0, rule);
-}
-
-void arch_rule_for_frame_size(unsigned word_size, uint32_t frame_size, Rule *rule) {
-        rule_after_pushing(word_size, frame_size, rule);
 }
 
 /* The stack pointer is at a ucontext_t, whose registers start after 40 bytes. */
@@ -56,9 +44,9 @@ bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule 
 
         if (CODE_IS(code, ENDBR) || CODE_IS(code, "\xc3") || CODE_IS(code, "\x55\x48\x89\xe5") ||
             CODE_IS(code, "\x55\x89\xe5")) /* ret; push %rbp and mov %rsp, %rbp */
-                arch_rule_at_entry(word_size, rule);
+                arch_rule_for_frame(word_size, 0, rule);
         else if (CODE_IS(before, "\x55\x48\x89\xe5") || CODE_IS(before, "\x55\x89\xe5"))
-                rule_after_pushing(word_size, word_size, rule);
+                arch_rule_for_frame(word_size, word_size, rule);
         else
                 return false;
         return true;
@@ -145,24 +133,13 @@ int arch_register(unsigned word_size, uint64_t number) {
         return word_size == 8 && number <= REGISTER_PC ? (int) number : -1;
 }
 
-/* Code lies below 2^48 unless a program asks for more, and the signature is in the bits above. */
-uint64_t arch_return_address(uint64_t value) {
-        return value & ((UINT64_C(1) << 48) - 1);
-}
-
-void arch_rule_at_entry(unsigned word_size, Rule *rule) {
-        rule_set_cfa(rule, RULE_OPERANDS, REGISTER_SP, 0);
-        rule->saved[rule->n_saved++] =
-                (Operand){ .kind = OPERAND_REGISTER, .target = REGISTER_PC, .base = REGISTER_LR };
-}
-
-void arch_rule_for_frame_size(unsigned word_size, uint32_t frame_size, Rule *rule) {
-        if (frame_size == 0) {
-                arch_rule_at_entry(word_size, rule);
-                return;
-        }
-        rule_set_cfa(rule, RULE_OPERANDS, REGISTER_SP, frame_size);
-        rule_save(rule, REGISTER_PC, -(int64_t) frame_size);
+void arch_rule_for_frame(unsigned word_size, uint32_t size, Rule *rule) {
+        rule_set_cfa(rule, RULE_OPERANDS, REGISTER_SP, size);
+        if (size > 0)
+                rule_save(rule, REGISTER_PC, -(int64_t) size);
+        else
+                rule->saved[rule->n_saved++] =
+                        (Operand){ .kind = OPERAND_REGISTER, .target = REGISTER_PC, .base = REGISTER_LR };
 }
 
 /* The stack pointer is at a siginfo_t and a ucontext_t, in which x0 to x30, sp and pc follow one another. */
@@ -192,9 +169,9 @@ bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule 
 
         if (next == INSTRUCTION_BTI_C || next == INSTRUCTION_PACIASP || next == INSTRUCTION_AUTIASP ||
             next == INSTRUCTION_RET || is_frame_push(next))
-                arch_rule_at_entry(8, rule);
+                arch_rule_for_frame(8, 0, rule);
         else if (next == INSTRUCTION_MOV_FP_SP && is_frame_push(last)) {
-                arch_rule_at_entry(8, rule);
+                arch_rule_for_frame(8, 0, rule);
                 rule->cfa.offset = -8 * sign_extend(last >> 15, 7);
         } else
                 return false;

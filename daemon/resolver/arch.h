@@ -5,22 +5,22 @@
 #include "daemon/resolver/elf/image.h"
 #include "daemon/resolver/unwind/rule.h"
 
-/* Whether the frame pointer tells where the caller's stack pointer was. */
+/* Whether the frame pointer tells where the caller's stack pointer was; and the bits of a return address that are not
+ * its signature. On arm64, code lies below 2^48 unless a program asks for more. */
 #ifdef __x86_64__
 #define ARCH_FRAME_RECORD_AT_TOP true
+#define ARCH_CODE_MASK UINT64_MAX
 #else
 #define ARCH_FRAME_RECORD_AT_TOP false
+#define ARCH_CODE_MASK ((UINT64_C(1) << 48) - 1)
 #endif
 
 /* The place in record_user_stack.registers of a DWARF register, or -1. */
 int arch_register(unsigned word_size, uint64_t number);
-/* Without its signature. */
-uint64_t arch_return_address(uint64_t value);
 
-/* The rule at a function's first instruction. */
-void arch_rule_at_entry(unsigned word_size, Rule *rule);
-/* For a function that has moved the stack pointer by this much. On arm64, its return address lies lowest. */
-void arch_rule_for_frame_size(unsigned word_size, uint32_t frame_size, Rule *rule);
+/* For a function that has moved the stack pointer by this much, as by 0 at its first instruction. On arm64, the return
+ * address is then at the stack pointer, or still in its register. */
+void arch_rule_for_frame(unsigned word_size, uint32_t size, Rule *rule);
 /* Knows signal trampolines, and the instructions around which a frame pointer is not yet, or no longer, set. */
 bool arch_rule_from_code(const Image *image, uint64_t address, bool exact, Rule *rule);
 bool arch_sets_frame_pointer(Cursor code);

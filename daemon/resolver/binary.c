@@ -13,6 +13,14 @@
 #define ENTRY_CODE_BYTES 80
 #define FRAMELESS_MAX_BYTES (16 * KIB)
 
+Binary *binaries_find(const Table *binaries, FileId file) {
+        Binary **binary = table_get(binaries, &file);
+
+        if (binary)
+                (*binary)->last_used = (*binary)->status->n_handled;
+        return binary ? *binary : NULL;
+}
+
 Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
         Binary *binary = memory_new(Binary, 1);
 
@@ -228,7 +236,7 @@ static void binary_make_rule(Binary *binary, uint64_t address, bool exact, Rule 
         if (binary_is_entry_code(binary, address))
                 rule->kind = RULE_ROOT;
         else if (exact && plt_section_at(binary->image, address, &section))
-                arch_rule_at_entry(image_word_size(binary->image), rule);
+                arch_rule_for_frame(image_word_size(binary->image), 0, rule);
         else if (guess.kind != RULE_UNKNOWN)
                 *rule = guess;
         else if (exact && binary_is_frameless(binary, address))

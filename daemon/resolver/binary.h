@@ -30,6 +30,9 @@ typedef struct Binary {
         Inlines *inlines;
 } Binary;
 
+/* In a table from FileId to Binary *. It counts as used. */
+Binary *binaries_find(const Table *binaries, FileId file);
+
 /* Takes the descriptor. */
 Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status);
 void binary_free(Binary *binary);

@@ -35,22 +35,13 @@ typedef struct Child {
         Trace trace;
 } Child;
 
-static Binary *child_binary(const Child *child, FileId file) {
-        Binary **binary = table_get(&child->binaries, &file);
-
-        if (!binary)
-                return NULL;
-        (*binary)->last_used = child->status->n_handled;
-        return *binary;
-}
-
 static void child_forget_file(Child *child, FileId file) {
-        binary_free(child_binary(child, file));
+        binary_free(binaries_find(&child->binaries, file));
         table_remove(&child->binaries, &file);
 }
 
 static void child_describe(Child *child, CommandType type, FileId file, bool accepted) {
-        Binary *binary = child_binary(child, file);
+        Binary *binary = binaries_find(&child->binaries, file);
         Description description =
                 binary ? binary_describe(binary) : (Description){ .file = file, .failure = REASON_FILE_UNREADABLE };
 
@@ -69,7 +60,7 @@ static void handle_attach(Child *child, const AttachCommand *command) {
         if (command->role == ROLE_BINARY || command->role == ROLE_UNWANTED)
                 return;
 
-        Binary *binary = child_binary(child, command->file);
+        Binary *binary = binaries_find(&child->binaries, command->file);
         child_describe(child, COMMAND_ATTACH, command->file,
                        binary && binary_attach(binary, command->role, TAKE_FD(fd)));
 }
@@ -87,7 +78,7 @@ static void handle_layout(Child *child, const uint64_t *layout, size_t n_regions
 static void handle_stack(Child *child, const Packet *packet) {
         const StackCommand *command = packet->body;
         const Regions *regions = table_get(&child->layouts, &command->layout) ?: &(const Regions){};
-        AddressSpace space = { regions->items, regions->n, &child->binaries, child->status->n_handled };
+        AddressSpace space = { regions->items, regions->n, &child->binaries };
         Trace *trace = &child->trace;
         Machine machine;
 
@@ -110,12 +101,10 @@ static void handle_stack(Child *child, const Packet *packet) {
 }
 
 static void text_add(Bytes *text, const char *first, const char *second, const char *third) {
-        const char *const parts[] = { first, second, third };
-        size_t end = text->n + NAME_MAX_BYTES - 1;
+        char joined[NAME_MAX_BYTES];
 
-        for (size_t i = 0; i < ELEMENTSOF(parts); i++)
-                array_append(text, parts[i], strnlen(parts[i], end - text->n));
-        array_push(text, '\0');
+        snprintf(joined, sizeof(joined), "%s%s%s", first, second, third);
+        array_append(text, joined, strlen(joined) + 1);
 }
 
 static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
@@ -125,12 +114,11 @@ static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
                 bool is_last = i + 1 == naming->answer.n_frames;
                 bool relative = *file && *file != '/' && frame->directory && !text_after(file, frame->directory);
                 uint32_t line = *file ? frame->line : 0;
-                char name[NAME_MAX_BYTES];
+                char demangled[NAME_MAX_BYTES];
 
-                if (is_last && naming->is_verbatim)
-                        snprintf(name, sizeof(name), "%s", frame->name ?: "");
-                else
-                        demangle(frame->name ?: "", name);
+                const char *name = frame->name ?: "";
+                if (!is_last || !naming->is_verbatim)
+                        name = demangle(name, demangled);
 
                 array_append(text, &line, sizeof(line));
                 text_add(text, name, is_last && naming->suffix ? naming->suffix : "", "");
@@ -142,7 +130,7 @@ static void handle_name(Child *child, const Packet *packet) {
         const NameCommand *command = packet->body;
         char buffer[NAME_MAX_BYTES];
         Naming naming = { .answer = { .extent.offset = command->value, .n_frames = 1 }, .buffer = buffer };
-        Binary *binary = child_binary(child, command->file);
+        Binary *binary = binaries_find(&child->binaries, command->file);
 
         if (binary)
                 binary_name(binary, command, &naming);

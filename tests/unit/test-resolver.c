@@ -181,7 +181,7 @@ static void test_a_sync_that_runs_out_of_time_says_so(void **state) {
         settle(fixture);
         places_rename(resolver->places.places.items[fixture->leaves.items[0]].file);
         resolver_sync(resolver, DETAIL_LINES, on_synced, fixture);
-        array_last(&resolver->syncs.waiters)->deadline_ns = 1;
+        resolver->syncs.waiters.items[resolver->syncs.waiters.first].deadline_ns = 1;
 
         assert_true(syncs_advance(resolver));
         assert_true(fixture->names_are_late);

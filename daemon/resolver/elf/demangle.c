@@ -50,7 +50,7 @@ static void output_append(const char *text, size_t size, void *userdata) {
         output->text[output->n] = '\0';
 }
 
-void demangle(const char *symbol, char ret_name[NAME_MAX_BYTES]) {
+const char *demangle(const char *symbol, char ret_name[NAME_MAX_BYTES]) {
         /* Rust goes first, as its legacy names are valid C++ too, with a hash as their last part. */
         static int (*const demanglers[])(const char *, int, demangle_callbackref, void *) = {
                 rust_demangle_callback,
@@ -60,6 +60,7 @@ void demangle(const char *symbol, char ret_name[NAME_MAX_BYTES]) {
 
         for (size_t i = 0; i < ELEMENTSOF(demanglers) && bare[0] == '_'; i++)
                 if (demanglers[i](bare, DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, output_append, &(Output){ ret_name, 0 }))
-                        return;
+                        return ret_name;
         output_append(bare, strlen(bare), &(Output){ ret_name, 0 });
+        return ret_name;
 }

@@ -4,5 +4,5 @@
 
 #include "daemon/channel/messages.h"
 
-/* Cuts what does not fit. */
-void demangle(const char *symbol, char ret_name[NAME_MAX_BYTES]);
+/* Returns `ret_name`, which is cut if need be. */
+const char *demangle(const char *symbol, char ret_name[NAME_MAX_BYTES]);

@@ -101,7 +101,7 @@ static bool go_find_rule(const RuntimeFile *file, uint64_t address, Rule *rule) 
         if (frame_size < 0)
                 return false;
 
-        arch_rule_for_frame_size(table->word_size, (uint32_t) frame_size, rule);
+        arch_rule_for_frame(table->word_size, (uint32_t) frame_size, rule);
         rule->kind = function.flags & FLAG_TOP_FRAME || text_after(function.name, "_rt0_") ? RULE_ROOT
                      : function.flags & FLAG_WRITES_SP                                     ? RULE_UNKNOWN
                                                                                            : RULE_RUNTIME;
@@ -116,12 +116,12 @@ static bool go_find_rule(const RuntimeFile *file, uint64_t address, Rule *rule) 
 
 /* Go keeps a frame pointer in every function that has a frame, but its tables do not tell from which instruction on. */
 static bool go_apply(Walk *walk, const Rule *rule) {
-        uint64_t *registers = walk->machine->registers, callee_sp = registers[REGISTER_SP];
+        uint64_t *registers = walk->machine->registers;
+        uint64_t record = ARCH_FRAME_RECORD_AT_TOP ? registers[REGISTER_SP] + (uint64_t) rule->cfa.offset - 16
+                                                   : registers[REGISTER_SP] - 8;
 
         if (!walk_apply(walk, rule))
                 return false;
-
-        uint64_t record = ARCH_FRAME_RECORD_AT_TOP ? registers[REGISTER_SP] - 16 : callee_sp - 8;
         if (registers[REGISTER_FP] == record)
                 machine_read(walk->machine, record, walk->machine->word_size, &registers[REGISTER_FP]);
         return true;

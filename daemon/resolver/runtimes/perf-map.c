@@ -35,10 +35,7 @@ struct PerfMap {
 };
 
 PerfMap *perf_map_new(int fd) {
-        PerfMap *map = memory_new(PerfMap, 1);
-
-        map->fd = fd;
-        return map;
+        return memory_copy(&(PerfMap){ .fd = fd }, sizeof(PerfMap));
 }
 
 /* Frees the entries, until they are next needed. */

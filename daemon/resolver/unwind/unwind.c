@@ -11,12 +11,7 @@ static const Region *region_find(const AddressSpace *space, uint64_t address) {
 }
 
 static Binary *region_binary(const AddressSpace *space, const Region *region) {
-        Binary **binary = region && region->file ? table_get(space->binaries, &region->file) : NULL;
-
-        if (!binary)
-                return NULL;
-        (*binary)->last_used = space->now;
-        return *binary;
+        return region && region->file ? binaries_find(space->binaries, region->file) : NULL;
 }
 
 static uint64_t region_offset(const Region *region, uint64_t address) {
@@ -67,7 +62,7 @@ bool walk_apply(Walk *walk, const Rule *rule) {
                     operand->target == REGISTER_PC)
                         return false;
 
-        caller[REGISTER_PC] = arch_return_address(caller[REGISTER_PC]);
+        caller[REGISTER_PC] &= ARCH_CODE_MASK;
         if (caller[REGISTER_SP] == machine->registers[REGISTER_SP] &&
             (!walk->exact || caller[REGISTER_PC] == machine->registers[REGISTER_PC]))
                 return false;
@@ -88,12 +83,12 @@ bool walk_follow_frame_pointer(Walk *walk) {
 
         if (behind || fp % word_size != 0 || !machine_read(machine, fp, word_size, &next_fp) || next_fp == fp ||
             !machine_read(machine, fp + word_size, word_size, &pc) ||
-            !region_find(walk->space, arch_return_address(pc) - 1))
+            !region_find(walk->space, (pc & ARCH_CODE_MASK) - 1))
                 return false;
 
         machine->registers[REGISTER_FP] = next_fp;
         machine->registers[REGISTER_SP] = fp + 2 * word_size;
-        machine->registers[REGISTER_PC] = arch_return_address(pc);
+        machine->registers[REGISTER_PC] = pc & ARCH_CODE_MASK;
         walk->exact = false;
         walk->by_frame_pointer = true;
         return true;
@@ -107,7 +102,7 @@ static bool walk_leave_leaf(Walk *walk) {
         uint64_t address;
 
         trial.machine = &machine;
-        arch_rule_at_entry(machine.word_size, &rule);
+        arch_rule_for_frame(machine.word_size, 0, &rule);
         if (!walk->exact || !walk_apply(&trial, &rule))
                 return false;
 

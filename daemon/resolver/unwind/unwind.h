@@ -8,7 +8,6 @@ typedef struct AddressSpace {
         const Region *regions;
         size_t n_regions;
         const Table *binaries; /* FileId → Binary * */
-        uint64_t now;          /* for Binary.last_used */
 } AddressSpace;
 
 struct Walk {
