@@ -12,7 +12,10 @@
 
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
+#define PF_USER_WORKER 0x4000
 #define PF_KTHREAD 0x200000
+/* The workers of io_uring and vhost are threads of a process, but their user registers are only a copy. */
+#define PF_NO_USER_CODE (PF_IO_WORKER | PF_USER_WORKER)
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_DEAD 0x80
@@ -159,6 +162,10 @@ struct thread_struct {
         } uw; /* arm64 */
 };
 
+struct sched_entity {
+        __u64 sum_exec_runtime;
+};
+
 struct task_struct {
         unsigned __state;
         void *stack;
@@ -167,6 +174,7 @@ struct task_struct {
         struct task_exec_state *exec_state;
         int pid, tgid;
         int on_cpu;
+        struct sched_entity se;
         unsigned long nvcsw, nivcsw;
         struct task_struct *group_leader, *real_parent;
         struct pid *thread_pid;

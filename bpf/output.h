@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0 */
-/* The way out of the kernel. A record is put together in a stage, as the ring buffer only reserves constant sizes, and
- * is then copied there. Every BPF object of the daemon shares these maps. */
+/* Sending records. One is put together in a staging buffer, a "stage", as the ring buffer only reserves constant sizes,
+ * and is then copied there. Every BPF object of the daemon shares these maps. */
 #pragma once
 
 #include "bpf/kernel.h"
@@ -98,7 +98,8 @@ static __always_inline __u64 ring_used_bytes(void) {
         return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
 }
 
-/* The daemon comes by once a second. It is woken sooner only for a reason, or when a quarter of the ring is in use. */
+/* The daemon comes by once a second. It is woken sooner only for a reason, or when a quarter of the ring is in use.
+ * In an NMI this also fails while another CPU holds the lock of the ring. */
 static __always_inline bool ring_send(void *record, __u64 size_bytes, bool wake) {
         wake |= ring_used_bytes() + size_bytes >= settings.ring_bytes / 4;
         return bpf_ringbuf_output(&ring, record, size_bytes, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;

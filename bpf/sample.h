@@ -7,59 +7,59 @@
 #include "bpf/stack.h"
 #include "bpf/task.h"
 
-#define SIGHTINGS 4096
-#define SIGHTING_NS (30 * 1000000000ULL)
+#define RECENT_SLOTS 4096
+#define RECENT_NS (30 * 1000000000ULL)
 #define NEW_PROGRAM_WAKE_NS 50000000ULL
 #define NEW_PROGRAM_WAKE_BURST 40
 #define NEW_PROCESS_WAKE_NS 250000000ULL
-/* At this age a process is news once more, as its first sample may have come before its libraries. */
+/* At this age a process wakes the daemon once more, as its first sample may have come before its libraries. */
 #define PROCESS_SETTLED_NS 30000000ULL
-/* It is lesser news whenever it has mapped more code, and now and then while it is young: a plug-in may be loaded in
- * the place of another, and its file be gone within the second. */
+/* It also does, with less urgency, whenever it has mapped more code, and now and then while it is this young: a plug-in
+ * may be loaded in the place of another, and its file be gone within the second. */
 #define PROCESS_YOUNG_NS 4000000000ULL
 
-/* Indexed by a few bits of what they hold. A collision costs at most a wake-up. */
-struct sightings {
-        __u64 processes[SIGHTINGS];
+/* What has woken the daemon lately, indexed by a few bits of its identity. A collision costs at most a wake-up. */
+struct recent {
+        __u64 processes[RECENT_SLOTS];
         struct {
                 __u64 identity, time_ns;
-        } programs[SIGHTINGS];
-        __u64 program_wakes_paid_ns, process_wake_ns;
+        } programs[RECENT_SLOTS];
+        __u64 next_program_wake_ns, process_wake_ns;
 };
 
 struct {
         __uint(type, BPF_MAP_TYPE_ARRAY);
         __uint(max_entries, 1);
         __uint(key_size, sizeof(__u32));
-        __uint(value_size, sizeof(struct sightings));
-} sightings SEC(".maps");
+        __uint(value_size, sizeof(struct recent));
+} recent SEC(".maps");
 
 /* Whether to wake the daemon, so that it opens a new process's files while they exist. A program that it has not seen
  * lately is urgent; the thousandth compiler of a build is not. */
-__noinline int process_is_news(__u32 pid, __u64 start_ns, __u64 now_ns) {
+__noinline int process_needs_wakeup(__u32 pid, __u64 start_ns, __u64 now_ns) {
         struct task_struct *task = (void *) bpf_get_current_task();
         __u64 has_settled = now_ns - start_ns > PROCESS_SETTLED_NS;
         __u64 age_ns = now_ns - start_ns < PROCESS_YOUNG_NS ? now_ns - start_ns : PROCESS_YOUNG_NS;
         __u64 process = start_ns + 2 * BPF_CORE_READ(task, self_exec_id) + has_settled +
                         (age_ns / NEW_PROCESS_WAKE_NS << 16) + (BPF_CORE_READ(task, mm, exec_vm) << 24);
-        struct sightings *seen = bpf_map_lookup_elem(&sightings, &(__u32){ 0 });
+        struct recent *seen = bpf_map_lookup_elem(&recent, &(__u32){ 0 });
 
-        if (!seen || seen->processes[pid % SIGHTINGS] == process)
+        if (!seen || seen->processes[pid % RECENT_SLOTS] == process)
                 return false;
 
         __u64 program = task_executable(task) + has_settled;
-        __u64 slot = program % SIGHTINGS, paid_ns = seen->program_wakes_paid_ns;
-        if (seen->programs[slot].identity != program || now_ns > seen->programs[slot].time_ns + SIGHTING_NS) {
-                if (paid_ns > now_ns + NEW_PROGRAM_WAKE_BURST * NEW_PROGRAM_WAKE_NS)
+        __u64 slot = program % RECENT_SLOTS, next_ns = seen->next_program_wake_ns;
+        if (seen->programs[slot].identity != program || now_ns > seen->programs[slot].time_ns + RECENT_NS) {
+                if (next_ns > now_ns + NEW_PROGRAM_WAKE_BURST * NEW_PROGRAM_WAKE_NS)
                         return false;
-                seen->program_wakes_paid_ns = (paid_ns > now_ns ? paid_ns : now_ns) + NEW_PROGRAM_WAKE_NS;
+                seen->next_program_wake_ns = (next_ns > now_ns ? next_ns : now_ns) + NEW_PROGRAM_WAKE_NS;
         } else if (now_ns < seen->process_wake_ns + NEW_PROCESS_WAKE_NS)
                 return false;
 
         seen->process_wake_ns = now_ns;
         seen->programs[slot].identity = program;
         seen->programs[slot].time_ns = now_ns;
-        seen->processes[pid % SIGHTINGS] = process;
+        seen->processes[pid % RECENT_SLOTS] = process;
         return true;
 }
 
@@ -87,7 +87,7 @@ __noinline __u32 sample_describe(__u32 stage_index, __u32 stream, __u64 value, _
                 return 0;
         stage->sample = (struct record_sample){ header_now(RECORD_SAMPLE), .value = value, .stream = stream };
         task_describe(&stage->sample.task, task, cgroup);
-        if (!stage->sample.task.pid || !task_has_program(task) || BPF_CORE_READ(task, flags) & PF_IO_WORKER)
+        if (!stage->sample.task.pid || !task_has_program(task) || BPF_CORE_READ(task, flags) & PF_NO_USER_CODE)
                 return 0;
 
         stack_copy_registers(stage_index);
@@ -159,8 +159,8 @@ __noinline int sample_send(__u32 stage_index) {
 
         struct record_sample *sample = &stage->sample;
         __u64 size = sizeof(*sample) + sample->user_bytes + sample->n_kernel * sizeof(__u64);
-        bool wake =
-                sample->user_bytes && process_is_news(sample->task.pid, sample->task.start_ns, sample->header.time_ns);
+        bool wake = sample->user_bytes &&
+                    process_needs_wakeup(sample->task.pid, sample->task.start_ns, sample->header.time_ns);
         OPAQUE(size);
         if (size > sizeof(*sample) + sizeof(stage->user) + STAGE_TAIL_BYTES || !ring_send(sample, size, wake))
                 sample_count_lost(sample->stream);

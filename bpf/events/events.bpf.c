@@ -6,12 +6,15 @@
 #define PF_FORKNOEXEC 0x40
 #define FAULTS_MAX 4096
 
-/* A recording with a period may run this far ahead of its allowance, so that a short burst is whole. */
+/* A recording with a period may run this far ahead of its rate limit, so that a short burst is whole. */
 #define BURST_NS (10 * 1000000000ULL)
 /* One with a frequency doubles its period each time it is this many samples further ahead. */
 #define SAMPLES_PER_DOUBLING 256
 #define DOUBLINGS_MAX 24
 #define GOAL_STALE_NS 100000000ULL
+/* When the interrupts of hardware counters are slow on average, the kernel lowers perf_event_max_sample_rate for good,
+ * and for everyone. So an ordinary user's samples copy no more than this on average. */
+#define COUNTER_COPY_BYTES (32 * 1024)
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -110,16 +113,17 @@ static __always_inline __u64 fault_pages(void) {
         return before && resident_pages() - *before >= (__s64) (huge * 3 / 4) ? huge : 1;
 }
 
-static __always_inline bool watch_follows(const struct watch *watch, struct task_struct *task) {
+static __always_inline bool stream_has_member(const struct watch *watch, struct task_struct *task) {
         struct member member = { watch->serial, task_tid((__u64) task) };
 
         return bpf_map_lookup_elem(&members, &member) &&
                !(member.tid == watch->held_pid && BPF_CORE_READ(task, flags) & PF_FORKNOEXEC);
 }
 
-/* Hits until the next sample. It wavers, so as not to fall in step with a loop, and grows as the ring buffer fills. */
+/* Hits until the next sample. It is random, so as not to fall in step with a loop, and grows as the ring buffer fills.
+ */
 static __always_inline __u64 next_goal(const struct watch *watch, const struct pace *pace, __u64 now_ns) {
-        __u64 doublings = (pace->paid_ns - now_ns) / (watch->sample_ns * SAMPLES_PER_DOUBLING);
+        __u64 doublings = (pace->next_ns - now_ns) / (watch->sample_ns * SAMPLES_PER_DOUBLING);
         __u64 sixteenths = ring_used_bytes() / (settings.ring_bytes / 16 ?: 1);
 
         doublings += sixteenths > 4 ? 2 * (sixteenths - 4) : 0;
@@ -129,7 +133,7 @@ static __always_inline __u64 next_goal(const struct watch *watch, const struct p
 }
 
 /* Adds a hit to the sample to come, and returns whether that is due. */
-static __always_inline bool pace_add(const struct watch *watch, struct pace *pace, __u64 now_ns) {
+static __always_inline bool pace_count_hit(const struct watch *watch, struct pace *pace, __u64 now_ns) {
         __u64 weight = watch->flags & WATCH_BYTES ? fault_pages() : 1;
 
         /* What is left over from a burst has nothing to do with the hit that comes long after. */
@@ -141,7 +145,7 @@ static __always_inline bool pace_add(const struct watch *watch, struct pace *pac
 }
 
 /* Returns the value of the sample to take of the current thread, or 0. `period` is the kernel's, if it has one. */
-__noinline __u64 watch_judge(__u32 stream, __u64 period, __u32 throttled) {
+__noinline __u64 stream_sample_value(__u32 stream, __u64 period, __u32 throttled) {
         struct task_struct *task = (void *) bpf_get_current_task();
         struct pace *pace = bpf_map_lookup_elem(&paces, &(__u32){ stream });
         __u64 index = stream;
@@ -151,7 +155,7 @@ __noinline __u64 watch_judge(__u32 stream, __u64 period, __u32 throttled) {
                 return 0;
 
         const struct watch *watch = &watches[index];
-        if (!(watch->flags & WATCH_ACTIVE) || (watch->flags & WATCH_MEMBERS && !watch_follows(watch, task)))
+        if (!(watch->flags & WATCH_ACTIVE) || (watch->flags & WATCH_MEMBERS && !stream_has_member(watch, task)))
                 return 0;
         if (watch->flags & WATCH_OWNER &&
             (BPF_CORE_READ(task, real_cred, euid.val) != watch->uid || !(task_flags((__u64) task) & TASK_TRACEABLE))) {
@@ -163,22 +167,23 @@ __noinline __u64 watch_judge(__u32 stream, __u64 period, __u32 throttled) {
         pace->n_throttled += throttled;
         if (!(watch->flags & WATCH_EVERY_HIT))
                 pace->value = period;
-        else if (!pace_add(watch, pace, now_ns))
+        else if (!pace_count_hit(watch, pace, now_ns))
                 return 0;
 
         __u64 value = pace->value;
         pace->value = pace->progress = 0;
-        if (pace->paid_ns > now_ns + BURST_NS && watch->period) {
+        if (pace->next_ns > now_ns + BURST_NS && watch->period) {
                 pace->n_over_limit++;
                 return 0;
         }
-        pace->paid_ns = (pace->paid_ns > now_ns ? pace->paid_ns : now_ns) + watch->sample_ns;
+        pace->next_ns = (pace->next_ns > now_ns ? pace->next_ns : now_ns) + watch->sample_ns;
         pace->goal = next_goal(watch, pace, now_ns);
         pace->goal_ns = now_ns;
         return value;
 }
 
-static __always_inline void clock_take(struct bpf_perf_event_data *context, __u32 stream, const struct watch *watch) {
+static __always_inline void clock_overflow(struct bpf_perf_event_data *context, __u32 stream,
+                                           const struct watch *watch) {
         struct clock *clock = bpf_map_lookup_elem(&clocks, &(__u32){ stream });
         struct pace *pace = bpf_map_lookup_elem(&paces, &(__u32){ stream });
         struct perf_event *event = sample_event(context);
@@ -187,7 +192,7 @@ static __always_inline void clock_take(struct bpf_perf_event_data *context, __u3
         if (!clock || !pace || !clock_tick(clock, event, period_ns, watch->flags & WATCH_ONE_MODE))
                 return;
 
-        bool is_wanted = !sample_is_idle(context) && watch_judge(stream, period_ns, event_is_throttled(event));
+        bool is_wanted = !sample_is_idle(context) && stream_sample_value(stream, period_ns, event_is_throttled(event));
         pace->n_skipped += clock_sample(clock, context, stream, is_wanted);
 }
 
@@ -203,13 +208,19 @@ int on_overflow(struct bpf_perf_event_data *context) {
                 return 0;
         }
         if (watches[stream].flags & WATCH_CLOCK) {
-                clock_take(context, stream, &watches[stream]);
+                clock_overflow(context, stream, &watches[stream]);
                 return 0;
         }
 
-        __u64 value = watch_judge(stream, context->sample_period, event_is_throttled(event));
-        if (value)
-                sample_take(context, stream, value, sample_kernel_pc(context), true);
+        __u64 value = stream_sample_value(stream, context->sample_period, event_is_throttled(event));
+        struct pace *pace = bpf_map_lookup_elem(&paces, &(__u32){ stream });
+        if (!value || !pace)
+                return 0;
+
+        __u64 size = pace->excess_bytes +
+                     sample_take(context, stream, value, sample_kernel_pc(context), !pace->excess_bytes);
+        if ((watches[stream].flags & (WATCH_OWNER | WATCH_EVERY_HIT)) == WATCH_OWNER)
+                pace->excess_bytes = size > COUNTER_COPY_BYTES ? size - COUNTER_COPY_BYTES : 0;
         return 0;
 }
 
@@ -221,7 +232,7 @@ int on_tracepoint(void *context) {
 
         for (int i = 0; i < TRACEPOINT_LISTENERS_MAX; i++) {
                 __u32 stream = streams[i];
-                __u64 value = stream ? watch_judge(stream, 0, false) : 0;
+                __u64 value = stream ? stream_sample_value(stream, 0, false) : 0;
 
                 if (value)
                         sample_take(context, stream, value, !(watches[stream].flags & WATCH_USER_SIDE), true);
@@ -230,7 +241,7 @@ int on_tracepoint(void *context) {
 }
 
 /* Whoever has the parent as a member gets the child; 0 is nobody's member. */
-__noinline int members_pass_on(__u32 stream, __u32 parent_tid, __u32 tid) {
+__noinline int members_inherit(__u32 stream, __u32 parent_tid, __u32 tid) {
         __u64 index = stream;
 
         OPAQUE(index);
@@ -247,7 +258,7 @@ __noinline int members_pass_on(__u32 stream, __u32 parent_tid, __u32 tid) {
 
 static __always_inline void members_follow(__u32 parent_tid, __u32 tid) {
         for (__u32 stream = 0; stream < STREAMS_MAX && stream < n_watches; stream++)
-                members_pass_on(stream, parent_tid, tid);
+                members_inherit(stream, parent_tid, tid);
 }
 
 SEC("raw_tp/sched_process_fork")

@@ -23,19 +23,21 @@ enum watch_flag {
         WATCH_ONE_MODE = 1 << 7, /* only user code, or only the kernel */
 };
 
+/* What a stream samples. */
 struct watch {
         __u32 flags;
         __u32 uid;
         __u32 serial;    /* unlike the stream's number, it is not used again */
         __u32 held_pid;  /* it does not count before its exec */
         __u64 period;    /* hits between samples; 0 to keep to `sample_ns` instead */
-        __u64 sample_ns; /* the time that a sample uses up, of one CPU's allowance */
+        __u64 sample_ns; /* the rate limit on one CPU, as the time between samples */
 };
 
-/* On one CPU. */
+/* A stream's rate limiter and counts on one CPU. */
 struct pace {
-        __u64 paid_ns;                        /* when the samples so far will have been within the allowance */
+        __u64 next_ns;                        /* when the rate limit allows the next sample */
         __u64 value, progress, goal, goal_ns; /* of the sample to come */
+        __u64 excess_bytes;                   /* of stacks, over COUNTER_COPY_BYTES a sample */
         __u64 n_hidden, n_over_limit, n_throttled, n_skipped;
 };
 

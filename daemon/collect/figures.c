@@ -11,7 +11,7 @@
 
 /* Two readings take time that grows with the machine's threads and cgroups. Each is repeated no sooner than this many
  * times its own cost. */
-#define THRIFT 5000
+#define INTERVAL_PER_COST 5000
 #define SEARCH_MIN_INTERVAL_NS (3 * NS_PER_SEC)
 #define SEARCH_MAX_INTERVAL_NS (300 * NS_PER_SEC)
 #define CGROUPS_SEARCHED_MAX 4096
@@ -130,8 +130,9 @@ static uint64_t read_throttling(Figures *figures, uint64_t now_ns) {
                 uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
 
                 search_cgroups(figures);
-                figures->next_search_ns = now_ns + CLAMP((clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * THRIFT,
-                                                         SEARCH_MIN_INTERVAL_NS, SEARCH_MAX_INTERVAL_NS);
+                figures->next_search_ns =
+                        now_ns + CLAMP((clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * INTERVAL_PER_COST,
+                                       SEARCH_MIN_INTERVAL_NS, SEARCH_MAX_INTERVAL_NS);
         }
         return sum;
 }
@@ -141,7 +142,8 @@ static uint64_t read_uninterruptible(Figures *figures, uint64_t now_ns) {
                 uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
 
                 figures->n_uninterruptible = sampler_count_uninterruptible(figures->sampler);
-                figures->next_count_ns = now_ns + (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * THRIFT;
+                figures->next_count_ns =
+                        now_ns + (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * INTERVAL_PER_COST;
         }
         return figures->n_uninterruptible;
 }

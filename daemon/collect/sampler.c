@@ -18,6 +18,8 @@
 #define RING_MIN_BYTES (4 * MIB)
 #define RING_MAX_BYTES (64 * MIB)
 #define STAGES_MAX 64L
+/* The scan for sleeping threads can hang while it holds one. */
+#define STAGES_FOR_SCAN 1
 
 struct Sampler {
         struct sampler_bpf *bpf;
@@ -80,7 +82,7 @@ static int sampler_load(Sampler *sampler, uint64_t frequency, uint32_t cgroup_hi
         struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open();
         struct settings settings = {
                 .ring_bytes = ring_size_bytes((uint64_t) n_online * frequency),
-                .n_stages = (uint32_t) MIN(MIN((long) sampler->n_cpus, 2 * n_online) + 2, STAGES_MAX),
+                .n_stages = (uint32_t) MIN(MIN((long) sampler->n_cpus, 2 * n_online) + 2, STAGES_MAX) + STAGES_FOR_SCAN,
                 .pid_namespace = pid_namespace(),
                 .cgroup_hierarchy = cgroup_hierarchy,
         };
@@ -223,8 +225,11 @@ int sampler_share_maps(const Sampler *sampler, struct bpf_object *object, volati
         return 0;
 }
 
-void sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint) {
-        bpf_map__update_elem(sampler->bpf->maps.hints, &pid, sizeof(pid), hint, sizeof(*hint), BPF_ANY);
+int sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint) {
+        const struct bpf_map *hints = sampler->bpf->maps.hints;
+
+        return hint ? bpf_map__update_elem(hints, &pid, sizeof(pid), hint, sizeof(*hint), BPF_ANY)
+                    : bpf_map__delete_elem(hints, &pid, sizeof(pid), 0);
 }
 
 const char *sampler_kernel_name(void *userdata, uint64_t address) {

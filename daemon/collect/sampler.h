@@ -37,7 +37,8 @@ int sampler_attach(Sampler *sampler, int event_fd, uint64_t period_ns);
 /* Makes another object, which is open but not loaded, use the maps that it has in common with the sampler's. */
 int sampler_share_maps(const Sampler *sampler, struct bpf_object *object, volatile struct settings *ret_settings);
 
-void sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint);
+/* A NULL `hint` removes the process's. Fails with -E2BIG if the map is full. */
+int sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint);
 /* A KernelLookup, whose userdata is the sampler. The text holds until the next call. */
 const char *sampler_kernel_name(void *userdata, uint64_t address);
 /* Walks every thread of the machine. */

@@ -1,5 +1,6 @@
-"""How long a sample stops the thread that it interrupts: the gaps in a clock-reading loop that recur at 99 Hz."""
+"""How long a sample stops the thread that it interrupts: the gaps in a clock-reading loop that recur near 99 Hz."""
 
+import bisect
 import collections
 import statistics
 import subprocess
@@ -8,22 +9,31 @@ import time
 from measure import Bench, running
 
 PERIOD_NS = 10**9 // 99
-PHASE_NS = 30_000
+JITTER_NS = 30_000
 SECONDS, ROUNDS = 3, 4
 
 
-def recurring_gaps_us(bench):
-    """The gaps at the one phase of the sampling period where most begin. The scheduler's tick falls at all phases."""
+def sampler_gaps_us(bench):
+    """The gaps that are in an evenly spaced row. cpuprof's timer runs up to a seventh faster than it samples, and its
+    step changes. The scheduler's tick has steps of whole milliseconds."""
     output = subprocess.check_output(["taskset", "-c", "0", bench.programs("gaps.c"), str(SECONDS)], text=True)
-    gaps = [tuple(map(int, line.split())) for line in output.splitlines()]
-    phase, _ = collections.Counter(start % PERIOD_NS // PHASE_NS for start, _ in gaps).most_common(1)[0]
-    longest = collections.Counter()  # in each period, as short gaps cluster around the sample's own
-    for start, length in gaps:
-        if abs(start % PERIOD_NS // PHASE_NS - phase) <= 1:
-            longest[start // PERIOD_NS] = max(longest[start // PERIOD_NS], length / 1000)
-    found = list(longest.values())
-    assert len(found) > 0.7 * 99 * SECONDS, "no gaps recur at the sampling period"
-    return found
+    starts, lengths = zip(*(map(int, line.split()) for line in output.splitlines()))
+
+    def between(first, last):
+        return range(bisect.bisect(starts, first), bisect.bisect(starts, last))
+
+    def near(start):
+        return between(start - JITTER_NS, start + JITTER_NS)
+
+    found = {}  # the step, by the longest gap of a cluster
+    for start in starts:
+        for following in between(start + PERIOD_NS * 7 // 8, start + PERIOD_NS + JITTER_NS):
+            step = starts[following] - start
+            if (step + JITTER_NS) % 10**6 > 2 * JITTER_NS and all(near(start + n * step) for n in (-2, -1, 2)):
+                found[max(near(start), key=lengths.__getitem__)] = step
+    n_samples = sum(found.values()) // PERIOD_NS  # the surplus ticks are dropped at once, so they are the shortest
+    assert n_samples > 0.5 * 99 * SECONDS, "no gaps recur at the sampling period"
+    return sorted(lengths[gap] / 1000 for gap in found)[-n_samples:]
 
 
 def main():
@@ -40,7 +50,7 @@ def main():
         for name, tool in tools.items():
             with tool():
                 time.sleep(1.5)
-                pauses[name] += recurring_gaps_us(bench)
+                pauses[name] += sampler_gaps_us(bench)
     for name, found in pauses.items():
         print(f"{name:24} median {statistics.median(found):5.1f} µs, 90th percentile "
               f"{statistics.quantiles(found, n=10)[-1]:5.1f} µs")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, BOB, FREQUENCY, as_user, wait_until
+from shares import assert_share
 
 MIB = 1 << 20
 WRITE = "syscalls:sys_enter_pwrite64"
@@ -62,15 +63,16 @@ def perf_events(daemon):
 def test_command_and_children_at_their_own_rate(daemon, record, report, programs, spawn):
     spin = programs("spin.c")
     spawn([spin, 60, "bystander"], **as_user(ALICE))
-    said = record("-F", 2000, "-g", "--call-graph", "dwarf,8192", "--", "sh", "-c", f"{spin} 0.2 a; {spin} 0.1 b")
+    script = f"{spin} 0.3 a; {spin} 0.15 b"
+    said = record("-F", 4 * FREQUENCY, "-g", "--call-graph", "dwarf,8192", "--", "sh", "-c", script)
 
     found = {row["comm"]: row for row in report("--sort", "comm,pid", "--sym", "spin_outer")}
     assert set(found) == {"a", "b"}
-    assert found["a"]["samples"] == pytest.approx(400, rel=0.3)
-    assert found["b"]["samples"] == pytest.approx(200, rel=0.3)
+    a, b = found["a"]["samples"], found["b"]["samples"]
+    assert_share(a, a + b, (0.66, 0.68))
     assert "cpuprof report -i profile.cpuprof" in said and "too few" not in said
-    # The window goes on at its own rate.
-    assert daemon.dump("--pid", found["a"]["pid"])["samples"]["total"] < 0.2 * FREQUENCY + 200
+    in_window = daemon.dump("--pid", found["a"]["pid"])["samples"]["total"]
+    assert_share(in_window, in_window + a, (0.19, 0.21), what="The window goes on at its own rate.")
 
 
 def test_command_is_seen_from_its_first_instruction(record, report):

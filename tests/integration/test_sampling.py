@@ -9,18 +9,19 @@ from pathlib import Path
 import pytest
 
 from harness import FREQUENCY, PATIENCE_SECONDS, rows, run_to_end, wait_until
+from shares import assert_share
 
 pytestmark = pytest.mark.alone
 
 
 def stat_ticks():
-    """For each CPU, its ticks in /proc/stat: idle, stolen by the hypervisor, and all."""
+    """For each CPU, its ticks in /proc/stat: idle, and stolen by the hypervisor."""
     lines = [line.split() for line in Path("/proc/stat").read_text().splitlines() if re.match(r"cpu\d", line)]
-    return {int(name[3:]): (int(t[3]) + int(t[4]), int(t[7]), sum(map(int, t[:8]))) for name, *t in lines}
+    return {int(name[3:]): (int(t[3]) + int(t[4]), int(t[7])) for name, *t in lines}
 
 
-def lost(*profiles):
-    return sum(span["lost_throttle"] for profile in profiles for span in rows(profile, "spans"))
+def lost(profile):
+    return sum(span["lost_throttle"] for span in rows(profile, "spans"))
 
 
 def assert_all_accounted(dump):
@@ -28,25 +29,35 @@ def assert_all_accounted(dump):
     assert dump["samples"]["total"] + dump["samples"]["lost"] == pytest.approx(due, rel=0.02)
 
 
-def test_samples_count_cpu_time(daemon, programs):
-    dump = daemon.profile([programs("spin.c"), 1])
-    assert dump["samples"]["user"] + dump["samples"]["kernel"] == pytest.approx(FREQUENCY, rel=0.2)
-    assert dump["samples"]["kernel"] < dump["samples"]["user"] / 4
+def test_samples_count_cpu_time(start_daemon, programs):
+    spin, frequency, seconds = programs("spin.c"), 4999, 0.6
+    daemon = start_daemon("--history", "no", "--frequency", frequency)
+    start = time.monotonic()
+    pid = run_to_end([spin, seconds])
+    elapsed = time.monotonic() - start
+
+    samples, n_cpus = daemon.dump("--pid", pid)["samples"], max(os.cpu_count(), 2)
+    share = seconds / (elapsed * n_cpus)  # of the machine's ticks
+    assert_share(samples["total"], round(frequency * elapsed * n_cpus), (0.98 * share, 1.02 * share))
+    assert_share(samples["kernel"], samples["total"], (0, 0.1))
 
 
 def test_idle_time_agrees_with_proc_stat(daemon, programs):
+    spin = programs("spin.c")
     since, before = time.time_ns(), stat_ticks()
-    run_to_end([programs("spin.c"), 0.7])
-    time.sleep(1)
+    run_to_end([spin, 0.7])
+    time.sleep(1)  # the idle time to be measured
     until, after = time.time_ns(), stat_ticks()
 
-    cpus = rows(daemon.call("profile", since_ns=since, until_ns=until), "cpus")
+    profile = daemon.call("profile", since_ns=since, until_ns=until)
+    cpus, ticks = rows(profile, "cpus"), (until - since) / 10**9 * os.sysconf("SC_CLK_TCK")
 
     assert {cpu["cpu"] for cpu in cpus} == set(after)
     for cpu in cpus:
-        idle, stolen, ticks = (b - a for a, b in zip(before[cpu["cpu"]], after[cpu["cpu"]]))
-        share = cpu["idle"] / (cpu["user"] + cpu["kernel"] + cpu["idle"])
-        assert idle / ticks - 0.12 < share < (idle + stolen) / ticks + 0.12
+        idle, stolen = (b - a for a, b in zip(before[cpu["cpu"]], after[cpu["cpu"]]))
+        # /proc/stat rounds to its ticks, and may count the interrupts of an idle CPU as idle.
+        expected = max(idle / ticks - 0.04, 0), min((idle + stolen) / ticks + 0.02, 1)
+        assert_share(cpu["idle"], cpu["user"] + cpu["kernel"] + cpu["idle"], expected)
 
 
 def test_ticks_that_a_tracepoint_takes_are_lost_and_not_idle(start_daemon, spawn, scratch):
@@ -58,25 +69,24 @@ def test_ticks_that_a_tracepoint_takes_are_lost_and_not_idle(start_daemon, spawn
 
     since, before = time.time_ns(), stat_ticks()
     with daemon.connect() as connection:
-        connection.call("record", interval_ns=10**8, **request)
-        updates = []
-        while lost(*updates) < 500:
-            assert time.time_ns() < since + PATIENCE_SECONDS * 10**9
-            updates.append(connection.receive()["update"])
+        connection.call("record", interval_ns=PATIENCE_SECONDS * 10**9, **request)
+        wait_until(lambda: lost(daemon.call("profile", since_ns=since)) > 500, "lost ticks")
+        connection.send("unsubscribe", subscription=connection.last_id)
+        recording = connection.receive()["update"]
     window = daemon.call("profile", since_ns=since)
     stolen_seconds = (stat_ticks()[cpu][1] - before[cpu][1] + 1) / os.sysconf("SC_CLK_TCK")
 
-    for profiles in (updates, [window]):
-        idle = sum(row["idle"] for profile in profiles for row in rows(profile, "cpus") if row["cpu"] == cpu)
-        assert idle - stolen_seconds * 1999 < lost(*profiles) / 4 and lost(*profiles) > 250
+    for profile in (recording, window):
+        idle = sum(row["idle"] for row in rows(profile, "cpus") if row["cpu"] == cpu)
+        assert idle - stolen_seconds * 1999 < lost(profile) / 4 and lost(profile) > 250
 
 
 def test_kernel_time_goes_to_the_user_stack_that_entered_it(daemon):
-    dump = daemon.profile(["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100", "status=none"])
+    dump = daemon.profile(["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=400", "status=none"])
     reading = [stack for stack in dump["stacks"] if "vfs_read" in stack["kernel_syms"]]
 
     in_read = sum(stack["count"] for stack in reading if stack["user_syms"][0] == "read" and stack["complete"])
-    assert in_read > 0.7 * dump["samples"]["total"] > 0
+    assert_share(in_read, dump["samples"]["total"], (0.95, 1))
 
 
 def test_kernel_threads_are_marked_and_complete(daemon):

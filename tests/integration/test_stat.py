@@ -31,7 +31,8 @@ def lacking(listed):
 def test_usual_events_with_the_workload_named(daemon, programs):
     text = daemon.run("stat", programs("spin.c"), 0.1, uid=ALICE).stdout
     assert f"Counts for {programs('spin.c')} 0.1:" in text
-    assert 95 < float(re.search(r"([\d.]+) msec task-clock +# +[\d.]+ CPUs utilized", text)[1]) < 200
+    milliseconds, n_cpus = map(float, re.search(r"([\d.]+) msec task-clock +# +([\d.]+) CPUs utilized", text).groups())
+    assert milliseconds > 95 and n_cpus <= 1.01
     for event in ("context-switches", "cpu-migrations", "page-faults", "cycles", "instructions", "branch-misses"):
         assert re.search(rf"(\d|<not supported>) +{event}\b", text)
     assert "seconds time elapsed" in text and "seconds user" in text

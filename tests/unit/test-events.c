@@ -24,8 +24,8 @@ static char *spell(Inventory *inventory, const char *text) {
                 if (code->config[1])
                         fprintf(file, ",%" PRIx64, code->config[1]);
         }
-        fprintf(file, "%s%s%s", spec.exclude_kernel ? " user" : "", spec.exclude_user ? " kernel" : "",
-                spec.is_shared ? " shared" : "");
+        fprintf(file, "%s%s%s%s", spec.exclude_kernel ? " user" : "", spec.exclude_user ? " kernel" : "",
+                spec.is_shared ? " shared" : "", spec.is_precise ? " precise" : "");
         if (spec.period || spec.frequency)
                 fprintf(file, " %" PRIu64 "/%" PRIu64, spec.period, spec.frequency);
         if (spec.scale > 0)
@@ -51,8 +51,8 @@ static void names_become_one_code_for_each_pmu(void **state) {
                 { "cpu/event=0xd1,umask=0x20/u", "10:20d1 4:20d1 user" },
                 { "cpu_core/event=0x1d1,edge/", "4:1000400d1" },
                 { "cpu_core/r1234/", "4:1234" },
-                { "cpu_core/mem-loads,ldlat=30/P", "4:1cd,1e" },
-                { "mem-loads", "10:5d0 4:1cd,3" },
+                { "cpu_core/mem-loads,ldlat=30/P", "4:1cd,1e precise" },
+                { "mem-loads", "10:5d0 4:1cd,3 precise" },
                 { "uncore_imc/event=4/", "20:4 21:4 shared" },
                 { "power/energy-pkg/", "30:2 shared 0.25 Joules" },
 #ifdef __x86_64__
@@ -135,6 +135,20 @@ static void only_time_without_a_counter_is_made_up_for(void **state) {
         assert_int_equal(readings.items[0].running_ns, 125);
 }
 
+static void each_uncore_unit_is_scaled_by_itself(void **state) {
+        _cleanup_(meter_close) Meter meter = { .per_cpu = true };
+
+        add_part(&meter, 0, 300, 100, 50);
+        add_part(&meter, 0, 100, 100, 50);
+        add_part(&meter, 8, 70, 100, 100);
+
+        _cleanup_(array_cleanup) Readings readings = meter_read(&meter);
+        assert_int_equal(readings.n, 2);
+        assert_int_equal(readings.items[0].value, 800);
+        assert_int_equal(readings.items[0].running_ns * 2, readings.items[0].enabled_ns);
+        assert_int_equal(readings.items[1].value, 70);
+}
+
 static int set_up(void **state) {
         Inventory inventory = hybrid_new();
 
@@ -157,6 +171,7 @@ int main(void) {
                 cmocka_unit_test(libpfm_names_a_processors_events),
 #endif
                 cmocka_unit_test(only_time_without_a_counter_is_made_up_for),
+                cmocka_unit_test(each_uncore_unit_is_scaled_by_itself),
         };
 
         return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -25,6 +25,8 @@ static struct perf_event_attr code_attr(const EventSpec *spec, const EventCode *
                 .sample_period = settings->period ?: settings->frequency,
                 .freq = !settings->period && settings->frequency,
                 .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+                .precise_ip = spec->is_precise,
+                .sample_type = spec->is_precise ? PERF_SAMPLE_CALLCHAIN : 0, /* bpf_get_stack() then needs it */
                 .inherit = !settings->per_cpu,
                 .exclude_user = spec->exclude_user,
                 .exclude_kernel = spec->exclude_kernel,
@@ -36,6 +38,11 @@ static struct perf_event_attr code_attr(const EventSpec *spec, const EventCode *
 static int event_open(struct perf_event_attr *attr, pid_t pid, uint32_t cpu) {
         long fd = syscall(SYS_perf_event_open, attr, pid, (int) cpu, -1, PERF_FLAG_FD_CLOEXEC);
 
+        /* Apple's cores cannot count in guests, while uncore PMUs refuse to leave anything out. */
+        if (fd < 0 && errno == EOPNOTSUPP && !attr->exclude_guest) {
+                attr->exclude_guest = true;
+                return event_open(attr, pid, cpu);
+        }
         return fd < 0 ? -errno : (int) fd;
 }
 
@@ -149,14 +156,13 @@ void meter_start(const Meter *meter) {
                         ioctl(part->fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
-/* On a hybrid CPU a thread's events are all enabled throughout, and each runs while the thread is on its kind of core.
- * Only the time in which none of them ran is missing. */
-static Count read_place(const MeterPart **cursor, const MeterPart *end) {
-        uint32_t place = (*cursor)->place;
+/* Adds up events that take turns. On a hybrid CPU a thread's are all enabled throughout, and each runs while the thread
+ * is on its kind of core: only the time in which none of them ran is missing. */
+static Count read_parts(const MeterPart *parts, size_t n) {
         Count sum = {}, count;
 
-        for (; *cursor < end && (*cursor)->place == place; ++*cursor)
-                if (read((*cursor)->fd, &count, sizeof(count)) == sizeof(count))
+        for (size_t i = 0; i < n; i++)
+                if (read(parts[i].fd, &count, sizeof(count)) == sizeof(count))
                         sum = (Count){ sum.value + count.value, MAX(sum.enabled_ns, count.enabled_ns),
                                        sum.running_ns + count.running_ns };
 
@@ -166,14 +172,20 @@ static Count read_place(const MeterPart **cursor, const MeterPart *end) {
         return sum;
 }
 
+/* The events of one CPU, as those of several memory controllers, run side by side, so each is scaled by itself. */
 Readings meter_read(const Meter *meter) {
+        const MeterPart *parts = meter->parts.items;
         Readings readings = {};
 
-        for (const MeterPart *part = meter->parts.items; part && part < meter->parts.items + meter->parts.n;) {
-                if (meter->per_cpu || readings.n == 0)
-                        array_push(&readings, (Reading){ meter->per_cpu ? part->place : METER_ANY_CPU });
+        for (size_t i = 0, n; i < meter->parts.n; i += n) {
+                uint32_t cpu = meter->per_cpu ? parts[i].place : METER_ANY_CPU;
 
-                Count count = read_place(&part, meter->parts.items + meter->parts.n);
+                for (n = 1; !meter->per_cpu && i + n < meter->parts.n && parts[i + n].place == parts[i].place;)
+                        n++;
+                if (readings.n == 0 || readings.items[readings.n - 1].cpu != cpu)
+                        array_push(&readings, (Reading){ cpu });
+
+                Count count = read_parts(parts + i, n);
                 Reading *reading = &readings.items[readings.n - 1];
                 reading->value += count.value;
                 reading->enabled_ns += count.enabled_ns;
@@ -185,7 +197,8 @@ Readings meter_read(const Meter *meter) {
 bool meter_probe(const Inventory *inventory, const EventSpec *spec) {
         for (const EventCode *code = spec->codes; code < spec->codes + spec->n_codes; code++) {
                 _cleanup_(array_cleanup) CpuList served = pmu_cpus(inventory, code->pmu);
-                struct perf_event_attr attr = code_attr(spec, code, &(MeterSettings){ .per_cpu = true });
+                struct perf_event_attr attr =
+                        code_attr(spec, code, &(MeterSettings){ .per_cpu = true, .frequency = spec->is_precise });
                 _cleanup_close_ int fd =
                         event_open(&attr, -1, served.n > 0 ? served.items[0] : (uint32_t) sched_getcpu());
 

@@ -24,7 +24,8 @@ typedef struct EventSpec {
         EventCode codes[EVENT_CODES_MAX]; /* one for each PMU that has the event; their counts add up */
         size_t n_codes;
         bool exclude_user, exclude_kernel;
-        bool is_shared; /* even on one thread, it may count the work of others */
+        bool is_precise; /* the processor only counts it in precise mode */
+        bool is_shared;  /* even on one thread, it may count the work of others */
         uint64_t period, frequency;
 
         double scale; /* of a count, to `unit`; 0 if sysfs gives none */

@@ -76,6 +76,7 @@ static int apply_term(const Inventory *inventory, char *term, EventSpec *spec, E
         if (term && !parse_value(term, 0, &value))
                 return error_set(error, EINVAL, "bad-request", "'%s' is not a value for '%s'", term, key);
 
+        spec->is_precise |= strcmp(key, "ldlat") == 0;
         if (strcmp(key, "period") == 0)
                 spec->period = value;
         else if (strcmp(key, "freq") == 0)
