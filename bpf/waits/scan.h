@@ -73,7 +73,7 @@ static __always_inline bool scan_send_stack(struct task_struct *task, __u64 addr
         if (!stage)
                 return false;
         site_describe_task(stage_index, address, key);
-        if (task_has_program(task) && !(task->flags & PF_IO_WORKER)) {
+        if (task_has_program(task) && !(task->flags & PF_NO_USER_CODE)) {
                 scan_copy_registers(stage, task);
                 if (reads_memory)
                         scan_copy_stack(stage, task);
