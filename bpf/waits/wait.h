@@ -77,15 +77,9 @@ static __always_inline enum wait_type sleep_type(struct task_struct *task, __u32
         return call->is_futex && futex_operation_waits(call->arguments[1]) ? WAIT_FUTEX : WAIT_SLEEP;
 }
 
-struct task_struct___sched {
-        struct sched_entity___runtime {
-                __u64 sum_exec_runtime;
-        } __attribute__((preserve_access_index)) se;
-} __attribute__((preserve_access_index));
-
 /* Exact from the moment that the task is switched out. */
 static __always_inline __u64 task_runtime_ns(struct task_struct *task) {
-        return BPF_CORE_READ((struct task_struct___sched *) task, se.sum_exec_runtime);
+        return BPF_CORE_READ(task, se.sum_exec_runtime);
 }
 
 /* An idle kernel worker waits for nothing. */
