@@ -81,7 +81,6 @@ class Arm64Guest(Guest):
     """It has no systemd. Its processor signs return addresses, and counts cycles."""
 
     PLATFORM = ("qemu-system-aarch64", "-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off")
-    PLATFORM_ARGUMENTS = ""  # nothing else tests random addresses on arm64
 
     def __init__(self, system, folder):
         super().__init__(system, folder, arguments="console=ttyAMA0 init=/init")

@@ -7,7 +7,7 @@ import pytest
 import image
 from guest import Guest, built_package
 
-MISSING = r"lacks \S*bpf_\w+"
+MISSING = r"lacks .*bpf_task_pt_regs"
 
 
 @pytest.fixture(scope="module")

@@ -30,8 +30,6 @@ class Machine:
     """
 
     PLATFORM = ("qemu-system-x86_64", "-cpu", "qemu64,+rdrand")
-    # The emulator translates a program anew for each address that it is loaded at, which is most of its time.
-    PLATFORM_ARGUMENTS = "norandmaps"
 
     def __init__(self, image, folder, kernel="6.1", arguments="", cpus=2, memory_mib=1024):
         self.image = image
@@ -160,7 +158,7 @@ class Machine:
             "setpriv", "--pdeathsig", "KILL", *self.PLATFORM, "-nodefaults", "-no-reboot", "-display", "none",
             "-accel", "tcg,thread=multi", "-smp", str(self.cpus), "-m", str(self.memory_mib),
             "-kernel", self.image.kernel(self.kernel),
-            "-append", f"{KERNEL_ARGUMENTS} {self.PLATFORM_ARGUMENTS} {self.arguments}",
+            "-append", f"{KERNEL_ARGUMENTS} {self.arguments}",
             "-drive", f"if=none,id=root,format=qcow2,cache=unsafe,file={str(self._overlay).replace(',', ',,')}",
             "-device", "nvme,drive=root,serial=root,write-cache=off", "-serial", "stdio",
             "-chardev", f"socket,id=agent,fd={agent_fd}",
