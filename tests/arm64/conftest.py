@@ -24,7 +24,7 @@ def vm(debian, tmp_path_factory):
     with system.Arm64Guest(debian, tmp_path_factory.mktemp("arm64")) as guest:
         for path in ("daemon/cpuprofd", "daemon/cpuprof-resolver", "client/cpuprof"):
             guest.put(ROOT / "build-arm64" / path, f"/usr/local/bin/{os.path.basename(path)}")
-        guest.check("mkdir -p /run/cpuprof; CPUPROF_BPF_LOG=1 nice -n -10 cpuprofd --frequency 99 --history no &>log &"
+        guest.check("mkdir -p /run/cpuprof; CPUPROF_BPF_LOG=1 nice -n -10 cpuprofd --frequency 299 --history no &>log &"
                     "until cpuprof status; do kill -0 $! || { tail -n 50 log >&2; exit 1; }; sleep 1; done",
                     timeout=600)
         yield guest

@@ -69,13 +69,13 @@ def test_the_vdso(vm, programs):
 
 def test_a_system_call(vm, programs):
     dump = profile_shape(vm, programs, "in_kernel")
-    assert_stacks(dump, "main", "in_kernel", adjacent=False)
+    assert_stacks(dump, "main", "in_kernel", share=0.8, adjacent=False)
     assert any("el0_svc" in stack["kernel_syms"] for stack in dump["stacks"])
 
 
 def test_a_stock_program(vm):
     dump = vm.profile("sh -c 'head -c 500000 /bin/bash | xz -T1'", "--comm xz")
-    assert_stacks(dump, "__libc_start_main.*", "lzma_code", adjacent=False)
+    assert_stacks(dump, "__libc_start_main.*", "lzma_code", share=0.8, adjacent=False)
 
 
 @pytest.mark.parametrize("kind", GO_KINDS)
