@@ -155,6 +155,7 @@ static void write_cpus(Writer *writer) {
         _cleanup_(array_cleanup) ARRAY(CpuTotal) sums = {};
         JsonWriter *json = &writer->json;
 
+        array_reserve(&sums, writer->profile->cpus.n);
         ARRAY_FOREACH(total, &writer->profile->cpus)
                 if (total->event == writer->event)
                         cpu_total_add(

@@ -47,8 +47,7 @@ typedef struct View {
         /* Whether a search finds the row, if its name is not enough. */
         bool (*matches)(void *state, const Selection *selection, const Row *row, const Pattern *pattern);
         bool (*subject)(void *state, const Selection *selection, const Row *row, RowTarget *ret);
-        /* Returns false to let the viewer take its default action too. `row` is NULL on an empty page.
-         */
+        /* Returns false to let the viewer take its default action too. `row` is NULL on an empty page. */
         bool (*action)(void *state, const Selection *selection, const Row *row, Action action);
 } View;
 

@@ -1,4 +1,4 @@
-/* A counts as a table, as separated values, or as JSON. The first two follow perf's layout. */
+/* Counts as a table, as separated values, or as JSON. The first two follow perf's layout. */
 #pragma once
 
 #include <stdio.h>
