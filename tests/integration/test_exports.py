@@ -59,10 +59,11 @@ def test_pprof_of_another_event_and_of_nothing(export):
 
 def test_pprof_of_a_real_program(daemon, programs, tmp_path):
     program, file = programs("spin.c", "-g", "-Wl,--build-id=0x0123456789abcdef"), tmp_path / "spin"
-    pid = run_to_end([program, 0.3])
-    file.write_bytes(daemon.run("dump", "--pprof", "--pid", pid, text=False).stdout)
+    # Until its exec the child is Python, which has a main() too.
+    selection = "--pid", run_to_end([program, 0.15]), "--process", "spin"
+    file.write_bytes(daemon.run("dump", "--pprof", *selection, text=False).stdout)
 
-    expected = {row["symbol"]: (row["self"], row["total"]) for row in daemon.dump("--pid", pid)["symbols"]}
+    expected = {row["symbol"]: (row["self"], row["total"]) for row in daemon.dump(*selection)["symbols"]}
     found = top(file)
     assert (found["spin_inner"], found["main"]) == (expected["spin_inner"], expected["main"])
     raw = pprof(file, "-raw")
