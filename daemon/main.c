@@ -17,14 +17,12 @@ typedef struct Daemon {
         Config config;
         sd_event *event;
         Collector *collector;
-        History *history;
         Server server;
-        Sync frequency_sync, last_sync;
+        Sync last_sync;
 } Daemon;
 
 static void daemon_deinit(Daemon *daemon) {
         server_deinit(&daemon->server);
-        history_free(daemon->history);
         collector_free(daemon->collector);
         sd_event_unref(daemon->event);
         config_deinit(&daemon->config);
@@ -34,23 +32,6 @@ static void keep_setting(const char *name, char **next, char **current) {
         if (strcmp(*next, *current) != 0)
                 log_warning("%s changes only with a restart, and stays %s", name, *current);
         *current = EXCHANGE(*next, *current);
-}
-
-/* A new frequency empties the window, so it waits until history can have the samples that are on their way. */
-static void on_frequency_sync(void *userdata) {
-        const Daemon *daemon = userdata;
-        Error error;
-
-        history_flush(daemon->history, daemon->frequency_sync.time_ns);
-        if (collector_set_frequency(daemon->collector, daemon->config.frequency, &error) < 0)
-                log_error("%s", error.message);
-}
-
-static void daemon_follow_frequency(Daemon *daemon) {
-        collector_cancel_sync(daemon->collector, &daemon->frequency_sync);
-        daemon->frequency_sync = (Sync){ .done = on_frequency_sync, .userdata = daemon };
-        if (daemon->config.frequency != daemon->collector->window.frequency)
-                collector_sync(daemon->collector, &daemon->frequency_sync);
 }
 
 /* A file with a fault changes nothing. */
@@ -65,9 +46,7 @@ static int daemon_reload(void *userdata, Error *error) {
         keep_setting("socket", &next.socket, &daemon->config.socket);
         keep_setting("state-dir", &next.state_dir, &daemon->config.state_dir);
         next = EXCHANGE(daemon->config, next);
-        history_configure(daemon->history);
         collector_configure(daemon->collector, &daemon->config);
-        daemon_follow_frequency(daemon);
         return server_configure(&daemon->server, error);
 }
 
@@ -82,9 +61,9 @@ static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *sig
 }
 
 static void on_last_sync(void *userdata) {
-        const Daemon *daemon = userdata;
+        Daemon *daemon = userdata;
 
-        history_flush(daemon->history, daemon->last_sync.time_ns);
+        server_flush(&daemon->server, daemon->last_sync.time_ns);
         sd_event_exit(daemon->event, EXIT_SUCCESS);
 }
 
@@ -148,11 +127,7 @@ static int daemon_start(Daemon *daemon, Error *error) {
         r = collector_new(daemon->event, &daemon->config, &daemon->collector, error);
         if (r < 0)
                 return r;
-        r = history_new(daemon->event, &daemon->config, daemon->collector, &daemon->history, error);
-        if (r < 0)
-                return r;
-        daemon->server =
-                (Server){ daemon->event, &daemon->config, daemon->collector, daemon->history, daemon_reload, daemon };
+        daemon->server = (Server){ daemon->event, &daemon->config, daemon->collector, daemon_reload, daemon };
         return server_init(&daemon->server, error);
 }
 

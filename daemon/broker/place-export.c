@@ -1,4 +1,5 @@
-/* From a place to the rows of a profile. */
+#include "daemon/broker/place-export.h"
+
 #include <inttypes.h>
 
 #include "daemon/broker/debug-paths.h"
@@ -6,39 +7,83 @@
 
 _Static_assert(NAME_FRAMES_MAX <= PLACE_FRAMES_MAX, "every frame of an answer must fit");
 
-static const char *file_name(const File *file) {
+/* What a profile says of a file. */
+typedef struct ModuleInfo {
+        const char *path, *name;
+        BuildId build_id;
+        FileKind kind;
+        Reason unnamed;
+        uint64_t size, mtime_ns;
+} ModuleInfo;
+
+struct PlaceNames {
+        Resolver *resolver;
+        ARRAY(Place) places; /* their files are only keys to the next */
+        Table files;         /* File * → ModuleInfo */
+        Pool answers, paths;
+};
+
+static ModuleInfo module_info(const File *file) {
         const char *path = file_path(file), *slash = strrchr(path, '/');
 
-        if (file->kind == FILE_PERF_MAP)
-                return "[jit]";
-        return slash && slash[1] ? slash + 1 : *path ? path : "[unknown]";
+        return (ModuleInfo){
+                .path = path,
+                .name = file->kind == FILE_PERF_MAP ? "[jit]" : slash && slash[1] ? slash + 1 : *path ? path : "[unknown]",
+                .build_id = file->description ? file->description->debug.build_id : (BuildId){},
+                .kind = file->kind,
+                .unnamed = file->failure ?: file->absence ?: REASON_NOT_YET_NAMED,
+                .size = file->key.identity.size,
+                .mtime_ns = file->mtime_ns,
+        };
 }
 
-static ModuleId file_export(const File *file, Profile *profile) {
+PlaceNames *place_names_new(Resolver *resolver) {
+        PlaceNames *names = memory_new(PlaceNames, 1);
+
+        *names = (PlaceNames){ resolver, .files = TABLE_INIT(File *, ModuleInfo) };
+        array_append(&names->places, resolver->places.places.items, resolver->places.places.n);
+        TABLE_FOREACH(File *, file, &resolver->files.by_id)
+                if ((*file)->names.n_places > 0)
+                        *(ModuleInfo *) table_put(&names->files, file) = module_info(*file);
+        pool_snapshot_init(&names->answers, &resolver->places.names);
+        pool_snapshot_init(&names->paths, &resolver->files.paths);
+        return names;
+}
+
+void place_names_free(PlaceNames *names) {
+        if (!names)
+                return;
+        pool_snapshot_deinit(&names->answers, &names->resolver->places.names);
+        pool_snapshot_deinit(&names->paths, &names->resolver->files.paths);
+        array_deinit(&names->places);
+        table_deinit(&names->files);
+        free(names);
+}
+
+static ModuleId file_export(const ModuleInfo *file, Profile *profile) {
         char build_id[BUILD_ID_TEXT_BYTES];
         Module module = {
-                .name = profile_add_string(profile, file_name(file)),
-                .path = profile_add_string(profile, file_path(file)),
+                .name = profile_add_string(profile, file->name),
+                .path = profile_add_string(profile, file->path),
+                .build_id = profile_add_string(profile, build_id_format(&file->build_id, build_id)),
                 .kind = file->kind == FILE_PERF_MAP ? MODULE_JIT : MODULE_NATIVE,
         };
 
-        if (file->description)
-                module.build_id =
-                        profile_add_string(profile, build_id_format(&file->description->debug.build_id, build_id));
         if (profile->detail & DETAIL_ADDRESSES && file->kind == FILE_BINARY) {
-                module.size = file->key.identity.size;
+                module.size = file->size;
                 module.mtime_ns = file->mtime_ns;
         }
         return profile_add_row(profile, ROW_MODULE, &module);
 }
 
-static Symbol function_export(const Place *place, const NameAnswer *answer, const char *name, Profile *profile) {
+static Symbol function_export(const Place *place, const ModuleInfo *file, const NameAnswer *answer, const char *name,
+                              Profile *profile) {
         Symbol symbol = { .name = profile_add_string(profile, name) };
 
         if (!*name) {
                 char made_up[NAME_MAX_BYTES];
 
-                snprintf(made_up, sizeof(made_up), "%s+0x%" PRIx64, file_name(place->file), answer->extent.offset);
+                snprintf(made_up, sizeof(made_up), "%s+0x%" PRIx64, file->name, answer->extent.offset);
                 symbol.name = profile_add_string(profile, place->kind == FRAME_UNMAPPED ? "[unknown]" : made_up);
                 symbol.unnamed = profile_add_string(profile, reason_info(answer->unnamed ?: REASON_NO_SYMBOLS)->code);
         }
@@ -74,19 +119,19 @@ static FrameId interpreted_export(const NameAnswer *answer, const FrameText *tex
         return profile_add_row(profile, ROW_FRAME, &frame);
 }
 
-size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, Table *modules,
+size_t place_export(const PlaceNames *names, PlaceId id, Profile *profile, Table *modules,
                     FrameId ret_frames[PLACE_FRAMES_MAX]) {
-        const Places *places = &resolver->places;
-        const Place *place = &places->places.items[id];
-        const NameAnswer *answer = pool_get(&places->names, place->names);
+        const Place *place = &names->places.items[id];
+        const ModuleInfo *file = table_get(&names->files, &place->file);
+        const NameAnswer *answer = pool_get(&names->answers, place->names);
         NameAnswer nameless = {
                 .extent.offset = place->value,
-                .unnamed = place->file->failure ?: place->file->absence ?: REASON_NOT_YET_NAMED,
+                .unnamed = file->unnamed,
                 .n_frames = 1,
         };
         FrameText texts[NAME_FRAMES_MAX];
 
-        if (!names_parse(answer, pool_size(&places->names, place->names), texts)) {
+        if (!names_parse(answer, pool_size(&names->answers, place->names), texts)) {
                 answer = &nameless;
                 texts[0] = (FrameText){ "", "" };
         }
@@ -97,13 +142,13 @@ size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, Table *mod
         }
 
         ModuleId *module = table_put(modules, &place->file);
-        *module = *module ?: file_export(place->file, profile);
+        *module = *module ?: file_export(file, profile);
         for (size_t i = 0; i < answer->n_frames; i++) {
                 Frame frame = { .inlined = i + 1 < answer->n_frames };
                 Symbol symbol = frame.inlined
                                         ? (Symbol){ .name = profile_add_string(profile, *texts[i].name ? texts[i].name
                                                                                                        : "[unknown]") }
-                                        : function_export(place, answer, texts[i].name, profile);
+                                        : function_export(place, file, answer, texts[i].name, profile);
 
                 symbol.module = *module;
                 frame.symbol = profile_add_row(profile, ROW_SYMBOL, &symbol);

@@ -84,13 +84,6 @@ void resolver_sync(Resolver *resolver, unsigned detail, ResolverSynced *done, vo
 void place_ref(Resolver *resolver, PlaceId place);
 void place_unref(Resolver *resolver, PlaceId id);
 
-#define PLACE_FRAMES_MAX 32
-
-/* Adds the place's frames to `profile`, with its detail: inlined functions first, then the one that holds them. Returns
- * how many, at least 1. `modules` remembers, from a pointer to a ModuleId, the files that this profile already has. */
-size_t place_export(Resolver *resolver, PlaceId id, Profile *profile, Table *modules,
-                    FrameId ret_frames[PLACE_FRAMES_MAX]);
-
 typedef struct ResolverStatus {
         pid_t pid;
         uint64_t restarts, n_files, n_places;

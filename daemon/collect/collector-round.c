@@ -1,4 +1,5 @@
-#include "daemon/collect/collector-round.h"
+/* A round: records in time order, from the rings to the streams. */
+#include "daemon/collect/collector.h"
 
 #include "proto/base/clock.h"
 
@@ -16,25 +17,13 @@ static void follow_offset(uint64_t *offset_ns, clockid_t clock, clockid_t base) 
                 *offset_ns = offset;
 }
 
-/* Time in suspend is a gap, not idle time. Nothing tells when it began: it is put in the middle. */
-static void advance_window(Collector *collector, uint64_t now_ns) {
-        Window *window = &collector->window;
-        uint64_t slept_before_ns = collector->slept_ns, passed_ns = now_ns - window->end_ns;
+static void stream_lose(const Collector *collector, uint32_t number, uint64_t time_ns, uint32_t cpu, Loss cause,
+                        uint64_t count) {
+        const Stream *stream = &collector->streams[number];
 
-        follow_offset(&window->unix_offset_ns, CLOCK_REALTIME, CLOCK_BOOTTIME);
-        follow_offset(&collector->slept_ns, CLOCK_BOOTTIME, CLOCK_MONOTONIC);
-        if (collector->slept_ns > slept_before_ns + CLOCK_NOISE_NS) {
-                uint64_t gap_ns = MIN(collector->slept_ns - slept_before_ns, passed_ns);
-
-                window_advance(window, window->end_ns + (passed_ns - gap_ns) / 2, &collector->timers.online);
-                window_advance(window, window->end_ns + gap_ns, NULL);
-        }
-        window_advance(window, now_ns, &collector->timers.online);
-}
-
-void collector_doubt(Collector *collector) {
-        processes_doubt(&collector->processes);
-        kernel_names_forget(&collector->store.kernel, true);
+        if (stream->lose && count > 0)
+                stream->lose(stream->userdata, time_ns,
+                             (LossEntry){ .cpu = (uint16_t) cpu, .cause = cause, .count = count });
 }
 
 /* The kernel throttles an event that fires too often between two scheduler ticks, and lifts that at the next. An idle
@@ -50,35 +39,54 @@ static void take_throttle(Collector *collector, const SidebandRecord *record, co
         }
 
         uint64_t since_ns = EXCHANGE(losses->throttled_ns, 0);
-        uint64_t missed = MIN(record->time_ns - since_ns, clock_jiffy_ns()) * collector->window.frequency / NS_PER_SEC;
-        if (since_ns && missed > 0 && (losses->throttled_busy || throttle->tid != 0))
-                window_add_loss(&collector->window, MAX(record->time_ns, collector->previous_round_ns), record->cpu,
-                                LOSS_THROTTLE, missed);
+        uint64_t missed = MIN(record->time_ns - since_ns, clock_jiffy_ns()) * collector->timers.frequency / NS_PER_SEC;
+        if (since_ns && (losses->throttled_busy || throttle->tid != 0))
+                stream_lose(collector, STREAM_WINDOW, MAX(record->time_ns, collector->previous_round_ns), record->cpu,
+                            LOSS_THROTTLE, missed);
 }
 
 static void take_ksymbol(Collector *collector, const PerfKsymbol *symbol) {
-        kernel_names_announce(&collector->store.kernel, symbol->start, symbol->size_bytes,
+        kernel_names_announce(&collector->timelines.store.kernel, symbol->start, symbol->size_bytes,
                               symbol->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ? NULL : symbol->name);
 }
 
-static void take_sideband(Collector *collector, uint64_t until_ns) {
+/* Returns false if the parent is being read. The record is a copy, as the queue may move meanwhile. */
+static bool take_fork(Collector *collector, PerfFork fork, uint64_t time_ns) {
+        if (!fork.pid || fork.pid != fork.tid || fork.pid == fork.ppid)
+                return true;
+        if (!processes_fetch(&collector->processes, fork.ppid, 0)) {
+                collector->held_fork = fork;
+                collector->held_fork_ns = time_ns;
+                return false;
+        }
+        processes_fork(&collector->processes, &fork, time_ns);
+        return true;
+}
+
+/* Returns false if it has to wait for /proc. */
+static bool take_sideband(Collector *collector, uint64_t until_ns) {
         const struct perf_event_header *header;
         SidebandRecord record;
 
+        if (collector->held_fork_ns &&
+            !take_fork(collector, collector->held_fork, EXCHANGE(collector->held_fork_ns, 0)))
+                return false;
         while ((header = timers_take(&collector->timers, until_ns, &record)))
                 switch (header->type) {
                 case PERF_RECORD_MMAP2:
                         processes_map(&collector->processes, (const PerfMmap *) header, record.time_ns);
                         break;
                 case PERF_RECORD_FORK:
-                        processes_fork(&collector->processes, (const PerfFork *) header, record.time_ns);
+                        if (!take_fork(collector, *(const PerfFork *) header, record.time_ns))
+                                return false;
                         break;
                 case PERF_RECORD_COMM:
                         if (header->misc & PERF_RECORD_MISC_COMM_EXEC)
                                 processes_begin_exec(&collector->processes, (const PerfComm *) header, record.time_ns);
                         break;
                 case PERF_RECORD_LOST:
-                        collector_doubt(collector);
+                        processes_invalidate(&collector->processes);
+                        kernel_names_forget(&collector->timelines.store.kernel, true);
                         break;
                 case PERF_RECORD_KSYMBOL:
                         take_ksymbol(collector, (const PerfKsymbol *) header);
@@ -90,55 +98,55 @@ static void take_sideband(Collector *collector, uint64_t until_ns) {
                 default:
                         break;
                 }
+        return true;
 }
 
 /* Hands a sample to its stream, and drops its references. */
-static void deliver(Collector *collector, const Unfinished *sample, bool lost) {
-        const Observation *observation = &sample->observation;
-        const OpenStream *open = &collector->streams[sample->stream];
+static void deliver(Collector *collector, PendingSample *sample, bool lost) {
+        Observation *observation = &sample->observation;
+        const Stream *stream = &collector->streams[sample->stream];
 
-        if (sample->stream == STREAM_WINDOW) {
+        if (stream->take && observation->time_ns >= stream->opened_ns) { /* else it is of its number's last user */
                 if (lost)
-                        window_add_loss(&collector->window, observation->time_ns, observation->cpu, LOSS_RESOLVER, 1);
+                        stream_lose(collector, sample->stream, observation->time_ns, observation->cpu, LOSS_RESOLVER,
+                                    1);
                 else
-                        window_add(&collector->window, observation);
-        } else if (open->stream.take && observation->time_ns >= open->opened_ns) { /* else its number's last user's */
-                if (lost)
-                        open->stream.lose(open->stream.userdata, LOSS_RESOLVER, 1);
-                else
-                        open->stream.take(open->stream.userdata, observation);
+                        stream->take(stream->userdata, observation);
         }
         collector->n_samples++;
-        store_unref(&collector->store, observation);
+        store_unref(&collector->timelines.store, observation->stack);
 }
 
-/* Returns false if it has to wait for the resolver. */
+/* Returns false if it has to wait for /proc or for the resolver. */
 static bool take_sample(Collector *collector, const struct record_sample *record) {
         const char *user_stack = (const char *) (record + 1);
-        Unfinished sample = { .stream = record->stream % STREAMS_MAX };
+        const struct record_task *task = &record->task;
+        PendingSample sample = { { record->header.time_ns, record->value, record->header.cpu },
+                                 record->stream % STREAMS_MAX,
+                                 task->uid };
+        ThreadStack *stack = &sample.observation.stack;
+        Store *store = &collector->timelines.store;
         Space *space;
 
+        if (!processes_fetch(&collector->processes, task->pid, task->start_ns))
+                return false;
+
         /* A sample that was on its way during the last round counts from there, as that time has been answered for. */
-        sample.observation = (Observation){
-                .time_ns = sample.stream == STREAM_WINDOW
-                                   ? MAX((uint64_t) record->header.time_ns, collector->previous_round_ns)
-                                   : record->header.time_ns,
-                .value = record->value,
-                .cpu = record->header.cpu,
-                .actor = processes_identify(&collector->processes, &record->task, &space),
-                .kernel_stack = store_add_kernel_stack(
-                        &collector->store, (const __u64 *) (user_stack + record->user_bytes), record->n_kernel),
-        };
+        if (sample.observation.time_ns >= collector->streams[sample.stream].opened_ns)
+                sample.observation.time_ns = MAX(sample.observation.time_ns, collector->previous_round_ns);
+        stack->thread = processes_identify(&collector->processes, task, &space);
+        stack->kernel_stack = store_add_kernel_stack(
+                store, task->uid, (const __u64 *) (user_stack + record->user_bytes), record->n_kernel);
 
         if (!space || !record->user_bytes)
                 deliver(collector, &sample, false);
-        else if (resolver_submit(collector->store.resolver, space, &record->task, (const void *) user_stack,
-                                 record->user_bytes) >= 0)
-                array_push(&collector->unfinished, sample);
-        else if (collector->unfinished.n == 0)
+        else if (resolver_submit(store->resolver, space, task, (const void *) user_stack, record->user_bytes) >= 0)
+                array_push(&collector->pending, sample);
+        else if (queue_length(&collector->pending) == 0)
                 deliver(collector, &sample, true);
         else {
-                store_unref(&collector->store, &sample.observation);
+                store_unref(store, *stack);
+                collector->resolver_is_full = true;
                 return false;
         }
         return true;
@@ -150,19 +158,21 @@ int collector_locate(Collector *collector, uint32_t stream, uint32_t pid, uint64
         if (!process || !process->space)
                 return -ESRCH;
 
-        struct record_task task = { .pid = pid, .tid = pid, .uid = process->image->standing.uid };
-        int r = resolver_submit_variable(collector->store.resolver, process->space, &task, address);
+        struct record_task task = { .pid = pid,
+                                    .tid = pid,
+                                    .uid = stored_process(collector->timelines.store.items, process->stored).uid };
+        int r = resolver_submit_variable(collector->timelines.store.resolver, process->space, &task, address);
         if (r >= 0)
-                array_push(&collector->unfinished,
-                           (Unfinished){ { .time_ns = collector->streams[stream].opened_ns, .value = value }, stream });
+                array_push(&collector->pending,
+                           (PendingSample){ { collector->streams[stream].opened_ns, value }, stream, task.uid });
         return r;
 }
 
 static void take_note(Collector *collector, const struct record_note *note) {
-        const OpenStream *open = &collector->streams[note->stream % STREAMS_MAX];
+        const Stream *stream = &collector->streams[note->stream % STREAMS_MAX];
 
-        if (open->stream.note && note->header.time_ns >= open->opened_ns)
-                open->stream.note(open->stream.userdata, note);
+        if (stream->note && note->header.time_ns >= stream->opened_ns)
+                stream->note(stream->userdata, note);
 }
 
 /* Returns false if the record has to wait. */
@@ -170,8 +180,9 @@ static bool take_record(Collector *collector, const struct record_header *header
         if (header->time_ns >= collector->round_ns)
                 return false;
 
-        take_sideband(collector, header->time_ns);
-        if (header->type == RECORD_SAMPLE)
+        if (!take_sideband(collector, header->time_ns))
+                collector->paused = true;
+        else if (header->type == RECORD_SAMPLE)
                 collector->paused = !take_sample(collector, (const struct record_sample *) header);
         else if (header->type == RECORD_EXEC)
                 processes_end_exec(&collector->processes, (const struct record_exec *) header);
@@ -201,20 +212,19 @@ static uint64_t take_count(const Collector *collector, uint32_t index, uint64_t 
 }
 
 static void count_losses(Collector *collector) {
-        uint64_t n;
+        uint64_t time_ns = collector->round_ns - 1;
 
         for (uint32_t cpu = 0; cpu < sampler_n_cpus(collector->sampler); cpu++) {
-                if ((n = take_count(collector, COUNTER_WINDOW_LOST(cpu), &collector->losses[cpu].n_dropped)))
-                        window_add_loss(&collector->window, collector->round_ns - 1, cpu, LOSS_BUFFER, n);
-                if ((n = take_count(collector, COUNTER_WINDOW_SKIPPED(cpu), &collector->losses[cpu].n_skipped)))
-                        window_add_loss(&collector->window, collector->round_ns - 1, cpu, LOSS_THROTTLE, n);
+                stream_lose(collector, STREAM_WINDOW, time_ns, cpu, LOSS_BUFFER,
+                            take_count(collector, COUNTER_WINDOW_LOST(cpu), &collector->losses[cpu].n_dropped));
+                stream_lose(collector, STREAM_WINDOW, time_ns, cpu, LOSS_THROTTLE,
+                            take_count(collector, COUNTER_WINDOW_SKIPPED(cpu), &collector->losses[cpu].n_skipped));
         }
-        for (uint32_t number = STREAM_WINDOW + 1; number < STREAMS_MAX; number++) {
-                OpenStream *open = &collector->streams[number];
-
-                if (open->stream.take && (n = take_count(collector, COUNTER_STREAM_LOST(number), &open->n_lost)))
-                        open->stream.lose(open->stream.userdata, LOSS_BUFFER, n);
-        }
+        for (uint32_t number = STREAM_WINDOW + 1; number < STREAMS_MAX; number++)
+                if (collector->streams[number].take)
+                        stream_lose(
+                                collector, number, time_ns, ENTRY_NO_CPU, LOSS_BUFFER,
+                                take_count(collector, COUNTER_STREAM_LOST(number), &collector->streams[number].n_lost));
         if (take_count(collector, COUNTER_PROCESS_RECORDS_LOST, &collector->n_process_records_lost))
                 collector->processes.check_living = true;
 }
@@ -245,13 +255,21 @@ static void sync_resolver(Collector *collector) {
                 }
         if (any) {
                 collector->n_batches_asked++;
-                resolver_sync(collector->store.resolver, detail, on_resolver_synced, collector);
+                resolver_sync(collector->timelines.store.resolver, detail, on_resolver_synced, collector);
         }
 }
 
 static void round_begin(Collector *collector) {
+        uint64_t slept_ns = collector->slept_ns;
+
         collector->previous_round_ns = EXCHANGE(collector->round_ns, clock_now_ns(CLOCK_BOOTTIME));
-        advance_window(collector, collector->round_ns);
+        follow_offset(&collector->timelines.unix_offset_ns, CLOCK_REALTIME, CLOCK_BOOTTIME);
+        follow_offset(&collector->slept_ns, CLOCK_BOOTTIME, CLOCK_MONOTONIC);
+        slept_ns = collector->slept_ns > slept_ns + CLOCK_NOISE_NS ? collector->slept_ns - slept_ns : 0;
+        for (const Stream *stream = collector->streams; stream < collector->streams + STREAMS_MAX; stream++)
+                if (stream->round)
+                        stream->round(stream->userdata, collector->round_ns, slept_ns);
+
         count_losses(collector);
         ARRAY_FOREACH(sync, &collector->syncs)
                 (*sync)->time_ns = (*sync)->time_ns ?: collector->round_ns;
@@ -259,43 +277,44 @@ static void round_begin(Collector *collector) {
         timers_follow_hotplug(&collector->timers);
 }
 
+/* The processes that were there first are read a few in each round, so that a large host answers at once. */
 static void round_continue(Collector *collector) {
         if (collector->held.n == 0 || take_record(collector, (const void *) collector->held.items)) {
                 collector->held.n = 0;
                 sampler_read(collector->sampler);
         }
+        collector->paused = collector->paused || !take_sideband(collector, collector->round_ns);
         if (!collector->paused) {
-                take_sideband(collector, collector->round_ns);
                 sync_resolver(collector);
+                collector->paused = !processes_fetch_listed(&collector->processes);
         }
-        resolver_flush(collector->store.resolver);
+        resolver_flush(collector->timelines.store.resolver);
 }
 
 void collector_run_round(void *userdata) {
         Collector *collector = userdata;
 
-        if (collector->paused && collector->unfinished.n > 0)
+        if (collector->processes.reader.running ||
+            (collector->resolver_is_full && queue_length(&collector->pending) > 0))
                 return;
-        if (EXCHANGE(collector->paused, false))
-                alarm_set(&collector->round, ALARM_NOW, 0); /* the ring has been filling meanwhile */
-        else
+        collector->resolver_is_full = false;
+        if (collector->paused || collector->processes.listed.n > 0)
+                alarm_set(&collector->round, ALARM_NOW, 0); /* after a pause, as the ring has been filling */
+        if (!EXCHANGE(collector->paused, false))
                 round_begin(collector);
         round_continue(collector);
 }
 
 void collector_take_unwound(void *userdata, const Unwound *unwound) {
         Collector *collector = userdata;
-        Unfinished sample = collector->unfinished.items[collector->n_finished++];
+        PendingSample sample = queue_pop(&collector->pending);
 
-        if (collector->n_finished >= (collector->unfinished.n + 1) / 2)
-                array_remove(&collector->unfinished, 0, EXCHANGE(collector->n_finished, 0));
-        if (collector->paused && collector->unfinished.n == 0)
+        if (collector->resolver_is_full && queue_length(&collector->pending) == 0)
                 alarm_set(&collector->round, ALARM_NOW, 0);
-
         if (!unwound->lost) {
-                sample.observation.user_stack =
-                        store_add_user_stack(&collector->store, unwound->places, unwound->n_places);
-                sample.observation.cut = unwound->cut;
+                sample.observation.stack.user_stack = store_add_user_stack(&collector->timelines.store, sample.uid,
+                                                                           unwound->places, unwound->n_places);
+                sample.observation.stack.cut = unwound->cut;
         }
         deliver(collector, &sample, unwound->lost);
         collector->n_unwound++;

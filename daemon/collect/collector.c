@@ -1,7 +1,6 @@
 /* The collector's life and settings. collector-round.c has its work. */
 #include "daemon/collect/collector.h"
 
-#include "daemon/collect/collector-round.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
@@ -19,7 +18,7 @@ static int on_ring_filling(sd_event_source *source, int fd, uint32_t events, voi
 
 static void plan_tick(Collector *collector) {
         uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), passed_ns = now_ns - EXCHANGE(collector->ticked_ns, now_ns);
-        uint64_t n_samples = collector->n_samples - EXCHANGE(collector->n_samples_ticked, collector->n_samples);
+        uint64_t n_samples = EXCHANGE(collector->n_samples, 0);
         bool quiet = n_samples * NS_PER_SEC < QUIET_SAMPLES_PER_SECOND * MIN(passed_ns, QUIET_TICK_NS);
 
         alarm_set_after(&collector->tick, quiet ? QUIET_TICK_NS : TICK_NS);
@@ -31,29 +30,18 @@ static void on_tick(void *userdata) {
         collector_run_round(collector);
         if (!collector->paused)
                 processes_sweep(&collector->processes, collector->round_ns);
-        kernel_names_forget(&collector->store.kernel, false);
-        if (collector_is_sampling(collector)) {
-                Span span = figures_read(&collector->figures, clock_now_ns(CLOCK_BOOTTIME));
-
-                window_set_figures(&collector->window, &span);
-        }
+        kernel_names_forget(&collector->timelines.store.kernel, false);
+        for (const Stream *stream = collector->streams; stream < collector->streams + STREAMS_MAX; stream++)
+                if (stream->tick)
+                        stream->tick(stream->userdata);
         plan_tick(collector);
 }
 
-/* The processes that were there first are read between other work, so that a large host answers at once. */
-static void on_read_proc(void *userdata) {
+static void on_hint(void *userdata, pid_t pid, const struct process_hint *hint) {
         Collector *collector = userdata;
 
-        collector_run_round(collector);
-        if (collector_is_sampling(collector) && processes_read_some(&collector->processes))
-                alarm_set(&collector->read_proc, ALARM_NOW, 0);
-}
-
-static void on_hint(void *userdata, pid_t pid, const struct process_hint *hint) {
-        const Collector *collector = userdata;
-
         if (collector_is_sampling(collector))
-                sampler_hint(collector->sampler, pid, hint);
+                processes_hint(&collector->processes, (uint32_t) pid, hint);
 }
 
 static ResolverSettings resolver_settings(const Config *config) {
@@ -62,11 +50,6 @@ static ResolverSettings resolver_settings(const Config *config) {
                 .debug_dirs = config->debug_dirs,
                 .debuginfod_urls = config->debuginfod_urls,
         };
-}
-
-static void window_configure(Window *window, const Config *config) {
-        window->length_ns = config->window_ns;
-        window->max_bytes = config->window_bytes;
 }
 
 int collector_new(sd_event *event, const Config *config, Collector **ret_collector, Error *error) {
@@ -78,16 +61,19 @@ int collector_new(sd_event *event, const Config *config, Collector **ret_collect
         collector->event = event;
         alarm_init(&collector->round, event, collector_run_round, collector);
         alarm_init(&collector->tick, event, on_tick, collector);
-        alarm_init(&collector->read_proc, event, on_read_proc, collector);
-        processes_init(&collector->processes, &collector->store, &collector->timers, &collector->window.unix_offset_ns);
+        collector->timelines = (Timelines){ STORE_INIT, config->window_bytes, .window_ns = config->window_ns };
+        collector->processes = (Processes){ &collector->timelines,
+                                            &collector->timers,
+                                            { event, procfs_cgroup_hierarchy(), collector_run_round, collector } };
+        processes_init(&collector->processes);
 
         if ((r = sampler_check_kernel(config->allow_unsafe_kernel, error)) < 0 || (r = procfs_check(error)) < 0)
                 return r;
-        r = sampler_new(config->frequency, collector->processes.cgroup_hierarchy, collector_take_record, collector,
-                        &collector->sampler, error);
+        r = sampler_new(config->frequency, collector->processes.reader.cgroup_hierarchy, collector_take_record,
+                        collector, &collector->sampler, error);
         if (r < 0)
                 return r;
-        r = resolver_new(event, &settings, &hooks, &collector->store.resolver, error);
+        r = resolver_new(event, &settings, &hooks, &collector->timelines.store.resolver, error);
         if (r < 0)
                 return r;
         r = sd_event_add_io(event, &collector->ring_source, sampler_fd(collector->sampler), EPOLLIN | EPOLLET,
@@ -96,12 +82,8 @@ int collector_new(sd_event *event, const Config *config, Collector **ret_collect
                 return error_set(error, r, "unsupported", "cannot watch the BPF ring buffer: %m");
 
         collector->timers = (Timers){ event, collector->sampler, on_ring_filling, collector };
-        collector->store.kernel = (KernelNames){ sampler_kernel_name, collector->sampler };
+        collector->timelines.store.kernel = (KernelNames){ sampler_kernel_name, collector->sampler };
         collector->losses = memory_new(CpuLosses, sampler_n_cpus(collector->sampler));
-        collector->window.store = &collector->store;
-        collector->window.frequency = config->frequency;
-        window_configure(&collector->window, config);
-        figures_init(&collector->figures, collector->sampler);
         alarm_set(&collector->tick, ALARM_NOW, 0);
         *ret_collector = TAKE_PTR(collector);
         return 0;
@@ -112,70 +94,54 @@ void collector_free(Collector *collector) {
                 return;
         alarm_deinit(&collector->round);
         alarm_deinit(&collector->tick);
-        alarm_deinit(&collector->read_proc);
         sd_event_source_disable_unref(collector->ring_source);
         timers_stop(&collector->timers);
-        for (size_t i = collector->n_finished; i < collector->unfinished.n; i++)
-                store_unref(&collector->store, &collector->unfinished.items[i].observation);
-        window_deinit(&collector->window);
+        QUEUE_FOREACH(sample, &collector->pending)
+                store_unref(&collector->timelines.store, sample->observation.stack);
         processes_deinit(&collector->processes);
-        if (collector->store.resolver)
-                resolver_free(collector->store.resolver);
-        store_deinit(&collector->store);
-        figures_deinit(&collector->figures);
+        if (collector->timelines.store.resolver)
+                resolver_free(collector->timelines.store.resolver);
+        timelines_deinit(&collector->timelines);
         sampler_free(collector->sampler);
         array_deinit(&collector->held);
-        array_deinit(&collector->unfinished);
+        array_deinit(&collector->pending);
         array_deinit(&collector->syncs);
         free(collector->losses);
         free(collector);
 }
 
-int collector_set_sampling(Collector *collector, bool sampling, Error *error) {
+int collector_set_frequency(Collector *collector, uint64_t frequency, Error *error) {
         int r;
 
-        if (sampling == collector_is_sampling(collector))
-                return 0;
-        if (sampling && (r = sampler_follow_processes(collector->sampler, true, error)) < 0)
+        if (frequency && (r = sampler_follow_processes(collector->sampler, true, error)) < 0)
                 return r;
         collector_run_round(collector);
-        if (!sampling) {
+        collector->processes.listed.n = 0;
+        if (!frequency) {
                 timers_stop(&collector->timers);
                 return sampler_follow_processes(collector->sampler, false, error);
         }
 
-        r = timers_start(&collector->timers, collector->window.frequency, error);
+        r = timers_start(&collector->timers, frequency, error);
         if (r < 0)
                 return r;
-        window_advance(&collector->window, clock_now_ns(CLOCK_BOOTTIME), NULL);
-        if (collector->window.slices.n == 0)
-                window_reset(&collector->window, collector->window.end_ns);
-        collector_doubt(collector);
-        processes_list(&collector->processes);
-        alarm_set(&collector->read_proc, ALARM_NOW, 0);
-
-        Span levels = figures_restart(&collector->figures, collector->window.end_ns);
-        window_set_figures(&collector->window, &levels);
+        processes_invalidate(&collector->processes);
+        kernel_names_forget(&collector->timelines.store.kernel, true);
+        procfs_list(&collector->processes.listed);
+        alarm_set(&collector->round, ALARM_NOW, 0);
         return 0;
-}
-
-int collector_set_frequency(Collector *collector, uint64_t frequency, Error *error) {
-        bool sampling = collector_is_sampling(collector);
-
-        collector_set_sampling(collector, false, error);
-        window_reset(&collector->window, collector->window.end_ns);
-        collector->window.frequency = frequency;
-        return collector_set_sampling(collector, sampling, error);
 }
 
 void collector_configure(Collector *collector, const Config *config) {
         ResolverSettings settings = resolver_settings(config);
 
-        resolver_configure(collector->store.resolver, &settings);
-        window_configure(&collector->window, config);
+        resolver_configure(collector->timelines.store.resolver, &settings);
+        collector->timelines.max_bytes = config->window_bytes;
+        collector->timelines.window_ns = config->window_ns;
 }
 
 void collector_sync(Collector *collector, Sync *sync) {
+        collector_cancel_sync(collector, sync);
         sync->time_ns = sync->batch = 0;
         array_push(&collector->syncs, sync);
         /* A tick has a round in it, and brings the machine's figures up to date. */
@@ -184,24 +150,22 @@ void collector_sync(Collector *collector, Sync *sync) {
 }
 
 void collector_cancel_sync(Collector *collector, Sync *sync) {
-        for (size_t i = collector->syncs.n; i-- > 0;)
-                if (collector->syncs.items[i] == sync)
-                        array_remove(&collector->syncs, i, 1);
+        array_remove_value(&collector->syncs, sync);
 }
 
-int collector_open_stream(Collector *collector, const Stream *stream) {
-        for (uint32_t number = STREAM_WINDOW + 1; number < STREAMS_MAX; number++)
-                if (!collector->streams[number].stream.take) {
-                        collector->streams[number] = (OpenStream){
-                                .stream = *stream,
-                                .opened_ns = clock_now_ns(CLOCK_BOOTTIME),
-                                .n_lost = sampler_counter(collector->sampler, COUNTER_STREAM_LOST(number)),
-                        };
-                        return (int) number;
-                }
+int collector_find_stream(const Collector *collector) {
+        for (int number = STREAM_WAITS + 1; number < STREAMS_MAX; number++)
+                if (!collector->streams[number].take)
+                        return number;
         return -EBUSY;
 }
 
+void collector_open_stream(Collector *collector, uint32_t number, const Stream *stream) {
+        collector->streams[number] = *stream;
+        collector->streams[number].opened_ns = clock_now_ns(CLOCK_BOOTTIME);
+        collector->streams[number].n_lost = sampler_counter(collector->sampler, COUNTER_STREAM_LOST(number));
+}
+
 void collector_close_stream(Collector *collector, uint32_t number) {
-        collector->streams[number] = (OpenStream){};
+        collector->streams[number] = (Stream){};
 }

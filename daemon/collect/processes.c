@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "proto/base/clock.h"
+#include "proto/base/log.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
@@ -11,10 +12,10 @@
 #define LINGER_NS (2 * NS_PER_SEC)
 /* /proc gives start times in ticks. */
 #define START_TOLERANCE_NS (20 * NS_PER_MSEC)
-#define READ_BATCH 32
+#define READ_BATCH 64
 
 typedef struct KnownCgroup {
-        TextRef path;
+        char *path;
         uint64_t announced_ns;
 } KnownCgroup;
 
@@ -23,141 +24,178 @@ typedef struct Sweep {
         uint64_t now_ns;
 } Sweep;
 
-static Image *special_image(Store *store, const char *name, bool kernel_thread) {
-        Image *image = image_new(store, &(Image){ .kernel_thread = kernel_thread });
-
-        image_set_text(store, &image->name, name);
-        return image;
+static Store *store_of(const Processes *processes) {
+        return &processes->timelines->store;
 }
 
-void processes_init(Processes *processes, Store *store, Timers *timers, const uint64_t *unix_offset_ns) {
-        *processes = (Processes){
-                .store = store,
-                .timers = timers,
-                .unix_offset_ns = unix_offset_ns,
-                .cgroup_hierarchy = procfs_cgroup_hierarchy(),
-                .by_pid = TABLE_INIT(uint32_t, LiveProcess),
-                .cgroups = TABLE_INIT(uint64_t, KnownCgroup),
-                .interrupts = special_image(store, "[kernel]", true),
-                .outside = special_image(store, "[outside]", false),
-                .epoch = 1,
-        };
+static StoredProcess process_stored(const Processes *processes, const LiveProcess *process) {
+        return stored_process(store_of(processes)->items, process ? process->stored : 0);
 }
 
-static void process_release(Processes *processes, const LiveProcess *process) {
-        if (process->space) {
-                if (!process->ended_ns)
-                        space_end(process->space);
-                space_free(process->space);
+void processes_init(Processes *processes) {
+        processes->by_pid = TABLE_INIT(uint32_t, LiveProcess);
+        processes->cgroups = TABLE_INIT(uint64_t, KnownCgroup);
+        processes->epoch = 1;
+        proc_reader_init(&processes->reader);
+}
+
+/* The sampler drops a hint at exit too, but the resolver may have sent it only after that. */
+static void process_end(Processes *processes, LiveProcess *process, uint64_t time_ns) {
+        if (process->space && !process->ended_ns)
+                space_end(process->space);
+        if (EXCHANGE(process->has_hint, false)) {
+                sampler_hint(processes->timers->sampler, (pid_t) process_stored(processes, process).pid, NULL);
+                processes->n_hints--;
         }
-        image_unref(processes->store, process->image);
+        process->ended_ns = time_ns;
+}
+
+static void process_release(Processes *processes, LiveProcess *process) {
+        process_end(processes, process, 0);
+        if (process->space)
+                space_free(process->space);
+        store_unref_item(store_of(processes), ITEM_PROCESS, process->stored);
 }
 
 void processes_deinit(Processes *processes) {
         TABLE_FOREACH(LiveProcess, process, &processes->by_pid)
                 process_release(processes, process);
         TABLE_FOREACH(KnownCgroup, cgroup, &processes->cgroups)
-                pool_unref(&processes->store->texts, cgroup->path);
+                free(cgroup->path);
         table_deinit(&processes->by_pid);
         table_deinit(&processes->cgroups);
-        array_deinit(&processes->unread);
-        image_unref(processes->store, TAKE_PTR(processes->interrupts));
-        image_unref(processes->store, TAKE_PTR(processes->outside));
+        array_deinit(&processes->listed);
+        proc_reader_deinit(&processes->reader);
 }
 
-/* Gives the PID a new image like `model`, and new mappings like those of `parent`. The result, like every pointer into
- * the table, holds until the next process is added. */
-static LiveProcess *process_begin(Processes *processes, const Image *model, uint64_t start_ns, const Space *parent) {
-        Image *image = image_new(processes->store, model);
-        LiveProcess *process = table_put(&processes->by_pid, &image->pid);
+void processes_hint(Processes *processes, uint32_t pid, const struct process_hint *hint) {
+        LiveProcess *process = table_get(&processes->by_pid, &pid);
 
+        if (!process)
+                return;
+        if (sampler_hint(processes->timers->sampler, (pid_t) pid, hint) >= 0)
+                processes->n_hints += !EXCHANGE(process->has_hint, true);
+        else if (processes->n_hints_refused++ == 0)
+                log_warning(
+                        "the sampler's table of processes with a runtime is full, so new ones may lack their frames");
+}
+
+/* Gives the PID a new program like `model`, and new mappings like those of `parent`. The result, like every pointer
+ * into the table, holds until the next process is added. */
+static LiveProcess *process_begin(Processes *processes, StoredProcess model, uint64_t start_ns, const Space *parent) {
+        model.start_ns = model.start_ns ?: start_ns + processes->timelines->unix_offset_ns;
+
+        ProcessRef stored = store_add_process(store_of(processes), model);
+        LiveProcess *process = table_put(&processes->by_pid, &model.pid);
         process_release(processes, process);
-        *process = (LiveProcess){ .image = image, .start_ns = start_ns, .epoch = processes->epoch };
-        if (!image->kernel_thread)
-                process->space = space_new(processes->store->resolver, (pid_t) image->pid, parent);
-        image->start_ns = image->start_ns ?: start_ns + *processes->unix_offset_ns;
+        *process = (LiveProcess){ .stored = stored, .start_ns = start_ns, .epoch = processes->epoch };
+        if (!model.kernel_thread)
+                process->space = space_new(store_of(processes)->resolver, (pid_t) model.pid, parent);
         return process;
 }
 
-static void image_set_executable(Store *store, Image *image, const char *path) {
-        size_t length = strlen(path) - (text_ends_with(path, " (deleted)") ? strlen(" (deleted)") : 0);
-        _cleanup_free_ char *bare = memory_copy(path, length);
+/* Returns the allocated text that the process now points into. */
+static char *set_executable(StoredProcess *process, const char *path) {
+        char *bare = memory_copy(path, strlen(path) - (text_ends_with(path, " (deleted)") ? strlen(" (deleted)") : 0));
 
-        image_set_text(store, &image->executable, bare);
-        image_set_text(store, &image->name, basename(bare));
+        process->executable = bare;
+        process->name = basename(bare);
+        return bare;
 }
 
-static LiveProcess *process_adopt(Processes *processes, uint32_t pid, const ProcfsProcess *found, Image *parent) {
-        const LiveProcess *old = table_get(&processes->by_pid, &pid);
-        Image model = { .pid = pid, .ppid = found->ppid, .parent = parent, .kernel_thread = found->kernel_thread };
-        Store *store = processes->store;
+static void process_adopt(Processes *processes, uint32_t pid, const ProcfsProcess *found) {
+        const LiveProcess *old = table_get(&processes->by_pid, &pid),
+                          *parent = table_get(&processes->by_pid, &found->ppid);
+        StoredProcess model = { .pid = pid,
+                                .ppid = found->ppid,
+                                .parent = parent ? parent->stored : 0,
+                                .kernel_thread = found->kernel_thread,
+                                .executable = "" };
+        _cleanup_free_ char *executable = NULL;
         MapEvent mapping;
 
         if (old && found->start_ns <= old->start_ns + START_TOLERANCE_NS)
-                model = *old->image;
-
-        LiveProcess *process = process_begin(processes, &model, found->start_ns, NULL);
-        Image *image = process->image;
-        if (!image->executable ||
-            (*found->executable && !text_after(found->executable, store_text(store, image->executable)))) {
-                image_set_text(store, &image->name, found->comm);
-                image_set_text(store, &image->cmdline, found->cmdline);
-                if (*found->executable)
-                        image_set_executable(store, image, found->executable);
+                model = process_stored(processes, old);
+        if (!*model.executable || (*found->executable && !text_after(found->executable, model.executable))) {
+                model.name = found->comm;
+                model.cmdline = found->cmdline;
+                executable = *found->executable ? set_executable(&model, found->executable) : NULL;
         }
+        model.uid = found->uid;
+        model.owner = found->owner;
+        model.cgroup = found->cgroup;
 
-        TextRef cgroup = store_add_text(store, found->cgroup);
-        image_set_standing(store, image, (Standing){ found->uid, found->owner, cgroup });
-        pool_unref(&store->texts, cgroup);
-
+        const LiveProcess *process = process_begin(processes, model, found->start_ns, NULL);
         for (MapsCursor cursor = { found->maps }; process->space && procfs_next_mapping(&cursor, &mapping);) {
                 mapping.tid = found->tid;
                 mapping.ppid = (pid_t) found->ppid;
                 space_map(process->space, &mapping);
         }
-        return process;
 }
 
-/* The process, read from /proc if need be; or NULL. `depth` counts the descendants that are being read. */
-static LiveProcess *process_find(Processes *processes, uint32_t pid, unsigned depth) {
-        _cleanup_(procfs_process_deinit) ProcfsProcess found = {};
+/* Returns false if it, or an ancestor, is yet to be read. `depth` counts the descendants that are being added. */
+static bool process_update(Processes *processes, uint32_t pid, unsigned depth) {
         LiveProcess *process = table_get(&processes->by_pid, &pid);
 
         if (!pid || (process && (process->epoch == processes->epoch || process->ended_ns)))
-                return process;
+                return true;
 
-        /* /proc shows the present. After an exec that is still in the queue, that is no guide to the past. */
-        if (depth < PROFILE_ANCESTORS_MAX && procfs_read(pid, processes->cgroup_hierarchy, &found) == 0 &&
-            !timers_foresee_change(processes->timers, pid)) {
-                const LiveProcess *parent = process_find(processes, found.ppid, depth + 1);
+        const ProcfsProcess *found =
+                depth < PROFILE_ANCESTORS_MAX ? proc_reader_get(&processes->reader, pid) : &(ProcfsProcess){};
+        if (!found || (found->comm && !process_update(processes, found->ppid, depth + 1)))
+                return false;
 
-                return process_adopt(processes, pid, &found, parent ? parent->image : NULL);
-        }
-
-        /* Mappings that may be out of date could give wrong names. */
-        return process ? process_begin(processes, process->image, process->start_ns, NULL) : NULL;
+        /* /proc shows the present. After an exec that is still in the queue, that is no guide to the past. And mappings
+         * that may be out of date could give wrong names. */
+        if (found->comm && !timers_foresee_change(processes->timers, pid))
+                process_adopt(processes, pid, found);
+        else if ((process = table_get(&processes->by_pid, &pid)))
+                process_begin(processes, process_stored(processes, process), process->start_ns, NULL)->is_unread = true;
+        return true;
 }
 
-void processes_doubt(Processes *processes) {
+static bool processes_update(Processes *processes, const uint32_t *pids, size_t n) {
+        bool is_done = false;
+
+        while (!is_done) {
+                is_done = true;
+                for (size_t i = 0; i < n; i++)
+                        is_done &= process_update(processes, pids[i], 0);
+                if (!is_done && proc_reader_start(&processes->reader))
+                        return false;
+        }
+        proc_reader_forget(&processes->reader);
+        return true;
+}
+
+/* The task's process, unless its PID has been used again unnoticed. */
+static LiveProcess *process_get(Processes *processes, uint32_t pid, uint64_t start_ns) {
+        LiveProcess *process = table_get(&processes->by_pid, &pid);
+
+        if (!process || start_ns <= process->start_ns + START_TOLERANCE_NS)
+                return process;
+        process_release(processes, process);
+        table_remove(&processes->by_pid, &pid);
+        return NULL;
+}
+
+bool processes_fetch(Processes *processes, uint32_t pid, uint64_t start_ns) {
+        process_get(processes, pid, start_ns);
+        return processes_update(processes, &pid, 1);
+}
+
+bool processes_fetch_listed(Processes *processes) {
+        size_t n = MIN(processes->listed.n, (size_t) READ_BATCH);
+
+        if (n > 0 && !processes_update(processes, processes->listed.items, n))
+                return false;
+        array_remove(&processes->listed, 0, n);
+        return true;
+}
+
+void processes_invalidate(Processes *processes) {
         processes->epoch++;
         processes->check_living = true;
-}
-
-void processes_list(Processes *processes) {
-        processes->unread.n = 0;
-        procfs_list(&processes->unread);
-}
-
-bool processes_read_some(Processes *processes) {
-        for (unsigned n = 0; n < READ_BATCH && processes->unread.n > 0; n++)
-                process_find(processes, processes->unread.items[--processes->unread.n], 0);
-        return processes->unread.n > 0;
-}
-
-static void process_end(LiveProcess *process, uint64_t time_ns) {
-        if (process->space && !process->ended_ns)
-                space_end(process->space);
-        process->ended_ns = time_ns;
 }
 
 static bool sweep_process(const void *key, void *value, void *userdata) {
@@ -166,7 +204,9 @@ static bool sweep_process(const void *key, void *value, void *userdata) {
 
         /* Its exit may have been among the records that were missed. */
         if (!process->ended_ns && sweep->processes->check_living && kill(*(const pid_t *) key, 0) < 0 && errno == ESRCH)
-                process_end(process, sweep->now_ns);
+                process_end(sweep->processes, process, sweep->now_ns);
+        if (process->is_unread)
+                process->epoch = 0;
         if (!process->ended_ns || process->ended_ns + LINGER_NS > sweep->now_ns)
                 return false;
         process_release(sweep->processes, process);
@@ -174,12 +214,11 @@ static bool sweep_process(const void *key, void *value, void *userdata) {
 }
 
 static bool sweep_cgroup(const void *key, void *value, void *userdata) {
-        const Sweep *sweep = userdata;
-        const KnownCgroup *cgroup = value;
+        KnownCgroup *cgroup = value;
 
-        if (cgroup->announced_ns + 2 * CGROUP_ANNOUNCE_NS > sweep->now_ns)
+        if (cgroup->announced_ns + 2 * CGROUP_ANNOUNCE_NS > ((const Sweep *) userdata)->now_ns)
                 return false;
-        pool_unref(&sweep->processes->store->texts, cgroup->path);
+        free(cgroup->path);
         return true;
 }
 
@@ -191,47 +230,48 @@ void processes_sweep(Processes *processes, uint64_t now_ns) {
         processes->check_living = false;
 }
 
-void processes_fork(Processes *processes, const PerfFork *record, uint64_t time_ns) {
-        PerfFork fork = *record; /* reading /proc moves the queue */
+void processes_fork(Processes *processes, const PerfFork *fork, uint64_t time_ns) {
+        const LiveProcess *parent = table_get(&processes->by_pid, &fork->ppid);
+        StoredProcess model = process_stored(processes, parent);
+        bool is_known = model.kernel_thread || (*model.executable && !parent->is_unread);
 
-        if (!fork.pid || fork.pid != fork.tid || fork.pid == fork.ppid)
-                return;
-
-        const LiveProcess *parent = process_find(processes, fork.ppid, 0);
-        Image model = parent ? *parent->image : (Image){};
-        model.pid = fork.pid;
-        model.ppid = fork.ppid;
+        model.pid = fork->pid;
+        model.ppid = fork->ppid;
         model.start_ns = 0;
-        model.parent = parent ? parent->image : NULL;
+        model.parent = parent ? parent->stored : 0;
+        process_begin(processes, model, time_ns, parent ? parent->space : NULL)->epoch =
+                is_known ? processes->epoch : 0;
+}
 
-        LiveProcess *child = process_begin(processes, &model, time_ns, parent ? parent->space : NULL);
-        if (!model.executable && !model.kernel_thread)
-                child->epoch = 0;
+/* A new program, of which only the name is known yet. */
+static LiveProcess *process_exec(Processes *processes, uint32_t pid, const char *name, uint64_t time_ns) {
+        const LiveProcess *old = table_get(&processes->by_pid, &pid);
+        StoredProcess model = process_stored(processes, old = old && !old->ended_ns ? old : NULL);
+
+        model.pid = pid;
+        model.name = name;
+        model.executable = model.cmdline = NULL;
+        model.kernel_thread = false;
+        return process_begin(processes, model, old ? old->start_ns : time_ns, NULL);
 }
 
 void processes_begin_exec(Processes *processes, const PerfComm *comm, uint64_t time_ns) {
-        if (!comm->pid)
-                return;
-
-        const LiveProcess *old = table_get(&processes->by_pid, &comm->pid);
-        bool known = old && !old->ended_ns;
-        Image model = known ? *old->image : (Image){ .pid = comm->pid };
-        model.executable = model.cmdline = 0;
-        model.kernel_thread = false;
-
-        LiveProcess *process = process_begin(processes, &model, known ? old->start_ns : time_ns, NULL);
-        image_set_text(processes->store, &process->image->name, comm->comm);
-        process->in_exec = true;
+        if (comm->pid)
+                process_exec(processes, comm->pid, comm->comm, time_ns)->in_exec = true;
 }
 
 void processes_map(Processes *processes, const PerfMmap *mapping, uint64_t time_ns) {
-        LiveProcess *process = table_get(&processes->by_pid, &mapping->pid);
+        const LiveProcess *process = table_get(&processes->by_pid, &mapping->pid);
+        StoredProcess stored = process_stored(processes, process);
 
         if (!process || !process->space)
                 return;
         /* The kernel maps the program before its interpreter. */
-        if (process->in_exec && !process->image->executable && mapping->inode)
-                image_set_executable(processes->store, process->image, mapping->path);
+        if (process->in_exec && !*stored.executable && mapping->inode) {
+                _cleanup_free_ char *executable = set_executable(&stored, mapping->path);
+
+                store_rename_process(store_of(processes), process->stored, stored);
+        }
         space_map(process->space, &(MapEvent){
                                           .start = mapping->start,
                                           .size_bytes = mapping->size_bytes,
@@ -240,63 +280,56 @@ void processes_map(Processes *processes, const PerfMmap *mapping, uint64_t time_
                                           .inode = mapping->inode,
                                           .path = mapping->path,
                                           .tid = (pid_t) mapping->tid,
-                                          .ppid = (pid_t) process->image->ppid,
+                                          .ppid = (pid_t) stored.ppid,
                                           .time_ns = time_ns,
                                   });
 }
 
-static Standing task_standing(Processes *processes, const struct record_task *task, const Image *image) {
+/* Returns a reference to the process with the task's user and cgroup. What was stored of it before stays as it was. */
+static ProcessRef process_of_task(Processes *processes, StoredProcess model, ProcessRef same,
+                                  const struct record_task *task) {
         const KnownCgroup *cgroup = table_get(&processes->cgroups, &task->cgroup);
         bool traceable = task->flags & TASK_TRACEABLE && !(task->flags & TASK_FOREIGN) &&
-                         (!(task->flags & TASK_IN_FLUX) || image->standing.owner == task->uid);
+                         (!(task->flags & TASK_IN_FLUX) || model.owner == task->uid);
+        StoredProcess now = model;
 
-        return (Standing){ task->uid, traceable ? task->uid : 0, cgroup ? cgroup->path : 0 };
+        now.uid = task->uid;
+        now.owner = traceable ? task->uid : 0;
+        now.cgroup = cgroup ? cgroup->path : "";
+        if (!same || now.uid != model.uid || now.owner != model.owner || strcmp(now.cgroup, model.cgroup) != 0)
+                return store_add_process(store_of(processes), now);
+        pool_ref(&store_of(processes)->items[ITEM_PROCESS], same);
+        return same;
 }
 
-/* The task's process. One that /proc no longer has is known only by what the task says. */
-static LiveProcess *process_of(Processes *processes, const struct record_task *task) {
-        LiveProcess *process = table_get(&processes->by_pid, &task->pid);
+static void process_follow_task(Processes *processes, LiveProcess *process, const struct record_task *task) {
+        ProcessRef now = process_of_task(processes, process_stored(processes, process), process->stored, task);
 
-        if (process && task->start_ns > process->start_ns + START_TOLERANCE_NS) {
-                process_release(processes, process);
-                table_remove(&processes->by_pid, &task->pid);
-        }
-        process = process_find(processes, task->pid, 0);
-        if (!process) {
-                Image model = { .pid = task->pid, .kernel_thread = task->flags & TASK_KERNEL_THREAD };
-
-                process = process_begin(processes, &model, task->start_ns, NULL);
-                processes->check_living = true;
-        }
-
-        /* A kernel thread takes its name after the fork. */
-        if (!process->image->name || process->image->kernel_thread)
-                image_set_text(processes->store, &process->image->name, task->comm);
-        return process;
+        store_unref_item(store_of(processes), ITEM_PROCESS, EXCHANGE(process->stored, now));
 }
 
 void processes_end_exec(Processes *processes, const struct record_exec *exec) {
         _cleanup_free_ char *cmdline = cmdline_join(exec->cmdline, exec->cmdline_bytes, exec->truncated);
-        LiveProcess *process = table_get(&processes->by_pid, &exec->task.pid);
+        LiveProcess *process = process_get(processes, exec->task.pid, exec->task.start_ns);
 
         /* Its side-band records were missed. */
-        if (process && !process->in_exec) {
-                process = process_begin(processes, process->image, process->start_ns, NULL);
-                image_set_text(processes->store, &process->image->executable, "");
-                image_set_text(processes->store, &process->image->name, exec->task.comm);
+        if (!process || !EXCHANGE(process->in_exec, false)) {
+                process = process_exec(processes, exec->task.pid, exec->task.comm, exec->task.start_ns);
                 process->epoch = 0;
+                processes->check_living = true;
         }
-        process = process_of(processes, &exec->task);
-        process->in_exec = false;
-        image_set_text(processes->store, &process->image->cmdline, cmdline);
-        image_set_standing(processes->store, process->image, task_standing(processes, &exec->task, process->image));
+
+        StoredProcess stored = process_stored(processes, process);
+        stored.cmdline = cmdline;
+        store_rename_process(store_of(processes), process->stored, stored);
+        process_follow_task(processes, process, &exec->task);
 }
 
 void processes_exit(Processes *processes, const struct record_exit *exit) {
         LiveProcess *process = table_get(&processes->by_pid, &exit->pid);
 
         if (process)
-                process_end(process, exit->header.time_ns);
+                process_end(processes, process, exit->header.time_ns);
 }
 
 void processes_name_cgroup(Processes *processes, const struct record_cgroup *record) {
@@ -312,20 +345,44 @@ void processes_name_cgroup(Processes *processes, const struct record_cgroup *rec
                 array_append(&path, record->names + start, end - 1 - start);
         }
         array_push(&path, 0);
-        image_set_text(processes->store, &cgroup->path, *path.items ? path.items : "/");
+        free(EXCHANGE(cgroup->path, string_copy(*path.items ? path.items : "/")));
         cgroup->announced_ns = record->header.time_ns;
 }
 
-ActorRef processes_identify(Processes *processes, const struct record_task *task, Space **ret_space) {
-        const LiveProcess *process = task->pid ? process_of(processes, task) : NULL;
-        Image *special = task->flags & TASK_FOREIGN ? processes->outside : processes->interrupts;
-        Actor actor = { .image = process ? process->image : special, .tid = task->tid };
+/* An interrupt on an idle CPU, or a task outside the daemon's PID namespace. */
+static ThreadRef thread_without_process(Processes *processes, const struct record_task *task) {
+        bool is_foreign = task->flags & TASK_FOREIGN;
+        StoredProcess model = { .name = is_foreign ? "[outside]" : "[kernel]", .kernel_thread = !is_foreign };
+        ProcessRef process = process_of_task(processes, model, 0, task);
+        ThreadRef thread = store_add_thread(store_of(processes), process, task->tid, model.name);
 
-        actor.standing = task_standing(processes, task, actor.image);
-        if (process)
-                image_set_standing(processes->store, actor.image, actor.standing);
-        snprintf(actor.comm, sizeof(actor.comm), "%s",
-                 process ? task->comm : store_text(processes->store, special->name));
-        *ret_space = process ? process->space : NULL;
-        return store_add_actor(processes->store, &actor);
+        store_unref_item(store_of(processes), ITEM_PROCESS, process);
+        return thread;
+}
+
+ThreadRef processes_identify(Processes *processes, const struct record_task *task, Space **ret_space) {
+        LiveProcess *process = table_get(&processes->by_pid, &task->pid);
+
+        *ret_space = NULL;
+        if (!task->pid)
+                return thread_without_process(processes, task);
+
+        /* One that /proc no longer has is known only by what the task says. */
+        if (!process) {
+                process = process_begin(
+                        processes,
+                        (StoredProcess){ .pid = task->pid, .kernel_thread = !!(task->flags & TASK_KERNEL_THREAD) },
+                        task->start_ns, NULL);
+                process->is_unread = processes->check_living = true;
+        }
+
+        /* A kernel thread takes its name after the fork. */
+        StoredProcess stored = process_stored(processes, process);
+        if ((!*stored.name || stored.kernel_thread) && strcmp(stored.name, task->comm) != 0) {
+                stored.name = task->comm;
+                store_rename_process(store_of(processes), process->stored, stored);
+        }
+        process_follow_task(processes, process, task);
+        *ret_space = process->space;
+        return store_add_thread(store_of(processes), process->stored, task->tid, task->comm);
 }

@@ -1,49 +1,57 @@
 /* The process table: for each PID, the program that it runs and its mappings, as of the record being handled. */
 #pragma once
 
-#include "daemon/collect/procfs.h"
+#include "daemon/collect/proc-reader.h"
 #include "daemon/collect/timers.h"
-#include "daemon/keep/store.h"
+#include "daemon/keep/timeline.h"
 
 typedef struct LiveProcess {
-        Image *image;
+        ProcessRef stored;
         Space *space;
         uint64_t start_ns; /* CLOCK_BOOTTIME; within a tick of the kernel's own */
         uint64_t ended_ns; /* 0 while it lives */
         uint64_t epoch;    /* it is read from /proc again if this is not the table's */
         bool in_exec;      /* between the first record of an exec and the last */
+        bool is_unread;    /* /proc did not give its mappings, and is tried again after the next sweep */
+        bool has_hint;
 } LiveProcess;
 
 typedef struct Processes {
-        Store *store;
+        Timelines *timelines;
         Timers *timers;
-        const uint64_t *unix_offset_ns;
-        uint32_t cgroup_hierarchy;
+        ProcReader reader;
+
         Table by_pid;  /* → LiveProcess */
         Table cgroups; /* the kernel's ID → its path */
-        Image *interrupts, *outside;
         uint64_t epoch;
-        PidList unread; /* still to be read from /proc */
+        PidList listed; /* still to be read from /proc */
         bool check_living;
+        uint64_t n_hints, n_hints_refused;
 } Processes;
 
-void processes_init(Processes *processes, Store *store, Timers *timers, const uint64_t *unix_offset_ns);
+/* The caller has set the first group of fields, and that of the reader. */
+void processes_init(Processes *processes);
 void processes_deinit(Processes *processes);
 
 /* Records were missed, so nothing known can be trusted: each process is read again when it is next needed. */
-void processes_doubt(Processes *processes);
-/* Lists all processes, for processes_read_some(), which returns whether any are left. */
-void processes_list(Processes *processes);
-bool processes_read_some(Processes *processes);
+void processes_invalidate(Processes *processes);
 /* Forgets what no later sample can need. */
 void processes_sweep(Processes *processes, uint64_t now_ns);
 
-void processes_fork(Processes *processes, const PerfFork *record, uint64_t time_ns);
+/* These return false while /proc is being read. Call them again after the reader's `done`. */
+/* Brings the process up to date, for a sample of it or a fork. `start_ns` is 0 if it is not known. */
+bool processes_fetch(Processes *processes, uint32_t pid, uint64_t start_ns);
+/* Adds a few of those in `listed`. */
+bool processes_fetch_listed(Processes *processes);
+
+void processes_fork(Processes *processes, const PerfFork *fork, uint64_t time_ns);
 void processes_begin_exec(Processes *processes, const PerfComm *comm, uint64_t time_ns);
 void processes_map(Processes *processes, const PerfMmap *mapping, uint64_t time_ns);
 void processes_end_exec(Processes *processes, const struct record_exec *exec);
 void processes_exit(Processes *processes, const struct record_exit *exit);
 void processes_name_cgroup(Processes *processes, const struct record_cgroup *record);
 
-/* Returns a reference to the task's actor. `ret_space` is NULL for a task that is no user process. */
-ActorRef processes_identify(Processes *processes, const struct record_task *task, Space **ret_space);
+/* Returns a reference to the task's thread. `ret_space` is NULL for a task that is no user process. */
+ThreadRef processes_identify(Processes *processes, const struct record_task *task, Space **ret_space);
+/* Tells the sampler about the process, until that ends or calls exec. */
+void processes_hint(Processes *processes, uint32_t pid, const struct process_hint *hint);

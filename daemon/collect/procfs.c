@@ -116,12 +116,13 @@ static int read_stat(int dir_fd, ProcfsProcess *process, bool *ret_zombie) {
 
 /* Reads the real, effective and saved IDs after `label`. Returns whether they agree. */
 static bool status_ids(const char *status, const char *label, uint32_t *ret_effective) {
-        char *rest = strstr(status, label);
+        const char *found = strstr(status, label);
         unsigned long ids[3];
 
-        if (!rest)
+        if (!found)
                 return false;
-        rest += strlen(label);
+
+        char *rest = (char *) found + strlen(label);
         for (size_t i = 0; i < ELEMENTSOF(ids); i++)
                 ids[i] = strtoul(rest, &rest, 10);
         *ret_effective = (uint32_t) ids[1];

@@ -1,12 +1,16 @@
 uses = ['proto/base', 'proto/model', 'proto/wire', 'daemon/base', 'daemon/keep', 'daemon/collect']
-libraries = [bpf]
+cc.has_header('perfmon/pfmlib_perf_event.h', required: true) # the library is loaded when it is needed
+libraries = [bpf, dependency('dl')]
 sources = files(
+  'cpu/cpu.c',
   'events/generic.c',
   'events/inventory.c',
   'events/listing.c',
+  'events/measurement.c',
   'events/meter.c',
   'events/pfm.c',
   'events/probes.c',
+  'events/rate.c',
   'events/recording.c',
   'events/scope.c',
   'events/spec.c',
@@ -21,4 +25,5 @@ sources = files(
   'waits/sites.c',
   'waits/trace.c',
   'waits/tracer.c',
+  'waits/waits.c',
 )

@@ -1,100 +1,89 @@
 #include "daemon/keep/export.h"
 
-#include <sys/utsname.h>
-
 #include "daemon/keep/cgroup-path.h"
 #include "proto/wire/profile-codec.h"
 
-StringId export_host(Profile *profile) {
-        struct utsname names = {};
-
-        uname(&names);
-        return profile_add_string(profile, names.nodename);
-}
-
-void export_init(Export *export, Store *store, Profile *profile) {
+void export_init(Export *export, const Pool items[ITEM_KINDS], const Access *access, Profile *profile) {
         *export = (Export){
-                .store = store,
+                .items = items,
+                .access = access,
                 .profile = profile,
+                .cache = TABLE_INIT(uint64_t, uint32_t),
                 .kernel_frames = TABLE_INIT(KernelFrame, FrameId),
-                .ancestors = TABLE_INIT(Image *, ProcessId),
                 .modules = TABLE_INIT(void *, ModuleId),
         };
         array_push(&export->place_frames, 0);
-        profile->host = export_host(profile);
 }
 
 void export_deinit(Export *export) {
-        array_deinit(&export->threads);
-        array_deinit(&export->kernel_stacks);
-        array_deinit(&export->user_stacks);
+        for (ItemKind kind = 0; kind < ITEM_KINDS; kind++)
+                array_deinit(&export->converted[kind]);
+        table_deinit(&export->cache);
         table_deinit(&export->kernel_frames);
-        table_deinit(&export->ancestors);
         table_deinit(&export->modules);
         array_deinit(&export->places);
         array_deinit(&export->place_frames);
         array_deinit(&export->stack);
 }
 
-static StringId export_text(Export *export, TextRef text) {
-        return profile_add_string(export->profile, store_text(export->store, text));
-}
+static uint32_t export_item(Export *export, ItemKind kind, uint32_t id);
 
-static ProcessId export_ancestor(Export *export, const Image *image);
-
-static ProcessId export_process(Export *export, const Image *image, Standing standing) {
-        const char *cgroup = store_text(export->store, standing.cgroup);
+/* One that the caller may not see gives way to its nearest ancestor that they may. */
+static ProcessId export_process(Export *export, ProcessRef id) {
+        StoredProcess from = stored_process(export->items, id);
+        ProcessId parent = export_item(export, ITEM_PROCESS, from.parent);
         char unit[CGROUP_NAME_MAX_BYTES], container[CGROUP_NAME_MAX_BYTES];
-        Process process = {
-                .start_ns = image->start_ns,
-                .pid = image->pid,
-                .ppid = image->ppid,
-                .parent = image->parent ? export_ancestor(export, image->parent) : 0,
-                .uid = standing.uid,
-                .owner = standing.owner,
-                .kernel_thread = image->kernel_thread,
-                .name = export_text(export, image->name),
-                .executable = export_text(export, image->executable),
-                .cmdline = export_text(export, image->cmdline),
-                .cgroup = export_text(export, standing.cgroup),
-                .unit = profile_add_string(export->profile, cgroup_path_unit(cgroup, unit)),
-                .container = profile_add_string(export->profile, cgroup_path_container(cgroup, container)),
-        };
 
+        if (!access_allows(export->access, from.owner))
+                return parent;
+
+        Process process = {
+                .start_ns = from.start_ns,
+                .pid = from.pid,
+                .ppid = from.ppid,
+                .parent = parent,
+                .uid = from.uid,
+                .owner = from.owner,
+                .kernel_thread = from.kernel_thread,
+                .name = profile_add_string(export->profile, from.name),
+                .executable = profile_add_string(export->profile, from.executable),
+                .cmdline = profile_add_string(export->profile, from.cmdline),
+                .cgroup = profile_add_string(export->profile, from.cgroup),
+                .unit = profile_add_string(export->profile, cgroup_path_unit(from.cgroup, unit)),
+                .container = profile_add_string(export->profile, cgroup_path_container(from.cgroup, container)),
+        };
         return profile_add_row(export->profile, ROW_PROCESS, &process);
 }
 
-static ProcessId export_ancestor(Export *export, const Image *image) {
-        const ProcessId *known = table_get(&export->ancestors, &image);
+static ThreadId export_thread(Export *export, ThreadRef id) {
+        const StoredThread *from = stored_thread(export->items, id);
 
-        if (known)
-                return *known;
+        if (!access_allows(export->access, stored_thread_process(export->items, id).owner))
+                return 0;
 
-        ProcessId id = export_process(export, image, image->standing);
-        return *(ProcessId *) table_put(&export->ancestors, &image) = id;
-}
-
-static ThreadId export_thread(Export *export, ActorRef id) {
-        const Actor *actor = store_actor(export->store, id);
-        Thread thread = { .process = export_process(export, actor->image, actor->standing), .tid = actor->tid };
-
-        thread.comm = profile_add_string(export->profile, actor->comm);
+        Thread thread = { .process = export_item(export, ITEM_PROCESS, from->process), .tid = from->tid };
+        thread.comm = profile_add_string(export->profile, from->comm);
         return profile_add_row(export->profile, ROW_THREAD, &thread);
 }
 
-static StackId export_kernel_stack(Export *export, KernelStackRef id) {
-        const KernelFrame *frames = pool_get(&export->store->kernel_stacks, id);
-        size_t n = pool_size(&export->store->kernel_stacks, id) / sizeof(*frames);
+static FrameId export_kernel_frame(Export *export, KernelFrame frame) {
+        frame.offset = export->profile->detail & DETAIL_ADDRESSES ? frame.offset : 0;
+
+        FrameId *known = table_put(&export->kernel_frames, &frame);
+        return *known = *known ?: kernel_frame_export(&export->snapshot->kernel_symbols, frame, export->profile);
+}
+
+FrameId export_kernel_leaf(Export *export, StackRef id) {
+        return export_kernel_frame(export, *(const KernelFrame *) pool_get(&export->items[ITEM_KERNEL_STACK], id));
+}
+
+static StackId export_kernel_stack(Export *export, StackRef id) {
+        const KernelFrame *frames = pool_get(&export->items[ITEM_KERNEL_STACK], id);
+        size_t n = pool_size(&export->items[ITEM_KERNEL_STACK], id) / sizeof(*frames);
 
         export->stack.n = 0;
-        for (size_t i = 0; i < n; i++) {
-                KernelFrame frame = { frames[i].symbol,
-                                      export->profile->detail & DETAIL_ADDRESSES ? frames[i].offset : 0 };
-                FrameId *known = table_put(&export->kernel_frames, &frame);
-
-                *known = *known ?: kernel_names_export(&export->store->kernel, frame, export->profile);
-                array_push(&export->stack, *known);
-        }
+        for (size_t i = 0; i < n; i++)
+                array_push(&export->stack, export_kernel_frame(export, frames[i]));
         return profile_add_stack(export->profile, export->stack.items, export->stack.n);
 }
 
@@ -104,7 +93,7 @@ static const FrameId *export_place(Export *export, PlaceId place) {
 
         if (!*position) {
                 FrameId frames[PLACE_FRAMES_MAX];
-                size_t n = place_export(export->store->resolver, place, export->profile, &export->modules, frames);
+                size_t n = place_export(export->snapshot->places, place, export->profile, &export->modules, frames);
 
                 *position = (uint32_t) export->place_frames.n;
                 array_push(&export->place_frames, (FrameId) n);
@@ -113,9 +102,9 @@ static const FrameId *export_place(Export *export, PlaceId place) {
         return export->place_frames.items + *position;
 }
 
-static StackId export_user_stack(Export *export, UserStackRef id) {
-        const PlaceId *places = pool_get(&export->store->user_stacks, id);
-        size_t n = pool_size(&export->store->user_stacks, id) / sizeof(*places);
+static StackId export_user_stack(Export *export, StackRef id) {
+        const PlaceId *places = pool_get(&export->items[ITEM_USER_STACK], id);
+        size_t n = pool_size(&export->items[ITEM_USER_STACK], id) / sizeof(*places);
 
         export->stack.n = 0;
         for (size_t i = 0; i < n; i++) {
@@ -130,22 +119,45 @@ static StackId export_user_stack(Export *export, UserStackRef id) {
                                  MIN(export->stack.n, (size_t) PROFILE_STACK_MAX_FRAMES));
 }
 
-static uint32_t once(Export *export, Conversions *done, uint32_t id, uint32_t (*convert)(Export *export, uint32_t id)) {
+static uint32_t export_item(Export *export, ItemKind kind, uint32_t id) {
+        static uint32_t (*const converters[ITEM_KINDS])(Export * export, uint32_t id) = {
+                [ITEM_PROCESS] = export_process,
+                [ITEM_THREAD] = export_thread,
+                [ITEM_KERNEL_STACK] = export_kernel_stack,
+                [ITEM_USER_STACK] = export_user_stack,
+        };
+
         if (!id)
                 return 0;
 
-        uint32_t *converted = array_reach(done, id);
-        return *converted = *converted ?: convert(export, id);
+        uint32_t row = *array_reach(&export->converted[kind], id) ?: converters[kind](export, id);
+        return export->converted[kind].items[id] = row;
 }
 
-Sample export_sample(Export *export, const Observation *observation) {
-        return (Sample){
-                .thread = once(export, &export->threads, observation->actor, export_thread),
-                .kernel_stack = once(export, &export->kernel_stacks, observation->kernel_stack, export_kernel_stack),
-                .user_stack = once(export, &export->user_stacks, observation->user_stack, export_user_stack),
-                .cut = observation->cut ? profile_add_string(export->profile, reason_info(observation->cut)->code) : 0,
-                .cpu = export->profile->detail & DETAIL_CPU ? observation->cpu : PROFILE_CPU_ANY,
-                .count = 1,
-                .value = observation->value,
-        };
+Sample export_stack(Export *export, ThreadStack stack) {
+        Sample sample = { .thread = export_item(export, ITEM_THREAD, stack.thread) };
+
+        if (stack.thread && !sample.thread)
+                return sample;
+        sample.kernel_stack = export_item(export, ITEM_KERNEL_STACK, stack.kernel_stack);
+        sample.user_stack = export_item(export, ITEM_USER_STACK, stack.user_stack);
+        sample.cut = stack.cut ? profile_add_string(export->profile, reason_info(stack.cut)->code) : 0;
+        return sample;
+}
+
+void thread_filter_init(ThreadFilter *filter, const Pool items[ITEM_KINDS], const Access *access, const Query *query) {
+        export_init(&filter->export, items, access, profile_new(0));
+        matcher_init(&filter->matcher, filter->export.profile, query);
+        filter->is_open = !query_narrows(query);
+}
+
+void thread_filter_deinit(ThreadFilter *filter) {
+        matcher_deinit(&filter->matcher);
+        profile_free(filter->export.profile);
+        export_deinit(&filter->export);
+}
+
+bool thread_filter_takes(ThreadFilter *filter, ThreadRef thread) {
+        return filter->is_open ||
+               matcher_takes_thread(&filter->matcher, export_item(&filter->export, ITEM_THREAD, thread));
 }

@@ -1,28 +1,41 @@
-/* From the store to a profile. This is where names are fixed. Each thing is converted once, so an Export is only good
- * while nothing leaves the store: within one turn of the event loop. */
+/* From the store's items to the rows of a profile. This is where names are fixed. Each item is converted once. */
 #pragma once
 
-#include "daemon/keep/store.h"
+#include "daemon/keep/snapshot.h"
+#include "proto/model/matcher.h"
 
 /* By an id in the store, which are dense: what it has become, or 0. */
 typedef ARRAY(uint32_t) Conversions;
 
-typedef struct Export {
-        Store *store;
+struct Export {
+        const Pool *items;
+        const Access *access;
         Profile *profile;
-        Conversions threads, kernel_stacks, user_stacks; /* ids in the profile */
-        Table kernel_frames, ancestors, modules;
+        const Snapshot *snapshot; /* for names: only stacks need it */
+        Table cache;              /* for EntryFormat.export: a number → a number */
+
+        Conversions converted[ITEM_KINDS];
+        Table kernel_frames, modules;
         Conversions places;          /* positions in `place_frames` */
         ARRAY(FrameId) place_frames; /* for each place, a count and its frames */
         ARRAY(FrameId) stack;
-} Export;
+};
 
-/* This machine's name. */
-StringId export_host(Profile *profile);
-
-/* Also names the profile's host. */
-void export_init(Export *export, Store *store, Profile *profile);
+void export_init(Export *export, const Pool items[ITEM_KINDS], const Access *access, Profile *profile);
 void export_deinit(Export *export);
 
-/* A sample with a count of 1. The caller sets its time and event, and adds it. */
-Sample export_sample(Export *export, const Observation *observation);
+/* A sample with the thread, the stacks and their cut; or a blank one, if the caller may not see that thread. */
+Sample export_stack(Export *export, ThreadStack stack);
+FrameId export_kernel_leaf(Export *export, StackRef id);
+
+/* Applies a query's filters to stored threads, by the matcher that every selection goes through. */
+typedef struct ThreadFilter {
+        Export export;
+        Matcher matcher;
+        bool is_open;
+} ThreadFilter;
+
+void thread_filter_init(ThreadFilter *filter, const Pool items[ITEM_KINDS], const Access *access, const Query *query);
+void thread_filter_deinit(ThreadFilter *filter);
+/* The thread is one that the caller may see. */
+bool thread_filter_takes(ThreadFilter *filter, ThreadRef thread);

@@ -114,8 +114,8 @@ void kernel_names_forget(KernelNames *names, bool generated_too) {
         names->ranges.n = n_kept;
 }
 
-FrameId kernel_names_export(const KernelNames *names, KernelFrame frame, Profile *profile) {
-        const KernelSymbol *from = pool_get(&names->symbols, frame.symbol);
+FrameId kernel_frame_export(const Pool *symbols, KernelFrame frame, Profile *profile) {
+        const KernelSymbol *from = pool_get(symbols, frame.symbol);
         bool addresses = profile->detail & DETAIL_ADDRESSES;
         Module module = { .name = profile_add_string(profile, *from->text ? from->text : "[kernel]"),
                           .kind = MODULE_KERNEL };

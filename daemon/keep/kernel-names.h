@@ -36,4 +36,5 @@ void kernel_names_announce(KernelNames *names, uint64_t start, uint32_t size, co
  * announcements were missed. */
 void kernel_names_forget(KernelNames *names, bool generated_too);
 
-FrameId kernel_names_export(const KernelNames *names, KernelFrame frame, Profile *profile);
+/* `symbols` is a snapshot of KernelNames.symbols. */
+FrameId kernel_frame_export(const Pool *symbols, KernelFrame frame, Profile *profile);

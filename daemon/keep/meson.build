@@ -1,20 +1,22 @@
 uses = ['proto/base', 'proto/model', 'proto/wire', 'daemon/base', 'daemon/broker']
 libraries = [cc.find_library('m')]
 sources = files(
+  'access.c',
   'cgroup-path.c',
   'export.c',
   'history/catalog.c',
   'history/coarsen.c',
+  'history/history-dir.c',
+  'history/history-query.c',
+  'history/history-snapshot.c',
   'history/history.c',
-  'history/ledger.c',
+  'history/pipeline.c',
   'history/plan.c',
-  'history/recall.c',
-  'history/relay.c',
   'history/slice.c',
   'history/thin.c',
-  'history/worker.c',
   'kernel-names.c',
+  'snapshot-export.c',
+  'snapshot.c',
   'store.c',
-  'window-export.c',
-  'window.c',
+  'timeline.c',
 )

@@ -2,136 +2,144 @@
 
 #include "proto/base/memory.h"
 
+/* A stored process is its numbers, and then its texts. */
+#define PROCESS_NUMBERS_BYTES offsetof(StoredProcess, name)
+
 void store_deinit(Store *store) {
         kernel_names_deinit(&store->kernel);
-        pool_deinit(&store->texts);
-        pool_deinit(&store->actors);
-        pool_deinit(&store->kernel_stacks);
-        pool_deinit(&store->user_stacks);
+        table_deinit(&store->usage);
+        for (ItemKind kind = 0; kind < ITEM_KINDS; kind++) {
+                pool_deinit(&store->items[kind]);
+                array_deinit(&store->payers[kind]);
+        }
 }
 
-size_t store_size_bytes(const Store *store) {
-        return store->texts.size_bytes + store->actors.size_bytes + store->kernel_stacks.size_bytes +
-               store->user_stacks.size_bytes + store->n_images * sizeof(Image);
+void store_charge(Store *store, uint32_t uid, ssize_t size_bytes, ssize_t n_entries) {
+        MemoryUsage *usage = table_put(&store->usage, &uid);
+
+        store->size_bytes += (size_t) size_bytes;
+        usage->size_bytes += (size_t) size_bytes;
+        usage->n_entries += (size_t) n_entries;
+        if (usage->size_bytes == 0)
+                table_remove(&store->usage, &uid);
 }
 
-TextRef store_add_text(Store *store, const char *text) {
-        return pool_add(&store->texts, text, strlen(text));
+static void item_charge(Store *store, ItemKind kind, uint32_t id, size_t pool_bytes_before) {
+        store_charge(store, store->payers[kind].items[id],
+                     (ssize_t) (store->items[kind].size_bytes - pool_bytes_before), 0);
 }
 
-ActorRef store_add_actor(Store *store, const Actor *actor) {
-        ActorRef id = pool_add(&store->actors, actor, sizeof(*actor));
+/* Takes or drops the references that an item holds. */
+static void item_hold_parts(Store *store, ItemKind kind, uint32_t id, bool hold) {
+        const void *item = pool_get(&store->items[kind], id);
+        size_t size = pool_size(&store->items[kind], id);
 
-        if (pool_refs(&store->actors, id) == 1) {
-                actor->image->refs++;
-                pool_ref(&store->texts, actor->standing.cgroup);
+        if (kind == ITEM_KERNEL_STACK)
+                for (size_t i = 0; i < size / sizeof(KernelFrame); i++)
+                        (hold ? pool_ref : pool_unref)(&store->kernel.symbols, ((const KernelFrame *) item)[i].symbol);
+        else if (kind == ITEM_USER_STACK)
+                for (size_t i = 0; i < size / sizeof(PlaceId); i++)
+                        (hold ? place_ref : place_unref)(store->resolver, ((const PlaceId *) item)[i]);
+        else {
+                ProcessRef process = kind == ITEM_THREAD ? stored_thread(store->items, id)->process
+                                                         : stored_process(store->items, id).parent;
+
+                if (hold)
+                        pool_ref(&store->items[ITEM_PROCESS], process);
+                else
+                        store_unref_item(store, ITEM_PROCESS, process);
+        }
+}
+
+static uint32_t item_add(Store *store, ItemKind kind, uint32_t uid, const void *bytes, size_t size) {
+        size_t before = store->items[kind].size_bytes;
+        uint32_t id = pool_add(&store->items[kind], bytes, size);
+
+        if (store->items[kind].size_bytes != before) {
+                *array_reach(&store->payers[kind], id) = uid;
+                item_charge(store, kind, id, before);
+                item_hold_parts(store, kind, id, true);
         }
         return id;
 }
 
-static void actor_unref(Store *store, ActorRef id) {
-        if (pool_refs(&store->actors, id) == 1) {
-                image_unref(store, store_actor(store, id)->image);
-                pool_unref(&store->texts, store_actor(store, id)->standing.cgroup);
-        }
-        pool_unref(&store->actors, id);
+void store_unref_item(Store *store, ItemKind kind, uint32_t id) {
+        if (pool_refs(&store->items[kind], id) != 1)
+                return pool_unref(&store->items[kind], id);
+        item_hold_parts(store, kind, id, false);
+
+        size_t before = store->items[kind].size_bytes;
+        pool_unref(&store->items[kind], id);
+        item_charge(store, kind, id, before);
 }
 
-KernelStackRef store_add_kernel_stack(Store *store, const __u64 *addresses, size_t n) {
+StoredProcess stored_process(const Pool items[ITEM_KINDS], ProcessRef id) {
+        const char *item = pool_get(&items[ITEM_PROCESS], id);
+        StoredProcess process = { .name = item + PROCESS_NUMBERS_BYTES };
+
+        memcpy(&process, item, PROCESS_NUMBERS_BYTES);
+        process.executable = strchr(process.name, 0) + 1;
+        process.cgroup = strchr(process.executable, 0) + 1;
+        process.cmdline = strchr(process.cgroup, 0) + 1;
+        return process;
+}
+
+static Bytes process_encode(const void *numbers, const StoredProcess *process) {
+        const char *texts[] = { process->name, process->executable, process->cgroup, process->cmdline };
+        Bytes item = {};
+
+        array_append(&item, numbers, PROCESS_NUMBERS_BYTES);
+        for (size_t i = 0; i < ELEMENTSOF(texts); i++)
+                array_append(&item, texts[i] ?: "", strlen(texts[i] ?: "") + 1);
+        return item;
+}
+
+ProcessRef store_add_process(Store *store, StoredProcess process) {
+        /* A program that forks and exits for ever would otherwise keep all its generations. */
+        while (stored_process(store->items, process.parent).n_ancestors + 1 >= PROFILE_ANCESTORS_MAX)
+                process.parent = stored_process(store->items, process.parent).parent;
+        process.n_ancestors = process.parent ? stored_process(store->items, process.parent).n_ancestors + 1 : 0;
+
+        _cleanup_(array_cleanup) Bytes item = process_encode(&process, &process);
+        return item_add(store, ITEM_PROCESS, process.uid, item.items, item.n);
+}
+
+void store_rename_process(Store *store, ProcessRef id, StoredProcess process) {
+        Pool *pool = &store->items[ITEM_PROCESS];
+        _cleanup_(array_cleanup) Bytes item = process_encode(pool_get(pool, id), &process);
+        size_t before = pool->size_bytes;
+
+        pool_replace(pool, id, item.items, item.n);
+        item_charge(store, ITEM_PROCESS, id, before);
+}
+
+ThreadRef store_add_thread(Store *store, ProcessRef process, uint32_t tid, const char *comm) {
+        StoredThread thread = { process, tid };
+
+        memcpy(thread.comm, comm, strnlen(comm, sizeof(thread.comm) - 1));
+        return item_add(store, ITEM_THREAD, store->payers[ITEM_PROCESS].items[process], &thread, sizeof(thread));
+}
+
+StackRef store_add_kernel_stack(Store *store, uint32_t uid, const __u64 *addresses, size_t n) {
         KernelFrame frames[RECORD_KERNEL_FRAMES_MAX];
 
         n = MIN(n, ELEMENTSOF(frames));
         kernel_names_resolve(&store->kernel, addresses, n, frames);
-
-        KernelStackRef id = pool_add(&store->kernel_stacks, frames, n * sizeof(*frames));
-        if (pool_refs(&store->kernel_stacks, id) == 1)
-                for (size_t i = 0; i < n; i++)
-                        pool_ref(&store->kernel.symbols, frames[i].symbol);
-        return id;
+        return item_add(store, ITEM_KERNEL_STACK, uid, frames, n * sizeof(*frames));
 }
 
-static void kernel_stack_unref(Store *store, KernelStackRef id) {
-        const KernelFrame *frames = pool_get(&store->kernel_stacks, id);
-
-        if (pool_refs(&store->kernel_stacks, id) == 1)
-                for (size_t n = pool_size(&store->kernel_stacks, id) / sizeof(*frames); n-- > 0;)
-                        pool_unref(&store->kernel.symbols, frames[n].symbol);
-        pool_unref(&store->kernel_stacks, id);
+StackRef store_add_user_stack(Store *store, uint32_t uid, const PlaceId *places, size_t n) {
+        return item_add(store, ITEM_USER_STACK, uid, places, n * sizeof(*places));
 }
 
-UserStackRef store_add_user_stack(Store *store, const PlaceId *places, size_t n) {
-        UserStackRef id = pool_add(&store->user_stacks, places, n * sizeof(*places));
-
-        if (pool_refs(&store->user_stacks, id) == 1)
-                for (size_t i = 0; i < n; i++)
-                        place_ref(store->resolver, places[i]);
-        return id;
+void store_ref(Store *store, ThreadStack stack) {
+        pool_ref(&store->items[ITEM_THREAD], stack.thread);
+        pool_ref(&store->items[ITEM_KERNEL_STACK], stack.kernel_stack);
+        pool_ref(&store->items[ITEM_USER_STACK], stack.user_stack);
 }
 
-static void user_stack_unref(Store *store, UserStackRef id) {
-        const PlaceId *places = pool_get(&store->user_stacks, id);
-
-        if (pool_refs(&store->user_stacks, id) == 1)
-                for (size_t n = pool_size(&store->user_stacks, id) / sizeof(*places); n-- > 0;)
-                        place_unref(store->resolver, places[n]);
-        pool_unref(&store->user_stacks, id);
-}
-
-void store_ref(Store *store, const Observation *observation) {
-        pool_ref(&store->actors, observation->actor);
-        pool_ref(&store->kernel_stacks, observation->kernel_stack);
-        pool_ref(&store->user_stacks, observation->user_stack);
-}
-
-void store_unref(Store *store, const Observation *observation) {
-        actor_unref(store, observation->actor);
-        kernel_stack_unref(store, observation->kernel_stack);
-        user_stack_unref(store, observation->user_stack);
-}
-
-Image *image_new(Store *store, const Image *model) {
-        Image *image = memory_copy(model, sizeof(*model));
-
-        image->refs = 1;
-        image->parent = NULL;
-        image_set_parent(store, image, model->parent);
-        pool_ref(&store->texts, image->name);
-        pool_ref(&store->texts, image->executable);
-        pool_ref(&store->texts, image->cmdline);
-        pool_ref(&store->texts, image->standing.cgroup);
-        store->n_images++;
-        return image;
-}
-
-void image_unref(Store *store, Image *image) {
-        while (image && --image->refs == 0) {
-                Image *parent = image->parent;
-
-                pool_unref(&store->texts, image->name);
-                pool_unref(&store->texts, image->executable);
-                pool_unref(&store->texts, image->cmdline);
-                pool_unref(&store->texts, image->standing.cgroup);
-                free(image);
-                store->n_images--;
-                image = parent;
-        }
-}
-
-void image_set_text(Store *store, TextRef *field, const char *text) {
-        pool_unref(&store->texts, EXCHANGE(*field, store_add_text(store, text)));
-}
-
-void image_set_standing(Store *store, Image *image, Standing standing) {
-        pool_ref(&store->texts, standing.cgroup);
-        pool_unref(&store->texts, EXCHANGE(image->standing, standing).cgroup);
-}
-
-void image_set_parent(Store *store, Image *image, Image *parent) {
-        /* A program that forks and exits for ever would otherwise keep all its generations. */
-        while (parent && parent->depth + 1 >= PROFILE_ANCESTORS_MAX)
-                parent = parent->parent;
-        if (parent)
-                parent->refs++;
-        image->depth = parent ? parent->depth + 1 : 0;
-        image_unref(store, EXCHANGE(image->parent, parent));
+void store_unref(Store *store, ThreadStack stack) {
+        store_unref_item(store, ITEM_THREAD, stack.thread);
+        store_unref_item(store, ITEM_KERNEL_STACK, stack.kernel_stack);
+        store_unref_item(store, ITEM_USER_STACK, stack.user_stack);
 }

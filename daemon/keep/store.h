@@ -1,82 +1,86 @@
-/* What samples refer to: threads, programs and stacks, each held once and counted. Whatever keeps samples (the window,
- * a recording) holds references into the one store, so what no sample needs any more is freed, with its names. */
+/* What samples refer to: processes, threads and stacks, each held once and counted, so that what no sample needs any
+ * more is freed, with its names. Every byte is charged to a user. Items never change, so a worker can read them through
+ * a snapshot of the pools. */
 #pragma once
 
 #include "daemon/broker/resolver.h"
 #include "daemon/keep/kernel-names.h"
 
 /* Ids in the store's pools. 0 is none. */
-typedef uint32_t TextRef, ActorRef, KernelStackRef, UserStackRef;
+typedef uint32_t ProcessRef, ThreadRef, StackRef;
 
-/* What a process can change without exec. */
-typedef struct Standing {
-        uint32_t uid;
-        uint32_t owner; /* as Process.owner */
-        TextRef cgroup;
-} Standing;
+typedef enum ItemKind {
+        ITEM_PROCESS,
+        ITEM_THREAD,
+        ITEM_KERNEL_STACK, /* KernelFrames */
+        ITEM_USER_STACK,   /* PlaceIds */
+        ITEM_KINDS,
+} ItemKind;
 
-/* One program run by one process. It is filled in as the records of its exec arrive. */
-typedef struct Image {
-        unsigned refs;
+/* One program run by one process, under one user and in one cgroup. The fields are as those of a Process. */
+typedef struct StoredProcess {
+        uint64_t start_ns;
         uint32_t pid, ppid;
-        uint64_t start_ns; /* Unix time */
-        struct Image *parent;
-        unsigned depth;
-        bool kernel_thread;
-        TextRef name, executable, cmdline;
-        Standing standing; /* the last known */
-} Image;
+        ProcessRef parent;
+        uint32_t uid, owner;
+        uint16_t n_ancestors; /* the store sets this */
+        uint16_t kernel_thread;
+        const char *name, *executable, *cgroup, *cmdline; /* NULL is taken as "" */
+} StoredProcess;
 
-/* A thread, as it was when it was sampled. */
-typedef struct Actor {
-        Image *image;
+typedef struct StoredThread {
+        ProcessRef process;
         uint32_t tid;
-        Standing standing;
         char comm[16];
-} Actor;
+} StoredThread;
 
-/* One sample, ready to keep. */
-typedef struct Observation {
-        uint64_t time_ns; /* CLOCK_BOOTTIME */
-        uint64_t value;
-        uint32_t cpu;
-        ActorRef actor;
-        KernelStackRef kernel_stack;
-        UserStackRef user_stack;
-        Reason cut;
-} Observation;
+/* A thread and where it was. Any part can be missing. */
+typedef struct ThreadStack {
+        ThreadRef thread;
+        StackRef kernel_stack, user_stack;
+        uint32_t cut; /* Reason */
+} ThreadStack;
+
+typedef struct MemoryUsage {
+        size_t size_bytes;
+        size_t n_entries; /* in timelines: only these can be given up to make room */
+} MemoryUsage;
 
 typedef struct Store {
         Resolver *resolver;
         KernelNames kernel;
-        Pool texts, actors, kernel_stacks, user_stacks;
-        size_t n_images;
+        Pool items[ITEM_KINDS];
+        ARRAY(uint32_t) payers[ITEM_KINDS]; /* by id: the user who brought it */
+        Table usage;                        /* a user's ID → MemoryUsage */
+        size_t size_bytes;                  /* of all users */
 } Store;
 
+#define STORE_INIT ((Store){ .usage = TABLE_INIT(uint32_t, MemoryUsage) })
+
 void store_deinit(Store *store);
-size_t store_size_bytes(const Store *store);
+/* Negative amounts are refunds. */
+void store_charge(Store *store, uint32_t uid, ssize_t size_bytes, ssize_t n_entries);
 
 /* Each of these returns a reference. */
-TextRef store_add_text(Store *store, const char *text);
-ActorRef store_add_actor(Store *store, const Actor *actor);
-KernelStackRef store_add_kernel_stack(Store *store, const __u64 *addresses, size_t n);
-UserStackRef store_add_user_stack(Store *store, const PlaceId *places, size_t n);
+ProcessRef store_add_process(Store *store, StoredProcess process);
+ThreadRef store_add_thread(Store *store, ProcessRef process, uint32_t tid, const char *comm);
+StackRef store_add_kernel_stack(Store *store, uint32_t uid, const __u64 *addresses, size_t n);
+StackRef store_add_user_stack(Store *store, uint32_t uid, const PlaceId *places, size_t n);
+/* Gives the process the texts of `process`, for its earlier samples too: those of an exec come one by one. */
+void store_rename_process(Store *store, ProcessRef id, StoredProcess process);
 
-/* These take and drop a reference to each of the observation's parts. */
-void store_ref(Store *store, const Observation *observation);
-void store_unref(Store *store, const Observation *observation);
+void store_unref_item(Store *store, ItemKind kind, uint32_t id);
+/* These take and drop a reference to each of the parts. */
+void store_ref(Store *store, ThreadStack stack);
+void store_unref(Store *store, ThreadStack stack);
 
-static inline const char *store_text(const Store *store, TextRef text) {
-        return pool_get(&store->texts, text);
+/* These read Store.items, or a snapshot of them. The texts last as long as the item. */
+StoredProcess stored_process(const Pool items[ITEM_KINDS], ProcessRef id);
+
+static inline const StoredThread *stored_thread(const Pool items[ITEM_KINDS], ThreadRef id) {
+        return pool_get(&items[ITEM_THREAD], id);
 }
 
-static inline const Actor *store_actor(const Store *store, ActorRef actor) {
-        return pool_get(&store->actors, actor);
+static inline StoredProcess stored_thread_process(const Pool items[ITEM_KINDS], ThreadRef id) {
+        return stored_process(items, stored_thread(items, id)->process);
 }
-
-/* A copy of `model`, with references of its own. */
-Image *image_new(Store *store, const Image *model);
-void image_unref(Store *store, Image *image);
-void image_set_text(Store *store, TextRef *field, const char *text);
-void image_set_standing(Store *store, Image *image, Standing standing);
-void image_set_parent(Store *store, Image *image, Image *parent);

@@ -1,23 +1,32 @@
-/* Every resource that a client uses is charged to its user, and all work for clients takes turns here: one job in each
+/* Every resource that a client uses is charged to its user, and all work for clients takes turns here: one step in each
  * turn of the event loop, for the user who has lately had the least. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "daemon/base/alarm.h"
+#include "daemon/base/limits.h"
 #include "proto/base/array.h"
 #include "proto/base/error.h"
 #include "proto/base/table.h"
 
+/* What a step needs. In every lane but the first it starts a worker, of which a user has one in each lane at most. */
+typedef enum Lane {
+        LANE_LOOP,
+        LANE_WINDOW,
+        LANE_HISTORY, /* one query at a time, which bounds their memory */
+        LANE_LOAD,
+        LANES,
+} Lane;
+
 typedef struct Turn {
         void (*run)(void *userdata);
         void *userdata;
+        Lane lane;
         bool queued;
 } Turn;
 
 typedef struct Usage {
-        size_t n_connections, n_subscriptions, output_bytes;
-        size_t n_measurements, n_perf_events;
+        size_t held[RESOURCES];
+        size_t n_workers[LANES];
 } Usage;
 
 typedef struct Accounts {
@@ -31,31 +40,22 @@ typedef struct Account {
         uint32_t uid;
         Usage usage;
         uint64_t paid_ns; /* CLOCK_MONOTONIC: when the work done for it will have been its fair share */
-        ARRAY(Turn *) jobs;
+        ARRAY(Turn *) turns[LANES];
 } Account;
-
-/* What a running recording or count costs. All zeroes is nothing. */
-typedef struct Charge {
-        Account *account;
-        size_t n_perf_events;
-} Charge;
 
 void accounts_init(Accounts *accounts, sd_event *event);
 void accounts_deinit(Accounts *accounts);
+/* It lasts until the next call, and then for as long as it holds anything. */
+Account *accounts_get(Accounts *accounts, uint32_t uid);
 
-/* The account lasts at least as long as the connection. */
-int accounts_charge_connection(Accounts *accounts, uint32_t uid, Account **ret_account, Error *error);
-void account_refund_connection(Account *account);
-int account_charge_subscription(Account *account, Error *error);
-void account_refund_subscription(Account *account);
-int account_charge_measurement(Account *account, size_t n_perf_events, Charge *ret, Error *error);
-void charge_refund(Charge *charge);
-void account_charge_output(Account *account, size_t size_bytes);
-void account_refund_output(Account *account, size_t size_bytes);
-/* Whether unread output keeps its jobs waiting. */
+/* Fails with "limit". Output has no such limit: account_is_clogged() holds it back. */
+int account_charge(Account *account, Resource resource, size_t n, Error *error);
+void account_refund(Account *account, Resource resource, size_t n);
+/* Whether unread output keeps its turns waiting. */
 bool account_is_clogged(const Account *account);
-/* For work that was done outside a job, as on a thread. */
-void account_charge_time(Account *account, uint64_t time_ns);
 
-void account_queue(Account *account, Turn *job);
-void account_unqueue(Account *account, Turn *job);
+void account_queue(Account *account, Turn *turn);
+void account_unqueue(Account *account, Turn *turn);
+/* A worker's time is charged by the clock: while it waits for a disk or a lock, others wait for it. */
+void account_begin_work(Account *account, Lane lane);
+void account_end_work(Account *account, Lane lane, uint64_t time_ns);

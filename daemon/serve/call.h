@@ -2,16 +2,20 @@
  * call is freed with it, and none of its callbacks comes but `release`. */
 #pragma once
 
-#include "daemon/collect/collector.h"
+#include "daemon/instruments/instrument.h"
 #include "daemon/serve/peer.h"
 
+typedef struct Method Method;
+typedef struct Worker Worker;
 typedef void CallStep(Call *call);
 
 struct Call {
         Peer *peer;
         Server *server;
         Packer id;
-        Query query; /* for a method that takes one */
+        const Method *method;
+        Access access; /* as it was at the start */
+        size_t charged[RESOURCES];
 
         /* The method's own. */
         void *state;
@@ -23,29 +27,29 @@ struct Call {
 
         CallStep *next;
         Sync sync;
-        Turn job;
+        Turn turn;
+        Worker *worker;
 };
 
 void call_dispatch(Peer *peer, const msgpack_object *request);
 void call_free(Call *call);
+/* They are refunded when the call ends. */
+int call_charge(Call *call, const size_t costs[RESOURCES], Error *error);
 
-/* Runs `next` in its user's turn. */
-void call_queue(Call *call, CallStep *next);
-/* Likewise, once all samples up to now, which `call->sync.time_ns` then gives, are kept and named for its query. */
-void call_sync(Call *call, CallStep *next);
+/* Runs `next` in its user's turn, when the lane has room. */
+void call_queue(Call *call, Lane lane, CallStep *next);
+/* Likewise, once all samples up to now, which `call->sync.time_ns` then gives, are kept and named in this detail. */
+void call_sync(Call *call, unsigned detail, Lane lane, CallStep *next);
 
-/* These answer, and then free the call unless it is a subscription, whose later replies are updates. `result` holds one
- * map, and is taken; NULL is an empty one. */
+/* Opens the map of the call's next message, up to the key of its body: the answer, or else an update. */
+void call_begin_message(const Call *call, Packer *message);
+/* These send a message, and then free the call unless it is a subscription. The first two take their packer: one that
+ * call_begin_message() began, or one that holds the map of the body, or NULL for an empty one. */
+void call_send(Call *call, Packer *message);
 void call_reply(Call *call, Packer *result);
 void call_fail(Call *call, const Error *error);
-/* Beside past.h, the one way for samples to leave the daemon, as the answer or else as an update. Takes a profile that
- * has call_detail(), and sends what the caller may see and the query's filters select. Returns false if that was too
- * large, and the call has failed. */
-bool call_send_profile(Call *call, Profile *profile);
-unsigned call_detail(const Call *call);
-
 /* Ends a subscription. */
 void call_end(Call *call);
 
-/* `id` may be NULL. */
-void call_pack_failure(Packer *message, const Packer *id, const Error *error);
+/* A whole message, with no id. */
+void call_pack_failure(Packer *message, const Error *error);

@@ -1,7 +1,5 @@
 /* `count`: how often events happen, with no samples. */
-#include "daemon/instruments/events/meter.h"
-#include "daemon/serve/limits.h"
-#include "daemon/serve/measurement.h"
+#include "daemon/instruments/events/recording.h"
 #include "daemon/serve/methods.h"
 #include "daemon/serve/server.h"
 #include "proto/base/memory.h"
@@ -16,7 +14,6 @@ typedef struct Counter {
 } Counter;
 
 typedef struct Counting {
-        Charge charge;
         ARRAY(Counter) counters;
         bool own_only;
         uint64_t started_ns, interval_ns; /* CLOCK_MONOTONIC */
@@ -33,7 +30,6 @@ static void counting_release(void *state) {
         }
         array_deinit(&counting->counters);
         alarm_deinit(&counting->alarm);
-        charge_refund(&counting->charge);
         free(counting);
 }
 
@@ -84,7 +80,7 @@ static void on_alarm(void *userdata) {
 
         counting_plan(call->state);
         if (peer_is_reading(call->peer))
-                call_queue(call, counting_send);
+                call_queue(call, LANE_LOOP, counting_send);
 }
 
 static void counting_stop(Call *call) {
@@ -92,19 +88,23 @@ static void counting_stop(Call *call) {
         call_end(call);
 }
 
-static int counting_open(Counting *counting, const Call *call, const msgpack_object *params, Error *error) {
+static int counting_open(Counting *counting, Call *call, const msgpack_object *params, Error *error) {
         _cleanup_(measurement_deinit) Measurement measurement = {};
         const Scope *scope = &measurement.scope;
+        Recorder *recorder = call->server->shared[INSTRUMENT_EVENTS];
+        Session session = { recorder, call->access, call->peer->credentials.pid };
         int r;
 
-        if ((r = measurement_decode(&measurement, call, params, COUNTING_EVENTS_MAX, error)) < 0)
+        if ((r = measurement_decode(&measurement, &session, params, COUNTING_EVENTS_MAX, error)) < 0)
                 return r;
         counting->own_only = scope->is_machine && !scope->sees_all;
         if (counting->own_only && value_get(params, "cpus"))
                 return error_set(error, EPERM, "denied",
                                  "permission denied: a CPU's counts include the work of others; use sudo");
-        if ((r = measurement_confine(&measurement, error)) < 0 ||
-            (r = measurement_charge(&measurement, call->peer->account, 1, &counting->charge, error)) < 0)
+        if ((r = measurement_confine(&measurement, error)) < 0)
+                return r;
+        measurement_set_costs(&measurement, 1, session.costs);
+        if ((r = call_charge(call, session.costs, error)) < 0)
                 return r;
 
         ARRAY_FOREACH(spec, &measurement.events) {
@@ -114,7 +114,7 @@ static int counting_open(Counting *counting, const Call *call, const msgpack_obj
                         .scale = spec->scale ?: 1,
                 };
 
-                r = meter_open(&counter.meter, &call->server->inventory, spec, scope,
+                r = meter_open(&counter.meter, &recorder->inventory, spec, scope,
                                &(MeterSettings){ .per_cpu = scope->is_machine && scope->sees_all }, error);
                 array_push(&counting->counters, counter);
                 if (r < 0 && r != -EOPNOTSUPP)

@@ -1,12 +1,12 @@
 /* `events`: what can be counted and recorded here. */
 #include "daemon/instruments/events/listing.h"
-#include "daemon/instruments/events/meter.h"
+#include "daemon/instruments/events/recording.h"
 #include "daemon/serve/methods.h"
 #include "daemon/serve/server.h"
 
 typedef struct Survey {
         Inventory *inventory;
-        bool sees_all;
+        const Access *access;
         Packer rows;
         size_t n_rows;
 
@@ -39,12 +39,12 @@ static void survey_add(void *userdata, const ListedEvent *event) {
         pack_string(pack_key(row, "kind"), event_kind_name(event->kind));
         pack_string(pack_key(row, "description"), event->description);
         pack_bool(pack_key(row, "supported"), survey->works);
-        pack_bool(pack_key(row, "allowed"), survey->sees_all || !survey->is_shared);
+        pack_bool(pack_key(row, "allowed"), !survey->is_shared || access_allows(survey->access, OWNER_ANY));
         pack_map_end(row);
 }
 
 int method_events(Call *call, const msgpack_object *params, Error *error) {
-        Survey survey = { &call->server->inventory, peer_access(call->peer).sees_all };
+        Survey survey = { &((Recorder *) call->server->shared[INSTRUMENT_EVENTS])->inventory, &call->access };
         const msgpack_object *wanted = value_get(params, "kind");
         Packer result = {};
         bool known = false;

@@ -33,21 +33,18 @@ static int method_reload(Call *call, const msgpack_object *params, Error *error)
         if (r < 0)
                 return r;
         /* A new frequency comes into force at a sync of its own, which is ahead of this one. */
-        if (call->server->config->frequency != call->server->collector->window.frequency)
-                call_sync(call, on_reloaded);
-        else
-                on_reloaded(call);
+        call_sync(call, 0, LANE_LOOP, on_reloaded);
         return 0;
 }
 
 static const Method methods[] = {
         { "status", method_status },
-        { "profile", method_profile, .reads_samples = true },
-        { "subscribe", method_subscribe, .reads_samples = true },
-        { "record", method_record, .reads_samples = true },
+        { "profile", method_samples, INSTRUMENT_CPU },
+        { "subscribe", method_samples, INSTRUMENT_CPU, .subscribes = true },
+        { "record", method_samples, INSTRUMENT_EVENTS, .subscribes = true },
         { "count", method_count },
         { "events", method_events },
-        { "trace", method_trace, .reads_samples = true },
+        { "trace", method_samples, INSTRUMENT_WAITS, .subscribes = true },
         { "unsubscribe", method_unsubscribe },
         { "reload", method_reload },
 };

@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 
 #include "daemon/serve/call.h"
-#include "daemon/serve/limits.h"
 #include "daemon/serve/server.h"
 #include "proto/base/memory.h"
 
@@ -11,8 +10,8 @@ void peer_free(Peer *peer) {
         while (peer->calls.n > 0)
                 call_free(peer->calls.items[peer->calls.n - 1]);
         account_unqueue(peer->account, &peer->next_request);
-        account_refund_output(peer->account, peer->output.n);
-        account_refund_connection(peer->account);
+        account_refund(peer->account, RESOURCE_OUTPUT_BYTES, peer->output.n);
+        account_refund(peer->account, RESOURCE_CONNECTIONS, 1);
         server_remove_peer(peer->server, peer);
 
         alarm_deinit(&peer->stall);
@@ -21,7 +20,7 @@ void peer_free(Peer *peer) {
         wire_reader_deinit(&peer->input);
         array_deinit(&peer->output);
         array_deinit(&peer->calls);
-        credentials_deinit(&peer->credentials);
+        array_deinit(&peer->credentials.groups);
         free(peer);
 }
 
@@ -57,7 +56,7 @@ static void peer_write(Peer *peer) {
                 peer_hang_up(peer);
         peer->n_written += (size_t) MAX(n, 0);
         if (peer->n_written == peer->output.n) {
-                account_refund_output(peer->account, EXCHANGE(peer->n_written, 0));
+                account_refund(peer->account, RESOURCE_OUTPUT_BYTES, EXCHANGE(peer->n_written, 0));
                 array_deinit(&peer->output);
                 alarm_clear(&peer->stall);
         } else if (n > 0)
@@ -65,13 +64,13 @@ static void peer_write(Peer *peer) {
 }
 
 void peer_send(Peer *peer, Packer *message) {
-        account_charge_output(peer->account, message->bytes.n);
+        account_charge(peer->account, RESOURCE_OUTPUT_BYTES, message->bytes.n, NULL);
         if (peer->output.n == 0) {
                 peer->output = EXCHANGE(message->bytes, (Bytes){});
                 alarm_set_after(&peer->stall, OUTPUT_STALL_NS);
         } else {
                 array_remove(&peer->output, 0, peer->n_written);
-                account_refund_output(peer->account, EXCHANGE(peer->n_written, 0));
+                account_refund(peer->account, RESOURCE_OUTPUT_BYTES, EXCHANGE(peer->n_written, 0));
                 array_append(&peer->output, message->bytes.items, message->bytes.n);
         }
         packer_deinit(message);
@@ -102,7 +101,7 @@ static void peer_refuse_input(Peer *peer, int r) {
         while (peer->calls.n > 0)
                 call_free(peer->calls.items[peer->calls.n - 1]);
         peer->input_ended = peer->wants_input = true;
-        call_pack_failure(&message, NULL, &error);
+        call_pack_failure(&message, &error);
         peer_send(peer, &message);
 }
 
@@ -147,7 +146,7 @@ static int on_io(sd_event_source *source, int fd, uint32_t events, void *userdat
 static void refuse_connection(int fd, const Error *error) {
         Packer message = {};
 
-        call_pack_failure(&message, NULL, error);
+        call_pack_failure(&message, error);
         send(fd, message.bytes.items, message.bytes.n, MSG_NOSIGNAL);
         packer_deinit(&message);
         close(fd);
@@ -162,8 +161,11 @@ void peer_accept(Server *server, int fd) {
         r = credentials_read(fd, &credentials);
         if (r < 0)
                 error_set(&error, r, "denied", "cannot tell who is calling: %m");
-        if (r < 0 || accounts_charge_connection(&server->accounts, credentials.uid, &account, &error) < 0) {
-                credentials_deinit(&credentials);
+        else
+                r = account_charge(account = accounts_get(&server->accounts, credentials.uid), RESOURCE_CONNECTIONS, 1,
+                                   &error);
+        if (r < 0) {
+                array_deinit(&credentials.groups);
                 refuse_connection(fd, &error);
                 return;
         }

@@ -2,7 +2,7 @@
  * little more than one request and one reply. */
 #pragma once
 
-#include "daemon/serve/access.h"
+#include "daemon/keep/access.h"
 #include "daemon/serve/account.h"
 #include "proto/wire/message.h"
 #include "proto/wire/wire.h"

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "proto/base/clock.h"
+#include "daemon/serve/worker.h"
 #include "proto/base/log.h"
 
 #define LISTEN_PAUSE_NS (100 * NS_PER_MSEC)
@@ -30,30 +30,55 @@ static void on_listen_again(void *userdata) {
 }
 
 static int server_meet_demand(Server *server, Error *error) {
-        const Config *config = server->config;
+        int r = 0;
 
-        return collector_set_sampling(server->collector,
-                                      !config->on_demand || config->keep_tracing || server->n_attached > 0, error);
+        for (InstrumentId id = 0; id < INSTRUMENTS && r >= 0; id++)
+                if (instruments[id]->meet_demand)
+                        r = instruments[id]->meet_demand(server->shared[id], server->n_attached > 0, error);
+        return r;
+}
+
+/* The kernel goes on measuring with the rights that a call began with. */
+static void peer_revoke(Peer *peer) {
+        Access access = peer_access(peer);
+        Error error;
+
+        error_set(&error, EPERM, "denied", "permission denied: you no longer see the work of other users");
+        for (size_t i = peer->calls.n; i > 0; i = MIN(i - 1, peer->calls.n)) {
+                Call *call = peer->calls.items[i - 1];
+
+                if ((call->charged[RESOURCE_MEASUREMENTS] || call->charged[RESOURCE_TRACES]) &&
+                    !access_allows(&access, call->access.owner))
+                        call_fail(call, &error);
+        }
 }
 
 int server_configure(Server *server, Error *error) {
         server->policy = policy_load(server->config);
+        ARRAY_FOREACH(peer, &server->peers)
+                peer_revoke(*peer);
 
         int r = server_meet_demand(server, error);
-        return r < 0 ? r : tracer_keep(&server->tracer, server->config->keep_tracing, error);
+        for (InstrumentId id = 0; id < INSTRUMENTS && r >= 0; id++)
+                if (instruments[id]->configure)
+                        r = instruments[id]->configure(server->shared[id], error);
+        return r;
+}
+
+void server_flush(Server *server, uint64_t until_ns) {
+        for (InstrumentId id = 0; id < INSTRUMENTS; id++)
+                if (instruments[id]->flush)
+                        instruments[id]->flush(server->shared[id], until_ns);
 }
 
 int server_init(Server *server, Error *error) {
         int r;
 
         server->started_ns = clock_now_ns(CLOCK_BOOTTIME);
-        server->inventory = (Inventory){ INVENTORY_PMUS };
         accounts_init(&server->accounts, server->event);
         alarm_init(&server->listen_again, server->event, on_listen_again, server);
-        tracer_init(&server->tracer, server->collector);
-        r = past_new(server->event, &server->past, error);
-        if (r < 0)
-                return r;
+        for (InstrumentId id = 0; id < INSTRUMENTS; id++)
+                server->shared[id] = instruments[id]->create(server->collector, server->config);
         r = listener_open(&server->listener, server->config->socket, error);
         if (r < 0)
                 return r;
@@ -71,11 +96,12 @@ void server_deinit(Server *server) {
         while (server->peers.n > 0)
                 peer_free(server->peers.items[server->peers.n - 1]);
         array_deinit(&server->peers);
-        tracer_deinit(&server->tracer);
-        past_free(TAKE_PTR(server->past));
+        while (server->workers.n > 0)
+                job_wait(&server->workers.items[0]->job, -1);
+        array_deinit(&server->workers);
+        for (InstrumentId id = INSTRUMENTS; id-- > 0;)
+                instruments[id]->destroy(server->shared[id]);
         alarm_deinit(&server->listen_again);
-        probes_deinit(&server->probes);
-        inventory_deinit(&server->inventory);
         accounts_deinit(&server->accounts);
         server->started_ns = 0;
 }
@@ -88,9 +114,7 @@ int server_attach_peer(Server *server, Peer *peer, Error *error) {
 void server_remove_peer(Server *server, Peer *peer) {
         Error error;
 
-        for (size_t i = server->peers.n; i-- > 0;)
-                if (server->peers.items[i] == peer)
-                        array_remove(&server->peers, i, 1);
+        array_remove_value(&server->peers, peer);
         server->n_attached -= peer->attached;
         if (peer->attached && server->listening && server_meet_demand(server, &error) < 0)
                 log_error("%s", error.message);

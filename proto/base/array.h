@@ -61,6 +61,13 @@ __attribute__((returns_nonnull)) void *array_grow(void *items, size_t *allocated
                         memmove((a)->items + at_, (a)->items + at_ + removed_, ((a)->n - at_) * array_item_size(a)); \
         })
 
+#define array_remove_value(a, value)                        \
+        ({                                                  \
+                for (size_t tried_ = (a)->n; tried_-- > 0;) \
+                        if ((a)->items[tried_] == (value))  \
+                                array_remove(a, tried_, 1); \
+        })
+
 #define array_last(a) ((a)->n > 0 ? &(a)->items[(a)->n - 1] : NULL)
 #define array_sort(a, compare) ((a)->n > 1 ? qsort((a)->items, (a)->n, array_item_size(a), compare) : (void) 0)
 #define array_deinit(a) (free((a)->items), (void) memset((a), 0, sizeof(*(a))))

@@ -42,15 +42,20 @@ static PoolItem *item_allocate(Pool *pool, size_t size) {
         return (PoolItem *) EXCHANGE(pool->unused, pool->unused + size);
 }
 
+static PoolItem *item_new(Pool *pool, const void *bytes, size_t size, uint32_t refs) {
+        PoolItem *item = item_allocate(pool, sizeof(PoolItem) + size + 1);
+
+        *item = (PoolItem){ .refs = refs, .size = (uint32_t) size };
+        *(char *) mempcpy(item->bytes, bytes, size) = 0;
+        pool->size_bytes += size + ITEM_OVERHEAD_BYTES;
+        return item;
+}
+
 uint32_t pool_append(Pool *pool, const void *bytes, size_t size) {
         if (size == 0)
                 return 0;
 
-        PoolItem *item = item_allocate(pool, sizeof(PoolItem) + size + 1);
-        *item = (PoolItem){ .refs = 1, .size = (uint32_t) size };
-        *(char *) mempcpy(item->bytes, bytes, size) = 0;
-        pool->size_bytes += size + ITEM_OVERHEAD_BYTES;
-
+        PoolItem *item = item_new(pool, bytes, size, 1);
         if (pool->free_ids.n > 0) {
                 uint32_t id = pool->free_ids.items[--pool->free_ids.n];
 
@@ -132,18 +137,54 @@ void pool_ref(Pool *pool, uint32_t id) {
                 pool->items.items[id]->refs++;
 }
 
-void pool_unref(Pool *pool, uint32_t id) {
-        PoolItem *item = id ? pool->items.items[id] : NULL;
+static void item_free(Pool *pool, uint32_t id) {
+        PoolItem *item = pool->items.items[id];
+        PoolSlot *slot = slot_find(pool, (uint32_t) hash_bytes(item->bytes, item->size), item->bytes, item->size);
 
-        if (!item || --item->refs > 0)
-                return;
-
-        uint32_t hash = (uint32_t) hash_bytes(item->bytes, item->size);
-        slot_clear(pool, (size_t) (slot_find(pool, hash, item->bytes, item->size) - pool->slots));
+        if (slot->id == id)
+                slot_clear(pool, (size_t) (slot - pool->slots));
         pool->size_bytes -= item->size + ITEM_OVERHEAD_BYTES;
         pool->items.items[id] = NULL;
+        if (pool->snapshot)
+                array_push(&pool->snapshot->blocks, (char *) item);
+        else
+                free(item);
+}
+
+void pool_unref(Pool *pool, uint32_t id) {
+        if (!id || --pool->items.items[id]->refs > 0)
+                return;
+        item_free(pool, id);
         array_push(&pool->free_ids, id);
-        free(item);
+}
+
+void pool_replace(Pool *pool, uint32_t id, const void *bytes, size_t size) {
+        uint32_t refs = pool_refs(pool, id), hash = (uint32_t) hash_bytes(bytes, size);
+
+        item_free(pool, id);
+        pool->items.items[id] = item_new(pool, bytes, size, refs);
+        pool_reserve(pool, 1);
+
+        /* If another id has these bytes, that stays the one which is found. */
+        PoolSlot *slot = slot_find(pool, hash, bytes, size);
+        if (!slot->id) {
+                *slot = (PoolSlot){ hash, id };
+                pool->n_used_slots++;
+        }
+}
+
+void pool_snapshot_init(Pool *snapshot, Pool *pool) {
+        *snapshot = (Pool){ .only_grows = true, .snapshot = EXCHANGE(pool->snapshot, snapshot) };
+        array_append(&snapshot->items, pool->items.items, pool->items.n);
+}
+
+void pool_snapshot_deinit(Pool *snapshot, Pool *pool) {
+        while (pool->snapshot != snapshot)
+                pool = pool->snapshot;
+        pool->snapshot = snapshot->snapshot;
+        if (pool->snapshot)
+                array_append(&pool->snapshot->blocks, snapshot->blocks.items, EXCHANGE(snapshot->blocks.n, 0));
+        pool_deinit(snapshot);
 }
 
 uint32_t pool_refs(const Pool *pool, uint32_t id) {

@@ -9,7 +9,7 @@
 #include "proto/base/table.h"
 
 /* Id 0 is in every pool: the empty string, which reads as this many zeroes, and so as a blank structure too. */
-#define POOL_BLANK_SIZE 128
+#define POOL_BLANK_SIZE 256
 
 typedef struct PoolItem {
         uint32_t refs, size;
@@ -29,6 +29,8 @@ typedef struct Pool {
         ARRAY(char *) blocks;
         char *unused;
         size_t unused_bytes;
+
+        struct Pool *snapshot; /* the latest one; in a snapshot, the one before it */
 } Pool;
 
 void pool_deinit(Pool *pool);
@@ -44,8 +46,15 @@ uint32_t pool_find(const Pool *pool, const void *bytes, size_t size);
 void pool_ref(Pool *pool, uint32_t id);
 /* The last reference frees the item, and its id is used again. */
 void pool_unref(Pool *pool, uint32_t id);
+/* Gives the id other bytes, which must not be the old item's own. */
+void pool_replace(Pool *pool, uint32_t id, const void *bytes, size_t size);
 /* 1 for an item that was just added or is about to go: the time to take or drop what it refers to. 0 for a free id. */
 uint32_t pool_refs(const Pool *pool, uint32_t id);
+
+/* A copy of the index, through which another thread can use pool_get() and pool_size() while the pool goes on changing.
+ * The items are shared: one that goes meanwhile is freed with the last snapshot that has it. It must not move. */
+void pool_snapshot_init(Pool *snapshot, Pool *pool);
+void pool_snapshot_deinit(Pool *snapshot, Pool *pool);
 
 extern const uint64_t pool_blank[POOL_BLANK_SIZE / sizeof(uint64_t)];
 

@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "proto/base/memory.h"
 #include "proto/base/text.h"
 
 enum {
@@ -17,8 +16,6 @@ typedef struct NumberKey {
 
 void matcher_init(Matcher *matcher, const Profile *profile, const Query *query) {
         *matcher = (Matcher){ .profile = profile, .query = query, .numbers = TABLE_INIT(NumberKey, bool) };
-        for (RowKind kind = 0; kind < ROW_KINDS; kind++)
-                matcher->verdicts[kind] = memory_new(uint8_t, profile_end(profile, kind));
         for (Filter filter = 0; filter < FILTER_MAX; filter++)
                 ARRAY_FOREACH(term, &query->terms[filter])
                         if (!term->text)
@@ -27,7 +24,7 @@ void matcher_init(Matcher *matcher, const Profile *profile, const Query *query) 
 
 void matcher_deinit(Matcher *matcher) {
         for (RowKind kind = 0; kind < ROW_KINDS; kind++)
-                free(TAKE_PTR(matcher->verdicts[kind]));
+                array_deinit(&matcher->verdicts[kind]);
         table_deinit(&matcher->numbers);
 }
 
@@ -85,7 +82,7 @@ static bool descends(const Matcher *matcher, ProcessId id) {
 }
 
 static bool judge(Matcher *matcher, RowKind kind, uint32_t id, bool (*rule)(Matcher *matcher, uint32_t id)) {
-        uint8_t *verdict = &matcher->verdicts[kind][id];
+        uint8_t *verdict = array_reach(&matcher->verdicts[kind], id);
 
         if (*verdict == UNJUDGED)
                 *verdict = rule(matcher, id) ? TAKEN : REFUSED;

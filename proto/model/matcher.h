@@ -8,8 +8,8 @@
 typedef struct Matcher {
         const Profile *profile;
         const Query *query;
-        uint8_t *verdicts[ROW_KINDS];
-        Table numbers; /* the set of numeric terms */
+        ARRAY(uint8_t) verdicts[ROW_KINDS]; /* by id; the profile may grow meanwhile */
+        Table numbers;                      /* the set of numeric terms */
 } Matcher;
 
 void matcher_init(Matcher *matcher, const Profile *profile, const Query *query);

@@ -19,7 +19,12 @@ static void translate_columns(ProfileCopy *copy, const Schema *schema, void *row
         for (const Column *column = schema->columns; column->name; column++)
                 if (column->detail & ~copy->to->detail)
                         column_set(column, row, 0);
-                else if (column->refers != COLUMN_NUMBER && column_get(column, row))
+                else if (column->is_host) {
+                        StringId host =
+                                profile_copy_row(copy, ROW_STRING, (uint32_t) column_get(column, row)) ?: copy->host;
+
+                        column_set(column, row, host == copy->to->host ? 0 : host);
+                } else if (column->refers != COLUMN_NUMBER && column_get(column, row))
                         column_set(column, row,
                                    profile_copy_row(copy, column->refers, (uint32_t) column_get(column, row)));
 }
@@ -62,6 +67,16 @@ Sample profile_copy_sample(ProfileCopy *copy, const Sample *sample) {
         return copied;
 }
 
+CpuTotal profile_copy_cpu(ProfileCopy *copy, CpuTotal total) {
+        translate_columns(copy, &cpu_schema, &total);
+        return total;
+}
+
+Span profile_copy_span(ProfileCopy *copy, Span span) {
+        translate_columns(copy, &span_schema, &span);
+        return span;
+}
+
 void profile_copy_samples(ProfileCopy *copy, const Sample *samples, size_t n) {
         for (size_t i = 0; i < n; i++) {
                 Sample copied = profile_copy_sample(copy, &samples[i]);
@@ -85,12 +100,14 @@ void profile_copy_outline(ProfileCopy *copy) {
         to->start_ns = from->start_ns;
         to->end_ns = from->end_ns;
         to->resolution_ns = from->resolution_ns;
-        ARRAY_FOREACH(span, &from->spans)
-                profile_add_span(to, span);
-        ARRAY_FOREACH(total, &from->cpus) {
-                CpuTotal copied = *total;
+        ARRAY_FOREACH(span, &from->spans) {
+                Span copied = profile_copy_span(copy, *span);
 
-                copied.event = profile_copy_row(copy, ROW_EVENT, total->event);
+                profile_add_span(to, &copied);
+        }
+        ARRAY_FOREACH(total, &from->cpus) {
+                CpuTotal copied = profile_copy_cpu(copy, *total);
+
                 profile_add_cpu(to, &copied);
         }
 }

@@ -8,6 +8,7 @@ typedef struct ProfileCopy {
         Profile *to; /* columns that its detail leaves out become 0 */
         const Profile *from;
         uint32_t *ids[ROW_KINDS]; /* id in `from` → id in `to`; 0 until copied */
+        StringId host;            /* in `to`: for what has no host of its own, if that is not to be the host of `to` */
         ARRAY(FrameId) frames;    /* room for the stack in hand */
 
         /* Optional: sees each structure before it is copied, still with the ids of `from`, and may change it. */
@@ -21,6 +22,9 @@ void profile_copy_deinit(ProfileCopy *copy);
 uint32_t profile_copy_row(ProfileCopy *copy, RowKind kind, uint32_t id);
 /* The sample with the ids of `to`. It is not added. */
 Sample profile_copy_sample(ProfileCopy *copy, const Sample *sample);
+/* Likewise. */
+CpuTotal profile_copy_cpu(ProfileCopy *copy, CpuTotal total);
+Span profile_copy_span(ProfileCopy *copy, Span span);
 /* Adds these samples of `from` to `to`. */
 void profile_copy_samples(ProfileCopy *copy, const Sample *samples, size_t n);
 /* Copies the host, the events and the warnings. */

@@ -1,10 +1,11 @@
 #include "proto/model/profile-schema.h"
 
-#define COLUMN(name, type, field, refers, detail) \
-        { name, offsetof(type, field), sizeof(((type *) 0)->field), refers, detail }
+#define COLUMN(name, type, field, refers, ...) \
+        { name, offsetof(type, field), sizeof(((type *) 0)->field), refers, __VA_ARGS__ }
 #define NUMBER(type, field) COLUMN(#field, type, field, COLUMN_NUMBER, 0)
 #define ID(type, field, kind) COLUMN(#field, type, field, kind, 0)
 #define DETAILED(type, field, detail) COLUMN(#field, type, field, COLUMN_NUMBER, detail)
+#define HOST(type) COLUMN("host", type, host, ROW_STRING, 0, true)
 #define LOST(name, loss) COLUMN(name, Span, lost[loss], COLUMN_NUMBER, 0)
 
 /* clang-format off */
@@ -51,6 +52,7 @@ static const Column process_columns[] = {
         ID(Process, cgroup, ROW_STRING),
         ID(Process, unit, ROW_STRING),
         ID(Process, container, ROW_STRING),
+        HOST(Process),
         {},
 };
 
@@ -76,6 +78,7 @@ static const Column event_columns[] = {
         ID(Event, unit, ROW_STRING),
         NUMBER(Event, frequency),
         NUMBER(Event, period),
+        NUMBER(Event, is_gauge),
         {},
 };
 
@@ -109,6 +112,7 @@ static const Column cpu_columns[] = {
         NUMBER(CpuTotal, kernel),
         NUMBER(CpuTotal, idle),
         NUMBER(CpuTotal, hidden),
+        HOST(CpuTotal),
         {},
 };
 
@@ -129,6 +133,7 @@ static const Column span_columns[] = {
         NUMBER(Span, pressure_memory_ns),
         NUMBER(Span, pressure_io_ns),
         NUMBER(Span, throttled_ns),
+        HOST(Span),
         {},
 };
 /* clang-format on */

@@ -11,6 +11,7 @@ typedef struct Column {
         size_t offset, size;
         RowKind refers;  /* the kind whose id it holds, or COLUMN_NUMBER */
         unsigned detail; /* it is 0 in a profile without this */
+        bool is_host;
 } Column;
 
 typedef struct Schema {

@@ -74,12 +74,15 @@ static void add_samples(Selection *selection, bool recount) {
 
                 uint64_t bucket = selection_bucket(selection, span_start_at(starts.items, starts.n, sample->time_ns));
                 Sample copied = profile_copy_sample(&selection->copy, sample);
-                if (!(to->detail & DETAIL_TIME))
+                if (!(to->detail & DETAIL_TIME) && !profile_event(from, sample->event)->is_gauge)
                         copied.time_ns = bucket;
                 profile_add_sample(to, &copied);
 
                 if (recount) {
-                        CpuTotal total = { .time_ns = bucket, .event = copied.event, .cpu = sample->cpu };
+                        CpuTotal total = { .time_ns = bucket,
+                                           .event = copied.event,
+                                           .cpu = sample->cpu,
+                                           .host = profile_thread_process(to, copied.thread)->host };
 
                         *(sample->kernel_stack ? &total.kernel : &total.user) = sample->count;
                         profile_add_cpu(to, &total);
@@ -97,9 +100,8 @@ static void add_cpus(Selection *selection, bool recount) {
                     !matcher_takes_event(&selection->matcher, total->event))
                         continue;
 
-                CpuTotal copied = *total;
+                CpuTotal copied = profile_copy_cpu(&selection->copy, *total);
                 copied.time_ns = selection_bucket(selection, total->time_ns);
-                copied.event = profile_copy_row(&selection->copy, ROW_EVENT, total->event);
                 if (recount)
                         copied.user = copied.kernel = 0;
                 if (narrows)
@@ -123,7 +125,38 @@ static void add_header(Selection *selection) {
                 profile_copy_row(copy, ROW_WARNING, id);
 }
 
-void profile_add(Profile *to, const Profile *from, const Query *query) {
+/* In each step, a gauge keeps only what was read in its host's last span. */
+static void drop_old_readings(Selection *selection) {
+        _cleanup_(table_deinit) Table last = TABLE_INIT(uint64_t[2], uint64_t);
+        Profile *to = selection->copy.to;
+        __typeof__(to->samples) samples = EXCHANGE(to->samples, (__typeof__(to->samples)){});
+
+        ARRAY_FOREACH(span, &selection->copy.from->spans) {
+                uint64_t *last_ns = table_put(&last, (uint64_t[]){ selection_bucket(selection, span->start_ns),
+                                                                   profile_copy_span(&selection->copy, *span).host });
+
+                *last_ns = MAX(*last_ns, selection_holds(selection, span->start_ns) ? span->start_ns : 0);
+        }
+        table_deinit(&to->sample_index);
+        ARRAY_FOREACH(sample, &samples) {
+                uint64_t key[] = { selection_bucket(selection, sample->time_ns),
+                                   profile_thread_process(to, sample->thread)->host };
+
+                if (!profile_event(to, sample->event)->is_gauge ||
+                    sample->time_ns >= *(uint64_t *) table_put(&last, key))
+                        profile_add_sample(to, sample);
+        }
+        array_deinit(&samples);
+}
+
+static bool has_gauge(const Profile *profile) {
+        for (EventId id = 1; id < profile_end(profile, ROW_EVENT); id++)
+                if (profile_event(profile, id)->is_gauge)
+                        return true;
+        return false;
+}
+
+static void add(Profile *to, const Profile *from, const Query *query, bool keeps_host) {
         bool recount = query_narrows(query) || query->terms[FILTER_CPU].n > 0;
         Selection selection = { .query = query };
 
@@ -132,18 +165,29 @@ void profile_add(Profile *to, const Profile *from, const Query *query) {
         selection_find_range(&selection, from);
 
         add_header(&selection);
+        selection.copy.host = keeps_host ? profile_copy_row(&selection.copy, ROW_STRING, from->host) : 0;
         add_cpus(&selection, recount);
         add_samples(&selection, recount);
         ARRAY_FOREACH(span, &from->spans)
                 if (selection_holds(&selection, span->start_ns)) {
-                        Span copied = *span;
+                        Span copied = profile_copy_span(&selection.copy, *span);
 
                         copied.start_ns = selection_bucket(&selection, span->start_ns);
                         profile_add_span(to, &copied);
                 }
+        if (has_gauge(from))
+                drop_old_readings(&selection);
 
         profile_copy_deinit(&selection.copy);
         matcher_deinit(&selection.matcher);
+}
+
+void profile_add(Profile *to, const Profile *from, const Query *query) {
+        add(to, from, query, false);
+}
+
+void profile_merge(Profile *to, const Profile *from, const Query *query) {
+        add(to, from, query, true);
 }
 
 Profile *profile_select(const Profile *from, const Query *query) {

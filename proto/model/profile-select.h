@@ -10,6 +10,9 @@
  * A time range is widened to the whole spans that it touches. The first span starts where the range does; so with a
  * step of 0, each call adds one span. */
 void profile_add(Profile *to, const Profile *from, const Query *query);
+/* Likewise, for a profile that may be another host's. Its processes, CPUs and spans stay apart under that host's name.
+ */
+void profile_merge(Profile *to, const Profile *from, const Query *query);
 
 /* A new profile with the query's detail, as far as `from` has it. */
 Profile *profile_select(const Profile *from, const Query *query);

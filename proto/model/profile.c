@@ -11,8 +11,8 @@ Profile *profile_new(unsigned detail) {
         for (RowKind kind = 0; kind < ROW_KINDS; kind++)
                 profile->rows[kind].only_grows = true;
         profile->sample_index = TABLE_INIT(char[offsetof(Sample, count)], uint32_t);
-        profile->cpu_index = TABLE_INIT(char[offsetof(CpuTotal, user)], uint32_t);
-        profile->span_index = TABLE_INIT(uint64_t, uint32_t);
+        profile->cpu_index = TABLE_INIT(uint64_t[3], uint32_t);
+        profile->span_index = TABLE_INIT(uint64_t[2], uint32_t);
         return profile;
 }
 
@@ -61,10 +61,10 @@ void profile_warn(Profile *profile, const char *code, const char *message, const
         profile_add_row(profile, ROW_WARNING, &warning);
 }
 
-/* Evaluates to the entry that has the key at the start of `entry`; or appends `entry`, and evaluates to NULL. */
-#define FIND_OR_APPEND(index, array, entry)                    \
+/* Evaluates to the entry that has the key; or appends `entry`, and evaluates to NULL. */
+#define FIND_OR_APPEND(index, key, array, entry)               \
         ({                                                     \
-                uint32_t *position = table_put(index, entry);  \
+                uint32_t *position = table_put(index, key);    \
                 bool found = *position;                        \
                 if (!found) {                                  \
                         array_push(array, *(entry));           \
@@ -74,7 +74,7 @@ void profile_warn(Profile *profile, const char *code, const char *message, const
         })
 
 void profile_add_sample(Profile *profile, const Sample *sample) {
-        Sample *sum = FIND_OR_APPEND(&profile->sample_index, &profile->samples, sample);
+        Sample *sum = FIND_OR_APPEND(&profile->sample_index, sample, &profile->samples, sample);
 
         if (!sum)
                 return;
@@ -84,7 +84,8 @@ void profile_add_sample(Profile *profile, const Sample *sample) {
 }
 
 void profile_add_cpu(Profile *profile, const CpuTotal *total) {
-        CpuTotal *sum = FIND_OR_APPEND(&profile->cpu_index, &profile->cpus, total);
+        uint64_t key[] = { total->time_ns, (uint64_t) total->event << 32 | total->cpu, total->host };
+        CpuTotal *sum = FIND_OR_APPEND(&profile->cpu_index, key, &profile->cpus, total);
 
         if (!sum)
                 return;
@@ -97,12 +98,13 @@ void profile_add_cpu(Profile *profile, const CpuTotal *total) {
 static void span_accumulate(Span *sum, const Span *span) {
         sum->end_ns = MAX(sum->end_ns, span->end_ns);
         for (const Column *column = span_schema.columns; column->name; column++)
-                if (column->offset >= offsetof(Span, covered_ns))
+                if (column->offset >= offsetof(Span, covered_ns) && !column->is_host)
                         column_set(column, sum, column_get(column, sum) + column_get(column, span));
 }
 
 void profile_add_span(Profile *profile, const Span *span) {
-        Span *sum = FIND_OR_APPEND(&profile->span_index, &profile->spans, span);
+        uint64_t key[] = { span->start_ns, span->host };
+        Span *sum = FIND_OR_APPEND(&profile->span_index, key, &profile->spans, span);
 
         if (sum)
                 span_accumulate(sum, span);
@@ -124,8 +126,14 @@ ProfileTotals profile_totals(const Profile *profile, EventId event) {
                 totals.idle += cpu->idle;
                 totals.hidden += cpu->hidden;
         }
-        ARRAY_FOREACH(span, &profile->spans)
+
+        _cleanup_(table_deinit) Table covered = TABLE_INIT(StringId, uint64_t);
+        uint64_t longest_ns = 0;
+        ARRAY_FOREACH(span, &profile->spans) {
                 span_accumulate(&totals.span, span);
+                longest_ns = MAX(longest_ns, *(uint64_t *) table_put(&covered, &span->host) += span->covered_ns);
+        }
+        totals.span.covered_ns = longest_ns;
         for (Loss loss = 0; loss < LOSS_MAX; loss++)
                 totals.lost += totals.span.lost[loss];
         return totals;

@@ -66,6 +66,7 @@ typedef struct Process {
         uint32_t kernel_thread;
         StringId name; /* the last part of `executable`; a kernel thread's own name; "[kernel]" for interrupts */
         StringId executable, cmdline, cgroup, unit, container;
+        StringId host, unused;
 } Process;
 
 typedef struct Thread {
@@ -88,6 +89,8 @@ typedef struct Event {
         StringId unit;      /* of Sample.value: "nanoseconds", "events" or "bytes" */
         uint64_t frequency; /* samples a second on each CPU, or 0 */
         uint64_t period;    /* units between samples, or 0 */
+        uint64_t is_gauge;  /* 1 if its values are read at a moment, as sizes are: a range has the last reading, not the
+                               sum */
 } Event;
 
 typedef struct Warning {
@@ -96,7 +99,8 @@ typedef struct Warning {
 
 /* All the samples that agree in the fields before `count`. They were taken in the kernel if there is a kernel stack. */
 typedef struct Sample {
-        uint64_t time_ns; /* its own with DETAIL_TIME; else the start of its span */
+        uint64_t time_ns; /* its own with DETAIL_TIME; else the start of its span, or of the span in which a gauge was
+                             read */
         EventId event;
         ThreadId thread;
         StackId kernel_stack, user_stack; /* FrameIds, innermost first */
@@ -115,6 +119,7 @@ typedef struct CpuTotal {
         EventId event;
         uint32_t cpu; /* PROFILE_CPU_ANY for samples whose CPU is no longer known */
         uint64_t user, kernel, idle, hidden;
+        StringId host, unused;
 } CpuTotal;
 
 typedef enum Loss {
@@ -135,7 +140,11 @@ typedef struct Span {
         uint64_t iowait_ns, steal_ns;                                 /* summed over CPUs */
         uint64_t pressure_cpu_ns, pressure_memory_ns, pressure_io_ns; /* PSI: time in which some task stalled */
         uint64_t throttled_ns;                                        /* by cgroups' CPU limits, summed over cgroups */
+        StringId host, unused;
 } Span;
+
+/* The machine's figures: the fields of a Span from `load_ns` on. */
+#define SPAN_FIGURES ((offsetof(Span, host) - offsetof(Span, load_ns)) / sizeof(uint64_t))
 
 /* In the order of their references: a kind refers only to those before it, and a process to its parent. */
 typedef enum RowKind {
@@ -153,7 +162,7 @@ typedef enum RowKind {
 } RowKind;
 
 typedef struct Profile {
-        StringId host;
+        StringId host; /* of every process, CPU and span whose own `host` is 0 */
         unsigned detail;
         uint64_t start_ns, end_ns;
         uint64_t resolution_ns; /* the longest span that a time range was rounded to; 0 if it is exact */
@@ -172,7 +181,7 @@ typedef struct Stack {
 typedef struct ProfileTotals {
         uint64_t user, kernel, idle, hidden, incomplete, lost;
         uint64_t value;
-        Span span; /* all spans as one */
+        Span span; /* all spans as one; of several hosts, `covered_ns` is the longest, so that their rates add up */
 } ProfileTotals;
 
 Profile *profile_new(unsigned detail);

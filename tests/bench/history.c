@@ -4,7 +4,7 @@
  * each older slice is written at its own level, and their contents repeat with a period longer than any query reads. */
 #include <math.h>
 
-#include "daemon/keep/history/ledger.h"
+#include "daemon/keep/history/history-dir.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -137,9 +137,9 @@ static void move_profile(Profile *profile, const SliceFile *slice) {
                 total->time_ns = slice->start_ns;
 }
 
-static int write_level(Host *host, Ledger *ledger, unsigned level, Span week, uint64_t until_ns, Error *error) {
+static int write_level(Host *host, HistoryDir *dir, unsigned level, Span week, uint64_t until_ns, Error *error) {
         uint64_t length_ns = slice_levels[level].length_ns, finest_ns = slice_levels[0].length_ns;
-        const SliceFiles *written = &ledger->catalog.levels[level];
+        const SliceFiles *written = &dir->catalog.levels[level];
 
         for (uint64_t start_ns = week.start_ns; start_ns + length_ns <= until_ns; start_ns += length_ns) {
                 SliceFile slice = { .level = level, .start_ns = start_ns, .end_ns = start_ns + length_ns };
@@ -149,21 +149,21 @@ static int write_level(Host *host, Ledger *ledger, unsigned level, Span week, ui
                         continue;
                 if (written->n < REPEAT_SLICES)
                         profile = make_profile(host, start_ns, length_ns, 3 * slice_levels[level].max_rows);
-                else if (ledger_read(ledger, &written->items[written->n - REPEAT_SLICES], PART_FULL, &profile, error) <=
-                         0)
+                else if (history_dir_read(dir, &written->items[written->n - REPEAT_SLICES], PART_FULL, &profile,
+                                          error) <= 0)
                         return error_set(error, EIO, "history", "cannot read a slice back");
 
                 move_profile(profile, &slice);
                 slice.first = (slice.start_ns - week.start_ns) / finest_ns + 1;
                 slice.last = (slice.end_ns - week.start_ns) / finest_ns;
-                int r = ledger_write(ledger, slice, profile, &(Retention){ .max_size_bytes = UINT64_MAX }, error);
+                int r = history_dir_write(dir, slice, profile, &(Retention){ .max_size_bytes = UINT64_MAX }, error);
                 if (r < 0)
                         return r;
         }
         return 0;
 }
 
-static int append_rest(Host *host, Ledger *ledger, uint64_t since_ns, uint64_t until_ns, Error *error) {
+static int append_rest(Host *host, HistoryDir *dir, uint64_t since_ns, uint64_t until_ns, Error *error) {
         Retention retention = { .max_age_ns = WEEK_NS, .max_size_bytes = UINT64_MAX };
         uint64_t length_ns = slice_levels[0].length_ns, cpu_ns = 0, n_rows = 0, n_slices = 0;
 
@@ -171,10 +171,11 @@ static int append_rest(Host *host, Ledger *ledger, uint64_t since_ns, uint64_t u
                 _cleanup_(profile_freep) Profile *profile = make_profile(host, start_ns, length_ns, UINT64_MAX);
                 uint64_t began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
 
-                int r = ledger_append(ledger, profile, &retention, error) ?: ledger_roll_up(ledger, &retention, error);
+                int r = history_dir_append(dir, profile, &retention, error)
+                                ?: history_dir_roll_up(dir, &retention, error);
                 if (r < 0)
                         return r;
-                ledger_expire(ledger, &retention, profile->end_ns);
+                history_dir_expire(dir, &retention, profile->end_ns);
                 cpu_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
                 n_rows += profile->samples.n;
         }
@@ -187,7 +188,7 @@ int main(int argc, char **argv) {
         uint64_t now_ns = clock_now_ns(CLOCK_REALTIME), longest_ns = slice_levels[LEVELS - 1].length_ns;
         Span week = { .start_ns = (now_ns - WEEK_NS) / longest_ns * longest_ns, .end_ns = now_ns };
         uint64_t recent_ns = (now_ns - 180 * NS_PER_SEC) / slice_levels[0].length_ns * slice_levels[0].length_ns;
-        _cleanup_(ledger_close) Ledger ledger = LEDGER_INIT;
+        _cleanup_(history_dir_close) HistoryDir dir = HISTORY_DIR_INIT;
         static Host host;
         Error error;
 
@@ -197,10 +198,10 @@ int main(int argc, char **argv) {
                 for (size_t function = 0; function < FUNCTIONS_PER_PROGRAM; function++)
                         host.names[program][function] = make_name();
 
-        int r = ledger_open(&ledger, argv[1], &error);
+        int r = history_dir_open(&dir, argv[1], &error);
         for (unsigned level = 0; r >= 0 && level < LEVELS; level++)
-                r = write_level(&host, &ledger, level, week, recent_ns, &error);
-        if (r < 0 || append_rest(&host, &ledger, recent_ns, now_ns, &error) < 0)
+                r = write_level(&host, &dir, level, week, recent_ns, &error);
+        if (r < 0 || append_rest(&host, &dir, recent_ns, now_ns, &error) < 0)
                 return log_error("%s", error.message), EXIT_FAILURE;
         return EXIT_SUCCESS;
 }

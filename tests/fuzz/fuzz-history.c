@@ -4,7 +4,7 @@
 #include <zstd.h>
 
 #include "daemon/keep/history/coarsen.h"
-#include "daemon/keep/history/recall.h"
+#include "daemon/keep/history/history-query.h"
 #include "daemon/keep/history/thin.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -23,12 +23,13 @@ static void wrap(const uint8_t *data, size_t size, Bytes *file) {
         array_append(file, packed, n);
 }
 
-static void use(Ledger *ledger) {
+static void use(HistoryDir *dir) {
         _cleanup_(profile_freep) Profile *answer = NULL, *full = NULL;
         Error error;
 
-        recall_run(&(Recall){ &(Query){ .step_ns = 7 * NS_PER_SEC }, 1, 2 * START_NS }, ledger, &answer, &error);
-        if (slice_read(ledger->dir_fd, ledger->catalog.levels[0].items, PART_FULL, &full) < 0)
+        history_query_run(&(HistoryQuery){ &(Query){ .step_ns = 7 * NS_PER_SEC }, 1, 2 * START_NS }, dir, &answer,
+                          &error);
+        if (slice_read(dir->dir_fd, dir->catalog.levels[0].items, PART_FULL, &full) < 0)
                 return;
 
         uint64_t user = profile_totals(full, 0).user;
@@ -42,7 +43,7 @@ static void use(Ledger *ledger) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         SliceFile slice = { .first = 1, .last = 1, .start_ns = START_NS, .end_ns = START_NS + 10 * NS_PER_SEC };
         char folder[] = "/dev/shm/cpuprof-XXXXXX", name[SLICE_NAME_MAX_BYTES];
-        _cleanup_(ledger_close) Ledger ledger = { mkdtemp(folder) ? open(folder, O_RDONLY | O_CLOEXEC) : -1 };
+        _cleanup_(history_dir_close) HistoryDir dir = { mkdtemp(folder) ? open(folder, O_RDONLY | O_CLOEXEC) : -1 };
         _cleanup_free_ char *text = memory_copy(data, size);
         _cleanup_(array_cleanup) Bytes file = {};
 
@@ -51,12 +52,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                 array_append(&file, data, size);
         else
                 wrap(data, size, &file);
-        if (slice_write(ledger.dir_fd, &slice, &file) < 0)
+        if (slice_write(dir.dir_fd, &slice, &file) < 0)
                 abort();
-        catalog_add(&ledger.catalog, &slice);
-        use(&ledger);
+        catalog_add(&dir.catalog, &slice);
+        use(&dir);
 
-        unlinkat(ledger.dir_fd, slice_name(&slice, name), 0);
+        unlinkat(dir.dir_fd, slice_name(&slice, name), 0);
         rmdir(folder);
         return 0;
 }

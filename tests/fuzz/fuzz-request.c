@@ -1,7 +1,8 @@
 /* A client's bytes, through the framing in pieces, to a query that is run on a profile as an ordinary user's. */
 #include <fcntl.h>
 
-#include "daemon/serve/access.h"
+#include "daemon/keep/access.h"
+#include "proto/model/profile-select.h"
 #include "proto/wire/query-codec.h"
 #include "proto/wire/wire.h"
 
@@ -38,7 +39,8 @@ static void answer(const msgpack_object *request) {
         if (!value_get(request, "params") || query_decode(value_get(request, "params"), &query, &error) < 0)
                 return;
 
-        _cleanup_(profile_freep) Profile *profile = access_select(&(Access){ .uid = 1 }, small_profile(), &query);
+        _cleanup_(profile_freep) Profile *own = access_restrict(&(Access){ .owner = 1 }, small_profile());
+        _cleanup_(profile_freep) Profile *profile = profile_select(own, &query);
         for (ProcessId id = 1; id < profile_end(profile, ROW_PROCESS); id++)
                 if (profile_process(profile, id)->owner != 1)
                         abort();

@@ -19,7 +19,7 @@ SUBSCRIPTIONS_PER_USER = 1024
 RARELY = {"interval_ns": 3600 * 10**9, "last_ns": 1}
 HEAVY = {"id": 1, "method": "profile", "params": {"last_ns": 5 * 10**9, "detail": ["cpu", "time"]}}
 
-# Where docs/security.md states each limit of daemon/serve/limits.h.
+# Where docs/security.md states each limit of daemon/base/limits.h.
 STATED = [
     "| Connections | | {CONNECTIONS_PER_USER} | Past {CONNECTIONS_CROWDED},",
     "each user gets {CONNECTIONS_PER_USER_CROWDED}. Past {CONNECTIONS_MAX}, only root",
@@ -152,7 +152,7 @@ def test_user_who_hoards_replies_is_cut_off(daemon, connect, programs):
 
 def test_security_page_states_these_limits():
     page = " ".join((ROOT / "docs/security.md").read_text().split())
-    defined = re.findall(r"#define (\w+) \(?(\d+)(?: \* (\w+))?", (ROOT / "daemon/serve/limits.h").read_text())
+    defined = re.findall(r"#define (\w+) \(?(\d+)(?: \* (\w+))?", (ROOT / "daemon/base/limits.h").read_text())
     limits = {name: f"{int(number):,}{UNITS[unit]}" for name, number, unit in defined}
     limits["root_measurements"] = int(limits["MEASUREMENTS_PER_USER"]) * int(limits.pop("MEASUREMENT_ROOT_FACTOR"))
 

@@ -8,7 +8,7 @@ unit_tests = [
   ['stat', client_core],
   ['kernel', layer['proto/wire']],
   ['kernel-names', layer['daemon/serve']],
-  ['relay', layer['daemon/keep']],
+  ['pipeline', layer['daemon/keep']],
   ['resolver', [layer['daemon/collect'], layer['daemon/resolver']]],
   ['resolver-parsers', [layer['daemon/collect'], layer['daemon/resolver']]],
   ['times', client_core],
@@ -20,5 +20,6 @@ unit_tests = [
 cmocka = dependency('cmocka', required: false, disabler: true)
 foreach unit : unit_tests
   name = 'test-' + unit[0]
-  executable(name, name + '.c', dependencies: [cmocka, unit[1]])
+  # cmocka 2 deprecates assert_in_range(), whose successors cmocka 1 lacks.
+  executable(name, name + '.c', dependencies: [cmocka, unit[1]], c_args: '-DCMOCKA_DISABLE_DEPRECATION_WARNINGS')
 endforeach

@@ -10,7 +10,7 @@
 #include <cmocka.h>
 
 #include "daemon/keep/history/coarsen.h"
-#include "daemon/keep/history/recall.h"
+#include "daemon/keep/history/history-query.h"
 #include "daemon/keep/history/slice.h"
 #include "daemon/keep/history/thin.h"
 #include "proto/base/clock.h"
@@ -36,7 +36,7 @@ typedef struct Tick {
 
 typedef struct World {
         char folder[64];
-        Ledger ledger;
+        HistoryDir dir;
         Retention retention;
         ARRAY(Tick) ticks;
         ARRAY(uint64_t) seconds; /* those that were sampled */
@@ -103,9 +103,9 @@ static void save(World *world) {
                 return;
 
         _cleanup_(profile_freep) Profile *slice = profile_select(seconds, &(Query){});
-        assert_int_equal(ledger_append(&world->ledger, slice, &world->retention, &error), 0);
-        assert_int_equal(ledger_roll_up(&world->ledger, &world->retention, &error), 0);
-        ledger_expire(&world->ledger, &world->retention, slice->end_ns);
+        assert_int_equal(history_dir_append(&world->dir, slice, &world->retention, &error), 0);
+        assert_int_equal(history_dir_roll_up(&world->dir, &world->retention, &error), 0);
+        history_dir_expire(&world->dir, &world->retention, slice->end_ns);
 }
 
 static void run(World *world, uint64_t since, uint64_t until) {
@@ -120,15 +120,15 @@ static void restart(World *world) {
         Error error;
 
         save(world);
-        ledger_close(&world->ledger);
-        assert_int_equal(ledger_open(&world->ledger, world->folder, &error), 0);
+        history_dir_close(&world->dir);
+        assert_int_equal(history_dir_open(&world->dir, world->folder, &error), 0);
 }
 
 static int set_up(void **state) {
         World *world = *state = memory_new(World, 1);
 
         /* In memory, as each of thousands of slices is synced. */
-        *world = (World){ "/dev/shm/cpuprof-XXXXXX", LEDGER_INIT, { ns(7) * DAY, 512 * MIB } };
+        *world = (World){ "/dev/shm/cpuprof-XXXXXX", HISTORY_DIR_INIT, { ns(7) * DAY, 512 * MIB } };
         assert_non_null(mkdtemp(world->folder));
         restart(world);
         srand48(1);
@@ -142,7 +142,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 static int tear_down(void **state) {
         _cleanup_free_ World *world = *state;
 
-        ledger_close(&world->ledger);
+        history_dir_close(&world->dir);
         profile_free(world->unsaved);
         array_deinit(&world->ticks);
         array_deinit(&world->seconds);
@@ -150,11 +150,11 @@ static int tear_down(void **state) {
 }
 
 static Profile *ask(World *world, uint64_t since, uint64_t until, const Query *query) {
-        Recall recall = { query ?: &(Query){}, ns(since), ns(until), world->unsaved };
+        HistoryQuery asked = { query ?: &(Query){}, ns(since), ns(until), world->unsaved };
         Profile *profile = NULL;
         Error error;
 
-        assert_int_equal(recall_run(&recall, &world->ledger, &profile, &error), 0);
+        assert_int_equal(history_query_run(&asked, &world->dir, &profile, &error), 0);
         return profile;
 }
 
@@ -247,7 +247,7 @@ static void test_any_selection_equals_the_naive_sum(void **state) {
         run(world, now, now + 3);
         now += 3;
         for (unsigned level = 0; level < LEVELS; level++)
-                assert_true(world->ledger.catalog.levels[level].n > 0);
+                assert_true(world->dir.catalog.levels[level].n > 0);
 
         for (int round = 0; round < 300; round++) {
                 _cleanup_(query_deinit) Query query = {};
@@ -286,7 +286,7 @@ static void test_age_limit(void **state) {
         world->retention.max_age_ns = ns(5 * MINUTE);
         run(world, MIDNIGHT, MIDNIGHT + 1030);
         restart(world);
-        assert_int_equal(catalog_summarize(&world->ledger.catalog).start_ns, ns(MIDNIGHT + 720));
+        assert_int_equal(catalog_summarize(&world->dir.catalog).start_ns, ns(MIDNIGHT + 720));
 
         _cleanup_(profile_freep) Profile *profile = ask(world, 1, MIDNIGHT + 1030, NULL);
         assert_int_equal(profile->start_ns, ns(MIDNIGHT + 720));
@@ -299,14 +299,14 @@ static void test_size_limit_costs_detail_before_time(void **state) {
         world->retention.max_size_bytes = 128 * KIB;
         run(world, MIDNIGHT, MIDNIGHT + HOUR + 30);
         restart(world);
-        assert_in_range(catalog_summarize(&world->ledger.catalog).size_bytes, 120 * KIB, 128 * KIB);
+        assert_in_range(catalog_summarize(&world->dir.catalog).size_bytes, 120 * KIB, 128 * KIB);
 
         _cleanup_(profile_freep) Profile *all = ask(world, MIDNIGHT, MIDNIGHT + HOUR + 30, NULL);
         assert_int_equal(count_of(all), world->ticks.n);
 
         world->retention.max_size_bytes = 8 * KIB;
         run(world, MIDNIGHT + HOUR + 30, MIDNIGHT + HOUR + 200);
-        assert_int_equal(catalog_summarize(&world->ledger.catalog).size_bytes, 8 * KIB);
+        assert_int_equal(catalog_summarize(&world->dir.catalog).size_bytes, 8 * KIB);
 
         _cleanup_(profile_freep) Profile *rest = ask(world, MIDNIGHT, MIDNIGHT + HOUR + 200, NULL);
         assert_true(rest->start_ns > ns(MIDNIGHT + HOUR));
@@ -320,7 +320,7 @@ static void test_a_clock_set_back_loses_and_doubles_nothing(void **state) {
         save(world);
         run(world, MIDNIGHT + 1203, MIDNIGHT + 1500);
         run(world, MIDNIGHT + 333, MIDNIGHT + HOUR + 5);
-        ledger_expire(&world->ledger, &world->retention, ns(MIDNIGHT + 2 * DAY));
+        history_dir_expire(&world->dir, &world->retention, ns(MIDNIGHT + 2 * DAY));
 
         _cleanup_(profile_freep) Profile *profile = ask(world, MIDNIGHT, MIDNIGHT + DAY, NULL);
         assert_int_equal(count_of(profile), world->ticks.n);
@@ -330,8 +330,7 @@ static void test_a_clock_set_back_loses_and_doubles_nothing(void **state) {
 
 static int open_slice(const World *world, unsigned level, size_t position) {
         char name[SLICE_NAME_MAX_BYTES];
-        int fd = openat(world->ledger.dir_fd, slice_name(&world->ledger.catalog.levels[level].items[position], name),
-                        O_RDWR);
+        int fd = openat(world->dir.dir_fd, slice_name(&world->dir.catalog.levels[level].items[position], name), O_RDWR);
 
         assert_true(fd >= 0);
         return fd;
@@ -355,7 +354,7 @@ static void test_no_damaged_byte_changes_an_answer_unnoticed(void **state) {
                 _cleanup_(profile_freep) Profile *profile = NULL;
 
                 flip_bit(fd, offset);
-                if (slice_read(world->ledger.dir_fd, world->ledger.catalog.levels[0].items, PART_FULL, &profile) == 0)
+                if (slice_read(world->dir.dir_fd, world->dir.catalog.levels[0].items, PART_FULL, &profile) == 0)
                         assert_naive_sum(world, profile, &(Query){});
         }
 }
@@ -374,20 +373,20 @@ static void test_a_damaged_slice_is_a_gap_unless_another_holds_it(void **state) 
         assert_true(warns(fine, "history-damaged"));
         assert_int_equal(profile_totals(fine, 0).span.covered_ns, ns(590));
 
-        ledger_expire(&world->ledger, &world->retention, ns(MIDNIGHT + 2 * DAY));
+        history_dir_expire(&world->dir, &world->retention, ns(MIDNIGHT + 2 * DAY));
         _cleanup_(profile_freep) Profile *coarse = ask(world, MIDNIGHT, MIDNIGHT + 10 * MINUTE, NULL);
         assert_int_equal(coarse->resolution_ns, ns(10 * MINUTE));
         assert_int_equal(count_of(coarse), count_of(fine));
 }
 
 static void test_one_daemon_at_a_time(void **state) {
-        _cleanup_(ledger_close) Ledger second = LEDGER_INIT;
+        _cleanup_(history_dir_close) HistoryDir second = HISTORY_DIR_INIT;
         World *world = *state;
         Error error;
 
-        assert_int_equal(ledger_open(&second, world->folder, &error), -EBUSY);
-        ledger_close(&world->ledger);
-        assert_int_equal(ledger_open(&second, world->folder, &error), 0);
+        assert_int_equal(history_dir_open(&second, world->folder, &error), -EBUSY);
+        history_dir_close(&world->dir);
+        assert_int_equal(history_dir_open(&second, world->folder, &error), 0);
 }
 
 static uint64_t count_selected(const Profile *profile, Filter filter, uint32_t number, const char *text) {
@@ -428,11 +427,11 @@ static void test_no_file_holds_a_command_line(void **state) {
         World *world = *state;
 
         run(world, MIDNIGHT, MIDNIGHT + 70);
-        assert_true(world->ledger.catalog.levels[1].n > 0);
-        CATALOG_FOREACH(slice, &world->ledger.catalog) {
+        assert_true(world->dir.catalog.levels[1].n > 0);
+        CATALOG_FOREACH(slice, &world->dir.catalog) {
                 _cleanup_(profile_freep) Profile *profile = NULL;
 
-                assert_int_equal(slice_read(world->ledger.dir_fd, slice, PART_FULL, &profile), 0);
+                assert_int_equal(slice_read(world->dir.dir_fd, slice, PART_FULL, &profile), 0);
                 for (StringId id = 1; id < profile_end(profile, ROW_STRING); id++)
                         assert_null(strstr(profile_string(profile, id), "secret"));
         }
@@ -450,8 +449,9 @@ static void test_a_pid_that_was_merged_away_is_an_error(void **state) {
                            add_process(world->unsaved, pid, 0, "true"));
         save(world);
         query_add(&query, FILTER_PID, 3999, NULL, &error);
-        assert_int_equal(recall_run(&(Recall){ &query, 1, ns(MIDNIGHT + 1) }, &world->ledger, &profile, &error),
-                         -EOPNOTSUPP);
+        assert_int_equal(
+                history_query_run(&(HistoryQuery){ &query, 1, ns(MIDNIGHT + 1) }, &world->dir, &profile, &error),
+                -EOPNOTSUPP);
         assert_non_null(strstr(error.message, "--process"));
 }
 
@@ -500,8 +500,8 @@ static void test_a_busy_machine_stays_within_bounds_with_exact_totals(void **sta
                 if ((second + 1) % 10 == 0)
                         save(world);
         }
-        CATALOG_FOREACH(slice, &world->ledger.catalog)
-        assert_in_range(slice->size_bytes, 32 * KIB, slice_levels[slice->level].max_bytes);
+        CATALOG_FOREACH(slice, &world->dir.catalog)
+                assert_in_range(slice->size_bytes, 32 * KIB, slice_levels[slice->level].max_bytes);
 
         for (const Query *query = queries; query < queries + ELEMENTSOF(queries); query++) {
                 _cleanup_(profile_freep) Profile *profile = ask(world, MIDNIGHT, MIDNIGHT + n_seconds, query);

@@ -39,7 +39,7 @@ static void assert_named(KernelNames *names, uint64_t inner, uint64_t outer, con
 
         kernel_names_resolve(names, (__u64[]){ inner, outer }, 2, frames);
 
-        FrameId frame = kernel_names_export(names, frames[1], profile);
+        FrameId frame = kernel_frame_export(&names->symbols, frames[1], profile);
         const Symbol *symbol = profile_frame_symbol(profile, frame);
         assert_string_equal(profile_string(profile, symbol->name), name);
         assert_string_equal(profile_string(profile, profile_module(profile, symbol->module)->name), module);

@@ -12,6 +12,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "daemon/broker/place-export.h"
 #include "daemon/broker/state.h"
 #include "daemon/collect/procfs.h"
 #include "proto/base/file.h"
@@ -107,7 +108,10 @@ static const Symbol *leaf(Fixture *fixture, size_t index) {
         FrameId frames[PLACE_FRAMES_MAX];
 
         settle(fixture);
-        size_t n = place_export(fixture->resolver, fixture->leaves.items[index], fixture->profile, &modules, frames);
+
+        PlaceNames *names = place_names_new(fixture->resolver);
+        size_t n = place_export(names, fixture->leaves.items[index], fixture->profile, &modules, frames);
+        place_names_free(names);
         return profile_frame_symbol(fixture->profile, frames[n - 1]);
 }
 

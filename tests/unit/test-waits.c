@@ -16,12 +16,12 @@
 static const struct wait_lock the_lock = { 1, 0x1000 };
 
 typedef struct World {
-        Store store;
+        Timelines timelines;
         Processes processes;
         Sites sites;
         Locks locks;
-        Party holders[HOLDERS];     /* the first is nobody */
-        ChargeSum charged[HOLDERS]; /* by holder */
+        ThreadStack holders[HOLDERS]; /* the first is nobody */
+        ChargeSum charged[HOLDERS];   /* by holder */
 } World;
 
 static const char *no_name(void *userdata, uint64_t address) {
@@ -32,12 +32,14 @@ static const char *no_name(void *userdata, uint64_t address) {
 static int world_new(void **state) {
         World *world = *state = test_calloc(1, sizeof(World));
 
-        world->store.kernel.lookup = no_name;
-        world->processes.store = &world->store;
+        world->timelines.store = STORE_INIT;
+        world->timelines.store.kernel.lookup = no_name;
+        world->processes.timelines = &world->timelines;
         sites_init(&world->sites, &world->processes);
-        locks_init(&world->locks, &world->store);
+        locks_init(&world->locks, &world->timelines.store);
         for (size_t i = 1; i < HOLDERS; i++) {
-                world->holders[i].kernel_stack = store_add_kernel_stack(&world->store, (__u64[HOLDERS]){}, i);
+                world->holders[i].kernel_stack =
+                        store_add_kernel_stack(&world->timelines.store, 0, (__u64[HOLDERS]){}, i);
                 sites_put(&world->sites, i, world->holders[i], 0);
         }
         return 0;
@@ -49,8 +51,9 @@ static int world_free(void **state) {
         locks_deinit(&world->locks);
         sites_deinit(&world->sites);
         for (size_t i = 1; i < HOLDERS; i++)
-                assert_int_equal(pool_refs(&world->store.kernel_stacks, world->holders[i].kernel_stack), 1);
-        store_deinit(&world->store);
+                assert_int_equal(
+                        pool_refs(&world->timelines.store.items[ITEM_KERNEL_STACK], world->holders[i].kernel_stack), 1);
+        store_deinit(&world->timelines.store);
         test_free(world);
         return 0;
 }
@@ -122,7 +125,7 @@ static void test_sums_past_the_limit_lose_detail_before_they_lose_time(void **st
         uint64_t total_ns = 0;
         Charges charges;
 
-        charges_init(&charges, &world->store, CHARGES_MAX);
+        charges_init(&charges, &world->timelines.store, CHARGES_MAX);
         for (uint64_t i = 0; i < 2 * CHARGES_MAX; i++)
                 assert_int_equal(charges_add(&charges, &(ChargeKey){ .address = i + 1, .peer = world->holders[1] },
                                              (ChargeSum){ 1, 10 }),

@@ -6,8 +6,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/keep/window.h"
-#include "daemon/serve/access.h"
+#include "daemon/keep/snapshot.h"
 #include "proto/base/clock.h"
 #include "tests/unit/dice.h"
 
@@ -16,6 +15,7 @@
 #define N_FUNCTIONS 8
 #define FREQUENCY 100
 #define PERIOD_NS (NS_PER_SEC / FREQUENCY)
+#define WINDOW_NS (10 * NS_PER_SEC)
 #define START_NS (1000 * NS_PER_SEC)
 #define UNIX_OFFSET_NS (1700000000 * NS_PER_SEC + 123456789)
 
@@ -27,9 +27,9 @@ typedef struct Fact {
 } Fact;
 
 typedef struct Rig {
-        Store store;
-        Window window;
-        Image *images[N_PROCESSES];
+        Timelines shared;
+        Timeline window;
+        ProcessRef processes[N_PROCESSES];
         CpuList cpus;
         ARRAY(Fact) facts;
         char name[32];
@@ -44,32 +44,36 @@ static const char *look_up(void *userdata, uint64_t address) {
 }
 
 static int setup(void **state) {
+        static const EntryFormat format = {};
         Rig *rig = *state = calloc(1, sizeof(Rig));
 
         rig->dice = (Dice){ 7 };
-        rig->store.kernel = (KernelNames){ look_up, rig };
-        rig->window = (Window){ &rig->store, FREQUENCY, 10 * NS_PER_SEC, SIZE_MAX, .unix_offset_ns = UNIX_OFFSET_NS };
-        window_reset(&rig->window, START_NS);
+        rig->shared = (Timelines){ STORE_INIT, SIZE_MAX, UNIX_OFFSET_NS, WINDOW_NS };
+        rig->shared.store.kernel = (KernelNames){ look_up, rig };
+        timeline_init(&rig->window, &rig->shared, &format, START_NS);
         for (uint32_t i = 0; i < N_PROCESSES; i++)
-                rig->images[i] = image_new(&rig->store, &(Image){ .pid = 100 + i,
-                                                                  .ppid = i ? 100 + i / 2 : 0,
-                                                                  .parent = i ? rig->images[i / 2] : NULL,
-                                                                  .standing = { i % 3, i % 3 } });
+                rig->processes[i] =
+                        store_add_process(&rig->shared.store, (StoredProcess){ .pid = 100 + i,
+                                                                               .ppid = i ? 100 + i / 2 : 0,
+                                                                               .parent = rig->processes[i / 2],
+                                                                               .uid = i % 3,
+                                                                               .owner = i % 3 });
         for (uint32_t cpu = 0; cpu < N_CPUS; cpu++)
                 array_push(&rig->cpus, cpu);
+        timeline_set_cpus(&rig->window, &rig->cpus);
         return 0;
 }
 
-/* Every test also shows that what leaves the window is freed. */
+/* Every test also shows that what leaves the window is freed and refunded. */
 static int teardown(void **state) {
         Rig *rig = *state;
 
-        window_deinit(&rig->window);
+        timeline_deinit(&rig->window);
         for (size_t i = 0; i < N_PROCESSES; i++)
-                image_unref(&rig->store, rig->images[i]);
+                store_unref_item(&rig->shared.store, ITEM_PROCESS, rig->processes[i]);
 
-        int left = store_size_bytes(&rig->store) != 0;
-        store_deinit(&rig->store);
+        int left = rig->shared.store.size_bytes != 0 || rig->shared.store.usage.n != 0;
+        timelines_deinit(&rig->shared);
         array_deinit(&rig->cpus);
         array_deinit(&rig->facts);
         free(rig);
@@ -77,37 +81,46 @@ static int teardown(void **state) {
 }
 
 static void add_fact(Rig *rig, Fact fact) {
-        Image *image = rig->images[fact.process];
+        Store *store = &rig->shared.store;
         __u64 address = (fact.function << 12) + roll(&rig->dice, 0x1000);
-        Observation observation = {
-                .time_ns = fact.time_ns,
-                .cpu = fact.cpu,
-                .actor = store_add_actor(&rig->store, &(Actor){ image, image->pid, image->standing }),
-                .kernel_stack = store_add_kernel_stack(&rig->store, &address, fact.function != 0),
-        };
+        ThreadStack stack = { store_add_thread(store, rig->processes[fact.process], 100 + fact.process, ""),
+                              store_add_kernel_stack(store, fact.process % 3, &address, fact.function != 0) };
 
-        window_add(&rig->window, &observation);
-        store_unref(&rig->store, &observation);
+        timeline_add(&rig->window, 0, &(Observation){ .time_ns = fact.time_ns, .cpu = fact.cpu, .stack = stack }, NULL);
+        store_unref(store, stack);
         array_push(&rig->facts, fact);
+}
+
+static uint64_t tick(Rig *rig) {
+        timeline_advance(&rig->window, rig->window.end_ns + PERIOD_NS);
+        timeline_trim(&rig->window, rig->window.end_ns - WINDOW_NS);
+        return rig->window.end_ns - 1;
 }
 
 /* Each CPU is busy at three ticks in four. */
 static void run(Rig *rig, uint64_t seconds) {
-        for (uint64_t tick = 0; tick < seconds * FREQUENCY; tick++) {
-                uint64_t time_ns = rig->window.end_ns;
+        for (uint64_t n = 0; n < seconds * FREQUENCY; n++) {
+                uint64_t time_ns = tick(rig);
 
-                window_advance(&rig->window, time_ns + PERIOD_NS, &rig->cpus);
                 ARRAY_FOREACH(cpu, &rig->cpus)
                         if (roll(&rig->dice, 4))
-                                add_fact(rig, (Fact){ time_ns + PERIOD_NS - 1, *cpu, roll(&rig->dice, N_PROCESSES),
+                                add_fact(rig, (Fact){ time_ns, *cpu, roll(&rig->dice, N_PROCESSES),
                                                       roll(&rig->dice, N_FUNCTIONS) });
         }
 }
 
-static ProfileTotals whole_totals(const Rig *rig) {
-        const Window *window = &rig->window;
-        _cleanup_(profile_freep) Profile *profile =
-                window_export(window, window_start_ns(window, window->end_ns), window->end_ns, 0, 0);
+static Snapshot *take_snapshot(Rig *rig, Range range) {
+        Snapshot *snapshot = snapshot_new(&rig->window, range);
+
+        snapshot_set_event(snapshot, 0, PROFILE_DEFAULT_EVENT, "nanoseconds", (Event){ .frequency = FREQUENCY },
+                           PERIOD_NS);
+        return snapshot;
+}
+
+static ProfileTotals totals_for(Rig *rig, uint32_t owner) {
+        _cleanup_(snapshot_freep) Snapshot *snapshot =
+                take_snapshot(rig, timeline_select(&rig->window, &(Query){}, rig->window.end_ns));
+        _cleanup_(profile_freep) Profile *profile = snapshot_export(snapshot, &(Access){ owner }, &(Query){});
 
         return profile_totals(profile, 0);
 }
@@ -149,7 +162,7 @@ static ProfileTotals plain_sum(const Rig *rig, const Query *query, const Access 
                 if (fact->time_ns < start_ns || fact->time_ns >= end_ns || (cpu && cpu->number != fact->cpu))
                         continue;
                 sum.idle--;
-                if (!access->sees_all && access->uid != fact->process % 3)
+                if (access->owner != OWNER_ANY && access->owner != fact->process % 3)
                         sum.hidden++;
                 else if (query_takes(query, fact))
                         ++*(fact->function ? &sum.kernel : &sum.user);
@@ -166,13 +179,11 @@ static void test_any_selection_equals_a_plain_sum(void **state) {
         for (unsigned i = 0; i < 400; i++) {
                 _cleanup_(query_deinit) Query query = random_query(&rig->dice);
                 uid_t uid = roll(&rig->dice, 3);
-                Access access = { uid, uid == 0 };
+                Access access = { uid ?: OWNER_ANY };
                 uint64_t end_ns = rig->window.end_ns - roll(&rig->dice, 5 * FREQUENCY) * PERIOD_NS;
                 uint64_t start_ns = end_ns - roll(&rig->dice, 5 * FREQUENCY) * PERIOD_NS, busy = 0;
-                _cleanup_(profile_freep) Profile *profile = access_select(
-                        &access,
-                        window_export(&rig->window, start_ns, end_ns, query.step_ns, access_detail(&access, &query)),
-                        &query);
+                _cleanup_(snapshot_freep) Snapshot *snapshot = take_snapshot(rig, (Range){ start_ns, end_ns });
+                _cleanup_(profile_freep) Profile *profile = snapshot_export(snapshot, &access, &query);
                 ProfileTotals found = profile_totals(profile, 0),
                               wanted = plain_sum(rig, &query, &access, start_ns, end_ns);
 
@@ -194,23 +205,24 @@ static void test_memory_stays_flat(void **state) {
 
         run(rig, 20);
 
-        size_t size = window_size_bytes(&rig->window);
+        size_t size = rig->shared.store.size_bytes;
         run(rig, 100);
-        assert_in_range(window_size_bytes(&rig->window), size * 9 / 10, size * 11 / 10);
-        assert_int_equal(whole_totals(rig).span.covered_ns, 10 * NS_PER_SEC);
+        assert_in_range(rig->shared.store.size_bytes, size * 9 / 10, size * 11 / 10);
+        assert_int_equal(totals_for(rig, OWNER_ANY).span.covered_ns, WINDOW_NS);
 }
 
 static void test_time_not_sampled_is_not_idle(void **state) {
         Rig *rig = *state;
 
-        window_advance(&rig->window, START_NS + 2 * NS_PER_SEC, &rig->cpus);
-        window_advance(&rig->window, START_NS + 5 * NS_PER_SEC, NULL);
+        timeline_advance(&rig->window, START_NS + 2 * NS_PER_SEC);
+        rig->window.end_ns = START_NS + 5 * NS_PER_SEC;
         rig->cpus.n = 1;
-        window_advance(&rig->window, START_NS + 6 * NS_PER_SEC, &rig->cpus);
+        timeline_set_cpus(&rig->window, &rig->cpus);
+        timeline_advance(&rig->window, START_NS + 6 * NS_PER_SEC);
         /* Noticed at the end, and more than the last second can hold. */
-        window_add_loss(&rig->window, rig->window.end_ns - 1, 0, LOSS_BUFFER, 150);
+        timeline_add_loss(&rig->window, rig->window.end_ns - 1, (LossEntry){ .cause = LOSS_BUFFER, .count = 150 });
 
-        ProfileTotals totals = whole_totals(rig);
+        ProfileTotals totals = totals_for(rig, OWNER_ANY);
         assert_int_equal(totals.span.covered_ns, 3 * NS_PER_SEC);
         assert_int_equal(totals.lost, 150);
         assert_int_equal(totals.idle, (2 * N_CPUS + 1) * FREQUENCY - 150);
@@ -218,25 +230,97 @@ static void test_time_not_sampled_is_not_idle(void **state) {
 
 static void test_the_size_limit_counts_what_it_drops(void **state) {
         Rig *rig = *state;
+        uint64_t n_own = 0;
 
-        rig->window.max_bytes = 64 * KIB;
+        rig->shared.max_bytes = 64 * KIB;
         run(rig, 10);
 
-        ProfileTotals totals = whole_totals(rig);
-        uint64_t kept = totals.user + totals.kernel;
-        assert_in_range(window_size_bytes(&rig->window), 1, 64 * KIB);
-        assert_in_range(kept, 1, rig->facts.n / 2);
-        assert_int_equal(kept + totals.span.lost[LOSS_MEMORY], rig->facts.n);
-        assert_in_range(kept * 100 * PERIOD_NS / (N_CPUS * totals.span.covered_ns), 70, 80);
+        ProfileTotals totals = totals_for(rig, OWNER_ANY), own = totals_for(rig, 1);
+        assert_in_range(rig->shared.store.size_bytes, 1, 64 * KIB);
+        assert_in_range(totals.user + totals.kernel, 1, rig->facts.n / 2);
+        assert_int_equal(totals.user + totals.kernel + totals.span.lost[LOSS_MEMORY], rig->facts.n);
+
+        /* A user's rate stays true for the seconds that are left: three ticks in four, of which a third are theirs. */
+        ARRAY_FOREACH(fact, &rig->facts)
+                n_own += fact->process % 3 == 1;
+        assert_int_equal(own.user + own.kernel + own.lost, n_own);
+        assert_in_range((own.user + own.kernel) * 100 * PERIOD_NS / (N_CPUS * own.span.covered_ns), 22, 28);
+}
+
+/* Each of user 1's samples is of a new process with a long command line. Some of those live on. */
+static void flood(Rig *rig, size_t n_living) {
+        _cleanup_(array_cleanup) ARRAY(ProcessRef) living = {};
+        Store *store = &rig->shared.store;
+        char cmdline[4 * KIB] = "";
+
+        rig->shared.max_bytes = 256 * KIB;
+        memset(cmdline, 'x', sizeof(cmdline) - 1);
+        for (uint32_t pid = 1000; pid < 1000 + 10 * FREQUENCY; pid++) {
+                uint64_t time_ns = tick(rig);
+                ProcessRef process = store_add_process(
+                        store, (StoredProcess){ .pid = pid, .uid = 1, .owner = 1, .cmdline = cmdline });
+
+                process = EXCHANGE(rig->processes[1], process);
+                if (living.n < n_living)
+                        array_push(&living, process);
+                else
+                        store_unref_item(store, ITEM_PROCESS, process);
+                add_fact(rig, (Fact){ time_ns, 0, 1 });
+                add_fact(rig, (Fact){ time_ns, 1, 2, roll(&rig->dice, N_FUNCTIONS) });
+        }
+
+        ProfileTotals flooder = totals_for(rig, 1), other = totals_for(rig, 2);
+        assert_in_range(flooder.lost, 9 * FREQUENCY, 10 * FREQUENCY);
+        assert_int_equal(flooder.user + flooder.lost, 10 * FREQUENCY);
+        assert_int_equal(other.user + other.kernel, 10 * FREQUENCY);
+        assert_int_equal(other.hidden, 10 * FREQUENCY);
+        assert_int_equal(other.lost, 0);
+        assert_int_equal(other.span.covered_ns, WINDOW_NS);
+        ARRAY_FOREACH(process, &living)
+                store_unref_item(store, ITEM_PROCESS, *process);
+}
+
+static void test_only_the_user_over_their_share_loses(void **state) {
+        flood(*state, 0);
+        assert_in_range(((Rig *) *state)->shared.store.size_bytes, 1, 256 * KIB);
+}
+
+static void test_memory_that_cannot_be_shed_costs_others_nothing(void **state) {
+        flood(*state, 500);
+}
+
+static void test_a_snapshot_outlasts_every_change(void **state) {
+        Rig *rig = *state;
+
+        run(rig, 5);
+
+        size_t n_facts = rig->facts.n;
+        Snapshot *first = take_snapshot(rig, (Range){ START_NS, UINT64_MAX / 2 }),
+                 *second = take_snapshot(rig, first->range);
+        store_rename_process(&rig->shared.store, rig->processes[3], (StoredProcess){ .name = "renamed" });
+        rig->shared.max_bytes = 16 * KIB;
+        run(rig, 20);
+        snapshot_free(second);
+
+        _cleanup_(profile_freep) Profile *profile = snapshot_export(first, &ACCESS_ALL, &(Query){});
+        ProfileTotals totals = profile_totals(profile, 0);
+        snapshot_free(first);
+        assert_int_equal(totals.user + totals.kernel, n_facts);
+        assert_int_equal(totals.lost, 0);
+        assert_int_equal(profile_end(profile, ROW_SYMBOL), N_FUNCTIONS);
+        assert_int_equal(pool_find(&profile->rows[ROW_STRING], "renamed", strlen("renamed")), 0);
 }
 
 static void test_endless_generations_are_not_kept(void **state) {
         Rig *rig = *state;
+        Store *store = &rig->shared.store;
 
-        for (unsigned i = 0; i < 10000; i++)
-                image_unref(&rig->store,
-                            EXCHANGE(rig->images[5], image_new(&rig->store, &(Image){ .parent = rig->images[5] })));
-        assert_in_range(rig->store.n_images, 1, N_PROCESSES + PROFILE_ANCESTORS_MAX);
+        for (uint32_t pid = 1000; pid < 11000; pid++)
+                store_unref_item(
+                        store, ITEM_PROCESS,
+                        EXCHANGE(rig->processes[5],
+                                 store_add_process(store, (StoredProcess){ .pid = pid, .parent = rig->processes[5] })));
+        assert_in_range(pool_end(&store->items[ITEM_PROCESS]), 1, N_PROCESSES + PROFILE_ANCESTORS_MAX);
 }
 
 int main(void) {
@@ -245,6 +329,9 @@ int main(void) {
                 cmocka_unit_test_setup_teardown(test_memory_stays_flat, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_time_not_sampled_is_not_idle, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_the_size_limit_counts_what_it_drops, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_only_the_user_over_their_share_loses, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_memory_that_cannot_be_shed_costs_others_nothing, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_a_snapshot_outlasts_every_change, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_endless_generations_are_not_kept, setup, teardown),
         };
 

@@ -1,259 +1,246 @@
 #include "daemon/instruments/events/recording.h"
 
-#include "daemon/keep/export.h"
-#include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/model/profile-copy.h"
 
-typedef struct Track {
-        Recording *recording;
-        char *name;
-        const char *unit;
+/* A page fault takes three perf events. */
+#define PERF_EVENTS_PER_EVENT 3
+
+_Static_assert(RECORDING_EVENTS_MAX <= TIMELINE_EVENTS_MAX, "every event must fit");
+
+typedef struct Recording Recording;
+
+typedef struct RecordedEvent {
+        Recording *recording; /* NULL until it has a stream */
+        const EventSpec *spec;
         Rate rate;
-        bool is_hardware;
-        CpuList clocked_cpus; /* those that a clock samples whoever runs: the rest of their time is idle */
+        uint64_t tick_ns; /* for a clock that samples whoever runs: the rest of its CPUs' time is idle */
         Tap tap;
         struct pace *counted; /* by CPU */
-        EventId exported;
-} Track;
-
-typedef struct Pending {
-        Observation observation;
-        const Track *track;
-        size_t size_bytes;
-} Pending;
-
-typedef struct Remark {
-        const char *code, *fix;
-        char *message;
-} Remark;
+} RecordedEvent;
 
 struct Recording {
-        Collector *collector;
-        Probes *probes;
-        ARRAY(Track *) tracks;
-        ARRAY(Remark) remarks;
-        uint64_t exported_ns;
-        ARRAY(Pending) pending;
-        size_t pending_bytes;
-        uint64_t lost[LOSS_MAX];
+        Measurement measurement;
+        Rate rate;
+        RecordedEvent events[RECORDING_EVENTS_MAX];
+        Profile *warnings; /* for every profile */
+        Timeline timeline;
+        bool has_backlog;
 };
 
-Recording *recording_new(Collector *collector, Probes *probes) {
-        return memory_copy(&(Recording){ collector, probes }, sizeof(Recording));
+static bool export_value(Export *export, Range range, const void *payload, Sample *sample) {
+        sample->value = *(const uint64_t *) payload;
+        return true;
 }
 
-static void track_free(Track *track) {
-        tap_close(&track->tap);
-        collector_close_stream(track->recording->collector, track->tap.stream);
-        array_deinit(&track->clocked_cpus);
-        free(track->counted);
-        free(track->name);
-        free(track);
+/* Returns false if the client is too far behind. Time then stands still, so that nothing grows. */
+static bool recording_advance(Recording *recording, uint64_t time_ns) {
+        bool has_room = recording->timeline.weight_bytes < RECORDING_BACKLOG_MAX_BYTES;
+
+        if (has_room || recording->timeline.end_ns == recording->timeline.start_ns)
+                timeline_advance(&recording->timeline, time_ns + 1);
+        return has_room;
 }
 
-void recording_free(Recording *recording) {
-        if (!recording)
-                return;
-        ARRAY_FOREACH(track, &recording->tracks)
-                track_free(*track);
-        ARRAY_FOREACH(pending, &recording->pending)
-                store_unref(&recording->collector->store, &pending->observation);
-        ARRAY_FOREACH(remark, &recording->remarks)
-                free(remark->message);
-        array_deinit(&recording->tracks);
-        array_deinit(&recording->pending);
-        array_deinit(&recording->remarks);
-        free(recording);
-}
+static void on_loss(void *userdata, uint64_t time_ns, LossEntry loss) {
+        const RecordedEvent *event = userdata;
+        Recording *recording = event->recording;
 
-static void on_loss(void *userdata, Loss cause, uint64_t count) {
-        const Track *track = userdata;
-
-        track->recording->lost[cause] += count;
-}
-
-/* A stack is charged to the sample that first holds it. */
-static size_t new_bytes(const Pool *stacks, uint32_t stack) {
-        return pool_refs(stacks, stack) == 1 ? pool_size(stacks, stack) : 0;
+        loss.event = (uint8_t) (event - recording->events);
+        time_ns = MAX(time_ns, recording->timeline.start_ns);
+        recording_advance(recording, time_ns);
+        timeline_add_loss(&recording->timeline, time_ns, loss);
 }
 
 static void on_sample(void *userdata, const Observation *observation) {
-        Track *track = userdata;
-        Recording *recording = track->recording;
-        Store *store = &recording->collector->store;
-        size_t size_bytes = sizeof(Pending) + new_bytes(&store->user_stacks, observation->user_stack) +
-                            new_bytes(&store->kernel_stacks, observation->kernel_stack);
+        const RecordedEvent *event = userdata;
+        Recording *recording = event->recording;
 
-        if (recording->pending_bytes + size_bytes > RECORDING_PENDING_MAX_BYTES) {
-                on_loss(track, LOSS_MEMORY, 1);
-                return;
-        }
-        store_ref(store, observation);
-        recording->pending_bytes += size_bytes;
-        array_push(&recording->pending, (Pending){ *observation, track, size_bytes });
+        if (recording_advance(recording, observation->time_ns))
+                return timeline_add(&recording->timeline, (unsigned) (event - recording->events), observation,
+                                    &observation->value);
+        recording->has_backlog = true;
+        on_loss(userdata, observation->time_ns,
+                (LossEntry){ .cpu = (uint16_t) observation->cpu, .cause = LOSS_MEMORY, .count = 1 });
 }
 
-int recording_add_event(Recording *recording, const Inventory *inventory, const EventSpec *spec, const Scope *scope,
-                        Rate rate, Error *error) {
-        Track *track = memory_new(Track, 1);
-        int stream = collector_open_stream(recording->collector, &(Stream){ on_sample, on_loss, track });
+static int recording_open(Session *session, const msgpack_object *params, Error *error) {
+        Recording *recording = session->state = memory_new(Recording, 1);
+        Measurement *measurement = &recording->measurement;
+        int r;
 
-        if (stream < 0) {
-                free(track);
-                return error_set(error, stream, "limit", "the daemon is recording %d events; try later",
-                                 STREAMS_MAX - 1);
-        }
-        *track = (Track){
-                .recording = recording,
-                .name = string_copy(spec->name),
-                .unit = tap_unit(spec),
-                .rate = rate,
-                .is_hardware = event_spec_is_hardware(spec),
-                .tap = { recording->probes, (uint32_t) stream },
-                .counted = memory_new(struct pace, recording->probes->n_cpus),
-        };
-        array_push(&recording->tracks, track);
-
-        int r = tap_open(&track->tap, inventory, spec, scope, rate, error);
-        if (scope->is_machine && event_spec_is_clock(spec) && !spec->exclude_user && !spec->exclude_kernel)
-                ARRAY_FOREACH(part, &track->tap.meters[0].parts)
-                        array_push(&track->clocked_cpus, part->place);
-        return r;
-}
-
-void recording_warn(Recording *recording, const char *code, char *message, const char *fix) {
-        array_push(&recording->remarks, (Remark){ code, fix, message });
-}
-
-uint64_t recording_start(Recording *recording) {
-        recording->exported_ns = clock_now_ns(CLOCK_BOOTTIME);
-        ARRAY_FOREACH(track, &recording->tracks)
-                tap_start(&(*track)->tap);
-        return recording->exported_ns;
-}
-
-static void export_event(Track *track, Profile *profile) {
-        Event event = {
-                .name = profile_add_string(profile, track->name),
-                .unit = profile_add_string(profile, track->unit),
-                .frequency = track->rate.frequency,
-                .period = track->rate.period * (strcmp(track->unit, "bytes") == 0 ? (uint64_t) getpagesize() : 1),
-        };
-
-        track->exported = profile_add_row(profile, ROW_EVENT, &event);
-        if (track->is_hardware && tap_is_multiplexed(&track->tap))
-                profile_warn(
-                        profile, "multiplexed",
-                        "there are more events than the CPU has free counters, so each is counted only part of the "
-                        "time",
-                        "shares still hold, but totals are too low; ask for fewer events");
-}
-
-/* A sample that was on its way at the last export counts from there. */
-static void export_samples(Recording *recording, Export *export, uint64_t end_ns) {
-        Profile *profile = export->profile;
-
-        ARRAY_FOREACH(pending, &recording->pending) {
-                const Observation *observation = &pending->observation;
-
-                if (observation->time_ns >= end_ns)
-                        continue;
-
-                Sample sample = export_sample(export, observation);
-                CpuTotal total = { profile->start_ns, pending->track->exported, observation->cpu };
-                uint64_t late_ns = observation->time_ns - MIN(observation->time_ns, recording->exported_ns);
-
-                sample.event = total.event;
-                sample.time_ns = profile->start_ns + (profile->detail & DETAIL_TIME ? late_ns : 0);
-                *(sample.kernel_stack ? &total.kernel : &total.user) = 1;
-                profile_add_sample(profile, &sample);
-                profile_add_cpu(profile, &total);
-        }
-}
-
-static void drop_samples(Recording *recording, uint64_t end_ns) {
-        size_t n_kept = 0;
-
-        ARRAY_FOREACH(pending, &recording->pending)
-                if (pending->observation.time_ns >= end_ns)
-                        recording->pending.items[n_kept++] = *pending;
-                else {
-                        store_unref(&recording->collector->store, &pending->observation);
-                        recording->pending_bytes -= pending->size_bytes;
-                }
-        recording->pending.n = n_kept;
-}
-
-static uint64_t count_taken(const Profile *profile, EventId event, uint32_t cpu) {
-        ARRAY_FOREACH(total, &profile->cpus)
-                if (total->event == event && total->cpu == cpu)
-                        return total->user + total->kernel;
+        recording->warnings = profile_new(0);
+        if ((r = rate_decode(params, &recording->rate, error)) < 0 ||
+            (r = measurement_decode(measurement, session, params, RECORDING_EVENTS_MAX, error)) < 0)
+                return r;
+        ARRAY_FOREACH(spec, &measurement->events)
+                if (event_spec_is_hardware(spec) && (r = measurement_confine(measurement, error)) < 0)
+                        return r;
+        measurement_set_costs(measurement, PERF_EVENTS_PER_EVENT, session->costs);
+        if (measurement->scope.is_machine && !access_allows(&session->access, OWNER_ANY))
+                profile_warn(recording->warnings, "hidden", "work that is not yours is hidden",
+                             "to see everything, use sudo or join the daemon's group");
         return 0;
 }
 
-/* Only a clock tells how much it hid, as the window does: how often others fault or call the kernel is their affair. */
-static void export_paces(Track *track, Profile *profile) {
-        Recording *recording = track->recording;
+static int event_open(RecordedEvent *event, Recording *recording, Recorder *recorder, const EventSpec *spec,
+                      Error *error) {
+        const Scope *scope = &recording->measurement.scope;
+        int r = collector_find_stream(recorder->collector);
+
+        if (r < 0)
+                return error_set(error, r, "limit", "the daemon is recording %d events; try later",
+                                 STREAMS_MAX - STREAM_WAITS - 1);
+        *event = (RecordedEvent){
+                .recording = recording,
+                .spec = spec,
+                .rate = rate_limit(recording->rate, &recording->measurement, spec, recording->warnings),
+                .tap = { &recorder->probes, (uint32_t) r },
+                .counted = memory_new(struct pace, recorder->probes.n_cpus),
+        };
+        collector_open_stream(recorder->collector, event->tap.stream, &(Stream){ event, on_sample, on_loss });
+        r = tap_open(&event->tap, &recorder->inventory, spec, scope, event->rate, error);
+        if (r < 0 || !scope->is_machine || !event_spec_is_clock(spec) || spec->exclude_user || spec->exclude_kernel)
+                return r;
+
+        _cleanup_(array_cleanup) CpuList cpus = {};
+        ARRAY_FOREACH(part, &event->tap.meters[0].parts)
+                array_push(&cpus, part->place);
+        timeline_set_cpus(&recording->timeline, &cpus);
+        event->tick_ns = event->rate.period ?: NS_PER_SEC / event->rate.frequency;
+        return 0;
+}
+
+static int recording_start(Session *session, Error *error) {
+        static const EntryFormat format = { sizeof(uint64_t), .export = export_value };
+        Recording *recording = session->state;
+        Recorder *recorder = session->shared;
+        const Measurement *measurement = &recording->measurement;
+
+        timeline_init(&recording->timeline, &recorder->collector->timelines, &format, 0);
+        for (size_t i = 0; i < measurement->events.n; i++) {
+                int r = event_open(&recording->events[i], recording, recorder, &measurement->events.items[i], error);
+
+                if (r < 0)
+                        return r;
+        }
+        scope_deinit(&recording->measurement.scope);
+
+        session->read_ns = clock_now_ns(CLOCK_BOOTTIME);
+        timeline_trim(&recording->timeline, session->read_ns);
+        for (size_t i = 0; i < measurement->events.n; i++)
+                tap_start(&recording->events[i].tap);
+        return 0;
+}
+
+static void recording_close(Session *session) {
+        Recording *recording = session->state;
+
+        if (!recording)
+                return;
+        for (RecordedEvent *event = recording->events;
+             event < recording->events + RECORDING_EVENTS_MAX && event->recording; event++) {
+                tap_close(&event->tap);
+                collector_close_stream(((Recorder *) session->shared)->collector, event->tap.stream);
+                free(event->counted);
+        }
+        timeline_deinit(&recording->timeline);
+        measurement_deinit(&recording->measurement);
+        profile_free(recording->warnings);
+        free(recording);
+}
+
+/* Adds what the BPF program has counted since the last time. */
+static void event_count_losses(RecordedEvent *event, uint64_t time_ns) {
         _cleanup_free_ struct pace *before =
-                EXCHANGE(track->counted, probes_read_paces(recording->probes, track->tap.stream));
-        uint64_t period_ns = track->rate.period ?: NS_PER_SEC / track->rate.frequency;
-        uint64_t due = profile->end_ns / period_ns - profile->start_ns / period_ns;
+                EXCHANGE(event->counted, probes_read_paces(event->tap.probes, event->tap.stream));
+        Profile *warnings = event->recording->warnings;
 
-        for (uint32_t cpu = 0; cpu < recording->probes->n_cpus; cpu++) {
-                const struct pace *now = &track->counted[cpu];
+        for (uint16_t cpu = 0; cpu < event->tap.probes->n_cpus; cpu++) {
+                const struct pace *now = &event->counted[cpu], *old = &before[cpu];
 
-                recording->lost[LOSS_THROTTLE] += now->n_throttled - before[cpu].n_throttled;
-                recording->lost[LOSS_THROTTLE] += now->n_over_limit - before[cpu].n_over_limit;
-                recording->lost[LOSS_THROTTLE] += now->n_skipped - before[cpu].n_skipped;
+                on_loss(event, time_ns,
+                        (LossEntry){ .cpu = cpu, .cause = LOSS_HIDDEN, .count = now->n_hidden - old->n_hidden });
+                on_loss(event, time_ns,
+                        (LossEntry){ .cpu = cpu,
+                                     .cause = LOSS_THROTTLE,
+                                     .count = now->n_skipped + now->n_throttled + now->n_over_limit - old->n_skipped -
+                                              old->n_throttled - old->n_over_limit });
                 if (now->n_over_limit > 0)
-                        profile_warn(profile, "rate-limit", "the period gives more samples than a recording may take",
+                        profile_warn(warnings, "rate-limit", "the period gives more samples than a recording may take",
                                      "raise -c, or give a frequency with -F");
                 if (now->n_throttled > 0)
-                        profile_warn(profile, "throttled",
+                        profile_warn(warnings, "throttled",
                                      "the kernel paused an event that interrupted too often; each pause is counted as "
                                      "one lost sample, but may have cost more",
                                      "lower -F");
         }
-        ARRAY_FOREACH(cpu, &track->clocked_cpus) {
-                uint64_t hidden = track->counted[*cpu].n_hidden - before[*cpu].n_hidden;
-                uint64_t skipped = track->counted[*cpu].n_skipped - before[*cpu].n_skipped;
-                uint64_t idle = due - MIN(due, hidden + skipped + count_taken(profile, track->exported, *cpu));
+        if (event_spec_is_hardware(event->spec) && tap_is_multiplexed(&event->tap))
+                profile_warn(
+                        warnings, "multiplexed",
+                        "there are more events than the CPU has free counters, so each is counted only part of the time",
+                        "shares still hold, but totals are too low; ask for fewer events");
+}
 
-                profile_add_cpu(profile, &(CpuTotal){ profile->start_ns, track->exported, *cpu, .idle = idle,
-                                                      .hidden = hidden });
+static Snapshot *recording_read(Session *session, uint64_t now_ns) {
+        Recording *recording = session->state;
+        size_t n_events = recording->measurement.events.n;
+        _cleanup_(profile_copy_deinit) ProfileCopy copy;
+
+        timeline_advance(&recording->timeline, now_ns);
+        for (size_t i = 0; i < n_events && now_ns > session->read_ns; i++)
+                event_count_losses(&recording->events[i], now_ns - 1);
+
+        Snapshot *snapshot = snapshot_new(&recording->timeline, (Range){ session->read_ns, now_ns });
+        snapshot->is_one_span = true;
+        timeline_trim(&recording->timeline, now_ns);
+        for (unsigned i = 0; i < n_events; i++) {
+                const RecordedEvent *event = &recording->events[i];
+                const char *unit = tap_unit(event->spec);
+                uint64_t period = event->rate.period * (strcmp(unit, "bytes") == 0 ? (uint64_t) getpagesize() : 1);
+
+                snapshot_set_event(snapshot, i, event->spec->name, unit,
+                                   (Event){ .frequency = event->rate.frequency, .period = period }, event->tick_ns);
         }
-}
-
-Profile *recording_export(Recording *recording, uint64_t end_ns, unsigned detail) {
-        const Window *window = &recording->collector->window;
-        Profile *profile = profile_new(detail);
-        Export export;
-
-        end_ns = MAX(end_ns, recording->exported_ns);
-        profile->start_ns = recording->exported_ns + window->unix_offset_ns;
-        profile->end_ns = end_ns + window->unix_offset_ns;
-        ARRAY_FOREACH(remark, &recording->remarks)
-                profile_warn(profile, remark->code, remark->message, remark->fix);
-        ARRAY_FOREACH(track, &recording->tracks)
-                export_event(*track, profile);
-
-        export_init(&export, &recording->collector->store, profile);
-        export_samples(recording, &export, end_ns);
-        export_deinit(&export);
-        drop_samples(recording, end_ns);
-        if (end_ns == recording->exported_ns)
-                return profile;
-
-        ARRAY_FOREACH(track, &recording->tracks)
-                export_paces(*track, profile);
-
-        if (recording->lost[LOSS_MEMORY] > 0)
-                profile_warn(profile, "backlog", "samples were lost because the client did not take them in time",
+        profile_copy_init(&copy, snapshot->header, recording->warnings);
+        profile_copy_header(&copy);
+        if (EXCHANGE(recording->has_backlog, false))
+                profile_warn(snapshot->header, "backlog",
+                             "samples were lost because the client did not take them in time",
                              "lower the rate, or write to a faster disk");
-
-        Span span = window_span(window, profile->start_ns, end_ns - EXCHANGE(recording->exported_ns, end_ns));
-        for (Loss cause = 0; cause < LOSS_MAX; cause++)
-                span.lost[cause] = EXCHANGE(recording->lost[cause], 0);
-        profile_add_span(profile, &span);
-        return profile;
+        return snapshot;
 }
+
+static void *recorder_create(Collector *collector, const Config *config) {
+        return memory_copy(&(Recorder){ { INVENTORY_PMUS }, .collector = collector }, sizeof(Recorder));
+}
+
+static void recorder_destroy(void *shared) {
+        Recorder *recorder = shared;
+
+        probes_deinit(&recorder->probes);
+        inventory_deinit(&recorder->inventory);
+        free(recorder);
+}
+
+static bool recorder_needs_load(const void *shared) {
+        return !((const Recorder *) shared)->probes.bpf;
+}
+
+static int recorder_load(void *shared, Error *error) {
+        Recorder *recorder = shared;
+
+        return probes_load(&recorder->probes, recorder->collector->sampler, error);
+}
+
+const Instrument instrument_events = {
+        .create = recorder_create,
+        .destroy = recorder_destroy,
+        .open = recording_open,
+        .needs_load = recorder_needs_load,
+        .load = recorder_load,
+        .start = recording_start,
+        .read = recording_read,
+        .close = recording_close,
+        .starts_empty = true,
+};

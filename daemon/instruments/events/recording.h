@@ -1,26 +1,20 @@
-/* A recording: its events, and the samples that its client has not been sent yet. Their stacks are in the window's
- * store, but the two share nothing else. */
+/* The instrument behind `record` and `top -e`: samples of the caller's own choice of events, rate and processes. */
 #pragma once
 
-#include "daemon/collect/collector.h"
+#include "daemon/instruments/events/measurement.h"
 #include "daemon/instruments/events/tap.h"
 
 /* What waits for a client that does not read. Samples beyond this are counted as lost. */
-#define RECORDING_PENDING_MAX_BYTES (8 * MIB)
+#define RECORDING_BACKLOG_MAX_BYTES (8 * MIB)
 
-typedef struct Recording Recording;
+/* What all recordings and counts share. */
+typedef struct Recorder {
+        Inventory inventory;
+        Probes probes;
+        Collector *collector;
+} Recorder;
 
-/* The probes are loaded. */
-Recording *recording_new(Collector *collector, Probes *probes);
-void recording_free(Recording *recording);
-DEFINE_CLEANUP(Recording *, recording_free)
-
-int recording_add_event(Recording *recording, const Inventory *inventory, const EventSpec *spec, const Scope *scope,
-                        Rate rate, Error *error);
-/* A warning for every profile from now on. It takes over `message`; the other two are constants. */
-void recording_warn(Recording *recording, const char *code, char *message, const char *fix);
-/* Returns the time, of CLOCK_BOOTTIME. */
-uint64_t recording_start(Recording *recording);
-
-/* Hands over the samples before `end_ns`, as one span that starts where the last ended. */
-Profile *recording_export(Recording *recording, uint64_t end_ns, unsigned detail);
+/* The rate that a request gives for all its events. */
+int rate_decode(const msgpack_object *params, Rate *ret, Error *error);
+/* The event's own rate, else `rate`; in either case within the limits. If that is lower, `warnings` gets one. */
+Rate rate_limit(Rate rate, const Measurement *measurement, const EventSpec *spec, Profile *warnings);

@@ -6,7 +6,7 @@
 #define SHARES_MAX 16
 
 typedef struct Share {
-        Party holder;
+        ThreadStack holder;
         Outcome outcome;
         uint64_t length_ns;
 } Share;
@@ -36,7 +36,7 @@ static void charge(const Blame *blame, ChargeKey key, uint64_t length_ns, double
 }
 
 /* Holders with the same stack are one, so that a wait counts once for each pair of stacks. */
-static void shares_add(Shares *shares, Party holder, Outcome outcome, uint64_t length_ns) {
+static void shares_add(Shares *shares, ThreadStack holder, Outcome outcome, uint64_t length_ns) {
         Share *share = shares->items;
 
         while (share < shares->items + shares->n &&
@@ -44,7 +44,7 @@ static void shares_add(Shares *shares, Party holder, Outcome outcome, uint64_t l
                 share->holder.kernel_stack != holder.kernel_stack))
                 share++;
         if (share == shares->items + SHARES_MAX)
-                (--share)->holder = (Party){};
+                (--share)->holder = (ThreadStack){};
         else if (share == shares->items + shares->n)
                 shares->items[shares->n++] = (Share){ holder, outcome };
         else if (length_ns > share->length_ns)
@@ -79,10 +79,10 @@ static void blame_lock(const Blame *blame, const struct wait *wait, ChargeKey ke
          * has changed hands since it was read. */
         if (outcome != released)
                 key.peer = done_ns > MAX((uint64_t) wait->words_ns, key.start_ns)
-                                   ? (Party){}
+                                   ? (ThreadStack){}
                                    : sites_find_owner(blame->sites, wait, owner);
         if (outcome != released && outcome != OUTCOME_ONGOING)
-                key.peer = (Party){ key.peer.actor };
+                key.peer = (ThreadStack){ key.peer.thread };
         shares_add(&shares, key.peer, outcome, key.end_ns - done_ns);
 
         for (size_t i = 0; i < shares.n; i++) {
@@ -98,7 +98,7 @@ static void blame_sleep(const Blame *blame, const struct wait *wait, ChargeKey k
         key.event = CHARGE_OFF_CPU;
         charge(blame, key, woken_ns - key.start_ns, weight);
         key.event = CHARGE_RUNQUEUE;
-        key.peer = (Party){};
+        key.peer = (ThreadStack){};
         charge(blame, key, key.end_ns - woken_ns, weight);
 }
 

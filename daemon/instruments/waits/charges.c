@@ -1,10 +1,5 @@
 #include "daemon/instruments/waits/charges.h"
 
-typedef struct Sweep {
-        Store *store;
-        uint64_t ended_before_ns;
-} Sweep;
-
 _Static_assert(sizeof(ChargeKey) == offsetof(ChargeKey, is_mmap_lock) + 1, "a key has no padding");
 
 void charges_init(Charges *charges, Store *store, size_t max_sums) {
@@ -12,7 +7,13 @@ void charges_init(Charges *charges, Store *store, size_t max_sums) {
 }
 
 void charges_deinit(Charges *charges) {
-        charges_forget(charges, UINT64_MAX);
+        TABLE_FOREACH(ChargeSum, sum, &charges->sums) {
+                const ChargeKey *key = table_key(&charges->sums, sum);
+
+                store_unref(charges->store, key->waiter);
+                store_unref(charges->store, key->peer);
+                store_unref(charges->store, key->name);
+        }
         table_deinit(&charges->sums);
 }
 
@@ -21,9 +22,9 @@ static ChargeSum *charges_open(Charges *charges, const ChargeKey *key, size_t li
 
         if (sum || charges->sums.n >= limit)
                 return sum;
-        party_ref(charges->store, key->waiter);
-        party_ref(charges->store, key->peer);
-        party_ref(charges->store, key->name);
+        store_ref(charges->store, key->waiter);
+        store_ref(charges->store, key->peer);
+        store_ref(charges->store, key->name);
         return table_put(&charges->sums, key);
 }
 
@@ -35,7 +36,7 @@ Charged charges_add(Charges *charges, const ChargeKey *key, ChargeSum added) {
                 ChargeKey coarse = *key;
 
                 coarse.address = 0;
-                coarse.peer = (Party){};
+                coarse.peer = (ThreadStack){};
                 sum = charges_open(charges, &coarse, charges->max_sums);
         }
         if (!sum)
@@ -46,18 +47,15 @@ Charged charges_add(Charges *charges, const ChargeKey *key, ChargeSum added) {
         return charged;
 }
 
-static bool forget_sum(const void *key_bytes, void *value, void *userdata) {
-        const ChargeKey *key = key_bytes;
-        const Sweep *sweep = userdata;
+void charges_flush(Charges *charges, Timeline *timeline, uint64_t now_ns) {
+        TABLE_FOREACH(ChargeSum, sum, &charges->sums) {
+                Charge charge = { *(const ChargeKey *) table_key(&charges->sums, sum), *sum };
+                uint64_t time_ns = outcome_is_open(charge.key.outcome) ? now_ns : charge.key.end_ns;
 
-        if (key->end_ns >= sweep->ended_before_ns)
-                return false;
-        party_unref(sweep->store, key->waiter);
-        party_unref(sweep->store, key->peer);
-        party_unref(sweep->store, key->name);
-        return true;
-}
-
-void charges_forget(Charges *charges, uint64_t ended_before_ns) {
-        table_prune(&charges->sums, forget_sum, &(Sweep){ charges->store, ended_before_ns });
+                time_ns = CLAMP(time_ns, timeline->start_ns, now_ns - 1);
+                charge.key.end_ns = outcome_is_open(charge.key.outcome) ? 0 : time_ns;
+                timeline_add(timeline, charge.key.event,
+                             &(Observation){ time_ns, 0, charge.key.cpu, charge.key.waiter }, &charge);
+        }
+        charges_deinit(charges);
 }

@@ -12,9 +12,9 @@ typedef enum ChargeEvent {
 } ChargeEvent;
 
 typedef struct ChargeKey {
+        ThreadStack peer, name, waiter;
         uint64_t start_ns, end_ns; /* CLOCK_BOOTTIME, as far as the trace keeps times apart; else 0 */
         uint64_t address;          /* of a futex; never of the kernel */
-        Party waiter, peer, name;
         uint32_t cpu;
         uint8_t event, kind, outcome;
         uint8_t is_mmap_lock;
@@ -43,17 +43,13 @@ void charges_init(Charges *charges, Store *store, size_t max_sums);
 void charges_deinit(Charges *charges);
 
 Charged charges_add(Charges *charges, const ChargeKey *key, ChargeSum added);
-void charges_forget(Charges *charges, uint64_t ended_before_ns);
+/* Empties it into the timeline, at times before `now_ns`. */
+void charges_flush(Charges *charges, Timeline *timeline, uint64_t now_ns);
 
-/* Which sums go into a profile, and where on its timeline. Times are CLOCK_BOOTTIME. */
-typedef struct ChargesRange {
-        uint64_t start_ns, end_ns;
-        uint64_t unix_offset_ns;
-        uint64_t step_ns; /* as in a Query, but 0 or whole seconds */
-        bool clips;       /* else every sum belongs in the range */
-        bool locks, sleeps;
-} ChargesRange;
+/* The payload of such an entry. */
+typedef struct Charge {
+        ChargeKey key;
+        ChargeSum sum;
+} Charge;
 
-/* A profile with its events and spans, and no samples yet. */
-Profile *charges_new_profile(const ChargesRange *range, unsigned detail);
-void charges_export(const Charges *charges, const ChargesRange *range, Profile *profile);
+extern const EntryFormat charge_format;

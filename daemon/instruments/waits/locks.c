@@ -35,17 +35,17 @@ Lock locks_get(const Locks *locks, uint64_t id) {
         return lock ? *lock : (Lock){};
 }
 
-void locks_set_name(Locks *locks, uint64_t id, Party name) {
+void locks_set_name(Locks *locks, uint64_t id, ThreadStack name) {
         Lock *lock = table_get(&locks->by_id, &id);
 
         if (lock) {
-                party_ref(locks->store, name);
-                party_unref(locks->store, EXCHANGE(lock->name, name));
+                store_ref(locks->store, name);
+                store_unref(locks->store, EXCHANGE(lock->name, name));
         }
 }
 
 static void release_drop(Locks *locks, const Release *release) {
-        party_unref(locks->store, release->holder);
+        store_unref(locks->store, release->holder);
         locks->n_releases--;
 }
 
@@ -99,7 +99,7 @@ void locks_release(Locks *locks, uint64_t id, uint64_t alias, Release release) {
                 /* Records from two CPUs can cross. */
                 if (log->releases.n > 0)
                         release.time_ns = MAX(release.time_ns, array_last(&log->releases)->time_ns);
-                party_ref(locks->store, release.holder);
+                store_ref(locks->store, release.holder);
                 array_push(&log->releases, release);
                 locks->n_releases++;
         }
@@ -112,7 +112,7 @@ static bool forget_lock(const void *key, void *value, void *userdata) {
 
         if (lock->used_ns >= sweep->unused_since_ns)
                 return false;
-        party_unref(sweep->locks->store, lock->name);
+        store_unref(sweep->locks->store, lock->name);
         log_unref(sweep->locks, lock->log);
         return true;
 }

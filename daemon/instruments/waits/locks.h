@@ -9,7 +9,7 @@
 
 typedef struct Release {
         uint64_t time_ns;
-        Party holder;
+        ThreadStack holder;
 } Release;
 
 /* Shared by all the addresses at which processes have one lock mapped. */
@@ -19,7 +19,7 @@ typedef struct ReleaseLog {
 } ReleaseLog;
 
 typedef struct Lock {
-        Party name; /* a stack of one frame, which is the variable; or none */
+        ThreadStack name; /* a stack of one frame, which is the variable; or none */
         bool name_asked;
         ReleaseLog *log; /* NULL before the first release */
         uint64_t used_ns;
@@ -41,7 +41,7 @@ void locks_deinit(Locks *locks);
 Lock *locks_use(Locks *locks, uint64_t id, uint64_t now_ns);
 /* A blank one if it is not known. */
 Lock locks_get(const Locks *locks, uint64_t id);
-void locks_set_name(Locks *locks, uint64_t id, Party name);
+void locks_set_name(Locks *locks, uint64_t id, ThreadStack name);
 /* `alias` is another ID of the same lock, or 0. */
 void locks_release(Locks *locks, uint64_t id, uint64_t alias, Release release);
 void locks_forget(Locks *locks, uint64_t unused_since_ns);

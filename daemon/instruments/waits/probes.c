@@ -1,7 +1,6 @@
 #include "daemon/instruments/waits/probes.h"
 
 #include <bpf/bpf.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "bpf/waits.skel.h"
@@ -17,14 +16,11 @@
 /* A scan waits for room in the ring in steps, and gives up after so many. */
 #define SCAN_PAUSE_USEC 5000
 #define SCAN_PAUSES_MAX 2000
-#define SCAN_END_PATIENCE_NS (20 * NS_PER_MSEC)
 #define THREADS_PER_READ 512
 
 struct WaitProbes {
         struct waits_bpf *bpf;
         struct bpf_link *scan_link;
-        pthread_t scanner;
-        uint64_t scan_started_ns; /* 0 while there is no thread */
 };
 
 DEFINE_CLEANUP(WaitProbes *, wait_probes_free)
@@ -72,11 +68,6 @@ int wait_probes_new(const Sampler *sampler, uint32_t stream, WaitProbes **ret_pr
 void wait_probes_free(WaitProbes *probes) {
         if (!probes)
                 return;
-        /* With no scopes a scan runs out quickly. One that hangs has a descriptor of its own, and is left to it. */
-        if (probes->scan_started_ns)
-                wait_probes_set_scopes(probes, NULL, 0);
-        if (wait_probes_await_scan(probes, SCAN_END_PATIENCE_NS) > 0)
-                pthread_detach(probes->scanner);
         bpf_link__destroy(probes->scan_link);
         waits_bpf__destroy(probes->bpf);
         free(probes);
@@ -104,37 +95,16 @@ void wait_probes_overrule(WaitProbes *probes, uint64_t identity, uint32_t wants)
         bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.verdicts), &slot, &verdict, BPF_ANY);
 }
 
-static void *scan_run(void *userdata) {
-        _cleanup_close_ int fd = (int) (intptr_t) userdata;
+int wait_probes_open_scan(WaitProbes *probes, uint64_t since_ns) {
+        probes->bpf->bss->asleep_since_ns = since_ns;
+        return bpf_iter_create(bpf_link__fd(probes->scan_link));
+}
+
+void wait_probes_run_scan(int fd) {
         char nothing;
 
         for (unsigned n = 0; n < SCAN_PAUSES_MAX && read(fd, &nothing, 1) < 0 && errno == EAGAIN; n++)
                 usleep(SCAN_PAUSE_USEC);
-        return NULL;
-}
-
-bool wait_probes_scan(WaitProbes *probes, uint64_t since_ns) {
-        if (wait_probes_await_scan(probes, 0) > 0)
-                return false;
-
-        int fd = bpf_iter_create(bpf_link__fd(probes->scan_link));
-        probes->bpf->bss->asleep_since_ns = since_ns;
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-        if (fd < 0 || pthread_create(&probes->scanner, NULL, scan_run, (void *) (intptr_t) fd) != 0) {
-                closep(&fd);
-                return false;
-        }
-        probes->scan_started_ns = clock_now_ns(CLOCK_MONOTONIC);
-        return true;
-}
-
-uint64_t wait_probes_await_scan(WaitProbes *probes, uint64_t patience_ns) {
-        uint64_t until_ns = clock_now_ns(CLOCK_REALTIME) + patience_ns;
-        struct timespec until = { (time_t) (until_ns / NS_PER_SEC), (long) (until_ns % NS_PER_SEC) };
-
-        if (probes->scan_started_ns && pthread_timedjoin_np(probes->scanner, NULL, &until) != 0)
-                return clock_now_ns(CLOCK_MONOTONIC) - probes->scan_started_ns + 1;
-        return probes->scan_started_ns = 0;
 }
 
 WaitThreads wait_probes_read_threads(const WaitProbes *probes) {

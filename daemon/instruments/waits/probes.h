@@ -19,11 +19,10 @@ void wait_probes_set_scopes(WaitProbes *probes, const struct wait_scope *scopes,
 /* Replaces the verdict on a thread until the scopes change. */
 void wait_probes_overrule(WaitProbes *probes, uint64_t identity, uint32_t wants);
 
-/* Starts a search for sleepers that have no record or no stack; those with no record count from `since_ns`. It reads
- * other processes' memory, which can hang, so it runs in a thread. Returns false while the last one still runs. */
-bool wait_probes_scan(WaitProbes *probes, uint64_t since_ns);
-/* Returns how long the search has been running, or 0 if it ends within `patience_ns`. */
-uint64_t wait_probes_await_scan(WaitProbes *probes, uint64_t patience_ns);
+/* Returns the descriptor of a search for sleepers that have no record or no stack; those with no record count from
+ * `since_ns`. Running it reads other processes' memory, and can hang. It may outlive the probes. */
+int wait_probes_open_scan(WaitProbes *probes, uint64_t since_ns);
+void wait_probes_run_scan(int fd);
 
 /* The state of every thread that has been traced and still lives. The caller frees the array. */
 WaitThreads wait_probes_read_threads(const WaitProbes *probes);

@@ -8,45 +8,22 @@
 #include "proto/base/memory.h"
 
 typedef struct Site {
-        Party party;
+        ThreadStack stack;
         uint64_t used_ns;
 } Site;
 
-typedef struct Whereabouts {
+typedef struct LastWait {
         uint64_t site, time_ns;
         bool is_waiting;
-} Whereabouts;
+} LastWait;
 
 typedef struct Sweep {
         Sites *sites;
         uint64_t unused_since_ns;
 } Sweep;
 
-Party party_of(const Observation *observation) {
-        return (Party){ observation->actor, observation->kernel_stack, observation->user_stack, observation->cut };
-}
-
-Observation party_observation(Party party) {
-        return (Observation){ .actor = party.actor,
-                              .kernel_stack = party.kernel_stack,
-                              .user_stack = party.user_stack,
-                              .cut = party.cut };
-}
-
-void party_ref(Store *store, Party party) {
-        Observation observation = party_observation(party);
-
-        store_ref(store, &observation);
-}
-
-void party_unref(Store *store, Party party) {
-        Observation observation = party_observation(party);
-
-        store_unref(store, &observation);
-}
-
 void sites_init(Sites *sites, Processes *processes) {
-        *sites = (Sites){ processes, TABLE_INIT(uint64_t, Site), TABLE_INIT(struct wait_inner_id, Whereabouts) };
+        *sites = (Sites){ processes, TABLE_INIT(uint64_t, Site), TABLE_INIT(struct wait_inner_id, LastWait) };
 }
 
 void sites_deinit(Sites *sites) {
@@ -55,20 +32,20 @@ void sites_deinit(Sites *sites) {
         table_deinit(&sites->by_inner);
 }
 
-void sites_put(Sites *sites, uint64_t key, Party party, uint64_t now_ns) {
+void sites_put(Sites *sites, uint64_t key, ThreadStack stack, uint64_t now_ns) {
         Site *site = sites->by_key.n < SITES_MAX ? table_put(&sites->by_key, &key) : table_get(&sites->by_key, &key);
 
         if (!site)
                 return;
-        party_ref(sites->processes->store, party);
-        party_unref(sites->processes->store, site->party);
-        *site = (Site){ party, now_ns };
+        store_ref(&sites->processes->timelines->store, stack);
+        store_unref(&sites->processes->timelines->store, site->stack);
+        *site = (Site){ stack, now_ns };
 }
 
-Party sites_get(const Sites *sites, uint64_t key) {
+ThreadStack sites_get(const Sites *sites, uint64_t key) {
         const Site *site = table_get(&sites->by_key, &key);
 
-        return site ? site->party : (Party){};
+        return site ? site->stack : (ThreadStack){};
 }
 
 static void site_touch(Sites *sites, uint64_t key, uint64_t now_ns) {
@@ -84,9 +61,9 @@ void sites_follow(Sites *sites, const struct wait *wait, uint64_t now_ns) {
         if (wait->type == WAIT_KERNEL_LOCK || !wait->site)
                 return;
 
-        Whereabouts *last = table_put(&sites->by_inner, &wait->inner);
-        Whereabouts now = { wait->site, wait->end_ns ?: wait->start_ns,
-                            wait->start_ns && !wait->woken_ns && !wait->end_ns };
+        LastWait *last = table_put(&sites->by_inner, &wait->inner);
+        LastWait now = { wait->site, wait->end_ns ?: wait->start_ns,
+                         wait->start_ns && !wait->woken_ns && !wait->end_ns };
         if (now.time_ns >= last->time_ns)
                 *last = now;
 }
@@ -97,12 +74,12 @@ static bool forget_site(const void *key, void *value, void *userdata) {
 
         if (site->used_ns >= sweep->unused_since_ns)
                 return false;
-        party_unref(sweep->sites->processes->store, site->party);
+        store_unref(&sweep->sites->processes->timelines->store, site->stack);
         return true;
 }
 
 static bool forget_thread(const void *key, void *value, void *userdata) {
-        return !sites_get(userdata, ((const Whereabouts *) value)->site).actor;
+        return !sites_get(userdata, ((const LastWait *) value)->site).thread;
 }
 
 void sites_forget(Sites *sites, uint64_t unused_since_ns) {
@@ -112,44 +89,41 @@ void sites_forget(Sites *sites, uint64_t unused_since_ns) {
 
 /* A thread that has never been seen waiting. A private futex's owner is of the waiter's process, even if it has gone.
  */
-static Party owner_unseen(Sites *sites, const struct wait *wait, const Actor *waiter, uint32_t tid) {
-        Store *store = sites->processes->store;
+static ThreadStack owner_unseen(Sites *sites, const struct wait *wait, ProcessRef process, uint32_t tid) {
+        Store *store = &sites->processes->timelines->store;
         const LiveProcess *other = table_get(&sites->processes->by_pid, &tid);
         bool private = wait->operation & FUTEX_PRIVATE_FLAG;
         uint64_t key = hash_bytes((uint64_t[]){ wait->lock.program, tid }, 2 * sizeof(uint64_t));
-        Actor owner = { waiter->image, tid, waiter->standing };
 
-        if (sites_get(sites, key).actor)
+        if (sites_get(sites, key).thread)
                 return sites_get(sites, key);
-        if (other && !private && tid != waiter->image->pid)
-                owner = (Actor){ other->image, tid, other->image->standing };
+        if (other && !private && tid != stored_process(store->items, process).pid)
+                process = other->stored;
 
-        _cleanup_free_ char *comm = NULL, *path = string_format("/proc/%u/task/%u/comm", owner.image->pid, tid);
-        if (file_read_line(path, &comm) == 0)
-                snprintf(owner.comm, sizeof(owner.comm), "%s", comm);
-        else if (!private && tid != owner.image->pid)
-                return (Party){};
+        uint32_t pid = stored_process(store->items, process).pid;
+        _cleanup_free_ char *comm = NULL, *path = string_format("/proc/%u/task/%u/comm", pid, tid);
+        if (file_read_line(path, &comm) < 0 && !private && tid != pid)
+                return (ThreadStack){};
 
-        Party party = { store_add_actor(store, &owner) };
-        sites_put(sites, key, party, clock_now_ns(CLOCK_BOOTTIME));
-        party_unref(store, party);
+        ThreadStack stack = { store_add_thread(store, process, tid, comm ?: "") };
+        sites_put(sites, key, stack, clock_now_ns(CLOCK_BOOTTIME));
+        store_unref(store, stack);
         return sites_get(sites, key);
 }
 
-Party sites_find_owner(Sites *sites, const struct wait *wait, uint32_t owner) {
-        const Store *store = sites->processes->store;
-        const Whereabouts *seen =
-                table_get(&sites->by_inner, &(struct wait_inner_id){ wait->inner.pid_namespace, owner });
-        const Actor *waiter = store_actor(store, sites_get(sites, wait->site).actor);
-        Party party = seen ? sites_get(sites, seen->site) : (Party){};
+ThreadStack sites_find_owner(Sites *sites, const struct wait *wait, uint32_t owner) {
+        const Pool *items = sites->processes->timelines->store.items;
+        const LastWait *seen = table_get(&sites->by_inner, &(struct wait_inner_id){ wait->inner.pid_namespace, owner });
+        const StoredThread *waiter = stored_thread(items, sites_get(sites, wait->site).thread);
+        ThreadStack stack = seen ? sites_get(sites, seen->site) : (ThreadStack){};
 
-        if (!owner || !waiter->image)
-                return (Party){};
-        if (party.actor && wait->operation & FUTEX_PRIVATE_FLAG &&
-            store_actor(store, party.actor)->image->pid != waiter->image->pid)
-                return (Party){};
-        if (party.actor)
-                return seen->is_waiting ? party : (Party){ party.actor };
+        if (!owner || !waiter->process)
+                return (ThreadStack){};
+        if (stack.thread && wait->operation & FUTEX_PRIVATE_FLAG &&
+            stored_thread_process(items, stack.thread).pid != stored_process(items, waiter->process).pid)
+                return (ThreadStack){};
+        if (stack.thread)
+                return seen->is_waiting ? stack : (ThreadStack){ stack.thread };
         /* In another PID namespace the number means another thread. */
-        return waiter->tid == wait->inner.tid ? owner_unseen(sites, wait, waiter, owner) : (Party){};
+        return waiter->tid == wait->inner.tid ? owner_unseen(sites, wait, waiter->process, owner) : (ThreadStack){};
 }

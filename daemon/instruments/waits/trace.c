@@ -2,11 +2,9 @@
 
 #include "daemon/keep/export.h"
 #include "proto/base/clock.h"
-#include "proto/model/matcher.h"
 
 #define VERDICTS_MAX 65536
 #define CHARGES_MAX 65536
-#define KEPT_CHARGES_MAX 262144
 
 /* A thread can be asleep and waiting for a kernel lock at once. */
 typedef struct UnendedKey {
@@ -14,23 +12,24 @@ typedef struct UnendedKey {
         uint32_t is_kernel_lock;
 } UnendedKey;
 
-void trace_init(Trace *trace, Store *store) {
+void trace_init(Trace *trace, Timelines *timelines) {
         static const Filter of_samples[] = { FILTER_DSO, FILTER_SYM, FILTER_CPU, FILTER_EVENT };
 
         for (size_t i = 0; i < ELEMENTSOF(of_samples); i++)
                 trace->threads.terms[of_samples[i]].n = 0;
         trace->threads.kernel_only = trace->threads.user_only = false;
-        trace->since_ns = trace->read_ns = clock_now_ns(CLOCK_BOOTTIME);
+        trace->since_ns = clock_now_ns(CLOCK_BOOTTIME);
         trace->verdicts = TABLE_INIT(uint64_t, bool);
         trace->unended = TABLE_INIT(UnendedKey, struct wait);
-        charges_init(&trace->charges, store, trace->is_kept ? KEPT_CHARGES_MAX : CHARGES_MAX);
+        charges_init(&trace->charges, &timelines->store, CHARGES_MAX);
+        timeline_init(&trace->timeline, timelines, &charge_format, trace->since_ns);
 }
 
 void trace_deinit(Trace *trace) {
         table_deinit(&trace->verdicts);
         table_deinit(&trace->unended);
         charges_deinit(&trace->charges);
-        array_deinit(&trace->shortfalls);
+        timeline_deinit(&trace->timeline);
 }
 
 /* A list that does not fit is left open, and to the daemon's own verdicts. */
@@ -42,8 +41,12 @@ static void scope_list(const Query *query, Filter filter, __u32 ids[static WAIT_
                         ids[n++] = (term->number + (filter == FILTER_UID)) ?: UINT32_MAX;
 }
 
+uint32_t trace_wants(const Trace *trace) {
+        return trace->wants | (access_allows(&trace->access, OWNER_ANY) ? WANT_ANY_WAKER : 0);
+}
+
 struct wait_scope trace_scope(const Trace *trace) {
-        struct wait_scope scope = { trace->wants | (trace->access.sees_all ? WANT_ANY_WAKER : 0), trace->access.uid };
+        struct wait_scope scope = { trace_wants(trace), trace->access.owner };
 
         scope_list(&trace->threads, FILTER_UID, scope.uids);
         scope_list(&trace->threads, FILTER_PID, scope.pids);
@@ -52,19 +55,7 @@ struct wait_scope trace_scope(const Trace *trace) {
         return scope;
 }
 
-/* By the matcher that every selection goes through, so that the two cannot disagree. */
-static bool trace_judge(const Trace *trace, ActorRef actor) {
-        _cleanup_(profile_freep) Profile *profile = profile_new(0);
-        _cleanup_(export_deinit) Export export;
-        _cleanup_(matcher_deinit) Matcher matcher;
-
-        export_init(&export, trace->charges.store, profile);
-        Sample sample = export_sample(&export, &(Observation){ .actor = actor });
-        matcher_init(&matcher, profile, &trace->threads);
-        return matcher_takes_sample(&matcher, &sample);
-}
-
-bool trace_takes(Trace *trace, uint64_t identity, ActorRef actor, bool *ret_is_new) {
+bool trace_takes(Trace *trace, uint64_t identity, ThreadRef thread, bool *ret_is_new) {
         const bool *known = table_get(&trace->verdicts, &identity);
 
         if (known)
@@ -72,22 +63,17 @@ bool trace_takes(Trace *trace, uint64_t identity, ActorRef actor, bool *ret_is_n
         if (trace->verdicts.n >= VERDICTS_MAX)
                 table_deinit(&trace->verdicts);
 
-        bool takes = access_allows(&trace->access, store_actor(trace->charges.store, actor)->standing.owner) &&
-                     (!query_narrows(&trace->threads) || trace_judge(trace, actor));
+        const Pool *items = trace->charges.store->items;
+        _cleanup_(thread_filter_deinit) ThreadFilter filter;
+        thread_filter_init(&filter, items, &trace->access, &trace->threads);
         *ret_is_new = true;
-        return *(bool *) table_put(&trace->verdicts, &identity) = takes;
+        return *(bool *) table_put(&trace->verdicts, &identity) =
+                       access_allows(&trace->access, stored_thread_process(items, thread).owner) &&
+                       thread_filter_takes(&filter, thread);
 }
 
-static uint64_t trace_second(const Trace *trace, uint64_t time_ns) {
-        return time_ns - MIN((time_ns + *trace->unix_offset_ns) % NS_PER_SEC, time_ns);
-}
-
-static Shortfall *trace_shortfall(Trace *trace, uint64_t time_ns) {
-        uint64_t second_ns = trace->is_kept ? trace_second(trace, time_ns) : 0;
-
-        if (trace->shortfalls.n == 0 || array_last(&trace->shortfalls)->time_ns < second_ns)
-                array_push(&trace->shortfalls, (Shortfall){ second_ns });
-        return array_last(&trace->shortfalls);
+uint64_t trace_second(const Trace *trace, uint64_t time_ns) {
+        return time_ns - MIN((time_ns + trace->timeline.shared->unix_offset_ns) % NS_PER_SEC, time_ns);
 }
 
 static void on_charge(void *userdata, ChargeKey *key, ChargeSum sum) {
@@ -101,13 +87,13 @@ static void on_charge(void *userdata, ChargeKey *key, ChargeSum sum) {
                                                             : 0;
         }
         if (!(trace->detail & DETAIL_CPU))
-                key->cpu = 0;
+                key->cpu = ENTRY_NO_CPU;
 
         Charged charged = charges_add(&trace->charges, key, sum);
         if (charged == CHARGED_COARSELY)
-                trace_shortfall(trace, end_ns)->coarse = true;
+                trace->coarse_ns = MAX(trace->coarse_ns, end_ns);
         else if (charged == CHARGED_NOT)
-                trace_shortfall(trace, end_ns)->lost[LOSS_MEMORY]++;
+                trace->lost[LOSS_MEMORY]++;
 }
 
 static void trace_blame(Trace *trace, Blame blame, const struct wait *wait, double weight) {
@@ -116,7 +102,7 @@ static void trace_blame(Trace *trace, Blame blame, const struct wait *wait, doub
         blame.charge = on_charge;
         blame.userdata = trace;
         if (weight > 1 || wait->flags & (WAIT_OLD_STACK | WAIT_NO_STACK))
-                trace_shortfall(trace, wait->end_ns)->sampled = true;
+                trace->sampled_ns = MAX(trace->sampled_ns, (uint64_t) wait->end_ns);
         blame_wait(&blame, wait, weight);
 }
 
@@ -142,57 +128,57 @@ void trace_add(Trace *trace, Blame blame, const struct wait *wait, double weight
         trace_blame(trace, blame, wait, weight);
 }
 
-void trace_lose(Trace *trace, Loss cause, uint64_t count) {
-        trace_shortfall(trace, clock_now_ns(CLOCK_BOOTTIME))->lost[cause] += count;
+void trace_flush(Trace *trace, uint64_t now_ns) {
+        if (now_ns <= trace->timeline.start_ns)
+                return;
+        timeline_advance(&trace->timeline, now_ns);
+        charges_flush(&trace->charges, &trace->timeline, now_ns);
+        for (Loss cause = 0; cause < LOSS_MAX; cause++)
+                timeline_add_loss(
+                        &trace->timeline, now_ns - 1,
+                        (LossEntry){ .cpu = ENTRY_NO_CPU, .cause = cause, .count = EXCHANGE(trace->lost[cause], 0) });
 }
 
-void trace_expire(Trace *trace, uint64_t oldest_ns) {
-        charges_forget(&trace->charges, oldest_ns);
-        while (trace->shortfalls.n > 0 && trace->shortfalls.items[0].time_ns < oldest_ns)
-                array_remove(&trace->shortfalls, 0, 1);
+static void trace_warn(const Trace *trace, Snapshot *snapshot) {
+        if (trace->sampled_ns > snapshot->range.start_ns)
+                profile_warn(snapshot->header, "sampled",
+                             "waits came too fast for a stack each, so a weighted sample of them has one: "
+                             "total times hold, but counts and the shares of similar stacks are estimates",
+                             "");
+        if (trace->coarse_ns > snapshot->range.start_ns)
+                profile_warn(snapshot->header, "partial",
+                             "there were so many different waits that some have no holder, waker or address",
+                             "select fewer processes");
 }
 
-static void export_shortfalls(const Trace *source, const ChargesRange *range, Profile *profile) {
-        ARRAY_FOREACH(shortfall, &source->shortfalls) {
-                if (range->clips &&
-                    (shortfall->time_ns + NS_PER_SEC <= range->start_ns || shortfall->time_ns >= range->end_ns))
-                        continue;
-                for (Loss loss = 0; loss < LOSS_MAX && profile->spans.n > 0; loss++)
-                        array_last(&profile->spans)->lost[loss] += shortfall->lost[loss];
-                if (shortfall->sampled)
-                        profile_warn(profile, "sampled",
-                                     "waits came too fast for a stack each, so a weighted sample of them has one: "
-                                     "total times hold, but counts and the shares of similar stacks are estimates",
-                                     "");
-                if (shortfall->coarse)
-                        profile_warn(profile, "partial",
-                                     "there were so many different waits that some have no holder, waker or address",
-                                     "select fewer processes");
-        }
-}
-
-Profile *trace_export(Trace *trace, const Trace *source, Blame blame, const ChargesRange *range) {
-        Profile *profile = charges_new_profile(range, trace->detail);
-        ChargesRange whole = *range;
+Snapshot *trace_read(Trace *trace, Trace *source, Blame blame, Range range, uint64_t now_ns) {
+        static const char *const names[CHARGE_EVENTS] = { EVENT_LOCK_WAIT, EVENT_OFF_CPU, EVENT_RUNQUEUE };
         bool is_new;
 
-        charges_export(&source->charges, range, profile);
-        export_shortfalls(source, range, profile);
-        charges_deinit(&trace->charges);
-        trace->shortfalls.n = 0;
-
+        if (source != trace) {
+                charges_deinit(&trace->charges);
+                trace_flush(source, MAX(now_ns, source->timeline.end_ns));
+        }
         TABLE_FOREACH(struct wait, wait, &trace->unended) {
-                ActorRef actor = sites_get(blame.sites, wait->site).actor;
+                ThreadRef thread = sites_get(blame.sites, wait->site).thread;
 
-                wait->end_ns = MIN((uint64_t) wait->end_ns, range->end_ns);
-                if (actor && trace_takes(trace, wait->identity, actor, &is_new))
+                wait->end_ns = MIN((uint64_t) wait->end_ns, range.end_ns);
+                if (thread && trace_takes(trace, wait->identity, thread, &is_new))
                         trace_blame(trace, blame, wait, 1);
         }
-        whole.clips = false;
-        charges_export(&trace->charges, &whole, profile);
-        export_shortfalls(trace, &whole, profile);
-        charges_deinit(&trace->charges);
-        trace->shortfalls.n = 0;
         table_deinit(&trace->unended);
-        return profile;
+        trace_flush(trace, now_ns);
+
+        Snapshot *snapshot = snapshot_new(&source->timeline, range);
+        if (source != trace)
+                snapshot_append(snapshot, &trace->timeline);
+        snapshot->is_one_span = source == trace;
+        timeline_trim(&trace->timeline, now_ns);
+        for (ChargeEvent event = 0; event < CHARGE_EVENTS; event++)
+                if (trace->wants & (event == CHARGE_LOCK_WAIT ? WANT_LOCKS : WANT_SLEEPS))
+                        snapshot_set_event(snapshot, event, names[event], "nanoseconds", (Event){}, 0);
+        trace_warn(source, snapshot);
+        trace_warn(trace, snapshot);
+        trace->sampled_ns = trace->coarse_ns = 0;
+        return snapshot;
 }

@@ -1,13 +1,13 @@
 #include "daemon/instruments/waits/tracer.h"
 
-#include "daemon/collect/collector-round.h"
 #include "daemon/instruments/waits/kind.h"
 #include "proto/base/clock.h"
 
 #define NOTES_MAX 131072
-#define RESCAN_NS (20 * NS_PER_MSEC)
-#define SCAN_PATIENCE_NS (50 * NS_PER_MSEC)
+/* A trace's first profile waits this long for a scan. */
 #define SCAN_LATE_NS NS_PER_SEC
+/* The kept trace reaches this far beyond the window, for an answer that is built a little after its request came. */
+#define GRACE_NS (3 * NS_PER_SEC)
 /* Well past the age at which the kernel sends a site's stack again. */
 #define FORGET_NS (3 * WAIT_SITE_AGE_MAX_NS)
 
@@ -15,27 +15,27 @@ static Blame tracer_blame(Tracer *tracer) {
         return (Blame){ &tracer->sites, &tracer->locks };
 }
 
-static void on_lose(void *userdata, Loss cause, uint64_t count) {
+static void on_lose(void *userdata, uint64_t time_ns, LossEntry loss) {
         const Tracer *tracer = userdata;
 
         ARRAY_FOREACH(trace, &tracer->traces)
-                trace_lose(*trace, cause, count);
+                (*trace)->lost[loss.cause] += loss.count;
 }
 
 static void take_wait(Tracer *tracer, const struct record_wait *record) {
         const struct wait *wait = &record->wait;
-        ActorRef actor = sites_get(&tracer->sites, wait->site).actor;
+        ThreadRef thread = sites_get(&tracer->sites, wait->site).thread;
         double weight = (double) record->weighed_ns / (double) MAX(wait->end_ns - wait->start_ns, 1ULL);
         bool is_new = false;
         uint32_t wants = 0;
 
-        if (!actor)
-                return on_lose(tracer, LOSS_BUFFER, 1);
+        if (!thread)
+                return on_lose(tracer, 0, (LossEntry){ .cause = LOSS_BUFFER, .count = 1 });
         sites_follow(&tracer->sites, wait, wait->end_ns);
         ARRAY_FOREACH(trace, &tracer->traces)
-                if (trace_takes(*trace, wait->identity, actor, &is_new)) {
+                if (trace_takes(*trace, wait->identity, thread, &is_new)) {
                         trace_add(*trace, tracer_blame(tracer), wait, weight);
-                        wants |= (*trace)->wants | ((*trace)->access.sees_all ? WANT_ANY_WAKER : 0);
+                        wants |= trace_wants(*trace);
                 }
         if (is_new)
                 wait_probes_overrule(tracer->probes, wait->identity, wants);
@@ -50,23 +50,19 @@ static void take_release(Tracer *tracer, const struct record_release *record) {
 }
 
 static void take_notes(Tracer *tracer) {
-        for (; tracer->n_notes_taken < tracer->notes.n; tracer->n_notes_taken++) {
-                const Note *note = &tracer->notes.items[tracer->n_notes_taken];
+        while (queue_first(&tracer->notes) && queue_first(&tracer->notes)->position <= tracer->collector->n_unwound) {
+                Note note = queue_pop(&tracer->notes);
 
-                if (note->position > tracer->collector->n_unwound)
-                        break;
-                if (note->head.header.type == RECORD_WAIT)
-                        take_wait(tracer, &note->wait);
+                if (note.head.header.type == RECORD_WAIT)
+                        take_wait(tracer, &note.wait);
                 else
-                        take_release(tracer, &note->release);
+                        take_release(tracer, &note.release);
         }
-        if (tracer->n_notes_taken >= (tracer->notes.n + 1) / 2)
-                array_remove(&tracer->notes, 0, EXCHANGE(tracer->n_notes_taken, 0));
 }
 
 /* The process table must be as of the wait's time. */
 static void follow_lock(Tracer *tracer, const struct wait *wait, uint64_t now_ns) {
-        Store *store = &tracer->collector->store;
+        Store *store = &tracer->collector->timelines.store;
 
         if (wait->type != WAIT_FUTEX && wait->type != WAIT_KERNEL_LOCK)
                 return;
@@ -76,17 +72,17 @@ static void follow_lock(Tracer *tracer, const struct wait *wait, uint64_t now_ns
         if (!lock || lock->name_asked)
                 return;
         if (wait->type == WAIT_KERNEL_LOCK)
-                lock->name.kernel_stack = store_add_kernel_stack(store, &wait->lock.address, 1);
+                lock->name.kernel_stack = store_add_kernel_stack(store, 0, &wait->lock.address, 1);
         lock->name_asked = wait->type == WAIT_KERNEL_LOCK ||
-                           collector_locate(tracer->collector, tracer->stream, wait->pid, wait->lock.address, id) >= 0;
+                           collector_locate(tracer->collector, STREAM_WAITS, wait->pid, wait->lock.address, id) >= 0;
 }
 
 static void on_note(void *userdata, const struct record_note *record) {
         Tracer *tracer = userdata;
         Note note;
 
-        if (tracer->notes.n - tracer->n_notes_taken >= NOTES_MAX)
-                return on_lose(tracer, LOSS_RESOLVER, 1);
+        if (queue_length(&tracer->notes) >= NOTES_MAX)
+                return on_lose(tracer, 0, (LossEntry){ .cause = LOSS_RESOLVER, .count = 1 });
         if (record->header.type == RECORD_WAIT) {
                 note.wait = *(const struct record_wait *) record;
                 follow_lock(tracer, &note.wait.wait, record->header.time_ns);
@@ -101,10 +97,10 @@ static void on_stack(void *userdata, const Observation *observation) {
         Tracer *tracer = userdata;
 
         take_notes(tracer);
-        if (observation->actor)
-                sites_put(&tracer->sites, observation->value, party_of(observation), observation->time_ns);
+        if (observation->stack.thread)
+                sites_put(&tracer->sites, observation->value, observation->stack, observation->time_ns);
         else
-                locks_set_name(&tracer->locks, observation->value, party_of(observation));
+                locks_set_name(&tracer->locks, observation->value, observation->stack);
 }
 
 static void follow_wait(Tracer *tracer, Trace *trace, const struct wait *wait, uint64_t now_ns) {
@@ -127,30 +123,52 @@ static void follow_threads(Tracer *tracer, Trace *trace) {
         }
 }
 
+static void scan_run(void *userdata) {
+        wait_probes_run_scan(((const Tracer *) userdata)->scan_fd);
+}
+
 static void tracer_scan(Tracer *tracer) {
-        if (wait_probes_scan(tracer->probes, tracer->unscanned_ns ?: clock_now_ns(CLOCK_BOOTTIME)))
+        if (job_is_running(&tracer->scan))
+                return;
+        tracer->scan_started_ns = clock_now_ns(CLOCK_BOOTTIME);
+        tracer->scan_fd = wait_probes_open_scan(tracer->probes, tracer->unscanned_ns ?: tracer->scan_started_ns);
+        if (tracer->scan_fd >= 0 && job_start(&tracer->scan, tracer->collector->event) >= 0)
                 tracer->unscanned_ns = 0;
-        alarm_set_after(&tracer->tick, tracer->unscanned_ns ? RESCAN_NS : NS_PER_SEC);
+        else
+                closep(&tracer->scan_fd);
+}
+
+static void on_scanned(void *userdata) {
+        Tracer *tracer = userdata;
+
+        closep(&tracer->scan_fd);
+        tracer->n_scans_done++;
+        if (tracer->unscanned_ns)
+                tracer_scan(tracer);
+}
+
+static bool scan_is_late(const Tracer *tracer) {
+        return job_is_running(&tracer->scan) && clock_now_ns(CLOCK_BOOTTIME) > tracer->scan_started_ns + SCAN_LATE_NS;
 }
 
 static void on_tick(void *userdata) {
         Tracer *tracer = userdata;
         const Collector *collector = tracer->collector;
 
-        if (!tracer->unscanned_ns || wait_probes_await_scan(tracer->probes, 0) > SCAN_LATE_NS) {
-                follow_threads(tracer, NULL);
-                take_notes(tracer);
+        follow_threads(tracer, NULL);
+        take_notes(tracer);
 
-                uint64_t done_ns = tracer->n_notes_taken < tracer->notes.n
-                                           ? tracer->notes.items[tracer->n_notes_taken].head.header.time_ns
-                                           : collector->previous_round_ns;
-                sites_forget(&tracer->sites, done_ns - MIN(done_ns, FORGET_NS));
-                locks_forget(&tracer->locks, done_ns - MIN(done_ns, FORGET_NS));
-                if (tracer->kept.wants)
-                        trace_expire(&tracer->kept, window_oldest_ns(&collector->window));
-                tracer->unscanned_ns = 0;
+        const Note *oldest = queue_first(&tracer->notes);
+        uint64_t done_ns = oldest ? oldest->head.header.time_ns : collector->previous_round_ns;
+        sites_forget(&tracer->sites, done_ns - MIN(done_ns, FORGET_NS));
+        locks_forget(&tracer->locks, done_ns - MIN(done_ns, FORGET_NS));
+        if (tracer->kept.wants) {
+                trace_flush(&tracer->kept, collector->round_ns);
+                timeline_trim(&tracer->kept.timeline,
+                              done_ns - MIN(done_ns, collector->timelines.window_ns + GRACE_NS));
         }
         tracer_scan(tracer);
+        alarm_set_after(&tracer->tick, NS_PER_SEC);
 }
 
 static void tracer_set_scopes(Tracer *tracer) {
@@ -163,138 +181,81 @@ static void tracer_set_scopes(Tracer *tracer) {
 
 static void tracer_stop(Tracer *tracer) {
         wait_probes_free(TAKE_PTR(tracer->probes));
-        collector_close_stream(tracer->collector, tracer->stream);
+        collector_close_stream(tracer->collector, STREAM_WAITS);
         alarm_clear(&tracer->tick);
         array_deinit(&tracer->notes);
-        tracer->n_notes_taken = tracer->unscanned_ns = 0;
+        tracer->unscanned_ns = 0;
         sites_deinit(&tracer->sites);
         locks_deinit(&tracer->locks);
 }
 
-static int tracer_start(Tracer *tracer, Error *error) {
-        Stream stream = { .take = on_stack, .lose = on_lose, .note = on_note, .userdata = tracer };
-        int r = collector_open_stream(tracer->collector, &stream);
-
-        if (r < 0)
-                return error_set(error, r, "limit", "too many recordings are running; try again when one has ended");
-        tracer->stream = (uint32_t) r;
-        r = wait_probes_new(tracer->collector->sampler, tracer->stream, &tracer->probes, error);
-        if (r < 0)
-                tracer_stop(tracer);
-        return r;
+void tracer_init(Tracer *tracer) {
+        tracer->scan = (Job){ scan_run, on_scanned, tracer };
+        sites_init(&tracer->sites, &tracer->collector->processes);
+        locks_init(&tracer->locks, &tracer->collector->timelines.store);
+        alarm_init(&tracer->tick, tracer->collector->event, on_tick, tracer);
 }
 
-void tracer_init(Tracer *tracer, Collector *collector) {
-        *tracer = (Tracer){ collector };
-        sites_init(&tracer->sites, &collector->processes);
-        locks_init(&tracer->locks, &collector->store);
-        alarm_init(&tracer->tick, collector->event, on_tick, tracer);
-}
-
-void tracer_deinit(Tracer *tracer) {
-        tracer_keep(tracer, false, NULL);
+bool tracer_deinit(Tracer *tracer) {
+        wait_probes_free(tracer->preloaded);
         alarm_deinit(&tracer->tick);
         array_deinit(&tracer->traces);
+        return job_wait(&tracer->scan, SCAN_LATE_NS / NS_PER_MSEC);
 }
 
-int tracer_keep(Tracer *tracer, bool keep, Error *error) {
-        int r = 0;
-
-        if (keep && !tracer->kept.wants) {
-                tracer->kept = (Trace){ .access.sees_all = true,
-                                        .wants = WANT_LOCKS | WANT_SLEEPS,
-                                        .detail = DETAIL_CPU,
-                                        .is_kept = true };
-                r = tracer_add(tracer, &tracer->kept, error);
-        } else if (!keep && tracer->kept.wants)
-                tracer_remove(tracer, &tracer->kept);
-        if (!keep || r < 0)
-                tracer->kept.wants = 0;
-        return r;
-}
-
-int tracer_add(Tracer *tracer, Trace *trace, Error *error) {
+int tracer_add(Tracer *tracer, Trace *trace, WaitProbes *preloaded, Error *error) {
         int r;
 
+        if (tracer->probes)
+                wait_probes_free(preloaded);
+        else {
+                if (!preloaded &&
+                    (r = wait_probes_new(tracer->collector->sampler, STREAM_WAITS, &preloaded, error)) < 0)
+                        return r;
+                tracer->probes = preloaded;
+                collector_open_stream(tracer->collector, STREAM_WAITS, &(Stream){ tracer, on_stack, on_lose, on_note });
+                alarm_set_after(&tracer->tick, NS_PER_SEC);
+        }
         if (tracer->traces.n >= WAIT_SCOPES_MAX)
                 return error_set(error, EBUSY, "limit", "%d traces of waits are running; try again when one has ended",
                                  WAIT_SCOPES_MAX);
-        if (!tracer->probes && (r = tracer_start(tracer, error)) < 0)
-                return r;
 
-        trace->unix_offset_ns = &tracer->collector->window.unix_offset_ns;
-        trace_init(trace, &tracer->collector->store);
+        trace_init(trace, &tracer->collector->timelines);
+        trace->first_scan = tracer->n_scans_done + 1 + job_is_running(&tracer->scan);
         array_push(&tracer->traces, trace);
         tracer_set_scopes(tracer);
         tracer->unscanned_ns = tracer->unscanned_ns ?: trace->since_ns;
-        wait_probes_await_scan(tracer->probes, SCAN_PATIENCE_NS);
         tracer_scan(tracer);
         return 0;
 }
 
+/* With no scopes, a scan runs out quickly. */
 void tracer_remove(Tracer *tracer, Trace *trace) {
-        for (size_t i = tracer->traces.n; i-- > 0;)
-                if (tracer->traces.items[i] == trace)
-                        array_remove(&tracer->traces, i, 1);
+        array_remove_value(&tracer->traces, trace);
         trace_deinit(trace);
-        if (tracer->traces.n > 0)
-                tracer_set_scopes(tracer);
-        else
+        tracer_set_scopes(tracer);
+        if (tracer->traces.n == 0)
                 tracer_stop(tracer);
 }
 
-size_t tracer_count_of_user(const Tracer *tracer, uid_t uid) {
-        size_t n = 0;
-
-        ARRAY_FOREACH(trace, &tracer->traces)
-                n += (*trace)->access.uid == uid;
-        return n;
-}
-
-void tracer_prepare(Tracer *tracer, Trace *trace) {
-        if (trace->read_ns == trace->since_ns)
-                wait_probes_await_scan(tracer->probes, SCAN_PATIENCE_NS);
+bool tracer_prepare(Tracer *tracer, Trace *trace) {
+        trace->lacks_sleepers = tracer->n_scans_done < trace->first_scan;
+        if (trace->lacks_sleepers && job_is_running(&tracer->scan) && !scan_is_late(tracer))
+                return false;
         follow_threads(tracer, trace);
+        return true;
 }
 
-static Profile *tracer_export(Tracer *tracer, Trace *trace, const Trace *source, ChargesRange range) {
-        range.unix_offset_ns = *trace->unix_offset_ns;
-        range.locks = trace->wants & WANT_LOCKS;
-        range.sleeps = trace->wants & WANT_SLEEPS;
+Snapshot *tracer_read(Tracer *tracer, Trace *trace, Trace *source, Range range, uint64_t now_ns) {
         take_notes(tracer);
 
-        Profile *profile = trace_export(trace, source, tracer_blame(tracer), &range);
-        if (wait_probes_await_scan(tracer->probes, 0) > SCAN_LATE_NS)
-                profile_warn(profile, "partial",
+        Snapshot *snapshot = trace_read(trace, source, tracer_blame(tracer), range, now_ns);
+        if (trace->lacks_sleepers || scan_is_late(tracer))
+                profile_warn(snapshot->header, "partial",
                              "the search for threads that were already asleep is not done, so some may be missing",
                              "look for longer; if this stays, some process's memory is on a file system that hangs");
-        if (range.locks && !wait_probes_see_kernel_locks(tracer->probes))
-                profile_warn(profile, "no-kernel-locks", "this kernel does not report contention on its own locks",
-                             "that needs Linux 5.19");
-        return profile;
-}
-
-Profile *tracer_read(Tracer *tracer, Trace *trace, uint64_t now_ns) {
-        return tracer_export(tracer, trace, trace, (ChargesRange){ EXCHANGE(trace->read_ns, now_ns), now_ns });
-}
-
-Profile *tracer_read_past(Tracer *tracer, Trace *trace, const Query *query, uint64_t now_ns) {
-        const Window *window = &tracer->collector->window;
-        uint64_t offset_ns = window->unix_offset_ns, end_ns = now_ns;
-        uint64_t start_ns = MAX(window_start_ns(window, now_ns), query->since_ns - MIN(query->since_ns, offset_ns));
-
-        if (query->until_ns)
-                end_ns = MIN(end_ns, query->until_ns - MIN(query->until_ns, offset_ns));
-        if (query->last_ns)
-                start_ns = MAX(start_ns, end_ns - MIN(end_ns, query->last_ns));
-
-        /* Short waits are kept by the second. */
-        start_ns = MAX(start_ns - MIN((start_ns + offset_ns) % NS_PER_SEC, start_ns), tracer->kept.since_ns);
-        end_ns = CLAMP(end_ns + NS_PER_SEC - 1 - (end_ns + offset_ns - 1) % NS_PER_SEC, MIN(start_ns, now_ns), now_ns);
-        trace->since_ns = MIN(start_ns, end_ns);
-        trace->read_ns = now_ns;
-
-        ChargesRange range = { trace->since_ns, end_ns, .clips = true };
-        range.step_ns = query->step_ns ? MAX(query->step_ns - query->step_ns % NS_PER_SEC, NS_PER_SEC) : 0;
-        return tracer_export(tracer, trace, &tracer->kept, range);
+        if (trace->wants & WANT_LOCKS && !wait_probes_see_kernel_locks(tracer->probes))
+                profile_warn(snapshot->header, "no-kernel-locks",
+                             "this kernel does not report contention on its own locks", "that needs Linux 5.19");
+        return snapshot;
 }

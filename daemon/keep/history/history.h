@@ -1,31 +1,48 @@
-/* Keeps the window's samples on disk: every ten seconds it hands the next slice to a thread.
+/* Keeps the window's samples on disk: every ten seconds it hands the next slice to a job.
  *
  * One cursor joins the two. What is before it is in the catalog, and what is after it in the window. It moves together
  * with the catalog, and only once a slice is safe; so a disk that fails for less than the window's length loses
  * nothing. */
 #pragma once
 
-#include "daemon/collect/collector.h"
-#include "daemon/keep/history/ledger.h"
+#include "daemon/keep/history/history-query.h"
 #include "proto/wire/message.h"
+
+/* However short the window, it must hold a slice until that is written. */
+#define HISTORY_WINDOW_MIN_NS (30 * NS_PER_SEC)
 
 typedef struct History History;
 
+/* Gives a snapshot of the window, with its event. */
+typedef Snapshot *WindowReader(void *userdata, Range range);
+
 /* A fault of the disk is no failure: history pauses, says why, and tries again with each slice. */
-int history_new(sd_event *event, const Config *config, Collector *collector, History **ret_history, Error *error);
+History *history_new(sd_event *event, const Config *config, const Timeline *window, WindowReader *read, void *userdata);
 void history_free(History *history);
 /* Follows the configuration that it was made with. */
 void history_configure(History *history);
 
-/* Writes what the window holds up to this time of CLOCK_BOOTTIME, and waits for the disk. */
+/* The window is complete up to this time of CLOCK_BOOTTIME: starts to write the slices that end by then. */
+void history_save(History *history, uint64_t until_ns);
+/* Likewise, but writes a part of a slice too, and waits for the disk. */
 void history_flush(History *history, uint64_t until_ns);
 
-typedef struct HistoryView {
-        Ledger *ledger;      /* NULL while history is off or cannot be opened */
-        uint64_t unsaved_ns; /* CLOCK_BOOTTIME: the cursor */
-        bool is_opening;
-} HistoryView;
+/* Returns 1 if the query needs history, and 0 if the window alone should answer it. */
+int history_is_needed(const History *history, const Query *query, uint64_t now_ns, Error *error);
 
-/* It holds until the event loop's next turn. */
-HistoryView history_view(History *history);
+/* All that a worker needs to answer such a query. It is made and freed on the event loop. */
+typedef struct HistorySnapshot {
+        History *history;
+        HistoryDir dir;
+        Range range; /* in Unix time */
+        Snapshot *unsaved;
+} HistorySnapshot;
+
+int history_snapshot_init(HistorySnapshot *snapshot, History *history, const Query *query, uint64_t now_ns,
+                          Error *error);
+/* All zeroes can be given to this. */
+void history_snapshot_deinit(HistorySnapshot *snapshot);
+int history_snapshot_export(HistorySnapshot *snapshot, const Access *access, const Query *query,
+                            const atomic_bool *cancelled, Profile **ret_profile, Error *error);
+
 void history_pack_status(const History *history, Packer *packer);

@@ -52,8 +52,9 @@ static int append_part(Bytes *file, SlicePart part, const Profile *profile) {
 }
 
 int slice_encode(const Profile *full, const Profile *summary, Bytes *file) {
-        Header header = { .magic = MAGIC, .version = htole32(SLICE_VERSION) };
+        Header header = { .version = htole32(SLICE_VERSION) };
 
+        memcpy(header.magic, MAGIC, sizeof(header.magic));
         file->n = 0;
         array_append(file, &header, sizeof(header));
         return (summary ? append_part(file, PART_SUMMARY, summary) : 0) ?: append_part(file, PART_FULL, full);

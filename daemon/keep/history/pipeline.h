@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-typedef struct Relay {
+typedef struct Pipeline {
         size_t n_items;
         /* May run beside either function for another item. */
         void *(*prepare)(size_t position, void *userdata);
@@ -14,7 +14,7 @@ typedef struct Relay {
         /* For an item that was prepared in vain. */
         void (*discard)(void *item);
         void *userdata;
-} Relay;
+} Pipeline;
 
 /* The calling thread is one of the two, and works alone if there can be no other. */
-void relay_run(const Relay *relay);
+void pipeline_run(const Pipeline *pipeline);

@@ -4,6 +4,17 @@
 #include "proto/base/clock.h"
 #include "proto/base/macro.h"
 
+/* What is charged to a user for as long as they hold it. */
+typedef enum Resource {
+        RESOURCE_CONNECTIONS,
+        RESOURCE_SUBSCRIPTIONS,
+        RESOURCE_MEASUREMENTS,
+        RESOURCE_PERF_EVENTS,
+        RESOURCE_TRACES,
+        RESOURCE_OUTPUT_BYTES,
+        RESOURCES,
+} Resource;
+
 #define CONNECTIONS_PER_USER 512
 /* Past this many in all, a user gets only a few; past the most, only root gets any. */
 #define CONNECTIONS_CROWDED 2048
@@ -45,5 +56,8 @@
 /* Work for one user takes at most one part in this many of the daemon's time, after a burst. Then it waits. */
 #define QUERY_TIME_PARTS 2
 #define QUERY_BURST_NS (10 * NS_PER_SEC)
+
+/* Queries of the window that run at once, each for another user. */
+#define QUERY_WORKERS_MAX 4
 
 #define REQUEST_ID_MAX_BYTES 64

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 #include <stdatomic.h>
 
-#include "daemon/keep/history/relay.h"
+#include "daemon/keep/history/pipeline.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 
@@ -51,7 +51,7 @@ static void test_items_are_finished_in_order_and_none_is_left(void **state) {
                 for (size_t last = 0; last <= n; last++) {
                         Log log = { last };
 
-                        relay_run(&(Relay){ n, prepare, finish, discard, &log });
+                        pipeline_run(&(Pipeline){ n, prepare, finish, discard, &log });
                         assert_int_equal(log.n_finished, MIN(last + 1, n));
                         assert_int_equal(log.n_out_of_order, 0);
                         assert_int_equal(log.n_alive, 0);

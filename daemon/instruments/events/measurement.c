@@ -1,7 +1,6 @@
-#include "daemon/serve/measurement.h"
+#include "daemon/instruments/events/measurement.h"
 
-#include "daemon/serve/limits.h"
-#include "daemon/serve/server.h"
+#include "daemon/instruments/events/recording.h"
 #include "proto/base/memory.h"
 
 void measurement_deinit(Measurement *measurement) {
@@ -70,7 +69,7 @@ static int decode_cpus(Scope *scope, const Collector *collector, const msgpack_o
         return 0;
 }
 
-static int decode_scope(Scope *scope, const Call *call, const msgpack_object *params, Error *error) {
+static int decode_scope(Scope *scope, const Session *session, const msgpack_object *params, Error *error) {
         _cleanup_(array_cleanup) PidList pids = {}, tids = {};
         uint64_t command = 0;
         int r;
@@ -83,9 +82,9 @@ static int decode_scope(Scope *scope, const Call *call, const msgpack_object *pa
                 return error_set(error, EINVAL, "bad-request", "give either \"command\", or \"pids\" and \"tids\"");
 
         scope->is_machine = !command && pids.n + tids.n == 0;
-        r = decode_cpus(scope, call->server->collector, params, error);
+        r = decode_cpus(scope, ((Recorder *) session->shared)->collector, params, error);
         if (r == 0 && command)
-                r = scope_add_command(scope, (uint32_t) command, (uint32_t) call->peer->credentials.pid, error);
+                r = scope_add_command(scope, (uint32_t) command, (uint32_t) session->caller_pid, error);
         for (size_t i = 0; r == 0 && i < pids.n; i++)
                 r = scope_add_process(scope, pids.items[i], error);
         for (size_t i = 0; r == 0 && i < tids.n; i++)
@@ -93,21 +92,21 @@ static int decode_scope(Scope *scope, const Call *call, const msgpack_object *pa
         return r;
 }
 
-int measurement_decode(Measurement *measurement, const Call *call, const msgpack_object *params, size_t max_events,
-                       Error *error) {
+int measurement_decode(Measurement *measurement, const Session *session, const msgpack_object *params,
+                       size_t max_events, Error *error) {
         const msgpack_object *events = value_get(params, "events");
-        Access access = peer_access(call->peer);
         int r;
 
-        *measurement = (Measurement){ .scope = { .uid = access.uid, .sees_all = access.sees_all } };
+        *measurement = (Measurement){ .scope = { .uid = session->access.owner,
+                                                 .sees_all = access_allows(&session->access, OWNER_ANY) } };
         if (value_length(events) == 0)
                 return error_set(error, EINVAL, "bad-request", "\"events\" must be a list of events");
         if (value_length(events) > max_events)
                 return error_set(error, E2BIG, "limit", "at most %zu events can be measured at once", max_events);
         VALUE_FOREACH(item, events)
-                if ((r = decode_event(measurement, &call->server->inventory, item, error)) < 0)
+                if ((r = decode_event(measurement, &((Recorder *) session->shared)->inventory, item, error)) < 0)
                         return r;
-        return decode_scope(&measurement->scope, call, params, error);
+        return decode_scope(&measurement->scope, session, params, error);
 }
 
 int measurement_confine(Measurement *measurement, Error *error) {
@@ -118,12 +117,12 @@ int measurement_confine(Measurement *measurement, Error *error) {
         return scope_add_own(scope, error);
 }
 
-int measurement_charge(const Measurement *measurement, Account *account, size_t events_per_spec, Charge *ret,
-                       Error *error) {
+void measurement_set_costs(const Measurement *measurement, size_t events_per_spec, size_t costs[RESOURCES]) {
         const Scope *scope = &measurement->scope;
         size_t n_places = MAX(scope->threads.n, scope->is_machine ? scope->cpus.n : 0), n_codes = 0;
 
         ARRAY_FOREACH(spec, &measurement->events)
                 n_codes += spec->n_codes;
-        return account_charge_measurement(account, n_codes * n_places * events_per_spec, ret, error);
+        costs[RESOURCE_MEASUREMENTS] = 1;
+        costs[RESOURCE_PERF_EVENTS] = n_codes * n_places * events_per_spec;
 }

@@ -1,4 +1,4 @@
-#include "daemon/keep/history/ledger.h"
+#include "daemon/keep/history/history-dir.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -40,8 +40,8 @@ static bool blame_slice(SliceFile *slice, int r) {
         return true;
 }
 
-int ledger_read(const Ledger *ledger, SliceFile *slice, SlicePart part, Profile **ret_profile, Error *error) {
-        int r = slice_read(ledger->dir_fd, slice, part, ret_profile);
+int history_dir_read(const HistoryDir *dir, SliceFile *slice, SlicePart part, Profile **ret_profile, Error *error) {
+        int r = slice_read(dir->dir_fd, slice, part, ret_profile);
 
         if (r < 0 && !blame_slice(slice, r))
                 return error_set(error, r, "limit", "cannot read history: %m");
@@ -94,7 +94,7 @@ static int make_folder(const char *path) {
         return 0;
 }
 
-int ledger_open(Ledger *ledger, const char *state_dir, Error *error) {
+int history_dir_open(HistoryDir *dir, const char *state_dir, Error *error) {
         _cleanup_free_ char *path = string_format("%s/history", state_dir);
         struct stat status;
 
@@ -115,21 +115,21 @@ int ledger_open(Ledger *ledger, const char *state_dir, Error *error) {
                                                         "another cpuprofd uses %s; give each its own --state-dir", path)
                                             : error_set(error, errno, "history", "cannot lock %s: %m", path);
 
-        r = list_slices(fd, &ledger->catalog);
+        r = list_slices(fd, &dir->catalog);
         if (r < 0) {
-                catalog_deinit(&ledger->catalog);
+                catalog_deinit(&dir->catalog);
                 return error_set(error, r, "history", "cannot list %s: %m", path);
         }
-        ledger->dir_fd = TAKE_FD(fd);
-        unlinkat(ledger->dir_fd, SLICE_UNFINISHED_NAME, 0);
+        dir->dir_fd = TAKE_FD(fd);
+        unlinkat(dir->dir_fd, SLICE_UNFINISHED_NAME, 0);
         for (unsigned level = 0; level < LEVELS; level++)
-                verify_newest(ledger->dir_fd, &ledger->catalog.levels[level]);
+                verify_newest(dir->dir_fd, &dir->catalog.levels[level]);
         return 0;
 }
 
-void ledger_close(Ledger *ledger) {
-        closep(&ledger->dir_fd);
-        catalog_deinit(&ledger->catalog);
+void history_dir_close(HistoryDir *dir) {
+        closep(&dir->dir_fd);
+        catalog_deinit(&dir->catalog);
 }
 
 /* Even where all samples fit, the copy is needed: it leaves behind the command lines that coarsening has dropped. */
@@ -160,27 +160,27 @@ static int encode_within(const Profile *profile, size_t max_rows, size_t max_byt
         }
 }
 
-int ledger_write(Ledger *ledger, SliceFile slice, Profile *profile, const Retention *retention, Error *error) {
+int history_dir_write(HistoryDir *dir, SliceFile slice, Profile *profile, const Retention *retention, Error *error) {
         const Level *level = &slice_levels[slice.level];
         _cleanup_(array_cleanup) Bytes file = {};
 
         profile_coarsen(profile, level->max_processes, retention->keep_cmdlines);
 
         size_t max_bytes = MIN(level->max_bytes, retention->max_size_bytes / SLICES_PER_SIZE_MIN);
-        int r = encode_within(profile, level->max_rows, max_bytes, &file) ?: slice_write(ledger->dir_fd, &slice, &file);
+        int r = encode_within(profile, level->max_rows, max_bytes, &file) ?: slice_write(dir->dir_fd, &slice, &file);
         if (r < 0)
                 return error_set(error, r, "history", "cannot write to the state directory: %m");
 
         slice.size_bytes = slice_disk_bytes(file.n);
-        catalog_add(&ledger->catalog, &slice);
+        catalog_add(&dir->catalog, &slice);
         return 0;
 }
 
-int ledger_append(Ledger *ledger, Profile *profile, const Retention *retention, Error *error) {
-        uint64_t number = catalog_summarize(&ledger->catalog).last + 1;
+int history_dir_append(HistoryDir *dir, Profile *profile, const Retention *retention, Error *error) {
+        uint64_t number = catalog_summarize(&dir->catalog).last + 1;
         SliceFile slice = { .first = number, .last = number, .start_ns = profile->start_ns, .end_ns = profile->end_ns };
 
-        return ledger_write(ledger, slice, profile, retention, error);
+        return history_dir_write(dir, slice, profile, retention, error);
 }
 
 /* Finds the level's next slice, if all that it will sum has been written. */
@@ -211,14 +211,14 @@ static bool find_complete(const Catalog *catalog, unsigned level, SliceFile *ret
 }
 
 /* Returns 0 if a slice proved unusable, and the sum must be planned again. */
-static int try_sum(Ledger *ledger, const SliceFile *target, const Retention *retention, Error *error) {
+static int try_sum(HistoryDir *dir, const SliceFile *target, const Retention *retention, Error *error) {
         _cleanup_(profile_freep) Profile *sum = profile_new(0);
         _cleanup_(plan_deinit) Plan plan = {};
 
-        plan_sum(&plan, &ledger->catalog, target);
+        plan_sum(&plan, &dir->catalog, target);
         ARRAY_FOREACH(slice, &plan.slices) {
                 _cleanup_(profile_freep) Profile *part = NULL;
-                int r = ledger_read(ledger, *slice, PART_FULL, &part, error);
+                int r = history_dir_read(dir, *slice, PART_FULL, &part, error);
 
                 if (r <= 0)
                         return r;
@@ -228,15 +228,15 @@ static int try_sum(Ledger *ledger, const SliceFile *target, const Retention *ret
         }
         sum->start_ns = target->start_ns;
         sum->end_ns = target->end_ns;
-        return ledger_write(ledger, *target, sum, retention, error) ?: 1;
+        return history_dir_write(dir, *target, sum, retention, error) ?: 1;
 }
 
-int ledger_roll_up(Ledger *ledger, const Retention *retention, Error *error) {
+int history_dir_roll_up(HistoryDir *dir, const Retention *retention, Error *error) {
         for (unsigned level = 1; level < LEVELS; level++) {
                 if (slice_levels[level].length_ns > retention->max_age_ns / SLICES_PER_AGE_MIN)
                         break;
-                for (SliceFile slice; find_complete(&ledger->catalog, level, &slice);) {
-                        int r = try_sum(ledger, &slice, retention, error);
+                for (SliceFile slice; find_complete(&dir->catalog, level, &slice);) {
+                        int r = try_sum(dir, &slice, retention, error);
 
                         if (r < 0)
                                 return r;
@@ -245,11 +245,11 @@ int ledger_roll_up(Ledger *ledger, const Retention *retention, Error *error) {
         return 0;
 }
 
-static bool remove_slice(Ledger *ledger, const SliceFile *slice) {
-        SliceFiles *slices = &ledger->catalog.levels[slice->level];
+static bool remove_slice(HistoryDir *dir, const SliceFile *slice) {
+        SliceFiles *slices = &dir->catalog.levels[slice->level];
         char name[SLICE_NAME_MAX_BYTES];
 
-        if (unlinkat(ledger->dir_fd, slice_name(slice, name), 0) < 0 && errno != ENOENT)
+        if (unlinkat(dir->dir_fd, slice_name(slice, name), 0) < 0 && errno != ENOENT)
                 return false;
         array_remove(slices, (size_t) (slice - slices->items), 1);
         return true;
@@ -292,14 +292,14 @@ static const SliceFile *choose_for_space(const Catalog *catalog) {
         return largest && catalog_has_coarser(catalog, largest) ? largest : oldest;
 }
 
-void ledger_expire(Ledger *ledger, const Retention *retention, uint64_t now_ns) {
-        Catalog *catalog = &ledger->catalog;
+void history_dir_expire(HistoryDir *dir, const Retention *retention, uint64_t now_ns) {
+        Catalog *catalog = &dir->catalog;
 
         for (unsigned level = LEVELS; level-- > 0;)
                 for (size_t i = 0; i < catalog->levels[level].n;) {
                         const SliceFile *slice = &catalog->levels[level].items[i];
 
-                        if (!has_expired(catalog, slice, retention, now_ns) || !remove_slice(ledger, slice))
+                        if (!has_expired(catalog, slice, retention, now_ns) || !remove_slice(dir, slice))
                                 i++;
                 }
 
@@ -307,7 +307,7 @@ void ledger_expire(Ledger *ledger, const Retention *retention, uint64_t now_ns) 
                 const SliceFile *slice = choose_for_space(catalog);
 
                 size_bytes -= slice->size_bytes;
-                if (!remove_slice(ledger, slice))
+                if (!remove_slice(dir, slice))
                         return;
         }
 }

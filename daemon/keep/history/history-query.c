@@ -1,8 +1,8 @@
-#include "daemon/keep/history/recall.h"
+#include "daemon/keep/history/history-query.h"
 
 #include "daemon/keep/history/coarsen.h"
+#include "daemon/keep/history/pipeline.h"
 #include "daemon/keep/history/plan.h"
-#include "daemon/keep/history/relay.h"
 #include "daemon/keep/history/thin.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -20,7 +20,7 @@
 #define SAMPLE_OVERHEAD_BYTES 96
 
 typedef struct Answer {
-        const Recall *recall;
+        const HistoryQuery *asked;
         Query query; /* borrows the terms of the caller's, and has no range */
         Profile *profile;
         uint64_t start_ns;
@@ -38,7 +38,7 @@ static const char *dropped_detail(const Query *query) {
         return query->detail ? "source lines or addresses" : NULL;
 }
 
-int recall_check(const Query *query, Error *error) {
+int history_query_check(const Query *query, Error *error) {
         const char *what = dropped_detail(query);
 
         if (!what)
@@ -49,11 +49,11 @@ int recall_check(const Query *query, Error *error) {
                          what);
 }
 
-static uint64_t budget_bytes(const Recall *recall) {
-        double hours = ns_to_seconds(recall->until_ns - recall->since_ns) / 3600;
+static uint64_t budget_bytes(const HistoryQuery *asked) {
+        double hours = ns_to_seconds(asked->until_ns - asked->since_ns) / 3600;
         double budget = MIN(MAX(hours, 1.0) * BUDGET_BYTES_PER_HOUR, (double) BUDGET_MAX_BYTES);
 
-        return (uint64_t) budget * (query_narrows(recall->query) ? BUDGET_FACTOR_NARROW : 1);
+        return (uint64_t) budget * (query_narrows(asked->query) ? BUDGET_FACTOR_NARROW : 1);
 }
 
 static size_t profile_bytes(const Profile *profile) {
@@ -67,14 +67,14 @@ static size_t profile_bytes(const Profile *profile) {
 static int check_limits(const Answer *answer, Error *error) {
         const char *advice = "choose a shorter range, a longer step or fewer processes";
 
-        if (answer->recall->cancelled && *answer->recall->cancelled)
+        if (answer->asked->cancelled && *answer->asked->cancelled)
                 return error_set(error, ECANCELED, "limit", "the query was cancelled");
-        if (profile_bytes(answer->profile) > RECALL_MAX_BYTES)
-                return error_set(error, E2BIG, "limit", "the answer is larger than %zu MiB: %s", RECALL_MAX_BYTES / MIB,
-                                 advice);
-        if (answer->cpu_ns > RECALL_MAX_CPU_NS)
+        if (profile_bytes(answer->profile) > HISTORY_QUERY_MAX_BYTES)
+                return error_set(error, E2BIG, "limit", "the answer is larger than %zu MiB: %s",
+                                 HISTORY_QUERY_MAX_BYTES / MIB, advice);
+        if (answer->cpu_ns > HISTORY_QUERY_MAX_CPU_NS)
                 return error_set(error, ETIME, "limit", "the query takes more than %.0f s: %s",
-                                 ns_to_seconds(RECALL_MAX_CPU_NS), advice);
+                                 ns_to_seconds(HISTORY_QUERY_MAX_CPU_NS), advice);
         return 0;
 }
 
@@ -92,11 +92,11 @@ static bool holds_merged(const Profile *profile) {
 
 /* Takes the part over. Access comes before selection, or the counts of a selection would tell of others' work. */
 static void add_part(Answer *answer, Profile *part, size_t max_rows) {
-        const Recall *recall = answer->recall;
+        const HistoryQuery *asked = answer->asked;
         const Query *query = &answer->query;
 
-        if (recall->restrict_profile)
-                part = recall->restrict_profile(part, recall->caller);
+        if (asked->access)
+                part = access_restrict(asked->access, part);
         answer->met_merged |= holds_merged(part);
         if (profile_match_frequency(part, answer->profile))
                 profile_warn(answer->profile, "mixed-frequency", "the sampling frequency changed within the range",
@@ -122,9 +122,9 @@ static SlicePart part_for_series(const Query *query, const Plan *plan) {
 
 /* Short slices at the ends of a range have far more stacks for their time than the long ones between. Those would add
  * much work, for the client too, and next to no accuracy. */
-static size_t rows_for_sum(const Recall *recall, const SliceFile *slice, const Profile *part) {
-        double share = (double) (slice->end_ns - slice->start_ns) / (double) (recall->until_ns - recall->since_ns);
-        double fit = share * (double) budget_bytes(recall) / (double) slice->size_bytes;
+static size_t rows_for_sum(const HistoryQuery *asked, const SliceFile *slice, const Profile *part) {
+        double share = (double) (slice->end_ns - slice->start_ns) / (double) (asked->until_ns - asked->since_ns);
+        double fit = share * (double) budget_bytes(asked) / (double) slice->size_bytes;
 
         return fit < 0.5 ? (size_t) (fit * (double) part->samples.n) : SIZE_MAX;
 }
@@ -132,7 +132,7 @@ static size_t rows_for_sum(const Recall *recall, const SliceFile *slice, const P
 /* One try at adding up the slices of a plan. */
 typedef struct Pass {
         Answer *answer;
-        const Ledger *ledger;
+        const HistoryDir *dir;
         const Plan *plan;
         bool is_costly;
         SlicePart wanted;
@@ -159,7 +159,7 @@ static void *read_slice(size_t position, void *userdata) {
 
         reading->slice = pass->plan->slices.items[position];
         reading->began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
-        reading->result = ledger_read(pass->ledger, reading->slice, pass->wanted, &reading->part, &reading->error);
+        reading->result = history_dir_read(pass->dir, reading->slice, pass->wanted, &reading->part, &reading->error);
         return reading;
 }
 
@@ -167,7 +167,7 @@ static size_t rows_for(const Pass *pass, const Reading *reading) {
         if (!pass->is_costly)
                 return SIZE_MAX;
         return pass->answer->query.step_ns ? SERIES_ROWS / pass->plan->slices.n
-                                           : rows_for_sum(pass->answer->recall, reading->slice, reading->part);
+                                           : rows_for_sum(pass->answer->asked, reading->slice, reading->part);
 }
 
 static bool add_slice(void *item, void *userdata) {
@@ -187,12 +187,12 @@ static bool add_slice(void *item, void *userdata) {
         return pass->result > 0;
 }
 
-static int add_slices(Answer *answer, const Ledger *ledger, const Plan *plan, Error *error) {
-        Pass pass = { answer, ledger, plan, .result = 1, .error = error };
+static int add_slices(Answer *answer, const HistoryDir *dir, const Plan *plan, Error *error) {
+        Pass pass = { answer, dir, plan, .result = 1, .error = error };
 
-        pass.is_costly = plan->size_bytes > budget_bytes(answer->recall);
+        pass.is_costly = plan->size_bytes > budget_bytes(answer->asked);
         pass.wanted = pass.is_costly && answer->query.step_ns ? part_for_series(&answer->query, plan) : PART_FULL;
-        relay_run(&(Relay){ plan->slices.n, read_slice, add_slice, reading_free, &pass });
+        pipeline_run(&(Pipeline){ plan->slices.n, read_slice, add_slice, reading_free, &pass });
         return pass.result;
 }
 
@@ -205,7 +205,8 @@ static void warn_of_damage(const Answer *answer, const Catalog *catalog) {
         size_t n = 0;
 
         CATALOG_FOREACH(slice, catalog)
-        n += slice->state == SLICE_DAMAGED && slice_overlaps(slice, answer->recall->since_ns, answer->recall->until_ns);
+                n += slice->state == SLICE_DAMAGED &&
+                     slice_overlaps(slice, answer->asked->since_ns, answer->asked->until_ns);
         if (n > 0)
                 warn(answer->profile, "history-damaged",
                      string_format("%zu damaged %s of history %s skipped; what no other slice holds is a gap", n,
@@ -253,11 +254,11 @@ static int check_pids(const Answer *answer, Error *error) {
 }
 
 /* The range stops where history begins, and grows to hold whole slices. A gap inside it stays inside it. */
-static void find_range(const Recall *recall, const Catalog *catalog, const Plan *plan, const Profile *unsaved,
+static void find_range(const HistoryQuery *asked, const Catalog *catalog, const Plan *plan, const Profile *unsaved,
                        Span *ret) {
-        uint64_t start_ns = CLAMP(catalog_summarize(catalog).start_ns, recall->since_ns, recall->until_ns);
+        uint64_t start_ns = CLAMP(catalog_summarize(catalog).start_ns, asked->since_ns, asked->until_ns);
 
-        *ret = (Span){ .start_ns = start_ns, .end_ns = recall->until_ns };
+        *ret = (Span){ .start_ns = start_ns, .end_ns = asked->until_ns };
         ARRAY_FOREACH(slice, &plan->slices) {
                 ret->start_ns = MIN(ret->start_ns, (*slice)->start_ns);
                 ret->end_ns = MAX(ret->end_ns, (*slice)->end_ns);
@@ -268,37 +269,37 @@ static void find_range(const Recall *recall, const Catalog *catalog, const Plan 
         }
 }
 
-static Profile *select_unsaved(const Recall *recall) {
-        Query range = { .since_ns = recall->since_ns, .until_ns = recall->until_ns, .step_ns = 1 };
-        _cleanup_(profile_freep) Profile *part = recall->unsaved ? profile_select(recall->unsaved, &range) : NULL;
+static Profile *select_unsaved(const HistoryQuery *asked) {
+        Query range = { .since_ns = asked->since_ns, .until_ns = asked->until_ns, .step_ns = 1 };
+        _cleanup_(profile_freep) Profile *part = asked->unsaved ? profile_select(asked->unsaved, &range) : NULL;
 
         return part && part->spans.n > 0 ? TAKE_PTR(part) : NULL;
 }
 
-int recall_run(const Recall *recall, Ledger *ledger, Profile **ret_profile, Error *error) {
-        bool has_steps = recall->query->step_ns > 1; /* 1 takes the spans as they come */
-        PlanRequest request = { recall->since_ns, recall->until_ns, has_steps ? recall->query->step_ns : 0,
-                                budget_bytes(recall) };
-        Answer answer = { .recall = recall, .query = *recall->query };
-        _cleanup_(profile_freep) Profile *profile = NULL, *unsaved = select_unsaved(recall);
+int history_query_run(const HistoryQuery *asked, HistoryDir *dir, Profile **ret_profile, Error *error) {
+        bool has_steps = asked->query->step_ns > 1; /* 1 takes the spans as they come */
+        PlanRequest request = { asked->since_ns, asked->until_ns, has_steps ? asked->query->step_ns : 0,
+                                budget_bytes(asked) };
+        Answer answer = { .asked = asked, .query = *asked->query };
+        _cleanup_(profile_freep) Profile *profile = NULL, *unsaved = select_unsaved(asked);
         _cleanup_(plan_deinit) Plan plan = {};
         Span range;
         int r;
 
         answer.query.since_ns = answer.query.until_ns = answer.query.last_ns = 0;
         do {
-                plan_query(&plan, &ledger->catalog, &request);
-                find_range(recall, &ledger->catalog, &plan, unsaved, &range);
+                plan_query(&plan, &dir->catalog, &request);
+                find_range(asked, &dir->catalog, &plan, unsaved, &range);
                 replace(&profile, profile_new(0));
                 answer.profile = profile;
-                answer.query.step_ns = has_steps ? plan.step_ns : recall->query->step_ns;
+                answer.query.step_ns = has_steps ? plan.step_ns : asked->query->step_ns;
                 answer.start_ns = range.start_ns;
-                r = add_slices(&answer, ledger, &plan, error);
+                r = add_slices(&answer, dir, &plan, error);
         } while (r == 0);
         if (r < 0)
                 return r;
 
-        warn_of_damage(&answer, &ledger->catalog);
+        warn_of_damage(&answer, &dir->catalog);
         warn_of_clock(&answer, &plan, unsaved);
         if (unsaved)
                 add_part(&answer, TAKE_PTR(unsaved), SIZE_MAX);

@@ -1,0 +1,46 @@
+#include "daemon/keep/history/pipeline.h"
+
+#include <pthread.h>
+
+typedef struct Progress {
+        const Pipeline *pipeline;
+        pthread_mutex_t lock;
+        pthread_cond_t moved;
+        size_t n_taken, n_finished;
+        bool ended;
+} Progress;
+
+static void *progress_run(void *userdata) {
+        Progress *progress = userdata;
+        const Pipeline *pipeline = progress->pipeline;
+
+        pthread_mutex_lock(&progress->lock);
+        while (!progress->ended && progress->n_taken < pipeline->n_items) {
+                size_t position = progress->n_taken++;
+
+                pthread_mutex_unlock(&progress->lock);
+                void *item = pipeline->prepare(position, pipeline->userdata);
+                pthread_mutex_lock(&progress->lock);
+
+                while (progress->n_finished < position)
+                        pthread_cond_wait(&progress->moved, &progress->lock);
+                if (progress->ended)
+                        pipeline->discard(item);
+                else
+                        progress->ended = !pipeline->finish(item, pipeline->userdata);
+                progress->n_finished++;
+                pthread_cond_signal(&progress->moved);
+        }
+        pthread_mutex_unlock(&progress->lock);
+        return NULL;
+}
+
+void pipeline_run(const Pipeline *pipeline) {
+        Progress progress = { pipeline, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
+        pthread_t helper;
+        bool has_helper = pipeline->n_items > 1 && pthread_create(&helper, NULL, progress_run, &progress) == 0;
+
+        progress_run(&progress);
+        if (has_helper)
+                pthread_join(helper, NULL);
+}
