@@ -32,7 +32,7 @@ def sampler_gaps_us(bench):
             if (step + JITTER_NS) % 10**6 > 2 * JITTER_NS and all(near(start + n * step) for n in (-2, -1, 2)):
                 found[max(near(start), key=lengths.__getitem__)] = step
     n_samples = sum(found.values()) // PERIOD_NS  # the surplus ticks are dropped at once, so they are the shortest
-    assert n_samples > 0.5 * 99 * SECONDS, "no gaps recur at the sampling period"
+    assert 0.5 < n_samples / (99 * SECONDS) < 1.1, f"{n_samples} gaps recur; is CPU 0 busy, or another profiler on?"
     return sorted(lengths[gap] / 1000 for gap in found)[-n_samples:]
 
 
