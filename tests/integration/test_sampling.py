@@ -65,11 +65,11 @@ def test_ticks_that_a_tracepoint_takes_are_lost_and_not_idle(start_daemon, spawn
     daemon, cpu = start_daemon("--history", "no", "--frequency", 1999), min(os.sched_getaffinity(0))
     caller = spawn(["taskset", "-c", cpu, "dd", "if=/dev/zero", "of=/dev/null", "bs=1"])
     wait_until(lambda: daemon.dump("--pid", caller.pid, "--process", "dd")["stacks"], "the CPU to be busy")
-    request = {"events": ["cpu-clock", "raw_syscalls:sys_enter"], "cpus": [cpu], "frequency": 1999}
+    events = [{"name": "cpu-clock", "frequency": 1999}, {"name": "raw_syscalls:sys_enter", "frequency": 10}]
 
     since, before = time.time_ns(), stat_ticks()
     with daemon.connect() as connection:
-        connection.call("record", interval_ns=PATIENCE_SECONDS * 10**9, **request)
+        connection.call("record", interval_ns=PATIENCE_SECONDS * 10**9, events=events, cpus=[cpu])
         wait_until(lambda: lost(daemon.call("profile", since_ns=since)) > 500, "lost ticks")
         connection.send("unsubscribe", subscription=connection.last_id)
         recording = connection.receive()["update"]
@@ -78,7 +78,7 @@ def test_ticks_that_a_tracepoint_takes_are_lost_and_not_idle(start_daemon, spawn
 
     for profile in (recording, window):
         idle = sum(row["idle"] for row in rows(profile, "cpus") if row["cpu"] == cpu)
-        assert idle - stolen_seconds * 1999 < lost(profile) / 4 and lost(profile) > 250
+        assert idle - stolen_seconds * 1999 < lost(profile) / 4 and lost(profile) > 250, rows(profile, "spans")
 
 
 def test_kernel_time_goes_to_the_user_stack_that_entered_it(daemon):
