@@ -1,5 +1,6 @@
 """Judging the user stacks of a dump, and making the files that they come from."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -7,7 +8,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import ROOT, wait_until
+from harness import FREQUENCY, ROOT, Daemon, wait_until
 from shares import assert_share
 
 SOURCES = ROOT / "tests/programs/stacks"
@@ -82,6 +83,30 @@ def marked_line(source, name):
     """The number of the line with the comment "line of NAME"."""
     lines = (SOURCES / source).read_text().splitlines()
     return next(number for number, line in enumerate(lines, 1) if re.search(rf"line of {name}\b", line))
+
+
+def set_frequency(daemon, frequency):
+    daemon.config.write_text(f"frequency = {frequency}")
+    daemon.call("reload")
+    assert daemon.call("status")["frequency"] == frequency
+
+
+@contextlib.contextmanager
+def daemon_with_largest_ring(binaries, public):
+    """The rate at the start sets the size of the ring."""
+    with Daemon(binaries, public, "--history", "no", config="frequency = 9999") as daemon:
+        set_frequency(daemon, FREQUENCY)
+        yield daemon
+
+
+@contextlib.contextmanager
+def for_large_stacks(daemon):
+    """Lowers the rate, so that the ring can hold them while the daemon waits for a CPU."""
+    set_frequency(daemon, 499)
+    try:
+        yield
+    finally:
+        set_frequency(daemon, FREQUENCY)
 
 
 def profile_while_alive(daemon, argv, *selection, **options):

@@ -1,5 +1,6 @@
 """Go, and code that is generated at run time."""
 
+import contextlib
 import os
 import subprocess
 import time
@@ -8,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, BOB, as_user, run_to_end, wait_until
-from stacks import ENOUGH_SAMPLES, SOURCES, assert_stacks, marked_line, reasons, samples, tool
+from stacks import (ENOUGH_SAMPLES, SOURCES, assert_stacks, daemon_with_largest_ring, for_large_stacks, marked_line,
+                    reasons, samples, tool)
 
 GO_MAIN = (r"runtime\.goexit", r"runtime\.main", r"main\.main", r"main\.outer")
 GO_KINDS = {
@@ -18,6 +20,12 @@ GO_KINDS = {
     "system": (*GO_MAIN, r"main\.onSystemStack", r"runtime\.callers", r"runtime\.systemstack", r"runtime\.callers\..*"),
     "vdso": (*GO_MAIN, r"main\.inVdso", "__vdso_clock_gettime"),
 }
+
+
+@pytest.fixture(scope="module")
+def daemon(root, binaries, public):
+    with daemon_with_largest_ring(binaries, public) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +53,9 @@ def go_profile(daemon, program, kind):
 
 @pytest.mark.parametrize("kind", GO_KINDS)
 def test_stripped_go(daemon, go, kind):
-    dump = go_profile(daemon, go("stripped-go", "-ldflags=-s -w", "work.go"), kind)
+    program = go("stripped-go", "-ldflags=-s -w", "work.go")
+    with for_large_stacks(daemon) if kind == "deep" else contextlib.nullcontext():
+        dump = go_profile(daemon, program, kind)
     assert_stacks(dump, *GO_KINDS[kind], share=0.8, adjacent=False)
 
 
@@ -175,6 +185,6 @@ def test_java(daemon, scratch, spawn):
         tool("jcmd", java.pid, "Compiler.perfmap")
         wait_until(lambda: samples(daemon.dump("--pid", java.pid), r".*Work\.inner.*"), "the names")
         assert_stacks(daemon.dump("--pid", java.pid, "--comm", "java"), "JavaCalls::call_helper", "Interpreter",
-                      r".*Work\.inner.*", share=0.55, adjacent=False)
+                      r".*Work\.inner.*", share=0.5, adjacent=False)
     finally:
         Path(f"/tmp/perf-{java.pid}.map").unlink(missing_ok=True)

@@ -1,12 +1,14 @@
 """Stacks of every shape reach their roots, in code without frame pointers, however it was linked."""
 
+import contextlib
 import re
 import subprocess
 
 import pytest
 
 from harness import FREQUENCY, run_to_end
-from stacks import CHAIN, assert_stacks, copy, profile_while_alive, reasons, tool
+from stacks import (CHAIN, assert_stacks, copy, daemon_with_largest_ring, for_large_stacks, profile_while_alive,
+                    reasons, tool)
 
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 
@@ -45,9 +47,23 @@ LAYOUTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def daemon(root, binaries, public):
+    with daemon_with_largest_ring(binaries, public) as running:
+        yield running
+
+
+def profile_of(daemon, programs, shape):
+    if shape not in ("deep", "wide", "too_wide", "coroutine"):
+        return daemon.profile([programs("stacks/shapes.c"), shape])
+    program = programs("stacks/shapes.c", "-DSECONDS=0.35")
+    with for_large_stacks(daemon):
+        return daemon.profile([program, shape])
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shape(daemon, programs, shape):
-    assert_stacks(daemon.profile([programs("stacks/shapes.c"), shape]), *SHAPES[shape])
+    assert_stacks(profile_of(daemon, programs, shape), *SHAPES[shape])
 
 
 @pytest.mark.parametrize("shape", SIGNAL_SHAPES)
@@ -57,7 +73,9 @@ def test_signal_handlers_lead_back_to_what_they_interrupted(daemon, programs, sh
 
 @pytest.mark.parametrize("shape", ["signalled", "signalled_twice", "threaded", "realigned"])
 def test_shape_in_32_bits(daemon, programs, shape):
-    dump = profile_of_32_bit(daemon, programs, shape)
+    # The top of a 32-bit thread's stack is not known, so each sample has 64 KiB of it.
+    with for_large_stacks(daemon) if shape == "threaded" else contextlib.nullcontext():
+        dump = profile_of_32_bit(daemon, programs, shape)
     assert_stacks(dump, *{**SHAPES, **SIGNAL_SHAPES}[shape], adjacent=False)
 
 
@@ -143,7 +161,7 @@ def test_a_plt_entry(daemon, programs, flags):
 
 
 def test_a_stack_that_is_too_large_says_so(daemon, programs):
-    dump = daemon.profile([programs("stacks/shapes.c"), "too_wide"])
+    dump = profile_of(daemon, programs, "too_wide")
     assert_stacks(dump, "descend", "work", complete=False)
     assert "stack-too-large" in reasons(dump)
 
