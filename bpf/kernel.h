@@ -204,6 +204,7 @@ struct perf_event {
         struct hw_perf_event hw;
         struct perf_event *parent;
         __u64 id, bpf_cookie;
+        any_struct_t count; /* 64 bits */
 };
 
 struct bpf_perf_event_data_kern {

@@ -22,14 +22,14 @@
 #define GAP_TICKS 64
 #define GAP_BURST 3
 
-/* One stream's clock on one CPU. Times are CLOCK_MONOTONIC. */
+/* One stream's clock on one CPU. */
 struct clock {
         __u64 period_ns; /* of samples */
         __s64 surplus_ns, drop_at_ns;
 
         /* Of the last tick. */
         __u64 event_id, n_switches, timer_period_ns;
-        __u64 due_ns, handled_ns;
+        __u64 count_ns, handled_ns;
 
         /* Of the last sample. */
         __u64 task;
@@ -47,17 +47,20 @@ static __always_inline __u64 clock_advance(struct clock *clock, struct perf_even
         __u64 id = BPF_CORE_READ(event, id), step_ns = BPF_CORE_READ(event, hw.sample_period);
         __u64 due_ns = BPF_CORE_READ(event, hw.hrtimer._softexpires), now_ns = bpf_ktime_get_ns();
         __u64 n_late = now_ns > due_ns ? (now_ns - due_ns) / step_ns : 0, n_missing = 0, n_withheld = 0;
-        /* A thread's own timer stops while it is off the CPU. */
         __u64 n_switches =
                 BPF_CORE_READ(event, hw.target) ? BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw) : 0;
-        __u64 passed_ns = id == clock->event_id && n_switches == clock->n_switches && due_ns > clock->due_ns
-                                  ? due_ns - clock->due_ns
-                                  : step_ns;
-        bool was_restarted = step_ns != clock->timer_period_ns;
+        __u64 count_ns = 0;
 
-        if (!was_restarted && passed_ns > step_ns + step_ns / 2 && due_ns > clock->handled_ns) {
+        /* The event's count when the tick was due. A thread's own stands still while it is off the CPU. */
+        bpf_core_read(&count_ns, sizeof(count_ns), &event->count);
+        count_ns -= now_ns - due_ns;
+
+        __u64 passed_ns = id == clock->event_id && count_ns > clock->count_ns ? count_ns - clock->count_ns : step_ns;
+        bool was_restarted = step_ns != clock->timer_period_ns;
+        if (!was_restarted && passed_ns > step_ns + step_ns / 2) {
                 n_missing = (passed_ns - step_ns / 2) / step_ns;
-                n_withheld = clock->may_overrun ? 0 : (due_ns - clock->handled_ns) / step_ns;
+                if (!clock->may_overrun && n_switches == clock->n_switches && due_ns > clock->handled_ns)
+                        n_withheld = (due_ns - clock->handled_ns) / step_ns;
         }
         if (clock->may_overrun)
                 clock->skipped_ns += (n_late + n_missing) * step_ns;
@@ -73,7 +76,7 @@ static __always_inline __u64 clock_advance(struct clock *clock, struct perf_even
         clock->event_id = id;
         clock->n_switches = n_switches;
         clock->timer_period_ns = step_ns;
-        clock->due_ns = due_ns + n_late * step_ns;
+        clock->count_ns = count_ns + n_late * step_ns;
         clock->handled_ns = now_ns;
         return was_restarted && passed_ns < 2 * clock->period_ns ? passed_ns : step_ns;
 }
