@@ -44,7 +44,7 @@ static const Setting settings[] = {
         { "frequency", SETTING_NUMBER, FIELD(frequency), "HZ", "99", "1", "50000", "samples a second on each CPU" },
         { "window", SETTING_DURATION, FIELD(window_ns), "DURATION", "60s", "1s", "1h", "keep each sample this long" },
         { "window-size", SETTING_SIZE, FIELD(window_bytes), "SIZE", "96M", "64K", "16G",
-          "past this, drop the window's oldest seconds" },
+          "past this, drop the oldest samples of the user who holds the most" },
         { "on-demand", SETTING_BOOLEAN, FIELD(on_demand), NULL, "no",
           .help = "sample only while a client is attached" },
         { "keep-tracing", SETTING_BOOLEAN, FIELD(keep_tracing), NULL, "no",

@@ -14,6 +14,7 @@ static void *thread_main(void *userdata) {
 }
 
 static void job_close(Job *job) {
+        job->is_running = false;
         job->source = sd_event_source_disable_unref(job->source);
         closep(&job->event_fd);
 }
@@ -23,15 +24,18 @@ static int on_finished(sd_event_source *source, int fd, uint32_t events, void *u
 
         pthread_join(job->thread, NULL);
         job_close(job);
-        job->done(job->userdata);
+        if (job->done)
+                job->done(job->userdata);
         return 0;
 }
 
 int job_start(Job *job, sd_event *event) {
+        job->is_running = true;
         job->event_fd = eventfd(0, EFD_CLOEXEC);
 
-        int r = job->event_fd < 0 ? -errno
-                                  : sd_event_add_io(event, &job->source, job->event_fd, EPOLLIN, on_finished, job);
+        int r = job->event_fd < 0 ? -errno : 0;
+        if (r >= 0 && event)
+                r = sd_event_add_io(event, &job->source, job->event_fd, EPOLLIN, on_finished, job);
         if (r >= 0)
                 r = -pthread_create(&job->thread, NULL, thread_main, job);
         if (r < 0)
@@ -42,11 +46,20 @@ int job_start(Job *job, sd_event *event) {
 bool job_wait(Job *job, int timeout_msec) {
         struct pollfd finished = { .fd = job->event_fd, .events = POLLIN };
 
-        if (!job_is_running(job))
+        if (!job->is_running)
                 return true;
         while (poll(&finished, 1, timeout_msec) < 0 && errno == EINTR)
                 continue;
         if (finished.revents)
                 on_finished(job->source, job->event_fd, finished.revents, job);
         return finished.revents;
+}
+
+void job_detach(void *(*run)(void *userdata), void *userdata) {
+        pthread_t thread;
+
+        if (pthread_create(&thread, NULL, run, userdata) == 0)
+                pthread_detach(thread);
+        else
+                run(userdata);
 }

@@ -13,19 +13,18 @@ typedef void JobStep(void *userdata);
 /* The owner sets the first three fields. */
 typedef struct Job {
         JobStep *run;  /* on the thread */
-        JobStep *done; /* on the event loop; it may free the Job, or start it again */
+        JobStep *done; /* on the event loop; it may free the Job, or start it again. Optional */
         void *userdata;
 
-        sd_event_source *source; /* NULL unless it is running */
+        bool is_running;
+        sd_event_source *source;
         int event_fd;
         pthread_t thread;
 } Job;
 
-/* The Job must not move until `done`, which is not called if this fails. */
+/* The Job must not move until `done`, which is not called if this fails. With no event loop, job_wait() must follow. */
 int job_start(Job *job, sd_event *event);
 /* Waits for a running job and calls `done`; or gives up after this long, unless that is negative, and returns false. */
 bool job_wait(Job *job, int timeout_msec);
-
-static inline bool job_is_running(const Job *job) {
-        return job->source;
-}
+/* For what nobody needs the end of. If there can be no thread, it is done at once. */
+void job_detach(void *(*run)(void *userdata), void *userdata);

@@ -123,9 +123,9 @@ static bool reader_may_read(ProcReader *reader, uint32_t pid, uint32_t uid) {
         for (size_t i = reader->abandoned.n; i-- > 0;) {
                 ProcRead *read = reader->abandoned.items[i];
 
-                if (job_is_running(&read->job) && read->pids.items[read->asleep_at - 1] == pid)
+                if (read->job.is_running && read->pids.items[read->asleep_at - 1] == pid)
                         return false;
-                if (job_is_running(&read->job) || clock_now_ns(CLOCK_MONOTONIC) < read->abandoned_ns + BACKOFF_NS)
+                if (read->job.is_running || clock_now_ns(CLOCK_MONOTONIC) < read->abandoned_ns + BACKOFF_NS)
                         n_of_user += read->uids.items[read->asleep_at - 1] == uid;
                 else {
                         proc_read_free(read);

@@ -19,11 +19,6 @@ typedef struct KnownCgroup {
         uint64_t announced_ns;
 } KnownCgroup;
 
-typedef struct Sweep {
-        Processes *processes;
-        uint64_t now_ns;
-} Sweep;
-
 static Store *store_of(const Processes *processes) {
         return &processes->timelines->store;
 }
@@ -198,36 +193,23 @@ void processes_invalidate(Processes *processes) {
         processes->check_living = true;
 }
 
-static bool sweep_process(const void *key, void *value, void *userdata) {
-        const Sweep *sweep = userdata;
-        LiveProcess *process = value;
-
-        /* Its exit may have been among the records that were missed. */
-        if (!process->ended_ns && sweep->processes->check_living && kill(*(const pid_t *) key, 0) < 0 && errno == ESRCH)
-                process_end(sweep->processes, process, sweep->now_ns);
-        if (process->is_unread)
-                process->epoch = 0;
-        if (!process->ended_ns || process->ended_ns + LINGER_NS > sweep->now_ns)
-                return false;
-        process_release(sweep->processes, process);
-        return true;
-}
-
-static bool sweep_cgroup(const void *key, void *value, void *userdata) {
-        KnownCgroup *cgroup = value;
-
-        if (cgroup->announced_ns + 2 * CGROUP_ANNOUNCE_NS > ((const Sweep *) userdata)->now_ns)
-                return false;
-        free(cgroup->path);
-        return true;
-}
-
 void processes_sweep(Processes *processes, uint64_t now_ns) {
-        Sweep sweep = { processes, now_ns };
+        TABLE_FOREACH(LiveProcess, process, &processes->by_pid) {
+                const pid_t *pid = table_key(&processes->by_pid, process);
 
-        table_prune(&processes->by_pid, sweep_process, &sweep);
-        table_prune(&processes->cgroups, sweep_cgroup, &sweep);
+                /* Its exit may have been among the records that were missed. */
+                if (!process->ended_ns && processes->check_living && kill(*pid, 0) < 0 && errno == ESRCH)
+                        process_end(processes, process, now_ns);
+                if (process->is_unread)
+                        process->epoch = 0;
+        }
         processes->check_living = false;
+        TABLE_REMOVE_EACH(LiveProcess, process, &processes->by_pid,
+                          process->ended_ns && process->ended_ns + LINGER_NS <= now_ns)
+                process_release(processes, process);
+        TABLE_REMOVE_EACH(KnownCgroup, cgroup, &processes->cgroups,
+                          cgroup->announced_ns + 2 * CGROUP_ANNOUNCE_NS <= now_ns)
+                free(cgroup->path);
 }
 
 void processes_fork(Processes *processes, const PerfFork *fork, uint64_t time_ns) {

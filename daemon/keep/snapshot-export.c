@@ -148,21 +148,23 @@ static void add_segment(Pass *pass, SegmentTally *tally, const Segment *segment)
 }
 
 /* A segment can hold more ticks than were due in it, as a timer is never exact and losses are noticed late. The excess
- * is taken from the idle time before it. */
+ * is taken from the idle time before it, and a loss whose CPU is not known from that of any. */
 static void find_idle(const Snapshot *snapshot, SegmentTally *tallies, unsigned event) {
         _cleanup_(array_cleanup) ARRAY(uint64_t) excesses = {};
-        uint64_t tick_ns = snapshot->events[event].tick_ns;
+        uint64_t tick_ns = snapshot->events[event].tick_ns, unplaced = 0;
 
         for (size_t i = snapshot->segments.n; tick_ns && i-- > 0;) {
                 const uint32_t *cpus = pool_get(&snapshot->cpu_lists, tallies[i].segment->cpus);
                 uint64_t due = tallies[i].range.end_ns / tick_ns - tallies[i].range.start_ns / tick_ns;
 
+                unplaced += tally_cpu(&tallies[i], event, ENTRY_NO_CPU)->n_ticks;
                 for (size_t n = pool_size(&snapshot->cpu_lists, tallies[i].segment->cpus) / sizeof(*cpus); n-- > 0;) {
                         CpuTally *cpu = tally_cpu(&tallies[i], event, (uint16_t) cpus[n]);
                         uint64_t *excess = array_reach(&excesses, cpus[n]), taken = cpu->n_ticks + *excess;
 
                         cpu->is_online = true;
-                        cpu->idle = due - MIN(due, taken);
+                        cpu->idle = due - MIN(due, taken + unplaced);
+                        unplaced -= due - MIN(due, taken) - cpu->idle;
                         *excess = taken - MIN(due, taken);
                 }
         }

@@ -77,25 +77,23 @@ void accounts_init(Accounts *accounts, sd_event *event) {
 }
 
 /* An account outlives its connections until its time is paid, or hanging up would wipe the debt. */
-static bool account_expire(const void *key, void *value, void *now_ns) {
-        Account *account = *(Account **) value;
-
-        if (memcmp(&account->usage, &(Usage){}, sizeof(Usage)) != 0 || account->paid_ns > *(const uint64_t *) now_ns)
-                return false;
-        for (Lane lane = 0; lane < LANES; lane++)
-                array_deinit(&account->turns[lane]);
-        free(account);
-        return true;
+static void accounts_expire(Accounts *accounts, uint64_t now_ns) {
+        TABLE_REMOVE_EACH(Account *, account, &accounts->by_uid,
+                          (*account)->paid_ns <= now_ns && memcmp(&(*account)->usage, &(Usage){}, sizeof(Usage)) == 0) {
+                for (Lane lane = 0; lane < LANES; lane++)
+                        array_deinit(&(*account)->turns[lane]);
+                free(*account);
+        }
 }
 
 void accounts_deinit(Accounts *accounts) {
-        table_prune(&accounts->by_uid, account_expire, &(uint64_t){ UINT64_MAX });
+        accounts_expire(accounts, UINT64_MAX);
         table_deinit(&accounts->by_uid);
         alarm_deinit(&accounts->turn);
 }
 
 Account *accounts_get(Accounts *accounts, uint32_t uid) {
-        table_prune(&accounts->by_uid, account_expire, &(uint64_t){ clock_now_ns(CLOCK_MONOTONIC) });
+        accounts_expire(accounts, clock_now_ns(CLOCK_MONOTONIC));
 
         Account **account = table_put(&accounts->by_uid, &uid);
         return *account = *account ?: memory_copy(&(Account){ .all = accounts, .uid = uid }, sizeof(Account));

@@ -97,7 +97,7 @@ static int counting_open(Counting *counting, Call *call, const msgpack_object *p
 
         if ((r = measurement_decode(&measurement, &session, params, COUNTING_EVENTS_MAX, error)) < 0)
                 return r;
-        counting->own_only = scope->is_machine && !scope->sees_all;
+        counting->own_only = scope->is_machine && scope_is_confined(scope);
         if (counting->own_only && value_get(params, "cpus"))
                 return error_set(error, EPERM, "denied",
                                  "permission denied: a CPU's counts include the work of others; use sudo");
@@ -115,7 +115,7 @@ static int counting_open(Counting *counting, Call *call, const msgpack_object *p
                 };
 
                 r = meter_open(&counter.meter, &recorder->inventory, spec, scope,
-                               &(MeterSettings){ .per_cpu = scope->is_machine && scope->sees_all }, error);
+                               &(MeterSettings){ .per_cpu = scope->is_machine && !counting->own_only }, error);
                 array_push(&counting->counters, counter);
                 if (r < 0 && r != -EOPNOTSUPP)
                         return r;

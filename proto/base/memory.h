@@ -4,9 +4,9 @@
 
 #include <stddef.h>
 
-/* Whether AddressSanitizer is linked in. */
-extern void __asan_init(void) __attribute__((weak));
-#define MEMORY_IS_SANITIZED (__asan_init != NULL)
+/* Whether AddressSanitizer or ThreadSanitizer is linked in. */
+extern void __asan_init(void) __attribute__((weak)), __tsan_init(void) __attribute__((weak));
+#define MEMORY_IS_SANITIZED (__asan_init != NULL || __tsan_init != NULL)
 
 #define memory_new(type, n) ((type *) memory_zeroed((n), sizeof(type)))
 

@@ -70,12 +70,7 @@ static void table_resize(Table *table, size_t n_slots) {
         table_deinit(&old);
 }
 
-static void table_shrink(Table *table) {
-        if (table->n_slots > 64 && table->n < table->n_slots / 8)
-                table_resize(table, table->n_slots / 2);
-}
-
-static void slot_clear(Table *table, size_t hole) {
+void table_clear_slot(Table *table, size_t hole) {
         size_t mask = table->n_slots - 1;
 
         for (size_t i = (hole + 1) & mask; table->hashes[i]; i = (i + 1) & mask) {
@@ -98,11 +93,7 @@ void table_deinit(Table *table) {
 }
 
 void *table_get(const Table *table, const void *key) {
-        if (table->n == 0)
-                return NULL;
-
-        size_t i = slot_find(table, key, key_hash(table, key));
-        return table->hashes[i] ? slot_value(table, i) : NULL;
+        return table->n > 0 ? table_slot(table, slot_find(table, key, key_hash(table, key))) : NULL;
 }
 
 void *table_put(Table *table, const void *key) {
@@ -110,6 +101,8 @@ void *table_put(Table *table, const void *key) {
 
         if (table->n >= table->n_slots / 4 * 3)
                 table_resize(table, table->n_slots * 2 ?: 8);
+        else if (table->n_slots > 64 && table->n < table->n_slots / 8)
+                table_resize(table, table->n_slots / 2);
 
         size_t i = slot_find(table, key, hash);
         if (!table->hashes[i]) {
@@ -128,27 +121,20 @@ bool table_remove(Table *table, const void *key) {
         size_t i = slot_find(table, key, key_hash(table, key));
         if (!table->hashes[i])
                 return false;
-        slot_clear(table, i);
-        table_shrink(table);
+        table_clear_slot(table, i);
         return true;
 }
 
-void table_prune(Table *table, bool (*drop)(const void *key, void *value, void *userdata), void *userdata) {
-        size_t first = 0;
+size_t table_free_slot(const Table *table) {
+        size_t i = 0;
 
-        if (table->n == 0)
-                return;
+        while (i < table->n_slots && table->hashes[i])
+                i++;
+        return i;
+}
 
-        /* Nothing shifts across a free slot, so a round that starts at one meets each entry once. */
-        while (table->hashes[first])
-                first++;
-        for (size_t step = 1; step < table->n_slots; step++) {
-                size_t i = (first + step) & (table->n_slots - 1);
-
-                while (table->hashes[i] && drop(slot_key(table, i), slot_value(table, i), userdata))
-                        slot_clear(table, i);
-        }
-        table_shrink(table);
+void *table_slot(const Table *table, size_t i) {
+        return table->hashes[i] ? slot_value(table, i) : NULL;
 }
 
 void *table_next(const Table *table, const void *value) {

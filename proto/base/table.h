@@ -22,8 +22,6 @@ void *table_get(const Table *table, const void *key);
 /* The key's value, which is all zeroes if the key is new. */
 __attribute__((returns_nonnull)) void *table_put(Table *table, const void *key);
 bool table_remove(Table *table, const void *key);
-/* Removes the entries for which `drop` returns true. */
-void table_prune(Table *table, bool (*drop)(const void *key, void *value, void *userdata), void *userdata);
 
 /* The value after `value`, the first one after NULL, and NULL after the last. */
 void *table_next(const Table *table, const void *value);
@@ -32,6 +30,17 @@ const void *table_key(const Table *table, const void *value);
 /* Declares `value` as a pointer to each value, in no order. The body must not put or remove. */
 #define TABLE_FOREACH(type, value, table) \
         for (type *value = table_next(table, NULL); value; value = table_next(table, value))
+
+/* Declares `value` as a pointer to each value that meets the condition, and removes it after the body. */
+#define TABLE_REMOVE_EACH(type, value, table, condition)                                   \
+        for (size_t left_ = (table)->n_slots, slot_ = table_free_slot(table); left_-- > 0; \
+             slot_ = (slot_ + 1) & ((table)->n_slots - 1))                                 \
+                for (type * value; (value = table_slot(table, slot_)) && (condition); table_clear_slot(table, slot_))
+
+/* For that. Nothing shifts across a free slot, so a round that starts at one meets each entry once. */
+size_t table_free_slot(const Table *table);
+void *table_slot(const Table *table, size_t i);
+void table_clear_slot(Table *table, size_t hole);
 
 /* Seeded anew in each run, as users choose much of what is hashed. */
 uint64_t hash_bytes(const void *bytes, size_t size);

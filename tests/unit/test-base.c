@@ -15,10 +15,6 @@
 
 #define KEYS 3000
 
-static bool drop_multiples(const void *key, void *value, void *userdata) {
-        return *(const uint32_t *) key % *(const uint32_t *) userdata == 0;
-}
-
 static void test_table_equals_an_array(void **state) {
         Table table = TABLE_INIT(uint32_t, uint64_t);
         uint64_t plain[KEYS] = {};
@@ -38,7 +34,8 @@ static void test_table_equals_an_array(void **state) {
                 if (step % 5000)
                         continue;
 
-                table_prune(&table, drop_multiples, &divisor);
+                TABLE_REMOVE_EACH(uint64_t, value, &table, *(const uint32_t *) table_key(&table, value) % divisor == 0)
+                        continue;
                 size_t n = 0;
                 for (key = 0; key < KEYS; key++) {
                         const uint64_t *value = table_get(&table, &key);

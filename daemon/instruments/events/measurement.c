@@ -20,7 +20,7 @@ static int decode_event(Measurement *measurement, Inventory *inventory, const ms
             (r = param_uint(item, "period", 1, INT64_MAX, &spec.period, error)) < 0 ||
             (r = param_uint(item, "frequency", 1, INT64_MAX, &spec.frequency, error)) < 0)
                 return r;
-        if (spec.is_shared && !measurement->scope.sees_all)
+        if (spec.is_shared && scope_is_confined(&measurement->scope))
                 return error_set(error, EPERM, "denied",
                                  "permission denied: the event '%s' also counts the work of others; use sudo", name);
         ARRAY_FOREACH(earlier, &measurement->events)
@@ -97,8 +97,7 @@ int measurement_decode(Measurement *measurement, const Session *session, const m
         const msgpack_object *events = value_get(params, "events");
         int r;
 
-        *measurement = (Measurement){ .scope = { .uid = session->access.owner,
-                                                 .sees_all = access_allows(&session->access, OWNER_ANY) } };
+        *measurement = (Measurement){ .scope.access = session->access };
         if (value_length(events) == 0)
                 return error_set(error, EINVAL, "bad-request", "\"events\" must be a list of events");
         if (value_length(events) > max_events)
@@ -112,7 +111,7 @@ int measurement_decode(Measurement *measurement, const Session *session, const m
 int measurement_confine(Measurement *measurement, Error *error) {
         Scope *scope = &measurement->scope;
 
-        if (!scope->is_machine || scope->sees_all || scope->threads.n > 0)
+        if (!scope->is_machine || !scope_is_confined(scope) || scope->threads.n > 0)
                 return 0;
         return scope_add_own(scope, error);
 }

@@ -1,12 +1,11 @@
 #include "daemon/instruments/events/meter.h"
 
 #include <bpf/bpf.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 
-#include "proto/base/macro.h"
+#include "daemon/base/job.h"
 #include "proto/base/memory.h"
 
 /* What read() gives for the format that is asked for below. */
@@ -139,12 +138,11 @@ static void *close_parts(void *userdata) {
 /* Closing a tracepoint's last event waits for RCU, tens of milliseconds each time, so a thread does it. */
 void meter_close(Meter *meter) {
         Meter *closing = memory_copy(meter, sizeof(*meter));
-        pthread_t thread;
 
         ARRAY_FOREACH(part, &meter->parts)
                 closep(&part->link_fd);
-        if (meter->is_tracepoint && pthread_create(&thread, NULL, close_parts, closing) == 0)
-                pthread_detach(thread);
+        if (meter->is_tracepoint)
+                job_detach(close_parts, closing);
         else
                 close_parts(closing);
         *meter = (Meter){};

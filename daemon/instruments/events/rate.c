@@ -21,7 +21,7 @@ static uint64_t kernel_max_frequency(void) {
 static uint64_t allowed_frequency(const Measurement *measurement) {
         const Scope *scope = &measurement->scope;
 
-        if (scope->sees_all)
+        if (!scope_is_confined(scope))
                 return RECORDING_RATE_MAX / measurement->events.n;
         return MIN(RECORDING_RATE_PER_USER / measurement->events.n,
                    scope->is_machine ? (size_t) RECORDING_MACHINE_RATE_PER_USER : SIZE_MAX);

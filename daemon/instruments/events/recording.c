@@ -15,7 +15,7 @@ typedef struct RecordedEvent {
         const EventSpec *spec;
         Rate rate;
         uint64_t tick_ns; /* for a clock that samples whoever runs: the rest of its CPUs' time is idle */
-        Tap tap;
+        SampledEvent sampled;
         struct pace *counted; /* by CPU */
 } RecordedEvent;
 
@@ -64,6 +64,34 @@ static void on_sample(void *userdata, const Observation *observation) {
                 (LossEntry){ .cpu = (uint16_t) observation->cpu, .cause = LOSS_MEMORY, .count = 1 });
 }
 
+/* Adds what the BPF program has counted since the last round. An update ends where a round begins. */
+static void on_round(void *userdata, uint64_t now_ns, uint64_t slept_ns) {
+        RecordedEvent *event = userdata;
+        _cleanup_free_ struct pace *before =
+                EXCHANGE(event->counted, probes_read_paces(event->sampled.probes, event->sampled.stream));
+        Profile *warnings = event->recording->warnings;
+
+        for (uint16_t cpu = 0; cpu < event->sampled.probes->n_cpus; cpu++) {
+                const struct pace *now = &event->counted[cpu], *old = &before[cpu];
+
+                on_loss(event, now_ns - 1,
+                        (LossEntry){ .cpu = cpu, .cause = LOSS_HIDDEN, .count = now->n_hidden - old->n_hidden });
+                on_loss(event, now_ns - 1,
+                        (LossEntry){ .cpu = cpu,
+                                     .cause = LOSS_THROTTLE,
+                                     .count = now->n_skipped + now->n_throttled + now->n_over_limit - old->n_skipped -
+                                              old->n_throttled - old->n_over_limit });
+                if (now->n_over_limit > 0)
+                        profile_warn(warnings, "rate-limit", "the period gives more samples than a recording may take",
+                                     "raise -c, or give a frequency with -F");
+                if (now->n_throttled > 0)
+                        profile_warn(warnings, "throttled",
+                                     "the kernel paused an event that interrupted too often; each pause is counted as "
+                                     "one lost sample, but may have cost more",
+                                     "lower -F");
+        }
+}
+
 static int recording_open(Session *session, const msgpack_object *params, Error *error) {
         Recording *recording = session->state = memory_new(Recording, 1);
         Measurement *measurement = &recording->measurement;
@@ -77,7 +105,7 @@ static int recording_open(Session *session, const msgpack_object *params, Error 
                 if (event_spec_is_hardware(spec) && (r = measurement_confine(measurement, error)) < 0)
                         return r;
         measurement_set_costs(measurement, PERF_EVENTS_PER_EVENT, session->costs);
-        if (measurement->scope.is_machine && !access_allows(&session->access, OWNER_ANY))
+        if (measurement->scope.is_machine && scope_is_confined(&measurement->scope))
                 profile_warn(recording->warnings, "hidden", "work that is not yours is hidden",
                              "to see everything, use sudo or join the daemon's group");
         return 0;
@@ -95,16 +123,17 @@ static int event_open(RecordedEvent *event, Recording *recording, Recorder *reco
                 .recording = recording,
                 .spec = spec,
                 .rate = rate_limit(recording->rate, &recording->measurement, spec, recording->warnings),
-                .tap = { &recorder->probes, (uint32_t) r },
+                .sampled = { &recorder->probes, (uint32_t) r },
                 .counted = memory_new(struct pace, recorder->probes.n_cpus),
         };
-        collector_open_stream(recorder->collector, event->tap.stream, &(Stream){ event, on_sample, on_loss });
-        r = tap_open(&event->tap, &recorder->inventory, spec, scope, event->rate, error);
+        collector_open_stream(recorder->collector, event->sampled.stream,
+                              &(Stream){ event, on_sample, on_loss, .round = on_round });
+        r = sampled_event_open(&event->sampled, &recorder->inventory, spec, scope, event->rate, error);
         if (r < 0 || !scope->is_machine || !event_spec_is_clock(spec) || spec->exclude_user || spec->exclude_kernel)
                 return r;
 
         _cleanup_(array_cleanup) CpuList cpus = {};
-        ARRAY_FOREACH(part, &event->tap.meters[0].parts)
+        ARRAY_FOREACH(part, &event->sampled.meters[0].parts)
                 array_push(&cpus, part->place);
         timeline_set_cpus(&recording->timeline, &cpus);
         event->tick_ns = event->rate.period ?: NS_PER_SEC / event->rate.frequency;
@@ -129,7 +158,7 @@ static int recording_start(Session *session, Error *error) {
         session->read_ns = clock_now_ns(CLOCK_BOOTTIME);
         timeline_trim(&recording->timeline, session->read_ns);
         for (size_t i = 0; i < measurement->events.n; i++)
-                tap_start(&recording->events[i].tap);
+                sampled_event_start(&recording->events[i].sampled);
         return 0;
 }
 
@@ -140,8 +169,8 @@ static void recording_close(Session *session) {
                 return;
         for (RecordedEvent *event = recording->events;
              event < recording->events + RECORDING_EVENTS_MAX && event->recording; event++) {
-                tap_close(&event->tap);
-                collector_close_stream(((Recorder *) session->shared)->collector, event->tap.stream);
+                sampled_event_close(&event->sampled);
+                collector_close_stream(((Recorder *) session->shared)->collector, event->sampled.stream);
                 free(event->counted);
         }
         timeline_deinit(&recording->timeline);
@@ -150,57 +179,27 @@ static void recording_close(Session *session) {
         free(recording);
 }
 
-/* Adds what the BPF program has counted since the last time. */
-static void event_count_losses(RecordedEvent *event, uint64_t time_ns) {
-        _cleanup_free_ struct pace *before =
-                EXCHANGE(event->counted, probes_read_paces(event->tap.probes, event->tap.stream));
-        Profile *warnings = event->recording->warnings;
-
-        for (uint16_t cpu = 0; cpu < event->tap.probes->n_cpus; cpu++) {
-                const struct pace *now = &event->counted[cpu], *old = &before[cpu];
-
-                on_loss(event, time_ns,
-                        (LossEntry){ .cpu = cpu, .cause = LOSS_HIDDEN, .count = now->n_hidden - old->n_hidden });
-                on_loss(event, time_ns,
-                        (LossEntry){ .cpu = cpu,
-                                     .cause = LOSS_THROTTLE,
-                                     .count = now->n_skipped + now->n_throttled + now->n_over_limit - old->n_skipped -
-                                              old->n_throttled - old->n_over_limit });
-                if (now->n_over_limit > 0)
-                        profile_warn(warnings, "rate-limit", "the period gives more samples than a recording may take",
-                                     "raise -c, or give a frequency with -F");
-                if (now->n_throttled > 0)
-                        profile_warn(warnings, "throttled",
-                                     "the kernel paused an event that interrupted too often; each pause is counted as "
-                                     "one lost sample, but may have cost more",
-                                     "lower -F");
-        }
-        if (event_spec_is_hardware(event->spec) && tap_is_multiplexed(&event->tap))
-                profile_warn(
-                        warnings, "multiplexed",
-                        "there are more events than the CPU has free counters, so each is counted only part of the time",
-                        "shares still hold, but totals are too low; ask for fewer events");
-}
-
 static Snapshot *recording_read(Session *session, uint64_t now_ns) {
         Recording *recording = session->state;
-        size_t n_events = recording->measurement.events.n;
         _cleanup_(profile_copy_deinit) ProfileCopy copy;
 
         timeline_advance(&recording->timeline, now_ns);
-        for (size_t i = 0; i < n_events && now_ns > session->read_ns; i++)
-                event_count_losses(&recording->events[i], now_ns - 1);
 
         Snapshot *snapshot = snapshot_new(&recording->timeline, (Range){ session->read_ns, now_ns });
         snapshot->is_one_span = true;
         timeline_trim(&recording->timeline, now_ns);
-        for (unsigned i = 0; i < n_events; i++) {
+        for (unsigned i = 0; i < recording->measurement.events.n; i++) {
                 const RecordedEvent *event = &recording->events[i];
-                const char *unit = tap_unit(event->spec);
+                const char *unit = sampled_event_unit(event->spec);
                 uint64_t period = event->rate.period * (strcmp(unit, "bytes") == 0 ? (uint64_t) getpagesize() : 1);
 
                 snapshot_set_event(snapshot, i, event->spec->name, unit,
                                    (Event){ .frequency = event->rate.frequency, .period = period }, event->tick_ns);
+                if (event_spec_is_hardware(event->spec) && sampled_event_is_multiplexed(&event->sampled))
+                        profile_warn(
+                                warnings, "multiplexed",
+                                "there are more events than the CPU has free counters, so each is counted only part of the time",
+                                "shares still hold, but totals are too low; ask for fewer events");
         }
         profile_copy_init(&copy, snapshot->header, recording->warnings);
         profile_copy_header(&copy);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/instruments/events/measurement.h"
-#include "daemon/instruments/events/tap.h"
+#include "daemon/instruments/events/sampled-event.h"
 
 /* What waits for a client that does not read. Samples beyond this are counted as lost. */
 #define RECORDING_BACKLOG_MAX_BYTES (8 * MIB)

@@ -13,8 +13,8 @@ void scope_deinit(Scope *scope) {
 }
 
 bool scope_holds(const Scope *scope, const ScopeThread *thread) {
-        return scope->sees_all ? faccessat(thread->proc_fd, "status", F_OK, 0) == 0
-                               : procfs_owner(thread->proc_fd) == scope->uid;
+        return access_allows(&scope->access, procfs_owner(thread->proc_fd)) &&
+               faccessat(thread->proc_fd, "status", F_OK, 0) == 0;
 }
 
 /* Returns -ESRCH, -EPERM or -E2BIG. */
@@ -109,7 +109,7 @@ int scope_add_own(Scope *scope, Error *error) {
         ARRAY_FOREACH(pid, &pids) {
                 _cleanup_close_ int fd = procfs_open(*pid);
 
-                if (fd >= 0 && procfs_owner(fd) == scope->uid && add_process(scope, *pid) == -E2BIG)
+                if (fd >= 0 && access_allows(&scope->access, procfs_owner(fd)) && add_process(scope, *pid) == -E2BIG)
                         return explain(-E2BIG, "process", *pid, error);
         }
         return 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/collect/procfs.h"
+#include "daemon/keep/access.h"
 #include "proto/base/parse.h"
 
 #define SCOPE_THREADS_MAX 8192
@@ -13,15 +14,17 @@ typedef struct ScopeThread {
 } ScopeThread;
 
 typedef struct Scope {
-        /* The caller. */
-        uint32_t uid;
-        bool sees_all;
-
+        Access access;
         bool is_machine;   /* all that the caller may see; else `threads` and what they start */
         uint32_t held_pid; /* a command that is measured from its exec on, or 0 */
         CpuList cpus;      /* for the machine */
         ARRAY(ScopeThread) threads;
 } Scope;
+
+/* Whether the caller may measure only their own threads. */
+static inline bool scope_is_confined(const Scope *scope) {
+        return !access_allows(&scope->access, OWNER_ANY);
+}
 
 void scope_deinit(Scope *scope);
 

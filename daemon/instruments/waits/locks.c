@@ -2,11 +2,6 @@
 
 #include "proto/base/memory.h"
 
-typedef struct Sweep {
-        Locks *locks;
-        uint64_t unused_since_ns;
-} Sweep;
-
 uint64_t lock_id(struct wait_lock futex, uint32_t offset) {
         futex.address -= offset;
         return hash_bytes(&futex, sizeof(futex));
@@ -106,17 +101,9 @@ void locks_release(Locks *locks, uint64_t id, uint64_t alias, Release release) {
         log_unref(locks, log);
 }
 
-static bool forget_lock(const void *key, void *value, void *userdata) {
-        const Sweep *sweep = userdata;
-        Lock *lock = value;
-
-        if (lock->used_ns >= sweep->unused_since_ns)
-                return false;
-        store_unref(sweep->locks->store, lock->name);
-        log_unref(sweep->locks, lock->log);
-        return true;
-}
-
 void locks_forget(Locks *locks, uint64_t unused_since_ns) {
-        table_prune(&locks->by_id, forget_lock, &(Sweep){ locks, unused_since_ns });
+        TABLE_REMOVE_EACH(Lock, lock, &locks->by_id, lock->used_ns < unused_since_ns) {
+                store_unref(locks->store, lock->name);
+                log_unref(locks, lock->log);
+        }
 }

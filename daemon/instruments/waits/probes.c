@@ -5,7 +5,6 @@
 
 #include "bpf/waits.skel.h"
 #include "proto/base/clock.h"
-#include "proto/base/kernel.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 
@@ -25,10 +24,10 @@ struct WaitProbes {
 
 DEFINE_CLEANUP(WaitProbes *, wait_probes_free)
 
-static int wait_probes_load(WaitProbes *probes, const Sampler *sampler, uint32_t stream) {
+static int wait_probes_load(WaitProbes *probes, const Sampler *sampler, uint32_t stream, bool reads_memory) {
+        waits_bpf__destroy(probes->bpf);
+
         struct waits_bpf *bpf = probes->bpf = waits_bpf__open();
-        KernelVersion kernel = kernel_version_running();
-        bool reads_memory = kernel.major > 5 || kernel.minor >= 18;
         uint64_t n_online = (uint64_t) MAX(sysconf(_SC_NPROCESSORS_ONLN), 1L);
         int r;
 
@@ -47,7 +46,9 @@ static int wait_probes_load(WaitProbes *probes, const Sampler *sampler, uint32_t
 
 int wait_probes_new(const Sampler *sampler, uint32_t stream, WaitProbes **ret_probes, Error *error) {
         _cleanup_(wait_probes_freep) WaitProbes *probes = memory_new(WaitProbes, 1);
-        int r = wait_probes_load(probes, sampler, stream);
+        /* A kernel before 5.18 cannot read the memory of a thread that sleeps. */
+        int r = wait_probes_load(probes, sampler, stream, true) == 0 ? 0
+                                                                     : wait_probes_load(probes, sampler, stream, false);
         struct waits_bpf *bpf = probes->bpf;
 
         if (r < 0)

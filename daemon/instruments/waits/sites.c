@@ -17,11 +17,6 @@ typedef struct LastWait {
         bool is_waiting;
 } LastWait;
 
-typedef struct Sweep {
-        Sites *sites;
-        uint64_t unused_since_ns;
-} Sweep;
-
 void sites_init(Sites *sites, Processes *processes) {
         *sites = (Sites){ processes, TABLE_INIT(uint64_t, Site), TABLE_INIT(struct wait_inner_id, LastWait) };
 }
@@ -68,23 +63,11 @@ void sites_follow(Sites *sites, const struct wait *wait, uint64_t now_ns) {
                 *last = now;
 }
 
-static bool forget_site(const void *key, void *value, void *userdata) {
-        const Sweep *sweep = userdata;
-        const Site *site = value;
-
-        if (site->used_ns >= sweep->unused_since_ns)
-                return false;
-        store_unref(&sweep->sites->processes->timelines->store, site->stack);
-        return true;
-}
-
-static bool forget_thread(const void *key, void *value, void *userdata) {
-        return !sites_get(userdata, ((const LastWait *) value)->site).thread;
-}
-
 void sites_forget(Sites *sites, uint64_t unused_since_ns) {
-        table_prune(&sites->by_key, forget_site, &(Sweep){ sites, unused_since_ns });
-        table_prune(&sites->by_inner, forget_thread, sites);
+        TABLE_REMOVE_EACH(Site, site, &sites->by_key, site->used_ns < unused_since_ns)
+                store_unref(&sites->processes->timelines->store, site->stack);
+        TABLE_REMOVE_EACH(LastWait, last, &sites->by_inner, !sites_get(sites, last->site).thread)
+                continue;
 }
 
 /* A thread that has never been seen waiting. A private futex's owner is of the waiter's process, even if it has gone.

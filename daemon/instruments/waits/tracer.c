@@ -128,7 +128,7 @@ static void scan_run(void *userdata) {
 }
 
 static void tracer_scan(Tracer *tracer) {
-        if (job_is_running(&tracer->scan))
+        if (tracer->scan.is_running)
                 return;
         tracer->scan_started_ns = clock_now_ns(CLOCK_BOOTTIME);
         tracer->scan_fd = wait_probes_open_scan(tracer->probes, tracer->unscanned_ns ?: tracer->scan_started_ns);
@@ -148,7 +148,7 @@ static void on_scanned(void *userdata) {
 }
 
 static bool scan_is_late(const Tracer *tracer) {
-        return job_is_running(&tracer->scan) && clock_now_ns(CLOCK_BOOTTIME) > tracer->scan_started_ns + SCAN_LATE_NS;
+        return tracer->scan.is_running && clock_now_ns(CLOCK_BOOTTIME) > tracer->scan_started_ns + SCAN_LATE_NS;
 }
 
 static void on_tick(void *userdata) {
@@ -221,7 +221,7 @@ int tracer_add(Tracer *tracer, Trace *trace, WaitProbes *preloaded, Error *error
                                  WAIT_SCOPES_MAX);
 
         trace_init(trace, &tracer->collector->timelines);
-        trace->first_scan = tracer->n_scans_done + 1 + job_is_running(&tracer->scan);
+        trace->first_scan = tracer->n_scans_done + 1 + tracer->scan.is_running;
         array_push(&tracer->traces, trace);
         tracer_set_scopes(tracer);
         tracer->unscanned_ns = tracer->unscanned_ns ?: trace->since_ns;
@@ -240,7 +240,7 @@ void tracer_remove(Tracer *tracer, Trace *trace) {
 
 bool tracer_prepare(Tracer *tracer, Trace *trace) {
         trace->lacks_sleepers = tracer->n_scans_done < trace->first_scan;
-        if (trace->lacks_sleepers && job_is_running(&tracer->scan) && !scan_is_late(tracer))
+        if (trace->lacks_sleepers && tracer->scan.is_running && !scan_is_late(tracer))
                 return false;
         follow_threads(tracer, trace);
         return true;

@@ -103,7 +103,7 @@ static void start_job(History *history, uint64_t end_ns) {
 
 void history_save(History *history, uint64_t until_ns) {
         history->complete_ns = until_ns;
-        if (history->enabled && !job_is_running(&history->job) && next_boundary_ns(history) <= until_ns)
+        if (history->enabled && !history->job.is_running && next_boundary_ns(history) <= until_ns)
                 start_job(history, next_boundary_ns(history));
 }
 
@@ -113,7 +113,7 @@ static void on_job_done(void *userdata) {
         adopt_job(history);
         if (history->write.saved)
                 history_save(history, history->complete_ns);
-        if (history->has_new_settings && !job_is_running(&history->job))
+        if (history->has_new_settings && !history->job.is_running)
                 start_job(history, 0);
 }
 
@@ -129,7 +129,7 @@ void history_configure(History *history) {
                 finish_jobs(history);
                 history_dir_close(&history->dir);
                 history->problem = (Error){};
-        } else if (!job_is_running(&history->job))
+        } else if (!history->job.is_running)
                 start_job(history, 0);
 }
 

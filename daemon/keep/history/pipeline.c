@@ -1,6 +1,6 @@
 #include "daemon/keep/history/pipeline.h"
 
-#include <pthread.h>
+#include "daemon/base/job.h"
 
 typedef struct Progress {
         const Pipeline *pipeline;
@@ -10,7 +10,7 @@ typedef struct Progress {
         bool ended;
 } Progress;
 
-static void *progress_run(void *userdata) {
+static void progress_run(void *userdata) {
         Progress *progress = userdata;
         const Pipeline *pipeline = progress->pipeline;
 
@@ -32,15 +32,14 @@ static void *progress_run(void *userdata) {
                 pthread_cond_signal(&progress->moved);
         }
         pthread_mutex_unlock(&progress->lock);
-        return NULL;
 }
 
 void pipeline_run(const Pipeline *pipeline) {
         Progress progress = { pipeline, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
-        pthread_t helper;
-        bool has_helper = pipeline->n_items > 1 && pthread_create(&helper, NULL, progress_run, &progress) == 0;
+        Job helper = { progress_run, .userdata = &progress };
 
+        if (pipeline->n_items > 1)
+                job_start(&helper, NULL);
         progress_run(&progress);
-        if (has_helper)
-                pthread_join(helper, NULL);
+        job_wait(&helper, -1);
 }

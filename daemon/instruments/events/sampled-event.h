@@ -10,18 +10,19 @@ typedef struct Rate {
         uint64_t max_frequency;     /* samples a second on each CPU that a period may come to */
 } Rate;
 
-typedef struct Tap {
+typedef struct SampledEvent {
         Probes *probes;
         uint32_t stream;
         Meter meters[3];
-} Tap;
+} SampledEvent;
 
-/* It needs tap_close() whether this fails or not. The first two fields are set. */
-int tap_open(Tap *tap, const Inventory *inventory, const EventSpec *spec, const Scope *scope, Rate rate, Error *error);
-void tap_close(Tap *tap);
-void tap_start(Tap *tap);
+/* It needs sampled_event_close() whether this fails or not. The first two fields are set. */
+int sampled_event_open(SampledEvent *sampled, const Inventory *inventory, const EventSpec *spec, const Scope *scope,
+                       Rate rate, Error *error);
+void sampled_event_close(SampledEvent *sampled);
+void sampled_event_start(SampledEvent *sampled);
 
 /* Of Sample.value. */
-const char *tap_unit(const EventSpec *spec);
+const char *sampled_event_unit(const EventSpec *spec);
 /* Whether the event has had to take turns on the CPU's counters. */
-bool tap_is_multiplexed(const Tap *tap);
+bool sampled_event_is_multiplexed(const SampledEvent *sampled);
