@@ -45,6 +45,7 @@ step_threads() {
     [ $# -gt 0 ] || set -- tests/integration/test_{protocol,history,limits,record}.py
     need build smoke test sanitize
     CC=$NEWEST_CLANG compile build-threads -Db_sanitize=thread -Db_lundef=false -Doptimization=1 -Dtests=false
+    export TSAN_OPTIONS=suppressions=$PWD/tests/matrix/threads.supp:external_symbolizer_path=/usr/bin/addr2line
     CPUPROF_BUILD=build-threads pytest "$@"
 }
 
