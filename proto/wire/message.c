@@ -44,7 +44,11 @@ void pack_string(Packer *packer, const char *text) {
         free(repaired);
 }
 
-void pack_array(Packer *packer, size_t n) {
+void pack_value(Packer *packer, const msgpack_object *value) {
+        msgpack_pack_object(MSGPACK(packer), *value);
+}
+
+__attribute__((flatten)) void pack_array(Packer *packer, size_t n) {
         msgpack_pack_array(MSGPACK(packer), n);
 }
 

@@ -27,6 +27,8 @@ void pack_uint(Packer *packer, uint64_t value);
 void pack_double(Packer *packer, double value);
 /* What is not UTF-8 is repaired. */
 void pack_string(Packer *packer, const char *text);
+void pack_value(Packer *packer, const msgpack_object *value);
+/* To be followed by `n` values. */
 void pack_array(Packer *packer, size_t n);
 
 /* A map counts its own keys: pack_uint(pack_key(packer, "pid"), pid). */

@@ -197,7 +197,7 @@ static Snapshot *recording_read(Session *session, uint64_t now_ns) {
                                    (Event){ .frequency = event->rate.frequency, .period = period }, event->tick_ns);
                 if (event_spec_is_hardware(event->spec) && sampled_event_is_multiplexed(&event->sampled))
                         profile_warn(
-                                warnings, "multiplexed",
+                                snapshot->header, "multiplexed",
                                 "there are more events than the CPU has free counters, so each is counted only part of the time",
                                 "shares still hold, but totals are too low; ask for fewer events");
         }
