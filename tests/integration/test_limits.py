@@ -30,6 +30,7 @@ STATED = [
     "| Unread output | Past {OUTPUT_PER_CONNECTION_BYTES},",
     "| Past {OUTPUT_PER_USER_BYTES}, none of theirs does | Past {OUTPUT_TOTAL_BYTES},",
     "has read nothing for {OUTPUT_STALL_NS},",
+    "| {QUERY_WORKERS_MAX} of the window, and 1 of history |",
     "1 part in {QUERY_TIME_PARTS} of the daemon's time, after a burst of {QUERY_BURST_NS}",
     "at once | {MEASUREMENTS_PER_USER} | {MEASUREMENTS_PER_USER} | {root_measurements} |",
     "| Perf events | {PERF_EVENTS_PER_USER}, and {PERF_EVENTS_OF_USERS} for all users",

@@ -8,6 +8,8 @@ unit_tests = [
   ['stat', client_core],
   ['kernel', layer['proto/wire']],
   ['kernel-names', layer['daemon/serve']],
+  ['merge', layer['proto/wire']],
+  ['order', [layer['daemon/collect'], declare_dependency(link_args: '-Wl,--wrap=clock_gettime')]],
   ['pipeline', layer['daemon/keep']],
   ['resolver', [layer['daemon/collect'], layer['daemon/resolver']]],
   ['resolver-parsers', [layer['daemon/collect'], layer['daemon/resolver']]],

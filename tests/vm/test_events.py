@@ -14,7 +14,10 @@ def test_ordinary_user_records_and_counts(vm, programs):
     vm.afterwards("rm -f /usr/local/bin/grow /tmp/events.cpuprof*")
     work = "sh -c 'grow 4 8; dd if=/dev/zero of=/dev/null count=20 status=none; spin 0.1'"
     events = "cpu-clock,page-faults,syscalls:sys_enter_write"
-    vm.check(f"cpuprof --timeout 100 record -F 199 -e {events} -o /tmp/events.cpuprof {work}", user="alice")
+    # On one CPU the work cannot run on, and fill the ring, while the host keeps the daemon's CPU waiting.
+    vm.afterwards("systemctl set-property --runtime cpuprofd AllowedCPUs=0-1")
+    vm.check("systemctl set-property --runtime cpuprofd AllowedCPUs=0")
+    vm.check(f"taskset -c 0 cpuprof --timeout 100 record -F 199 -e {events} -o /tmp/events.cpuprof {work}", user="alice")
 
     assert report(vm, "--event cpu-clock --sym spin_outer")
     for function, size in (("grow_much", 3), ("grow_huge", 8)):

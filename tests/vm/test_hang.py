@@ -30,3 +30,25 @@ def test_a_hung_file_system(vm, programs, operation):
     dump = vm.profile("spin 0.5", f"--since @{start}")
     assert samples_in(dump, "spin_inner") > 0 and dump["samples"]["lost"] == 0, dump["losses"]
     assert vm.service("MainPID") == before
+
+
+def test_hung_memory_stops_no_sampling(vm, programs):
+    """The daemon starts, and reads /proc, after the process. Each trace would start one more scan of its stack."""
+    folder = "/mnt/memory"
+    for name in ("hanging-fs", "hung-memory"):
+        vm.put(programs(f"{name}.c"), f"/usr/local/bin/{name}")
+    vm.afterwards(f"systemctl stop hanging-memory hung-memory; umount --lazy {folder}; "
+                  "systemctl reset-failed cpuprofd; systemctl restart cpuprofd")
+    vm.check(f"modprobe fuse && mkdir -p {folder} && "
+             f"systemd-run --unit hanging-memory hanging-fs read {folder} /usr/local/bin/spin")
+    vm.wait_for(f"mountpoint {folder}")
+    vm.check(f"systemd-run --unit hung-memory -p StandardOutput=truncate:/tmp/hung hung-memory {folder}/f {'x' * 9000}")
+    vm.wait_for("grep ready /tmp/hung")
+    vm.check("systemctl reset-failed cpuprofd; systemctl restart cpuprofd")
+    vm.wait_for("journalctl --boot --unit cpuprofd | grep 'does not let its mappings be read'")
+
+    for _ in range(2):
+        assert "partial" in [warning["code"] for warning in vm.json("offcpu --json --duration 0.1")["warnings"]]
+    assert vm.check(f"grep -l 'State:.D' /proc/{vm.service('MainPID')}/task/*/status").count("\n") <= 2
+    dump = vm.profile("spin 0.5", "--last 1m")
+    assert samples_in(dump, "spin_inner") > 0

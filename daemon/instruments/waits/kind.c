@@ -24,6 +24,10 @@
 #define SEMAPHORE_WAITERS 1
 #define SEMAPHORE_SHARED 2
 
+/* From glibc 2.43 on, a join sleeps on the thread's state, and no longer on its ID. */
+#define THREAD_EXITING 1
+#define THREAD_JOINABLE 2
+
 #define RUST_PARKED UINT32_MAX
 #define RUST_READERS_WAITING (1U << 30)
 
@@ -75,6 +79,8 @@ static LockGuess guess_futex(const struct wait *wait) {
 
         if (timed && expected == LOCKED_WITH_WAITERS && mutex_owner(wait->words))
                 return (LockGuess){ KIND_MUTEX, mutex_owner(wait->words) };
+        if (shared && (expected == THREAD_JOINABLE || expected == THREAD_EXITING))
+                return (LockGuess){ KIND_JOIN };
         if ((expected == LOCKED_WITH_WAITERS || expected == RWLOCK_WRITE_PHASE_WITH_WAITERS) &&
             wait->words[1] <= RWLOCK_WRITE_PHASE_WITH_WAITERS && wait->words[2] == 0)
                 return guess_rwlock(wait);
