@@ -28,8 +28,7 @@ static void on_tick(void *userdata) {
         Collector *collector = userdata;
 
         collector_run_round(collector);
-        if (!collector->paused)
-                processes_sweep(&collector->processes, collector->round_ns);
+        processes_sweep(&collector->processes, collector->paused ? collector->previous_round_ns : collector->round_ns);
         kernel_names_forget(&collector->timelines.store.kernel, false);
         for (const Stream *stream = collector->streams; stream < collector->streams + STREAMS_MAX; stream++)
                 if (stream->tick)

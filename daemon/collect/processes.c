@@ -190,6 +190,7 @@ bool processes_fetch_listed(Processes *processes) {
 
 void processes_invalidate(Processes *processes) {
         processes->epoch++;
+        proc_reader_forget(&processes->reader);
         processes->check_living = true;
 }
 

@@ -40,6 +40,8 @@ struct Instrument {
         /* Loading BPF takes a while, so it is done on a worker: one at a time, and only if the first says so. */
         bool (*needs_load)(const void *shared);
         int (*load)(void *shared, Error *error);
+        /* Follows every load, and its `start` if the caller is still there: frees what that has not taken. */
+        void (*end_load)(void *shared);
         int (*start)(Session *session, Error *error);
         /* Comes before each wait for the samples on their way. Returns false to be asked again shortly. */
         bool (*prepare)(Session *session);

@@ -182,12 +182,16 @@ static LossEntry entry_as_loss(const Entry *entry) {
         return (LossEntry){ entry->offset_ns, entry->cpu, LOSS_MEMORY, entry->event, 1 };
 }
 
+/* A subscriber has had the samples before `sealed_ns`, and is to hear of the loss of the rest. */
 static void part_shed(Timeline *timeline, const Segment *segment, Part **slot) {
         Part *part = EXCHANGE(*slot, part_new((*slot)->uid, (*slot)->owner, true));
+        uint64_t bounds_ns[] = { segment_offset(segment, timeline->start_ns),
+                                 segment_offset(segment, MAX(timeline->start_ns, timeline->sealed_ns)), UINT64_MAX };
 
-        ARRAY_FOREACH(entry, &part->entries)
-                if (entry->offset_ns >= segment_offset(segment, timeline->start_ns))
-                        part_add_loss(*slot, entry_as_loss(entry), 0);
+        for (size_t i = 0; i + 1 < ELEMENTSOF(bounds_ns); i++)
+                ARRAY_FOREACH(entry, &part->entries)
+                        if (entry->offset_ns >= bounds_ns[i] && entry->offset_ns < bounds_ns[i + 1])
+                                part_add_loss(*slot, entry_as_loss(entry), bounds_ns[i]);
         part_refund(timeline, part);
         part_unref(part);
 }

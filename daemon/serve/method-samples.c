@@ -191,9 +191,16 @@ static int load_run(Worker *worker, Error *error) {
         return load->instrument->load(load->shared, error);
 }
 
+static void load_release(Worker *worker) {
+        const Load *load = (Load *) worker;
+
+        if (load->instrument->end_load)
+                load->instrument->end_load(load->shared);
+}
+
 static void on_turn_to_load(Call *call) {
         const Reader *reader = call->state;
-        Load load = { { load_run, reader_start }, reader->instrument, reader->session.shared };
+        Load load = { { load_run, reader_start, load_release }, reader->instrument, reader->session.shared };
 
         if (reader->instrument->needs_load(load.shared))
                 worker_start(memory_copy(&load, sizeof(load)), call);

@@ -137,6 +137,14 @@ void pool_ref(Pool *pool, uint32_t id) {
                 pool->items.items[id]->refs++;
 }
 
+/* Frees an item that has left its pool, unless the snapshot has it. If that one has not, neither has an older one. */
+static void item_retire(Pool *snapshot, PoolItem *item) {
+        if (snapshot && item->former_id < snapshot->items.n && snapshot->items.items[item->former_id] == item)
+                array_push(&snapshot->blocks, (char *) item);
+        else
+                free(item);
+}
+
 static void item_free(Pool *pool, uint32_t id) {
         PoolItem *item = pool->items.items[id];
         PoolSlot *slot = slot_find(pool, (uint32_t) hash_bytes(item->bytes, item->size), item->bytes, item->size);
@@ -145,10 +153,8 @@ static void item_free(Pool *pool, uint32_t id) {
                 slot_clear(pool, (size_t) (slot - pool->slots));
         pool->size_bytes -= item->size + ITEM_OVERHEAD_BYTES;
         pool->items.items[id] = NULL;
-        if (pool->snapshot)
-                array_push(&pool->snapshot->blocks, (char *) item);
-        else
-                free(item);
+        item->former_id = id;
+        item_retire(pool->snapshot, item);
 }
 
 void pool_unref(Pool *pool, uint32_t id) {
@@ -182,8 +188,8 @@ void pool_snapshot_deinit(Pool *snapshot, Pool *pool) {
         while (pool->snapshot != snapshot)
                 pool = pool->snapshot;
         pool->snapshot = snapshot->snapshot;
-        if (pool->snapshot)
-                array_append(&pool->snapshot->blocks, snapshot->blocks.items, EXCHANGE(snapshot->blocks.n, 0));
+        ARRAY_FOREACH(block, &snapshot->blocks)
+                item_retire(pool->snapshot, (PoolItem *) TAKE_PTR(*block));
         pool_deinit(snapshot);
 }
 

@@ -12,7 +12,11 @@
 #define POOL_BLANK_SIZE 256
 
 typedef struct PoolItem {
-        uint32_t refs, size;
+        union {
+                uint32_t refs;
+                uint32_t former_id; /* once only snapshots have it */
+        };
+        uint32_t size;
         char bytes[];
 } PoolItem;
 

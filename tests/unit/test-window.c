@@ -311,6 +311,39 @@ static void test_a_snapshot_outlasts_every_change(void **state) {
         assert_int_equal(pool_find(&profile->rows[ROW_STRING], "renamed", strlen("renamed")), 0);
 }
 
+/* As that of a write to a disk that hangs, while other snapshots come and go. */
+static void test_a_snapshot_keeps_only_what_it_has(void **state) {
+        Rig *rig = *state;
+
+        run(rig, 1);
+
+        _cleanup_(snapshot_freep) Snapshot *old = take_snapshot(rig, (Range){ START_NS, rig->window.end_ns });
+        const Pool *stacks = &old->items[ITEM_KERNEL_STACK];
+        for (unsigned i = 0; i < 4; i++) {
+                _cleanup_(snapshot_freep) Snapshot *newer = i % 2 ? take_snapshot(rig, old->range) : NULL;
+
+                run(rig, 15);
+        }
+        assert_in_range(stacks->blocks.n, 1, pool_end(stacks));
+}
+
+static void test_a_subscriber_hears_of_each_shed_sample_once(void **state) {
+        Rig *rig = *state;
+        uint64_t read_ns = START_NS + 10 * PERIOD_NS;
+
+        for (unsigned i = 0; i < 30; i++) {
+                add_fact(rig, (Fact){ tick(rig), 0, 1 });
+                if (rig->window.end_ns == read_ns)
+                        snapshot_free(take_snapshot(rig, (Range){ START_NS, read_ns }));
+        }
+        rig->shared.max_bytes = 1;
+        add_fact(rig, (Fact){ tick(rig), 0, 1 });
+
+        _cleanup_(snapshot_freep) Snapshot *rest = take_snapshot(rig, (Range){ read_ns, rig->window.end_ns });
+        _cleanup_(profile_freep) Profile *profile = snapshot_export(rest, &ACCESS_ALL, &(Query){});
+        assert_int_equal(profile_totals(profile, 0).lost, 21);
+}
+
 static void test_endless_generations_are_not_kept(void **state) {
         Rig *rig = *state;
         Store *store = &rig->shared.store;
@@ -332,6 +365,8 @@ int main(void) {
                 cmocka_unit_test_setup_teardown(test_only_the_user_over_their_share_loses, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_memory_that_cannot_be_shed_costs_others_nothing, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_a_snapshot_outlasts_every_change, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_a_snapshot_keeps_only_what_it_has, setup, teardown),
+                cmocka_unit_test_setup_teardown(test_a_subscriber_hears_of_each_shed_sample_once, setup, teardown),
                 cmocka_unit_test_setup_teardown(test_endless_generations_are_not_kept, setup, teardown),
         };
 

@@ -197,7 +197,6 @@ void tracer_init(Tracer *tracer) {
 }
 
 bool tracer_deinit(Tracer *tracer) {
-        wait_probes_free(tracer->preloaded);
         alarm_deinit(&tracer->tick);
         array_deinit(&tracer->traces);
         return job_wait(&tracer->scan, SCAN_LATE_NS / NS_PER_MSEC);

@@ -24,13 +24,17 @@ static int waits_open(Session *session, const msgpack_object *params, Error *err
 static bool waits_needs_load(const void *shared) {
         const Tracer *tracer = shared;
 
-        return !tracer->probes && !tracer->preloaded;
+        return !tracer->probes;
 }
 
 static int waits_load(void *shared, Error *error) {
         Tracer *tracer = shared;
 
         return wait_probes_new(tracer->collector->sampler, STREAM_WAITS, &tracer->preloaded, error);
+}
+
+static void waits_end_load(void *shared) {
+        wait_probes_free(TAKE_PTR(((Tracer *) shared)->preloaded));
 }
 
 static int waits_start(Session *session, Error *error) {
@@ -116,6 +120,7 @@ const Instrument instrument_waits = {
         .open = waits_open,
         .needs_load = waits_needs_load,
         .load = waits_load,
+        .end_load = waits_end_load,
         .start = waits_start,
         .prepare = waits_prepare,
         .read = waits_read,
