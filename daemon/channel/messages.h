@@ -116,7 +116,8 @@ typedef struct StackFrame {
                 uint32_t region; /* an index */
                 uint32_t line;
         };
-        uint16_t kind;
+        uint8_t kind;
+        uint8_t inferred; /* from instructions or a search of the stack, as its callee has no unwind tables */
         uint16_t unnamed; /* Reason */
 } StackFrame;
 
