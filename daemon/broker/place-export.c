@@ -76,11 +76,21 @@ static ModuleId file_export(const ModuleInfo *file, Profile *profile) {
         return profile_add_row(profile, ROW_MODULE, &module);
 }
 
-static Symbol function_export(const Place *place, const ModuleInfo *file, const NameAnswer *answer, const char *name,
-                              Profile *profile) {
-        Symbol symbol = { .name = profile_add_string(profile, name) };
+static Symbol symbol_export(const FrameText *text, const char *fallback, Profile *profile) {
+        Symbol symbol = { .name = profile_add_string(profile, *text->name ? text->name : fallback) };
 
-        if (!*name) {
+        if (*text->name && *text->qualified && strcmp(text->qualified, text->name) != 0)
+                symbol.qualified = profile_add_string(profile, text->qualified);
+        if (profile->detail & DETAIL_LINES)
+                symbol.start_line = text->start_line;
+        return symbol;
+}
+
+static Symbol function_export(const Place *place, const ModuleInfo *file, const NameAnswer *answer,
+                              const FrameText *text, Profile *profile) {
+        Symbol symbol = symbol_export(text, "", profile);
+
+        if (!symbol.name) {
                 char made_up[NAME_MAX_BYTES];
 
                 snprintf(made_up, sizeof(made_up), "%s+0x%" PRIx64, file->name, answer->extent.offset);
@@ -105,13 +115,12 @@ static FrameId interpreted_export(const NameAnswer *answer, const FrameText *tex
                 .path = profile_add_string(profile, text->file),
                 .kind = MODULE_INTERPRETED,
         };
-        Symbol symbol = {
-                .name = profile_add_string(profile, *text->name ? text->name : answer->placeholder),
-                .module = profile_add_row(profile, ROW_MODULE, &module),
-                .unnamed = profile_add_string(profile, reason_info(answer->unnamed)->code),
-        };
-        Frame frame = { .symbol = profile_add_row(profile, ROW_SYMBOL, &symbol) };
+        Symbol symbol = symbol_export(text, answer->placeholder, profile);
 
+        symbol.module = profile_add_row(profile, ROW_MODULE, &module);
+        symbol.unnamed = profile_add_string(profile, reason_info(answer->unnamed)->code);
+
+        Frame frame = { .symbol = profile_add_row(profile, ROW_SYMBOL, &symbol) };
         if (profile->detail & DETAIL_LINES && text->line) {
                 frame.file = module.path;
                 frame.line = text->line;
@@ -133,7 +142,7 @@ size_t place_export(const PlaceNames *names, PlaceId id, Profile *profile, Table
 
         if (!names_parse(answer, pool_size(&names->answers, place->names), texts)) {
                 answer = &nameless;
-                texts[0] = (FrameText){ "", "" };
+                texts[0] = (FrameText){ "", "", "" };
         }
 
         if (place->kind == FRAME_INTERPRETED) {
@@ -144,11 +153,9 @@ size_t place_export(const PlaceNames *names, PlaceId id, Profile *profile, Table
         ModuleId *module = table_put(modules, &place->file);
         *module = *module ?: file_export(file, profile);
         for (size_t i = 0; i < answer->n_frames; i++) {
-                Frame frame = { .inlined = i + 1 < answer->n_frames };
-                Symbol symbol = frame.inlined
-                                        ? (Symbol){ .name = profile_add_string(profile, *texts[i].name ? texts[i].name
-                                                                                                       : "[unknown]") }
-                                        : function_export(place, file, answer, texts[i].name, profile);
+                Frame frame = { .inlined = i + 1 < answer->n_frames, .inferred = place->inferred };
+                Symbol symbol = frame.inlined ? symbol_export(&texts[i], "[unknown]", profile)
+                                              : function_export(place, file, answer, &texts[i], profile);
 
                 symbol.module = *module;
                 frame.symbol = profile_add_row(profile, ROW_SYMBOL, &symbol);

@@ -9,6 +9,7 @@
 #define NAMES_MAX_BYTES (32 * MIB)
 /* While new code turns up, its perf map is read this often, so that it is read before the process has gone. */
 #define PERF_MAP_STALE_NS (500 * NS_PER_MSEC)
+#define FRAME_MAX_BYTES (2 * sizeof(uint32_t) + 3 * (size_t) NAME_MAX_BYTES)
 
 void places_init(Places *places) {
         *places = (Places){ .by_key = TABLE_INIT(PlaceKey, PlaceId) };
@@ -43,9 +44,9 @@ static void place_set_level(Places *places, PlaceId id, NameLevel level) {
         }
 }
 
-PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid) {
+PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred) {
         Places *places = &file->resolver->places;
-        PlaceId *slot = table_put(&places->by_key, &(PlaceKey){ value, file->id, uid, kind });
+        PlaceId *slot = table_put(&places->by_key, &(PlaceKey){ value, file->id, uid, kind, inferred });
 
         if (*slot) {
                 places->places.items[*slot].n_references++;
@@ -58,7 +59,8 @@ PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid) {
         }
         PlaceId id = *slot = places->free_ids.items[--places->free_ids.n];
         places->places.items[id] =
-                (Place){ file_ref(file), value, uid, .n_references = 1, .kind = kind, .level = LEVEL_MAX };
+                (Place){ file_ref(file),    value, uid, .n_references = 1, .kind = kind, .inferred = inferred,
+                         .level = LEVEL_MAX };
         file->names.n_places++;
         place_set_level(places, id, LEVEL_NONE);
 
@@ -69,14 +71,14 @@ PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid) {
 
 static size_t names_compose(char *answer, FrameText text, Reason unnamed, const char *placeholder) {
         NameAnswer header = { .extent = {}, .unnamed = unnamed, .n_frames = 1 };
+        const char *strings[] = { text.name, text.qualified, text.file };
 
         memcpy(header.placeholder, placeholder, strnlen(placeholder, PLACEHOLDER_BYTES - 1));
         char *end = mempcpy(answer, &header, sizeof(header));
         end = mempcpy(end, &text.line, sizeof(text.line));
-        for (size_t i = 0; i < 2; i++) {
-                const char *string = i == 0 ? text.name : text.file;
-
-                end = mempcpy(end, string, strnlen(string, NAME_MAX_BYTES - 1));
+        end = mempcpy(end, &text.start_line, sizeof(text.start_line));
+        for (size_t i = 0; i < ELEMENTSOF(strings); i++) {
+                end = mempcpy(end, strings[i], strnlen(strings[i], NAME_MAX_BYTES - 1));
                 *end++ = '\0';
         }
         return (size_t) (end - answer);
@@ -85,15 +87,15 @@ static size_t names_compose(char *answer, FrameText text, Reason unnamed, const 
 /* The names are its key, so the processes that run one script share its places, and the child is never asked. */
 PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, const char *placeholder) {
         _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
-        char answer[sizeof(NameAnswer) + sizeof(text.line) + 2 * (size_t) NAME_MAX_BYTES];
+        char answer[sizeof(NameAnswer) + FRAME_MAX_BYTES];
         Places *places = &resolver->places;
         size_t size = names_compose(answer, text, unnamed, placeholder);
 
         if (places->names.size_bytes > NAMES_MAX_BYTES && !pool_find(&places->names, answer, size))
-                size = names_compose(answer, (FrameText){ "", "" }, REASON_TOO_MANY_NAMES, placeholder);
+                size = names_compose(answer, (FrameText){ "", "", "" }, REASON_TOO_MANY_NAMES, placeholder);
 
         uint32_t names = pool_add(&places->names, answer, size);
-        PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0);
+        PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0, false);
         place_set_level(places, id, LEVEL_MAX);
         pool_unref(&places->names, EXCHANGE(places->places.items[id].names, names));
         return id;
@@ -111,7 +113,8 @@ void place_unref(Resolver *resolver, PlaceId id) {
                 return;
 
         place_set_level(places, id, LEVEL_MAX);
-        table_remove(&places->by_key, &(PlaceKey){ place->value, place->file->id, place->uid, place->kind });
+        table_remove(&places->by_key,
+                     &(PlaceKey){ place->value, place->file->id, place->uid, place->kind, place->inferred });
         pool_unref(&places->names, place->names);
         array_push(&places->free_ids, id);
         place->file->names.n_places--;
@@ -123,12 +126,14 @@ bool names_parse(const void *answer, size_t size, FrameText ret_frames[NAME_FRAM
         Cursor text = cursor_at(cursor_make(answer, size), sizeof(*header));
 
         if (text.failed || header->n_frames < 1 || header->n_frames > NAME_FRAMES_MAX ||
-            header->unnamed >= REASON_MAX || text.left > header->n_frames * (sizeof(uint32_t) + 2 * NAME_MAX_BYTES))
+            header->unnamed >= REASON_MAX || text.left > header->n_frames * FRAME_MAX_BYTES)
                 return false;
 
         for (size_t i = 0; i < header->n_frames; i++) {
                 ret_frames[i].line = (uint32_t) cursor_unsigned(&text, sizeof(uint32_t));
+                ret_frames[i].start_line = (uint32_t) cursor_unsigned(&text, sizeof(uint32_t));
                 ret_frames[i].name = cursor_string(&text);
+                ret_frames[i].qualified = cursor_string(&text);
                 ret_frames[i].file = cursor_string(&text);
         }
         return !text.failed;

@@ -9,7 +9,8 @@ typedef struct PlaceKey {
         uint64_t value; /* as in NameCommand */
         FileId file;
         uid_t uid;     /* users differ in which debug files they may read */
-        uint64_t kind; /* FrameKind */
+        uint32_t kind; /* FrameKind */
+        uint32_t inferred;
 } PlaceKey;
 
 typedef struct Place {
@@ -19,7 +20,7 @@ typedef struct Place {
         uint32_t n_references;
         uint32_t names;         /* in Places.names; 0 until it has any */
         PlaceId previous, next; /* in the file's list for its level */
-        uint8_t kind;
+        uint8_t kind, inferred;
         uint8_t level; /* LEVEL_MAX while the child is being asked, or if it never is */
 } Place;
 
@@ -40,15 +41,15 @@ typedef struct Places {
 
 /* One frame of a stored answer. */
 typedef struct FrameText {
-        const char *name, *file;
-        uint32_t line;
+        const char *name, *qualified, *file;
+        uint32_t line, start_line;
 } FrameText;
 
 void places_init(Places *places);
 void places_deinit(Resolver *resolver);
 
 /* Returns a reference. */
-PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid);
+PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred);
 /* As place_get(), for a frame that is known by its name alone. Without one, `unnamed` tells why. */
 PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, const char *placeholder);
 /* Returns false unless all the frames are there. */

@@ -148,19 +148,23 @@ static PlaceId frame_place(Resolver *resolver, const Pending *pending, const Sta
         uid_t uid = pending->task.uid;
 
         if (frame->kind == FRAME_NATIVE && file)
-                return place_get(file, FRAME_NATIVE, frame->value - mapping->start + mapping->offset, uid);
+                return place_get(file, FRAME_NATIVE, frame->value - mapping->start + mapping->offset, uid,
+                                 frame->inferred);
         if (frame->kind == FRAME_VARIABLE && file)
-                return place_get(file, FRAME_VARIABLE, frame->value, uid);
+                return place_get(file, FRAME_VARIABLE, frame->value, uid, false);
         if (frame->kind == FRAME_INTERPRETED && frame->unnamed < REASON_MAX)
-                return place_get_interpreted(resolver,
-                                             (FrameText){ cursor_string_at(strings, frame->name) ?: "",
-                                                          cursor_string_at(strings, frame->file) ?: "", frame->line },
-                                             frame->unnamed, placeholder);
+                return place_get_interpreted(
+                        resolver,
+                        (FrameText){ cursor_string_at(strings, frame->name) ?: "",
+                                     frame->qualified ? cursor_string_at(strings, frame->qualified) ?: "" : "",
+                                     cursor_string_at(strings, frame->file) ?: "", frame->line, frame->start_line },
+                        frame->unnamed, placeholder);
         if (frame->kind == FRAME_GENERATED)
-                return place_get(space_perf_map(pending->space, &pending->task), FRAME_GENERATED, frame->value, uid);
+                return place_get(space_perf_map(pending->space, &pending->task), FRAME_GENERATED, frame->value, uid,
+                                 frame->inferred);
 
         _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
-        return place_get(nowhere, FRAME_UNMAPPED, 0, 0);
+        return place_get(nowhere, FRAME_UNMAPPED, 0, 0, false);
 }
 
 static void space_take_hint(Space *space, const struct process_hint *hint) {

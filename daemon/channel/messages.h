@@ -44,7 +44,7 @@ typedef enum CommandType {
         COMMAND_LAYOUT,      /* a uint64_t that identifies it, and Region[]; with none, it is forgotten */
         COMMAND_UNWIND,      /* StackCommand → StackAnswer, StackFrame[], strings */
         COMMAND_LOCATE,      /* StackCommand → StackAnswer, StackFrame[] */
-        COMMAND_NAME,        /* NameCommand → NameAnswer, and for each frame a uint32_t line, a name and a file */
+        COMMAND_NAME,        /* NameCommand → NameAnswer, and its frames */
         COMMAND_MAX,
 } CommandType;
 
@@ -117,8 +117,10 @@ typedef struct StackFrame {
                 uint32_t line;
         };
         uint8_t kind;
-        uint8_t inferred; /* from instructions or a search of the stack, as its callee has no unwind tables */
-        uint16_t unnamed; /* Reason */
+        uint8_t inferred;   /* from instructions or a search of the stack, as its callee has no unwind tables */
+        uint16_t unnamed;   /* Reason */
+        uint32_t qualified; /* as `name`, with its class; 0 if that is the same */
+        uint32_t start_line;
 } StackFrame;
 
 typedef struct StackAnswer {
@@ -149,6 +151,8 @@ typedef struct Extent {
         uint64_t offset, address, size;
 } Extent;
 
+/* Each frame follows as a uint32_t line and start line, a name, a qualified name or "" if that is the same, and a file.
+ */
 typedef struct NameAnswer {
         union {
                 Extent extent;

@@ -113,15 +113,16 @@ static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
                 const char *file = with_lines && frame->file ? frame->file : "";
                 bool is_last = i + 1 == naming->answer.n_frames;
                 bool relative = *file && *file != '/' && frame->directory && !text_after(file, frame->directory);
-                uint32_t line = *file ? frame->line : 0;
+                uint32_t lines[] = { *file ? frame->line : 0, *file ? frame->start_line : 0 };
                 char demangled[NAME_MAX_BYTES];
 
                 const char *name = frame->name ?: "";
                 if (!is_last || !naming->is_verbatim)
                         name = demangle(name, demangled);
 
-                array_append(text, &line, sizeof(line));
+                array_append(text, lines, sizeof(lines));
                 text_add(text, name, is_last && naming->suffix ? naming->suffix : "", "");
+                text_add(text, frame->qualified ?: "", "", "");
                 text_add(text, relative ? frame->directory : "", relative ? "/" : "", file);
         }
 }

@@ -26,6 +26,8 @@ static const Column symbol_columns[] = {
         DETAILED(Symbol, size, DETAIL_ADDRESSES),
         DETAILED(Symbol, offset, DETAIL_ADDRESSES),
         DETAILED(Symbol, address, DETAIL_ADDRESSES),
+        ID(Symbol, qualified, ROW_STRING),
+        DETAILED(Symbol, start_line, DETAIL_LINES),
         {},
 };
 
@@ -35,6 +37,7 @@ static const Column frame_columns[] = {
         COLUMN("file", Frame, file, ROW_STRING, DETAIL_LINES),
         DETAILED(Frame, line, DETAIL_LINES),
         DETAILED(Frame, offset, DETAIL_ADDRESSES),
+        NUMBER(Frame, inferred),
         {},
 };
 

@@ -19,7 +19,7 @@ typedef uint32_t StringId, ModuleId, SymbolId, FrameId, StackId, ProcessId, Thre
 typedef enum Detail {
         DETAIL_CPU = 1 << 0,       /* Sample.cpu */
         DETAIL_TIME = 1 << 1,      /* each sample's own time */
-        DETAIL_LINES = 1 << 2,     /* Frame.file and .line */
+        DETAIL_LINES = 1 << 2,     /* Frame.file and .line; Symbol.start_line */
         DETAIL_ADDRESSES = 1 << 3, /* Frame.offset; Symbol.offset, .address and .size; Module.size and .mtime_ns */
         DETAIL_ALL = (1 << 4) - 1,
 } Detail;
@@ -42,7 +42,9 @@ typedef struct Module {
 typedef struct Symbol {
         StringId name; /* never empty: FILE+0xOFFSET if it has none */
         ModuleId module;
-        StringId unnamed; /* why it has no name: a code from reason.h */
+        StringId unnamed;    /* why it has no name: a code from reason.h */
+        StringId qualified;  /* a name that is unique in its module; 0 if `name` is that */
+        uint32_t start_line; /* where its definition begins */
         uint32_t size;
         uint64_t offset;  /* of its start, in the file; 0 in the kernel and in JIT code */
         uint64_t address; /* of its start, as linked; likewise 0, so no profile holds a kernel address */
@@ -52,8 +54,10 @@ typedef struct Frame {
         SymbolId symbol;
         StringId file;
         uint32_t line;
-        uint32_t inlined; /* 1 if it was inlined into the next frame outwards */
-        uint64_t offset;  /* counted like Symbol.offset; in a caller, inside the call instruction */
+        uint32_t inlined;  /* 1 if it was inlined into the next frame outwards */
+        uint64_t offset;   /* counted like Symbol.offset; in a caller, inside the call instruction */
+        uint32_t inferred; /* 1 if no table or frame pointer led to it */
+        uint32_t unused;
 } Frame;
 
 /* One program run by one process. A process that changes its owner or cgroup has a row for each. */
@@ -231,6 +235,10 @@ DEFINE_ROW_GETTER(Thread, profile_thread, ROW_THREAD)
 DEFINE_ROW_GETTER(Wait, profile_wait, ROW_WAIT)
 DEFINE_ROW_GETTER(Event, profile_event, ROW_EVENT)
 DEFINE_ROW_GETTER(Warning, profile_warning, ROW_WARNING)
+
+static inline StringId symbol_qualified(const Symbol *symbol) {
+        return symbol->qualified ?: symbol->name;
+}
 
 static inline const Symbol *profile_frame_symbol(const Profile *profile, FrameId id) {
         return profile_symbol(profile, profile_frame(profile, id)->symbol);

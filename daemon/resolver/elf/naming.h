@@ -8,9 +8,10 @@
 /* The strings are borrowed, and may be NULL. Names are as the file has them, mangled. */
 typedef struct NamedFrame {
         const char *name;
+        const char *qualified; /* as it is to be shown, if that is not `name` */
         const char *directory; /* for a relative `file` */
         const char *file;
-        uint32_t line;
+        uint32_t line, start_line;
 } NamedFrame;
 
 typedef struct Naming {
