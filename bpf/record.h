@@ -82,6 +82,7 @@ enum user_stack_flag {
         USER_STACK_UNBOUNDED = 1 << 2, /* nothing tells where it ends: as on a coroutine's */
         USER_STACK_SKIPPED = 1 << 3,   /* the ring buffer was nearly full, so there are only registers */
         USER_STACK_COROUTINE = 1 << 4, /* the second range starts a word below where a coroutine left its stack */
+        USER_STACK_MAIN = 1 << 5,      /* it is the one that the process started with */
 };
 
 /* One step of the frame-pointer walk: the two words that the frame pointer points at. */

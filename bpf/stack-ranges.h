@@ -28,9 +28,13 @@ static __always_inline __u64 user_word(__u64 address) {
         return word;
 }
 
+static __always_inline __u64 main_stack_top(struct task_struct *task) {
+        return BPF_CORE_READ(task, mm, start_stack) + 2 * sizeof(__u64);
+}
+
 /* Where the stack that holds `sp` ends, or 0 if nothing tells. A C library puts the thread pointer just above it. */
 static __always_inline __u64 stack_top(struct task_struct *task, __u64 sp) {
-        __u64 top = BPF_CORE_READ(task, mm, start_stack) + 2 * sizeof(__u64);
+        __u64 top = main_stack_top(task);
 
         if (top - sp <= MAIN_STACK_REACH_BYTES)
                 return top;

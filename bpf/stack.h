@@ -34,6 +34,8 @@ __noinline int stack_copy(__u32 stage_index) {
                 stack_copy_range(stage_index, false, sp, alternate + alternate_bytes);
                 sp = signal_interrupted_sp(stage, stage_index, alternate, alternate_bytes);
         }
+        if (main_stack_top(task) - sp <= MAIN_STACK_REACH_BYTES)
+                stage->user.flags |= USER_STACK_MAIN;
         if (sp && (second || !runtimes_copy_stacks(stage_index)))
                 stack_copy_range(stage_index, second, sp, stack_top(task, sp));
         if (stage->user.flags & (USER_STACK_TRUNCATED | USER_STACK_UNBOUNDED) &&

@@ -33,6 +33,8 @@ Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
                 .runtime.row = runtimes[command->role == ROLE_PERF_MAP ? RUNTIME_PERF_MAP : RUNTIME_NONE],
                 .is_elf = true,
                 .rules_by_offset = TABLE_INIT(uint64_t, const Rule *),
+                .flows = FLOW_CACHE_INIT,
+                .call_sites = TABLE_INIT(uint64_t, CallSite),
         };
         if (command->copy)
                 binary_load(binary);
@@ -42,6 +44,8 @@ Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
 static void binary_drop_rules(Binary *binary) {
         table_deinit(&binary->rules_by_offset);
         pool_deinit(&binary->rules);
+        table_deinit(&binary->flows);
+        table_deinit(&binary->call_sites);
         cfi_free(TAKE_PTR(binary->cfi));
 }
 
@@ -237,6 +241,8 @@ static void binary_make_rule(Binary *binary, uint64_t address, bool exact, Rule 
                 rule->kind = RULE_ROOT;
         else if (exact && plt_section_at(binary->image, address, &section))
                 arch_rule_for_frame(image_word_size(binary->image), 0, rule);
+        else if (ARCH_HAS_DECODER && image_word_size(binary->image) == 8)
+                return; /* infer.h does better than these guesses */
         else if (guess.kind != RULE_UNKNOWN)
                 *rule = guess;
         else if (exact && binary_is_frameless(binary, address))

@@ -6,8 +6,26 @@
 #include "daemon/resolver/elf/symbols.h"
 #include "daemon/resolver/runtimes/runtime.h"
 #include "daemon/resolver/unwind/cfi.h"
+#include "daemon/resolver/unwind/flow.h"
 #include "proto/base/pool.h"
 #include "proto/model/reason.h"
+
+typedef enum CallKind {
+        CALL_NONE,
+        CALL_DIRECT,
+        CALL_IMPORT,
+        CALL_THROUGH_SLOT, /* a global variable */
+        CALL_INDIRECT,
+} CallKind;
+
+/* What comes before a return address. */
+typedef struct CallSite {
+        CallKind kind;
+        union {
+                uint64_t target;  /* CALL_DIRECT */
+                const char *name; /* CALL_IMPORT */
+        };
+} CallSite;
 
 typedef struct Binary {
         FileId id;
@@ -24,6 +42,7 @@ typedef struct Binary {
         Cfi *cfi;
         Table rules_by_offset;
         Pool rules;
+        Table flows, call_sites;
         Image *embedded;
         Symbols *symbols[4]; /* functions, then variables; each without and with the debug file, which not all may read
                               */

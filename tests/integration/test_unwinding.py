@@ -42,6 +42,7 @@ LAYOUTS = {
     "debug-frame": ("-g", *NO_TABLES),
     "debug-frame-compressed": ("-g", "-gz", *NO_TABLES),
     "frame-pointers": ("-fno-omit-frame-pointer", *NO_TABLES),
+    "nothing": ("-fomit-frame-pointer", *NO_TABLES),
     "32-bit": ("-m32",),
     "32-bit-static": ("-m32", "-static"),
 }
@@ -166,10 +167,10 @@ def test_a_stack_that_is_too_large_says_so(daemon, programs):
     assert "stack-too-large" in reasons(dump)
 
 
-def test_code_with_neither_tables_nor_frame_pointers_says_so(daemon, programs):
-    program = programs("stacks/chain.c", "-fomit-frame-pointer", *NO_TABLES)
+def test_code_without_tables_whose_caller_cannot_be_found_says_so(daemon, programs):
+    program = programs("stacks/switched.c")
     dump = daemon.profile([program])
-    assert_stacks(dump, "inner", complete=False)
+    assert_stacks(dump, "call_on_stack", "work", complete=False)
     assert "no-unwind-tables" in reasons(dump, program)
 
 

@@ -1,23 +1,7 @@
 /* From a thread's registers and a copy of its stack to the addresses of its frames. */
 #pragma once
 
-#include "daemon/resolver/binary.h"
-#include "daemon/resolver/unwind/machine.h"
-
-typedef struct AddressSpace {
-        const Region *regions;
-        size_t n_regions;
-        const Table *binaries; /* FileId → Binary * */
-} AddressSpace;
-
-struct Walk {
-        const AddressSpace *space;
-        Machine *machine;
-        const Region *region; /* of the current frame */
-        Binary *binary;
-        bool exact;            /* the frame was interrupted, and did not call */
-        bool by_frame_pointer; /* how it was reached */
-};
+#include "daemon/resolver/unwind/walk.h"
 
 struct Trace {
         StackAnswer answer;
@@ -30,9 +14,8 @@ struct Trace {
         Bytes text; /* the strings of interpreted frames */
 };
 
-/* These move to the caller's frame, or return false and leave the registers alone. */
-bool walk_apply(Walk *walk, const Rule *rule);
-bool walk_follow_frame_pointer(Walk *walk);
+/* Adds the current frame, for which there must be room. */
+void trace_add(Trace *trace, const Walk *walk, const Rule *rule);
 
 void unwind(const AddressSpace *space, Machine *machine, Trace *trace);
 /* One frame if the address is in the data of a file that has code mapped, or else none. */

@@ -1,0 +1,105 @@
+#include "daemon/resolver/unwind/call-site.h"
+
+#include "daemon/resolver/arch.h"
+#include "daemon/resolver/elf/plt.h"
+#include "daemon/resolver/unwind/instruction.h"
+
+#define CALL_SITES_MAX 50000
+/* A look-up of a symbol costs about as much as this many instructions. */
+#define LOOKUP_WORK 16
+
+static CallSite call_site_read(Binary *binary, uint64_t return_address) {
+        const Image *image = binary->image;
+        Instruction call = instruction_decode(image_at(image, return_address - 5));
+        uint64_t target = return_address + (uint64_t) call.offset;
+        const GElf_Phdr *segment = image_segment_at(image, target);
+        GElf_Shdr plt;
+        Extent entry;
+
+        if (call.operation != OPERATION_CALL || call.is_indirect || call.size != 5 || !segment ||
+            !(segment->p_flags & PF_X)) {
+                bool through_slot = instruction_decode(image_at(image, return_address - 6)).through_slot;
+
+                return (CallSite){ !arch_follows_call(image, return_address) ? CALL_NONE
+                                   : through_slot                            ? CALL_THROUGH_SLOT
+                                                                             : CALL_INDIRECT };
+        }
+        if (!plt_section_at(image, target, &plt))
+                return (CallSite){ CALL_DIRECT, .target = target };
+
+        const char *name = plt_find(image, binary_symbols(binary, false, false), &plt, target, &entry);
+        return (CallSite){ name ? CALL_IMPORT : CALL_THROUGH_SLOT, .name = name };
+}
+
+CallSite call_site_find(const Walk *walk) {
+        Table *cache = &walk->binary->call_sites;
+        uint64_t address;
+
+        if (!walk_code_address(walk, &address))
+                return (CallSite){ CALL_NONE };
+
+        const CallSite *cached = table_get(cache, &address);
+        if (cached)
+                return *cached;
+        if (cache->n >= CALL_SITES_MAX)
+                table_deinit(cache);
+
+        CallSite site = call_site_read(walk->binary, address);
+        return *(CallSite *) table_put(cache, &address) = site;
+}
+
+static Lead function_leads_to(Binary *binary, uint64_t function, const Walk *caller, const Walk *callee) {
+        uint64_t frame_bytes = caller->machine->registers[REGISTER_SP] - 8 - callee->machine->registers[REGISTER_SP];
+        FlowQuery query = { function, FLOW_NOWHERE };
+        Flow flow;
+
+        if (binary == callee->binary && !walk_code_address(callee, &query.goal))
+                return LEAD_ELSEWHERE;
+        if (!flow_follow(&binary->flows, binary->image, query, caller->work_left, &flow))
+                return LEAD_ELSEWHERE;
+
+        if (!flow.arrives)
+                return flow.is_open ? LEAD_POSSIBLE : LEAD_ELSEWHERE;
+        if (flow.base != REGISTER_SP)
+                return LEAD_POSSIBLE;
+        return frame_bytes == (uint64_t) -(int64_t) flow.offset ? LEAD_PROVEN : LEAD_ELSEWHERE;
+}
+
+static bool binary_exports(Binary *binary, const char *name, ElfSymbol *ret_symbol) {
+        return binary && binary_load(binary) && symbol_find_exported(binary->image, name, ret_symbol);
+}
+
+/* A file may have several versions of a function, or choose one as it is loaded: so its having the name is enough. */
+static Lead import_leads_to(const char *name, const Walk *caller, const Walk *callee) {
+        const AddressSpace *space = caller->space;
+        ElfSymbol symbol;
+
+        if (binary_exports(callee->binary, name, &symbol))
+                return MAX(function_leads_to(callee->binary, symbol.address, caller, callee), (Lead) LEAD_POSSIBLE);
+        if (callee->binary && callee->binary->attached.is_vdso)
+                return LEAD_POSSIBLE;
+
+        for (size_t i = 0; i < space->n_regions && (*caller->work_left -= LOOKUP_WORK) > 0; i++) {
+                Binary *binary = region_binary(space, &space->regions[i]);
+
+                if (binary_exports(binary, name, &symbol))
+                        return symbol.type == STT_GNU_IFUNC ? LEAD_ELSEWHERE
+                                                            : function_leads_to(binary, symbol.address, caller, callee);
+        }
+        return LEAD_POSSIBLE;
+}
+
+Lead call_site_leads_to(const Walk *caller, const Walk *callee) {
+        CallSite site = call_site_find(caller);
+
+        switch (site.kind) {
+        case CALL_NONE:
+                return LEAD_NO_CALL;
+        case CALL_DIRECT:
+                return function_leads_to(caller->binary, site.target, caller, callee);
+        case CALL_IMPORT:
+                return import_leads_to(site.name, caller, callee);
+        default:
+                return LEAD_POSSIBLE;
+        }
+}
