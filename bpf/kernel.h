@@ -88,11 +88,28 @@ struct file {
         struct inode *f_inode;
 };
 
+struct xol_area {
+        unsigned long vaddr;
+};
+
+struct return_instance {
+        unsigned long stack, orig_ret_vaddr;
+        struct return_instance *next;
+};
+
+struct uprobe_task {
+        struct return_instance *return_instances;
+        unsigned long vaddr, xol_vaddr;
+};
+
 struct mm_struct {
         any_struct_t mmap_lock;
         unsigned long start_code, end_code, start_stack, arg_start, arg_end;
         unsigned long exec_vm;
         struct file *exe_file;
+        struct uprobes_state {
+                struct xol_area *xol_area;
+        } uprobes_state;
         unsigned long flags;
 };
 
@@ -187,6 +204,7 @@ struct task_struct {
         unsigned long sas_ss_sp, sas_ss_size;
         __u64 self_exec_id;
         struct css_set *cgroups;
+        struct uprobe_task *utask;
         struct thread_struct thread;
 };
 

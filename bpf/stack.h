@@ -2,6 +2,7 @@
 /* Copies the current thread's user registers and the used part of its stack. The resolver unwinds them. */
 #pragma once
 
+#include "bpf/probes.h"
 #include "bpf/runtimes/runtimes.h"
 
 /* Fills the stage's record_user_stack with the registers alone. In the kernel, they are those that entered it. */
@@ -41,5 +42,6 @@ __noinline int stack_copy(__u32 stage_index) {
         if (stage->user.flags & (USER_STACK_TRUNCATED | USER_STACK_UNBOUNDED) &&
             !(stage->user.flags & USER_STACK_32_BIT))
                 stack_copy_chain(stage_index);
+        probes_undo(stage_index);
         return 0;
 }
