@@ -9,6 +9,11 @@ enum runtime_tag {
         RUNTIME_GO,
         RUNTIME_PYTHON,
         RUNTIME_PERF_MAP,
+        RUNTIME_HOTSPOT,
+        RUNTIME_V8,
+        RUNTIME_RUBY,
+        RUNTIME_PHP,
+        RUNTIME_PERL,
         RUNTIME_COUNT,
 };
 

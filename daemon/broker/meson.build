@@ -16,6 +16,8 @@ sources = files(
   'perf-map.c',
   'place-export.c',
   'place.c',
+  'procfs.c',
+  'reader.c',
   'resolver.c',
   'source.c',
   'space.c',
@@ -23,4 +25,5 @@ sources = files(
   'subprocess.c',
   'supervisor.c',
   'sync.c',
+  'target.c',
 )

@@ -120,7 +120,7 @@ static FrameId interpreted_export(const NameAnswer *answer, const FrameText *tex
         symbol.module = profile_add_row(profile, ROW_MODULE, &module);
         symbol.unnamed = profile_add_string(profile, reason_info(answer->unnamed)->code);
 
-        Frame frame = { .symbol = profile_add_row(profile, ROW_SYMBOL, &symbol) };
+        Frame frame = { .symbol = profile_add_row(profile, ROW_SYMBOL, &symbol), .inlined = answer->inlined };
         if (profile->detail & DETAIL_LINES && text->line) {
                 frame.file = module.path;
                 frame.line = text->line;

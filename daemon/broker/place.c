@@ -69,8 +69,8 @@ PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool in
         return id;
 }
 
-static size_t names_compose(char *answer, FrameText text, Reason unnamed, const char *placeholder) {
-        NameAnswer header = { .extent = {}, .unnamed = unnamed, .n_frames = 1 };
+static size_t names_compose(char *answer, FrameText text, Reason unnamed, bool inlined, const char *placeholder) {
+        NameAnswer header = { .extent = {}, .unnamed = unnamed, .n_frames = 1, .inlined = inlined };
         const char *strings[] = { text.name, text.qualified, text.file };
 
         memcpy(header.placeholder, placeholder, strnlen(placeholder, PLACEHOLDER_BYTES - 1));
@@ -85,14 +85,15 @@ static size_t names_compose(char *answer, FrameText text, Reason unnamed, const 
 }
 
 /* The names are its key, so the processes that run one script share its places, and the child is never asked. */
-PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, const char *placeholder) {
+PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, bool inlined,
+                              const char *placeholder) {
         _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
         char answer[sizeof(NameAnswer) + FRAME_MAX_BYTES];
         Places *places = &resolver->places;
-        size_t size = names_compose(answer, text, unnamed, placeholder);
+        size_t size = names_compose(answer, text, unnamed, inlined, placeholder);
 
         if (places->names.size_bytes > NAMES_MAX_BYTES && !pool_find(&places->names, answer, size))
-                size = names_compose(answer, (FrameText){ "", "", "" }, REASON_TOO_MANY_NAMES, placeholder);
+                size = names_compose(answer, (FrameText){ "", "", "" }, REASON_TOO_MANY_NAMES, inlined, placeholder);
 
         uint32_t names = pool_add(&places->names, answer, size);
         PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0, false);

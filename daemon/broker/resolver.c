@@ -16,6 +16,7 @@ int resolver_new(sd_event *event, const ResolverSettings *settings, const Resolv
         alarm_init(&resolver->syncs.alarm, event, resolver_on_progress, resolver);
         resolver_configure(resolver, settings);
 
+        reader_init(resolver);
         r = supervisor_init(resolver, settings->bin_dir, error);
         opener_init(&resolver->opener, event, resolver->supervisor.files_send_fd,
                     &(OpenerHooks){ supervisor_discard_descriptors, resolver_on_progress, resolver });
@@ -34,6 +35,7 @@ void resolver_free(Resolver *resolver) {
         debuginfod_deinit(resolver);
         stacks_deinit(resolver);
         supervisor_deinit(resolver);
+        reader_deinit(&resolver->reader);
         opener_deinit(&resolver->opener);
         places_deinit(resolver);
         files_deinit(resolver);
@@ -59,6 +61,8 @@ void resolver_flush(Resolver *resolver) {
         places_name(resolver, waiter ? waiter->level : LEVEL_SYMBOL);
         opener_flush(&resolver->opener);
         supervisor_flush(resolver);
+        if (resolver->stacks.n_sent > 0)
+                reader_watch(&resolver->reader);
 }
 
 void resolver_on_progress(void *userdata) {

@@ -39,6 +39,8 @@ typedef struct ResolverHooks {
         void (*unwound)(void *userdata, const Unwound *unwound);
         /* Tells the BPF program about a process that is still in the same Space. */
         void (*hint)(void *userdata, pid_t pid, const struct process_hint *hint);
+        /* Asks for the samples that have been taken since the last ones. Optional. */
+        void (*collect)(void *userdata);
         void *userdata;
 } ResolverHooks;
 
@@ -65,8 +67,8 @@ void space_end(Space *space);
 void space_free(Space *space);
 
 /* Queues a stack: `size_bytes` that start with `stack`, which are copied. Fails with -ENOBUFS if the resolver is too
- * far behind. `task` gives the thread and its user. */
-int resolver_submit(Resolver *resolver, Space *space, const struct record_task *task,
+ * far behind. `task` gives the thread and its user; `time_ns` is the sample's. */
+int resolver_submit(Resolver *resolver, Space *space, const struct record_task *task, uint64_t time_ns,
                     const struct record_user_stack *stack, size_t size_bytes);
 /* As resolver_submit(), for the address of a variable. Its stack has one place, named after the global variable, if the
  * address lies in the data of a mapped file; else it has none. */

@@ -184,6 +184,7 @@ Space *space_new(Resolver *resolver, pid_t pid, const Space *parent) {
         *space = (Space){
                 .resolver = resolver,
                 .n_references = 1,
+                .id = ++resolver->supervisor.last_space_id,
                 .pid = pid,
                 .has_program = parent && parent->has_program,
                 .layout = parent ? layout_ref(parent->layout) : layout_new(resolver),
@@ -208,6 +209,10 @@ void space_end(Space *space) {
 void space_free(Space *space) {
         if (!space || --space->n_references > 0)
                 return;
+        if (space->has_runtime)
+                supervisor_send(space->resolver, COMMAND_FORGET_PROCESS, &space->id, sizeof(space->id), NULL, 0);
+        if (space->is_admitted)
+                reader_forget(&space->resolver->reader, space);
         layout_unref(space->layout);
         if (space->perf_map)
                 file_unmap(space->perf_map);

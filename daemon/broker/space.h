@@ -22,8 +22,11 @@ typedef struct Layout {
 struct Space {
         Resolver *resolver;
         unsigned n_references;
+        uint64_t id;
         pid_t pid;
         bool ended;
+        bool has_runtime; /* the child keeps state for it */
+        bool is_admitted; /* by the reader */
         bool has_program; /* the first file that exec maps */
         Layout *layout;
         File *perf_map;

@@ -46,12 +46,13 @@ static void ring_trim(Resolver *resolver) {
         stacks->trimmed_ns = now_ns;
 }
 
-static void stacks_add(Resolver *resolver, Space *space, const struct record_task *task, CommandType type,
-                       uint64_t position, size_t size) {
+static void stacks_add(Resolver *resolver, Space *space, const struct record_task *task, uint64_t time_ns,
+                       CommandType type, uint64_t position, size_t size) {
         Stacks *stacks = &resolver->stacks;
         Layout *layout = space->layout;
 
-        array_push(&stacks->pending, (Pending){ space_ref(space), layout_ref(layout), *task, type, position, size });
+        array_push(&stacks->pending,
+                   (Pending){ space_ref(space), layout_ref(layout), *task, time_ns, type, position, size });
         stacks->n_submitted++;
         if (layout->started_epoch != resolver->files.epoch)
                 layout_prepare(layout, space, task);
@@ -67,7 +68,7 @@ static bool stacks_have_room(const Resolver *resolver) {
         return supervisor_is_up(&resolver->supervisor) && queue_length(&stacks->pending) < PENDING_MAX;
 }
 
-int resolver_submit(Resolver *resolver, Space *space, const struct record_task *task,
+int resolver_submit(Resolver *resolver, Space *space, const struct record_task *task, uint64_t time_ns,
                     const struct record_user_stack *stack, size_t size_bytes) {
         ssize_t position = stacks_have_room(resolver) ? ring_allocate(&resolver->stacks, size_bytes) : -ENOBUFS;
 
@@ -75,7 +76,7 @@ int resolver_submit(Resolver *resolver, Space *space, const struct record_task *
                 return (int) position;
 
         memcpy(resolver->supervisor.ring + position, stack, size_bytes);
-        stacks_add(resolver, space, task, COMMAND_UNWIND, (uint64_t) position, size_bytes);
+        stacks_add(resolver, space, task, time_ns, COMMAND_UNWIND, (uint64_t) position, size_bytes);
         return 0;
 }
 
@@ -83,7 +84,7 @@ int resolver_submit_variable(Resolver *resolver, Space *space, const struct reco
         if (!stacks_have_room(resolver))
                 return -ENOBUFS;
 
-        stacks_add(resolver, space, task, COMMAND_LOCATE, address, 0);
+        stacks_add(resolver, space, task, 0, COMMAND_LOCATE, address, 0);
         return 0;
 }
 
@@ -97,7 +98,9 @@ void stacks_send(Resolver *resolver, uint64_t limit) {
         stacks->unflushed_bytes = 0;
         for (; stacks->n_sent < queue_length(&stacks->pending); stacks->n_sent++) {
                 const Pending *next = &stacks->pending.items[stacks->pending.first + stacks->n_sent];
-                StackCommand command = { next->layout->id, next->position, next->size };
+                StackCommand command = { next->layout->id, next->position,
+                                         next->size,       next->space->id,
+                                         next->time_ns,    next->task.flags & TASK_TRACEABLE ? next->task.uid : 0 };
 
                 if (stacks->n_reported + stacks->n_sent >= limit || next->n_deaths >= DEATHS_MAX ||
                     !layout_prepare(next->layout, next->space, &next->task))
@@ -158,7 +161,7 @@ static PlaceId frame_place(Resolver *resolver, const Pending *pending, const Sta
                         (FrameText){ cursor_string_at(strings, frame->name) ?: "",
                                      frame->qualified ? cursor_string_at(strings, frame->qualified) ?: "" : "",
                                      cursor_string_at(strings, frame->file) ?: "", frame->line, frame->start_line },
-                        frame->unnamed, placeholder);
+                        frame->unnamed, frame->inlined, placeholder);
         if (frame->kind == FRAME_GENERATED)
                 return place_get(space_perf_map(pending->space, &pending->task), FRAME_GENERATED, frame->value, uid,
                                  frame->inferred);
@@ -177,6 +180,16 @@ static void space_take_hint(Space *space, const struct process_hint *hint) {
         hooks->hint(hooks->userdata, space->pid, hint);
 }
 
+int stacks_on_claim(Resolver *resolver, const Packet *packet) {
+        const Pending *pending = queue_first(&resolver->stacks.pending);
+
+        if (resolver->stacks.n_sent == 0 || pending->type != COMMAND_UNWIND || packet->size != sizeof(MemoryClaim))
+                return -EBADMSG;
+
+        reader_admit(resolver, pending->space, &pending->task, packet->body);
+        return 0;
+}
+
 int stacks_on_answer(Resolver *resolver, const Packet *packet) {
         Stacks *stacks = &resolver->stacks;
         const StackAnswer *answer = packet->body;
@@ -192,6 +205,9 @@ int stacks_on_answer(Resolver *resolver, const Packet *packet) {
         for (size_t i = 0; i < n_frames; i++)
                 array_push(&stacks->places, frame_place(resolver, pending, &frames[i], strings, answer->placeholder));
         space_take_hint(pending->space, &answer->hint);
+        pending->space->has_runtime |= answer->has_runtime;
+        if (pending->space->is_admitted && !pending->space->ended)
+                reader_hurry(&resolver->reader, &pending->task);
         stacks_remove_first(resolver);
 
         resolver->hooks.unwound(resolver->hooks.userdata,

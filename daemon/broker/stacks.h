@@ -12,6 +12,7 @@ typedef struct Pending {
         Space *space;
         Layout *layout;
         struct record_task task;
+        uint64_t time_ns;
         CommandType type;
         uint64_t position;
         uint32_t size;
@@ -41,5 +42,6 @@ void stacks_send(Resolver *resolver, uint64_t limit);
 void stacks_drop_lost(Resolver *resolver);
 bool stacks_are_piling_up(const Stacks *stacks);
 
+int stacks_on_claim(Resolver *resolver, const Packet *packet);
 int stacks_on_answer(Resolver *resolver, const Packet *packet);
 void stacks_forget_child(Resolver *resolver);

@@ -1,9 +1,9 @@
 /* The parts of the broker. Each keeps its own state, and the Resolver only connects them. None opens, reads or closes a
- * user's file: the opener's thread does that.
+ * user's file: the opener's thread does that, and the reader's reads users' memory.
  *
  *   stacks ──wait for──> spaces ──> files ──> opener ──descriptors──┐
  *      │                              │                             v
- *      └──> places ──for names──> supervisor ───────commands────> cpuprof-resolver */
+ *      └──> places ──for names──> supervisor ───────commands────> cpuprof-resolver <──memory── reader */
 #pragma once
 
 #include "daemon/broker/debuginfod.h"
@@ -11,6 +11,7 @@
 #include "daemon/broker/opener/opener.h"
 #include "daemon/broker/perf-map.h"
 #include "daemon/broker/place.h"
+#include "daemon/broker/reader.h"
 #include "daemon/broker/stacks.h"
 #include "daemon/broker/supervisor.h"
 #include "daemon/broker/sync.h"
@@ -23,6 +24,7 @@ struct Resolver {
         char *debug_dirs;
         Supervisor supervisor;
         Opener opener;
+        Reader reader;
         Debuginfod debuginfod;
         Files files;
         Places places;

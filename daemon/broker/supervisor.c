@@ -32,7 +32,8 @@ static int supervisor_start(Resolver *resolver) {
                 return r;
 
         *supervisor->status = (ChildStatus){};
-        int fds[] = { theirs, supervisor->files_receive_fd, supervisor->shared_fd, supervisor->program_fd };
+        int fds[] = { theirs, supervisor->files_receive_fd, supervisor->shared_fd, resolver->reader.child_fd,
+                      supervisor->program_fd };
         r = subprocess_start(&supervisor->child, resolver->event, (char *[]){ "cpuprof-resolver", NULL }, fds,
                              ELEMENTSOF(fds));
         if (r < 0) {
@@ -98,6 +99,8 @@ static int supervisor_on_packet(void *userdata, const Packet *packet) {
         };
         Resolver *resolver = userdata;
 
+        if (packet->type == COMMAND_CLAIM_MEMORY)
+                return stacks_on_claim(resolver, packet);
         if (packet->type >= COMMAND_MAX || !answers[packet->type].handle ||
             packet->size < answers[packet->type].min_size || resolver->supervisor.n_awaited == 0)
                 return -EBADMSG;
@@ -139,7 +142,8 @@ static void supervisor_on_alarm(void *userdata) {
 
         if (!supervisor_is_up(supervisor))
                 supervisor_restart(resolver);
-        else if (supervisor_has_stalled(supervisor) && supervisor_is_busy(supervisor))
+        else if (supervisor_has_stalled(supervisor) && supervisor_is_busy(supervisor) &&
+                 !reader_is_running(&resolver->reader))
                 supervisor_replace(resolver, true);
 }
 

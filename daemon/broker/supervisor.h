@@ -12,7 +12,7 @@ typedef struct Supervisor {
         int program_fd, shared_fd, files_send_fd, files_receive_fd;
         ChildStatus *status;
         uint8_t *ring;
-        uint64_t n_sent, n_awaited, last_layout_id;
+        uint64_t n_sent, n_awaited, last_layout_id, last_space_id;
         /* When it was last seen to make progress, and how far it had come; the time is 0 until new work is checked. */
         uint64_t progress_ns, progress_cpu_ns, last_cpu_ns, n_handled;
         uint64_t n_restarts;

@@ -15,6 +15,7 @@ enum {
         CHILD_FD_COMMANDS = 3,
         CHILD_FD_FILES,  /* descriptors, straight from the opener */
         CHILD_FD_SHARED, /* a ChildStatus, and at SHARED_RING_OFFSET the ring of stacks */
+        CHILD_FD_MEMORY, /* see memory.h */
         CHILD_FD_END,
 };
 
@@ -38,13 +39,15 @@ typedef struct ChildStatus {
 } ChildStatus;
 
 typedef enum CommandType {
-        COMMAND_ATTACH,      /* AttachCommand → Description, unless it is ROLE_BINARY or ROLE_UNWANTED */
-        COMMAND_DESCRIBE,    /* FileId → Description */
-        COMMAND_FORGET_FILE, /* FileId */
-        COMMAND_LAYOUT,      /* a uint64_t that identifies it, and Region[]; with none, it is forgotten */
-        COMMAND_UNWIND,      /* StackCommand → StackAnswer, StackFrame[], strings */
-        COMMAND_LOCATE,      /* StackCommand → StackAnswer, StackFrame[] */
-        COMMAND_NAME,        /* NameCommand → NameAnswer, and its frames */
+        COMMAND_ATTACH,         /* AttachCommand → Description, unless it is ROLE_BINARY or ROLE_UNWANTED */
+        COMMAND_DESCRIBE,       /* FileId → Description */
+        COMMAND_FORGET_FILE,    /* FileId */
+        COMMAND_LAYOUT,         /* a uint64_t that identifies it, and Region[]; with none, it is forgotten */
+        COMMAND_UNWIND,         /* StackCommand → StackAnswer, StackFrame[], strings */
+        COMMAND_LOCATE,         /* StackCommand → StackAnswer, StackFrame[] */
+        COMMAND_NAME,           /* NameCommand → NameAnswer, and its frames */
+        COMMAND_FORGET_PROCESS, /* a uint64_t, as in StackCommand */
+        COMMAND_CLAIM_MEMORY,   /* MemoryClaim: the one that the child gives, ahead of the answer to a COMMAND_UNWIND */
         COMMAND_MAX,
 } CommandType;
 
@@ -95,6 +98,10 @@ typedef struct StackCommand {
         uint64_t layout;
         uint64_t position; /* in the ring; or a variable's address */
         uint64_t size;
+        uint64_t process; /* from one exec to the next; never used again */
+        uint64_t time_ns; /* CLOCK_BOOTTIME */
+        uint32_t owner;   /* the user who may see the sample, besides root; or 0 */
+        uint32_t unused;
 } StackCommand;
 
 typedef enum FrameKind {
@@ -117,16 +124,18 @@ typedef struct StackFrame {
                 uint32_t line;
         };
         uint8_t kind;
-        uint8_t inferred;   /* from instructions or a search of the stack, as its callee has no unwind tables */
-        uint16_t unnamed;   /* Reason */
-        uint32_t qualified; /* as `name`, with its class; 0 if that is the same */
+        uint8_t inlined : 1;  /* FRAME_INTERPRETED: into the next */
+        uint8_t inferred : 1; /* from instructions or a search of the stack, as its callee has no unwind tables */
+        uint16_t unnamed;     /* Reason */
+        uint32_t qualified;   /* as `name`, with its class; 0 if that is the same */
         uint32_t start_line;
 } StackFrame;
 
 typedef struct StackAnswer {
         struct process_hint hint; /* all zeroes if there is nothing to tell */
         uint32_t cut;             /* Reason */
-        uint32_t n_frames;
+        uint16_t n_frames;
+        uint16_t has_runtime;                /* the child keeps state for the process, until COMMAND_FORGET_PROCESS */
         char placeholder[PLACEHOLDER_BYTES]; /* "[RUNTIME]", for a name or a file that an interpreted frame lacks */
 } StackAnswer;
 
@@ -160,5 +169,6 @@ typedef struct NameAnswer {
         };
         uint32_t unnamed;  /* Reason */
         uint16_t n_frames; /* innermost first */
-        uint16_t again;    /* an index is half built, and other work goes first */
+        uint8_t again;     /* an index is half built, and other work goes first */
+        uint8_t inlined;   /* FRAME_INTERPRETED: as in StackFrame */
 } NameAnswer;

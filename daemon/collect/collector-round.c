@@ -140,7 +140,8 @@ static bool take_sample(Collector *collector, const struct record_sample *record
 
         if (!space || !record->user_bytes)
                 deliver(collector, &sample, false);
-        else if (resolver_submit(store->resolver, space, task, (const void *) user_stack, record->user_bytes) >= 0)
+        else if (resolver_submit(store->resolver, space, task, record->header.time_ns, (const void *) user_stack,
+                                 record->user_bytes) >= 0)
                 array_push(&collector->pending, sample);
         else if (queue_length(&collector->pending) == 0)
                 deliver(collector, &sample, true);

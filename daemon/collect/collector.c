@@ -53,7 +53,10 @@ static ResolverSettings resolver_settings(const Config *config) {
 
 int collector_new(sd_event *event, const Config *config, Collector **ret_collector, Error *error) {
         _cleanup_(collector_freep) Collector *collector = memory_new(Collector, 1);
-        ResolverHooks hooks = { .unwound = collector_take_unwound, .hint = on_hint, .userdata = collector };
+        ResolverHooks hooks = { .unwound = collector_take_unwound,
+                                .hint = on_hint,
+                                .collect = collector_run_round,
+                                .userdata = collector };
         ResolverSettings settings = resolver_settings(config);
         int r;
 

@@ -6,7 +6,6 @@ sources = files(
   'figures.c',
   'proc-reader.c',
   'processes.c',
-  'procfs.c',
   'sampler.c',
   'timers.c',
 )

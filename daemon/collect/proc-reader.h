@@ -4,7 +4,7 @@
 #pragma once
 
 #include "daemon/base/alarm.h"
-#include "daemon/collect/procfs.h"
+#include "daemon/broker/procfs.h"
 
 typedef struct ProcRead ProcRead;
 

@@ -9,8 +9,8 @@
 #include "daemon/resolver/elf/demangle.h"
 #include "daemon/resolver/fetch.h"
 #include "daemon/resolver/footprint.h"
+#include "daemon/resolver/runtimes/processes.h"
 #include "daemon/resolver/sandbox.h"
-#include "daemon/resolver/unwind/unwind.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -29,6 +29,7 @@ typedef struct Child {
         const uint8_t *ring;
         Table binaries; /* FileId → Binary * */
         Table layouts;  /* uint64_t → Regions */
+        Processes processes;
         Footprint footprint;
         uint64_t trimmed_ns;
         Bytes text;
@@ -36,6 +37,7 @@ typedef struct Child {
 } Child;
 
 static void child_forget_file(Child *child, FileId file) {
+        processes_forget_file(&child->processes, file);
         binary_free(binaries_find(&child->binaries, file));
         table_remove(&child->binaries, &file);
 }
@@ -86,13 +88,13 @@ static void handle_stack(Child *child, const Packet *packet) {
         if (packet->type == COMMAND_LOCATE)
                 locate_variable(&space, command->position, trace);
         else if (machine_init(&machine, child->ring + command->position, command->size))
-                unwind(&space, &machine, trace);
+                processes_unwind(&child->processes, command, &space, &machine, trace);
         else {
                 trace->answer = (StackAnswer){ .cut = REASON_STACK_NOT_COPIED };
                 trace->n_frames = 0;
         }
 
-        trace->answer.n_frames = (uint32_t) trace->n_frames;
+        trace->answer.n_frames = (uint16_t) trace->n_frames;
         child->text.n = 0;
         array_append(&child->text, trace->frames, trace->n_frames * sizeof(StackFrame));
         array_append(&child->text, trace->text.items, trace->text.n);
@@ -157,6 +159,8 @@ static void child_handle(Child *child, const Packet *packet) {
                 handle_attach(child, packet->body);
         else if (packet->type == COMMAND_DESCRIBE)
                 child_describe(child, COMMAND_DESCRIBE, *(const FileId *) packet->body, false);
+        else if (packet->type == COMMAND_FORGET_PROCESS)
+                processes_forget(&child->processes, *(const uint64_t *) packet->body);
         else
                 child_forget_file(child, *(const FileId *) packet->body);
 
@@ -226,6 +230,7 @@ static int child_main(void) {
         child->channel.fd = CHILD_FD_COMMANDS;
         child->binaries = TABLE_INIT(FileId, Binary *);
         child->layouts = TABLE_INIT(uint64_t, Regions);
+        processes_init(&child->processes, &child->channel);
 
         if (child_set_up(child, &error) < 0) {
                 log_error("%s", error.message);

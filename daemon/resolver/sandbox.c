@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "daemon/channel/messages.h"
 #include "proto/base/macro.h"
 
 DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
@@ -43,6 +44,7 @@ static int filter_load(int socket_fd) {
                 { SCMP_SYS(mprotect), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0) },
                 { SCMP_SYS(fcntl), SCMP_A1(SCMP_CMP_EQ, F_DUPFD_CLOEXEC) },
                 { SCMP_SYS(sendto), SCMP_A0(SCMP_CMP_EQ, socket_fd) },
+                { SCMP_SYS(sendto), SCMP_A0(SCMP_CMP_EQ, CHILD_FD_MEMORY) },
                 { SCMP_SYS(write), SCMP_A0(SCMP_CMP_EQ, STDERR_FILENO) },
         };
         int r = filter ? 0 : -ENOMEM;

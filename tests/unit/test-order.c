@@ -144,7 +144,7 @@ void space_free(Space *space) {
         free(space);
 }
 
-int resolver_submit(Resolver *resolver, Space *space, const struct record_task *task,
+int resolver_submit(Resolver *resolver, Space *space, const struct record_task *task, uint64_t time_ns,
                     const struct record_user_stack *stack, size_t size_bytes) {
         Submitted submitted = { .pid = space->pid };
 

@@ -11,8 +11,8 @@
 #include <sys/socket.h>
 
 #include "daemon/broker/opener/path.h"
+#include "daemon/broker/procfs.h"
 #include "daemon/channel/channel.h"
-#include "daemon/collect/procfs.h"
 #include "daemon/resolver/fetch.h"
 #include "daemon/resolver/runtimes/perf-map.h"
 #include "daemon/resolver/unwind/expression.h"

@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 
 #include "daemon/broker/place-export.h"
+#include "daemon/broker/procfs.h"
 #include "daemon/broker/state.h"
-#include "daemon/collect/procfs.h"
 #include "proto/base/file.h"
 
 typedef struct Fixture {
@@ -58,7 +58,7 @@ static int set_up(void **state) {
 
         if (sd_event_new(&fixture->event) < 0 || file_read(AT_FDCWD, "/proc/self/maps", MIB, &maps, NULL) < 0 ||
             resolver_new(fixture->event, &(ResolverSettings){ .bin_dir = bin_dir },
-                         &(ResolverHooks){ on_unwound, on_hint, fixture }, &fixture->resolver, &error) < 0)
+                         &(ResolverHooks){ on_unwound, on_hint, .userdata = fixture }, &fixture->resolver, &error) < 0)
                 return -1;
 
         fixture->task = (struct record_task){ .pid = getpid(), .tid = getpid(), .uid = getuid() };
@@ -89,7 +89,7 @@ static int submit(Fixture *fixture, Space *space, const void *pc, size_t size_by
 
         stack->registers[REGISTER_PC] = (uintptr_t) pc;
         stack->ranges[0].size_bytes = size_bytes;
-        return resolver_submit(fixture->resolver, space, &fixture->task, stack, sizeof(*stack) + size_bytes);
+        return resolver_submit(fixture->resolver, space, &fixture->task, 0, stack, sizeof(*stack) + size_bytes);
 }
 
 /* More than once, as a loaded machine may not name everything within one sync's time. */

@@ -2,7 +2,7 @@
  * ptrace a thread is made here instead. Later, the kernel itself drops a thread's events when an exec raises it. */
 #pragma once
 
-#include "daemon/collect/procfs.h"
+#include "daemon/broker/procfs.h"
 #include "daemon/keep/access.h"
 #include "proto/base/parse.h"
 

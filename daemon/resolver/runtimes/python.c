@@ -1,6 +1,6 @@
 #include "daemon/resolver/runtimes/python.h"
 
-#include "daemon/resolver/unwind/unwind.h"
+#include "daemon/resolver/runtimes/frames.h"
 
 typedef struct Call {
         struct python_frame frame;
@@ -51,19 +51,6 @@ static Cursor merge_contents(const Merge *merge, uint64_t position, uint32_t *re
         return cursor_slice(at, sizeof(text), text.size_bytes);
 }
 
-/* What UTF-8 cannot hold, such as the surrogates that stand for a file name's stray bytes, becomes U+FFFD. */
-static void character_append(Bytes *text, uint32_t character) {
-        static const uint8_t leads[] = { 0, 0xc0, 0xe0, 0xf0 };
-
-        if (character == 0 || character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff))
-                character = 0xfffd;
-
-        unsigned n_more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-        array_push(text, (char) (leads[n_more] | character >> 6 * n_more));
-        while (n_more-- > 0)
-                array_push(text, (char) (0x80 | (character >> 6 * n_more & 0x3f)));
-}
-
 /* Returns the offset of a `str` in the trace's text, which starts with "" for one that could not be read. */
 static uint32_t merge_add_text(Merge *merge, uint32_t position) {
         Bytes *text = &merge->trace->text;
@@ -75,7 +62,7 @@ static uint32_t merge_add_text(Merge *merge, uint32_t position) {
 
         *offset = (uint32_t) text->n;
         while (characters.left >= width && text->n - *offset < NAME_MAX_BYTES - 4)
-                character_append(text, (uint32_t) cursor_unsigned(&characters, width));
+                text_append_character(text, (uint32_t) cursor_unsigned(&characters, width));
         array_push(text, '\0');
         return *offset;
 }
@@ -86,7 +73,7 @@ static StackFrame merge_name_frame(Merge *merge, const struct python_frame *fram
 
         return (StackFrame){
                 .kind = FRAME_INTERPRETED,
-                .unnamed = merge->trace->text.items[name] ? REASON_NONE : REASON_PYTHON_UNREAD,
+                .unnamed = merge->trace->text.items[name] ? REASON_NONE : REASON_RUNTIME_UNREAD,
                 .name = name,
                 .file = file,
                 .line = frame->instruction < 0 ? frame->first_line
@@ -244,7 +231,7 @@ static void python_merge(Cursor payload, Trace *trace) {
                 trace->answer.hint.python_minor = minor;
         if (merge.header.minor != minor || merge.header.outcome >= PYTHON_UNREADABLE || !merge_parse(&merge)) {
                 trace_add_placeholder(trace,
-                                      minor == PYTHON_UNSUPPORTED ? REASON_PYTHON_UNSUPPORTED : REASON_PYTHON_UNREAD);
+                                      minor == PYTHON_UNSUPPORTED ? REASON_RUNTIME_UNSUPPORTED : REASON_RUNTIME_UNREAD);
                 return;
         }
 

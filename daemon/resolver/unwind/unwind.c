@@ -1,5 +1,6 @@
 #include "daemon/resolver/unwind/unwind.h"
 
+#include "daemon/resolver/runtimes/frames.h"
 #include "daemon/resolver/unwind/infer.h"
 #include "daemon/resolver/unwind/search.h"
 #include "proto/base/search.h"
@@ -21,8 +22,8 @@ static Reason walk_failure(const Walk *walk, RuleKind kind) {
         return walk->region->failure ?: (walk->binary ? walk->binary->failure : 0) ?: REASON_NO_UNWIND_TABLES;
 }
 
-/* The ABI ends a chain of frame pointers with 0. But code that keeps none may hold 0 there too, so this is believed only
- * on a stack whose root cannot be known otherwise. */
+/* The ABI ends a chain of frame pointers with 0. But code that keeps none may hold 0 there too, so this is believed
+ * only on a stack whose root cannot be known otherwise. */
 static bool walk_ends_chain(const Walk *walk) {
         uint8_t flags = walk->machine->stack->flags;
 
@@ -93,7 +94,14 @@ static Reason walk_run(Walk *walk, Trace *trace) {
         Machine *machine = walk->machine;
 
         while (trace->n_frames < STACK_FRAMES_MAX) {
-                if (!walk_locate(walk) && trace->n_frames > 0)
+                bool is_mapped = walk_locate(walk);
+                Step step = walk_offer_frame(walk, trace);
+
+                if (step == STEP_TAKEN || trace->n_frames == STACK_FRAMES_MAX)
+                        continue;
+                if (step != STEP_DECLINED)
+                        return step == STEP_AT_ROOT ? REASON_NONE : walk_failure(walk, RULE_RUNTIME);
+                if (!is_mapped && trace->n_frames > 0)
                         return machine->stack->flags & USER_STACK_SKIPPED ? REASON_OVERLOAD : REASON_BAD_FRAME;
 
                 const Rule *rule = walk_find_rule(walk);
@@ -101,7 +109,7 @@ static Reason walk_run(Walk *walk, Trace *trace) {
                 trace_add(trace, walk, rule);
 
                 machine->missed = false;
-                Step step = walk_step(walk, rule);
+                step = walk_step(walk, rule);
                 if (step == STEP_FAILED)
                         return walk_failure(walk, kind);
                 if (step == STEP_AT_ROOT || walk_has_left_fiber(walk))
@@ -114,6 +122,7 @@ static Walk *walk_start(Trial *trial, const AddressSpace *space, Machine *machin
         *work_left = WORK_MAX;
         trace->n_frames = 0;
         trace->runtime = NULL;
+        trace->process = space->process;
         return trial_init(trial, &(Walk){ .space = space, .machine = machine, .work_left = work_left, .exact = true });
 }
 
@@ -123,7 +132,8 @@ static Reason walk_stack(const AddressSpace *space, Machine *machine, Trace *tra
         Trial trial;
         Reason cut = walk_run(walk_start(&trial, space, machine, &work_left, trace), trace);
 
-        if (!walk_can_infer(&trial.walk) || machine->stack->flags & USER_STACK_TRUNCATED ||
+        if (!walk_can_infer(&trial.walk) || walk_has_runtime_frames(&trial.walk) ||
+            machine->stack->flags & USER_STACK_TRUNCATED ||
             (cut != REASON_NO_UNWIND_TABLES && cut != REASON_BAD_FRAME && cut != REASON_STACK_NOT_COPIED))
                 return cut;
         if (search_stack(walk_start(&trial, space, machine, &work_left, trace), trace))
@@ -147,7 +157,7 @@ void unwind(const AddressSpace *space, Machine *machine, Trace *trace) {
         trace->answer.cut = walk_stack(space, machine, trace);
 
         const Runtime *tagged = runtimes[machine->stack->runtime], *row = trace->runtime ? trace->runtime->row : tagged;
-        if (row->merge && !(machine->stack->flags & USER_STACK_SKIPPED))
+        if (row->merge && (!row->attach || trace->process) && !(machine->stack->flags & USER_STACK_SKIPPED))
                 row->merge(row == tagged ? machine->payload : CURSOR_FAILED, trace);
 }
 

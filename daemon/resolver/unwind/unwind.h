@@ -11,7 +11,9 @@ struct Trace {
         const RuntimeFile *runtime;                /* of the outermost file with an interpreter; or NULL */
         StackFrame interpreter;                    /* at the start of that function */
         bool in_interpreter[STACK_FRAMES_MAX];
-        Bytes text; /* the strings of interpreted frames */
+        Process *process;            /* as in AddressSpace */
+        Bytes text;                  /* the strings of interpreted frames */
+        uint32_t recent_texts[1024]; /* offsets in that, by hash; any may be stale */
 };
 
 /* Adds the current frame, for which there must be room. */

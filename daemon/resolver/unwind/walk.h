@@ -8,6 +8,7 @@ typedef struct AddressSpace {
         const Region *regions;
         size_t n_regions;
         const Table *binaries; /* FileId → Binary * */
+        Process *process;      /* NULL unless a runtime is attached to it */
 } AddressSpace;
 
 struct Walk {

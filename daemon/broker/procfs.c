@@ -1,4 +1,4 @@
-#include "daemon/collect/procfs.h"
+#include "daemon/broker/procfs.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -221,8 +221,8 @@ void procfs_process_deinit(ProcfsProcess *process) {
         free(process->maps);
 }
 
-/* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". Past the last, it is all zeroes. */
-static MapsLine maps_take_line(char **rest) {
+/* A line is "START-END rwxp OFFSET MAJOR:MINOR INODE   PATH". */
+MapsLine procfs_take_mapping(char **rest) {
         char *line = strsep(rest, "\n") ?: "";
         uint64_t start = strtoull(line, &line, 16), end = *line ? strtoull(line + 1, &line, 16) : 0;
 
@@ -230,12 +230,14 @@ static MapsLine maps_take_line(char **rest) {
                 return (MapsLine){};
 
         MapsLine taken = { .executable = line[3] == 'x', .event = { .start = start, .size_bytes = end - start } };
+        bool is_private_and_read_only = line[2] == '-' && line[4] == 'p';
         taken.event.offset = strtoull(line + 6, &line, 16);
 
         unsigned major = (unsigned) strtoul(line, &line, 16);
         taken.event.device = makedev(major, *line ? (unsigned) strtoul(line + 1, &line, 16) : 0);
         taken.event.inode = strtoull(line, &line, 10);
         taken.event.path = line + strspn(line, " ");
+        taken.is_constant = is_private_and_read_only && taken.event.inode != 0;
         return taken;
 }
 
@@ -264,7 +266,7 @@ bool procfs_next_mapping(MapsCursor *cursor, MapEvent *ret) {
                 MapsLine before = EXCHANGE(cursor->current, cursor->next);
                 const MapEvent *neighbour;
 
-                cursor->next = maps_take_line(&cursor->rest);
+                cursor->next = procfs_take_mapping(&cursor->rest);
                 if (!cursor->current.executable)
                         continue;
 

@@ -33,7 +33,11 @@ void procfs_process_deinit(ProcfsProcess *process);
 typedef struct MapsLine {
         MapEvent event;
         bool executable;
+        bool is_constant; /* a private mapping of a file, which cannot be written to */
 } MapsLine;
+
+/* Takes the next line of `maps`. Past the last, it is all zeroes. */
+MapsLine procfs_take_mapping(char **rest);
 
 /* Starts with the text in `rest`, which is changed as it is read. */
 typedef struct MapsCursor {

@@ -1,0 +1,162 @@
+#include "daemon/resolver/runtimes/memory.h"
+
+#include <sys/socket.h>
+
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+
+#define BLOCKS_MAX 8192
+#define READS_PER_SAMPLE_MAX 500000
+#define MISSES_PER_SAMPLE_MAX 4096
+/* What was read this long before a sample is as near to it as what is read in the round after. */
+#define STALE_MAX_NS (250 * NS_PER_MSEC)
+
+typedef struct Block {
+        uint64_t read_ns;
+        uint8_t uses; /* a bit for each of the last rounds that has needed it; the lowest is this one's */
+        bool is_readable;
+        uint8_t bytes[MEMORY_BLOCK_BYTES];
+} Block;
+
+/* An answer with another token was for an earlier resolver. */
+static void source_wait(MemorySource *source) {
+        ssize_t size;
+
+        do
+                size = recv(CHILD_FD_MEMORY, &source->answer, sizeof(source->answer), 0);
+        while (size < 0 ? errno == EINTR : size > 0 && source->answer.token != source->token);
+        if (size <= 0)
+                source->answer.outcome = MEMORY_REFUSED;
+}
+
+static void source_claim(MemorySource *source, MemoryClaim *claim) {
+        claim->token = ++source->token;
+        channel_put(source->commands, COMMAND_CLAIM_MEMORY, claim, sizeof(*claim), NULL, 0);
+        source->answer.outcome = MEMORY_REFUSED;
+        if (channel_write(source->commands) >= 0)
+                source_wait(source);
+}
+
+static void source_read(MemorySource *source, MemoryRequest *request) {
+        request->token = ++source->token;
+        source->answer.outcome = MEMORY_REFUSED;
+        if (send(CHILD_FD_MEMORY, request, offsetof(MemoryRequest, blocks[request->n_blocks]), MSG_NOSIGNAL) > 0)
+                source_wait(source);
+}
+
+void memory_source_init(MemorySource *source, Channel *commands) {
+        source->claim = source_claim;
+        source->read = source_read;
+        source->commands = commands;
+        source->token = clock_now_ns(CLOCK_BOOTTIME);
+}
+
+void memory_init(Memory *memory, MemorySource *source, const StackCommand *sample, MemoryClaim claim) {
+        *memory = (Memory){
+                .source = source,
+                .claim = claim,
+                .request = { .process = sample->process, .owner = sample->owner },
+                .blocks = TABLE_INIT(uint64_t, Block *),
+        };
+}
+
+void memory_deinit(Memory *memory) {
+        TABLE_FOREACH(Block *, block, &memory->blocks)
+                free(*block);
+        table_deinit(&memory->blocks);
+        array_deinit(&memory->expected);
+}
+
+size_t memory_size_bytes(const Memory *memory) {
+        return memory->blocks.n * (sizeof(Block) + 64);
+}
+
+static int address_compare(const void *a, const void *b) {
+        return COMPARE(*(const uint64_t *) a, *(const uint64_t *) b);
+}
+
+/* A block is expected if two of the last three rounds have needed it: fetching it in vain costs a fraction of a miss.
+ */
+static void memory_begin_round(Memory *memory) {
+        memory->round_ns = clock_now_ns(CLOCK_BOOTTIME);
+        memory->outcome = MEMORY_GRANTED;
+        memory->expected.n = 0;
+        TABLE_REMOVE_EACH(Block *, block, &memory->blocks,
+                          !(*block)->uses && (*block)->read_ns + STALE_MAX_NS < memory->sample_ns)
+                free(*block);
+        TABLE_FOREACH(Block *, block, &memory->blocks) {
+                if ((*block)->is_readable && __builtin_popcount((*block)->uses) >= 2)
+                        array_push(&memory->expected, *(const uint64_t *) table_key(&memory->blocks, block));
+                (*block)->uses = (*block)->uses << 1 & 7;
+        }
+        array_sort(&memory->expected, address_compare);
+}
+
+void memory_begin_sample(Memory *memory, uint64_t sample_ns) {
+        memory->sample_ns = sample_ns;
+        memory->n_reads = memory->n_misses = 0;
+        if (sample_ns > memory->round_ns || !memory->round_ns)
+                memory_begin_round(memory);
+}
+
+static void memory_store(Memory *memory, uint64_t address, const uint8_t *bytes) {
+        Block **slot = table_put(&memory->blocks, &address), *block = *slot = *slot ?: memory_new(Block, 1);
+
+        block->read_ns = memory->round_ns;
+        block->is_readable = bytes;
+        if (bytes)
+                memcpy(block->bytes, bytes, sizeof(block->bytes));
+}
+
+static void memory_fetch(Memory *memory, uint64_t address) {
+        MemoryRequest *request = &memory->request;
+        MemorySource *source = memory->source;
+        const MemoryAnswer *answer = &source->answer;
+
+        if (!memory->is_claimed) {
+                source->claim(source, &memory->claim);
+                memory->outcome = (MemoryOutcome) answer->outcome;
+                memory->is_claimed = memory->outcome == MEMORY_GRANTED;
+                if (!memory->is_claimed)
+                        return;
+        }
+        if (memory->blocks.n >= BLOCKS_MAX)
+                memory_deinit(memory);
+
+        size_t n_expected = MIN(memory->expected.n, (size_t) MEMORY_BATCH_BLOCKS - 1);
+        memory->expected.n -= n_expected;
+        request->blocks[0] = address;
+        request->n_blocks = 1;
+        for (size_t i = 0; i < n_expected; i++)
+                request->blocks[request->n_blocks++] = memory->expected.items[memory->expected.n + i];
+
+        source->read(source, request);
+        memory->outcome = (MemoryOutcome) answer->outcome;
+        for (size_t i = 0; memory->outcome == MEMORY_GRANTED && i < request->n_blocks; i++)
+                memory_store(memory, request->blocks[i], answer->readable >> i & 1 ? answer->blocks[i] : NULL);
+}
+
+static Block *memory_find(const Memory *memory, uint64_t address) {
+        Block **slot = table_get(&memory->blocks, &address);
+        uint64_t grace_ns = memory->outcome == MEMORY_GONE ? STALE_MAX_NS : 0;
+
+        return slot && (*slot)->read_ns + grace_ns >= memory->sample_ns ? *slot : NULL;
+}
+
+Cursor memory_at(Memory *memory, uint64_t address) {
+        uint64_t offset = address % MEMORY_BLOCK_BYTES, start = address - offset;
+
+        if (++memory->n_reads > READS_PER_SAMPLE_MAX || start < 4 * KIB || start > INT64_MAX)
+                return CURSOR_FAILED;
+
+        Block *block = memory_find(memory, start);
+        if (!block && memory->outcome == MEMORY_GRANTED && ++memory->n_misses <= MISSES_PER_SAMPLE_MAX) {
+                memory_fetch(memory, start);
+                block = memory_find(memory, start);
+        }
+        if (!block)
+                return CURSOR_FAILED;
+
+        block->uses |= 1;
+        return block->is_readable ? cursor_make(block->bytes + offset, MEMORY_BLOCK_BYTES - offset) : CURSOR_FAILED;
+}

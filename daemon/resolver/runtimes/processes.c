@@ -1,0 +1,238 @@
+#include "daemon/resolver/runtimes/processes.h"
+
+#include "bpf/runtimes/signatures.h"
+#include "daemon/resolver/runtimes/frames.h"
+#include "daemon/resolver/runtimes/process.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+
+#define PROCESSES_MAX_BYTES (32 * MIB)
+#define IDLE_NS (2 * NS_PER_SEC)
+
+typedef struct Attachment {
+        Process process;
+        Memory memory;
+        FileId file;
+        bool is_attached;
+        size_t size_bytes; /* as it was last counted */
+} Attachment;
+
+void processes_init(Processes *processes, Channel *commands) {
+        processes->by_id = TABLE_INIT(uint64_t, Attachment *);
+        memory_source_init(&processes->source, commands);
+}
+
+static void attachment_detach(Attachment *attachment) {
+        Process *process = &attachment->process;
+
+        if (process->state)
+                process->file->row->detach(TAKE_PTR(process->state));
+        process->state_bytes = 0;
+        attachment->is_attached = false;
+}
+
+static void attachment_free(Processes *processes, Attachment *attachment) {
+        processes->size_bytes -= attachment->size_bytes;
+        attachment_detach(attachment);
+        memory_deinit(&attachment->memory);
+        free(attachment);
+}
+
+static void attachment_count(Processes *processes, Attachment *attachment) {
+        size_t size_bytes =
+                sizeof(*attachment) + attachment->process.state_bytes + memory_size_bytes(&attachment->memory);
+
+        processes->size_bytes += size_bytes - EXCHANGE(attachment->size_bytes, size_bytes);
+}
+
+static Attachment *processes_find(const Processes *processes, uint64_t id) {
+        Attachment **slot = table_get(&processes->by_id, &id);
+
+        return slot ? *slot : NULL;
+}
+
+void processes_forget(Processes *processes, uint64_t id) {
+        Attachment *attachment = processes_find(processes, id);
+
+        if (attachment)
+                attachment_free(processes, attachment);
+        table_remove(&processes->by_id, &id);
+}
+
+void processes_forget_file(Processes *processes, FileId file) {
+        TABLE_REMOVE_EACH(Attachment *, attachment, &processes->by_id, (*attachment)->file == file)
+                attachment_free(processes, *attachment);
+}
+
+/* The idle go first, and among the busy the largest, so that none can crowd out smaller ones. */
+static uint64_t processes_choose_victim(const Processes *processes, uint64_t now_ns) {
+        uint64_t victim = 0, worst = 0;
+
+        TABLE_FOREACH(Attachment *, attachment, &processes->by_id) {
+                uint64_t idle_ns = now_ns - MIN((*attachment)->process.sample_ns, now_ns);
+                uint64_t score = idle_ns > IDLE_NS ? idle_ns : (*attachment)->size_bytes;
+
+                if (score >= worst) {
+                        worst = score;
+                        victim = (*attachment)->process.id;
+                }
+        }
+        return victim;
+}
+
+static void processes_trim(Processes *processes, uint64_t now_ns) {
+        if (now_ns > processes->swept_ns + IDLE_NS) {
+                processes->swept_ns = now_ns;
+                TABLE_FOREACH(Attachment *, attachment, &processes->by_id)
+                        if ((*attachment)->process.sample_ns + IDLE_NS < now_ns) {
+                                memory_deinit(&(*attachment)->memory);
+                                attachment_count(processes, *attachment);
+                        }
+        }
+        while (processes->size_bytes > PROCESSES_MAX_BYTES)
+                processes_forget(processes, processes_choose_victim(processes, now_ns));
+}
+
+static Binary *region_runtime(const AddressSpace *space, const Region *region) {
+        Binary *binary = region->file ? binaries_find(space->binaries, region->file) : NULL;
+
+        if (binary && binary->fd >= 0)
+                binary_load(binary);
+        return binary && !binary->failure && binary->runtime.row->attach ? binary : NULL;
+}
+
+/* A region may start a little before the segment that it maps. */
+static bool region_find_bias(const Region *region, const Image *image, uint64_t *ret_bias) {
+        ARRAY_FOREACH(code, &image->segments)
+                if (code->p_type == PT_LOAD && code->p_flags & PF_X &&
+                    code->p_offset + code->p_filesz > region->offset &&
+                    code->p_offset < region->offset + (region->end - region->start)) {
+                        *ret_bias = region->start - region->offset + code->p_offset - code->p_vaddr;
+                        return true;
+                }
+        return false;
+}
+
+static MemoryClaim process_make_claim(const Process *process) {
+        MemoryClaim claim = {};
+        ElfSymbol symbol;
+
+        while (runtimes[claim.runtime] != process->file->row)
+                claim.runtime++;
+        if (!runtime_signatures[claim.runtime] ||
+            !symbol_find_exported(process->image, runtime_signatures[claim.runtime], &symbol))
+                return claim;
+
+        uint64_t offset = (uint64_t) ((const uint8_t *) symbol.name - process->image->bytes);
+        ARRAY_FOREACH(segment, &process->image->segments)
+                if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz)
+                        claim.signature = process->bias + segment->p_vaddr + (offset - segment->p_offset);
+        return claim;
+}
+
+static Attachment *processes_add(Processes *processes, const StackCommand *sample, const AddressSpace *space,
+                                 const Region *region) {
+        Binary *binary = region_runtime(space, region);
+        uint64_t bias;
+
+        if (!binary || !binary_verify(binary) || !region_find_bias(region, binary->image, &bias))
+                return NULL;
+
+        Attachment *attachment = memory_new(Attachment, 1);
+        attachment->file = binary->id;
+        attachment->process = (Process){ &binary->runtime, binary->image, bias, .id = sample->process,
+                                         .memory = &attachment->memory };
+        memcpy(attachment->process.unsupported, binary->runtime.unsupported, RUNTIME_VERSION_BYTES);
+        memory_init(&attachment->memory, &processes->source, sample, process_make_claim(&attachment->process));
+        return *(Attachment **) table_put(&processes->by_id, &sample->process) = attachment;
+}
+
+/* Generated code does not tell whose it is, so then every file is looked at. */
+static Attachment *processes_discover(Processes *processes, const StackCommand *sample, const AddressSpace *space,
+                                      const Machine *machine, const Trace *trace) {
+        bool needs_search = runtimes[machine->stack->runtime]->attach;
+        Attachment *attachment = NULL;
+
+        for (const StackFrame *frame = trace->frames; frame < trace->frames + trace->n_frames && !attachment; frame++)
+                if (frame->kind == FRAME_NATIVE &&
+                    (frame == trace->frames || frame[-1].kind != FRAME_NATIVE || frame[-1].region != frame->region))
+                        attachment = processes_add(processes, sample, space, &space->regions[frame->region]);
+                else
+                        needs_search |= frame->kind == FRAME_GENERATED;
+        for (size_t i = 0; needs_search && i < space->n_regions && !attachment; i++)
+                attachment = processes_add(processes, sample, space, &space->regions[i]);
+        return attachment;
+}
+
+/* What was read for one owner is not shown to the next. */
+static bool attachment_fits(const Attachment *attachment, const StackCommand *sample, const AddressSpace *space) {
+        const Binary *binary = binaries_find(space->binaries, attachment->file);
+
+        return attachment->memory.request.owner == sample->owner && !binary->failure;
+}
+
+/* One frame tells of it, just outside the runtime's own. */
+static void trace_add_unsupported(Trace *trace, const AddressSpace *space, const Attachment *attachment) {
+        for (size_t at = trace->n_frames; at > 0 && trace->n_frames < STACK_FRAMES_MAX; at--) {
+                StackFrame *inner = &trace->frames[at - 1];
+
+                if (inner->kind == FRAME_GENERATED ||
+                    (inner->kind == FRAME_NATIVE && space->regions[inner->region].file == attachment->file)) {
+                        memmove(inner + 2, inner + 1, (trace->n_frames++ - at) * sizeof(*inner));
+                        inner[1] = trace_make_frame(trace, &(SourceFrame){ .file = attachment->process.unsupported });
+                        inner[1].unnamed = REASON_RUNTIME_UNSUPPORTED;
+                        return;
+                }
+        }
+}
+
+static void attachment_unwind(Attachment *attachment, const StackCommand *sample, AddressSpace space, Machine machine,
+                              Trace *trace) {
+        Process *process = &attachment->process;
+        const Runtime *row = process->file->row;
+
+        process->sample_ns = sample->time_ns;
+        memory_begin_sample(&attachment->memory, sample->time_ns);
+        if (!attachment->is_attached && !*process->unsupported) {
+                process->failed = false;
+                attachment->is_attached =
+                        binary_load(binaries_find(space.binaries, attachment->file)) && row->attach(process);
+                if (!attachment->is_attached)
+                        attachment_detach(attachment);
+        }
+
+        process->failed = false;
+        space.process = attachment->is_attached ? process : NULL;
+        unwind(&space, &machine, trace);
+        if (*process->unsupported)
+                trace_add_unsupported(trace, &space, attachment);
+
+        trace->answer.has_runtime = true;
+        if (row->placeholder && !*trace->answer.placeholder)
+                snprintf(trace->answer.placeholder, PLACEHOLDER_BYTES, "%s", row->placeholder);
+        if (memcmp(&process->hint, &(struct process_hint){}, sizeof(process->hint)) != 0)
+                trace->answer.hint = process->hint;
+        if (process->state_bytes > PROCESS_STATE_MAX_BYTES)
+                attachment_detach(attachment);
+}
+
+void processes_unwind(Processes *processes, const StackCommand *sample, const AddressSpace *space,
+                      const Machine *machine, Trace *trace) {
+        Attachment *attachment = processes_find(processes, sample->process);
+
+        if (attachment && !attachment_fits(attachment, sample, space)) {
+                processes_forget(processes, sample->process);
+                attachment = NULL;
+        }
+        if (!attachment) {
+                Machine copy = *machine;
+
+                unwind(space, &copy, trace);
+                attachment = processes_discover(processes, sample, space, machine, trace);
+        }
+        if (attachment) {
+                attachment_unwind(attachment, sample, *space, *machine, trace);
+                attachment_count(processes, attachment);
+        }
+        processes_trim(processes, sample->time_ns);
+}
