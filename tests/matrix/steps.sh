@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The steps of ./dev matrix, which sources this. Each takes arguments for pytest, to run in place of its own tests.
 
-STEPS=(debian-12 debian-13 debian-sid package-12 package-13 old-kernel python threads)
+STEPS=(debian-12 debian-13 debian-sid package-12 package-13 old-kernel python runtimes threads)
 
 # readme SUITE [ARGUMENT...]: the README's two commands on a bare system. Single tests use the system of the last run.
 readme() {
@@ -38,7 +38,20 @@ step_python() {
     need build smoke test
     fetch_pythons
     compile build
-    CI=1 pytest -m matrix "${@:-tests/integration}"
+    CI=1 pytest -m matrix --ignore-glob '*/test_runtime_*' "${@:-tests/integration}"
+}
+
+step_runtimes() {
+    local package version
+
+    command -v micromamba >/dev/null || fail "the other versions of the runtimes come through micromamba: install it"
+    [ $# -gt 0 ] || set -- tests/integration/test_runtime_*.py
+    need build smoke test
+    /usr/bin/python3 tests/runtimes.py | while read -r package version; do
+        fetch_conda "$package-$version" "$package=$version" </dev/null
+    done
+    compile build
+    CI=1 pytest -m matrix "$@"
 }
 
 step_threads() {
