@@ -26,9 +26,11 @@ error.
 	The live viewer. Digits change the view, *?* lists the keys and *q* quits.
 	With no terminal, it prints one view once.
 
-*dump* [_FORMAT_] [*-o* _FILE_] [*--watch*]
+*dump* [_FORMAT_] [*-o* _FILE_] [*--qualified*] [*--watch*]
 	Write a profile as *--json*, *--events*, *--folded*, *--pprof*, *--html* or
-	*--speedscope*, or as the extension of _FILE_ says.
+	*--speedscope*, or as the extension of _FILE_ says. With *--qualified*, folded
+	stacks and pprof tell functions of one name apart, as _encode(int)_ and
+	_Cart.total_. Text always does; *report --json* and *script* take the same option.
 
 *report* [*--sort* _KEYS_] [*--callers* _SYM_] [*--callees* _SYM_] [*--every* _DURATION_] [*--json*]
 	Print a table of costs, a call graph or a time series.

@@ -1,6 +1,7 @@
 """Profiles with known contents, written from docs/protocol.md and docs/formats.md alone."""
 
 import ctypes
+import re
 import struct
 
 import msgpack
@@ -54,16 +55,24 @@ class Synthetic:
                                         for name, cell in cells.items()))
 
     def stack(self, names, module, kind):
-        """`names` are outermost first. "libc.so.6!read" names a module, and "app+0x10" has no symbol."""
+        """`names` are outermost first. "libc.so.6!read" names a module, and "app+0x10" has no symbol.
+
+        "total=Cart.total" has a qualified name, and "?main" is inferred.
+        """
         frames = []
         for depth, name in enumerate(reversed(names)):
             file, name = name.split("!") if isinstance(name, str) and "!" in name else (module, name)
             place = self.row("modules", name=file, path="" if kind else f"/bin/{file}", kind=kind)
             unnamed = isinstance(name, str) and "+0x" in name
+            inferred = qualified = ""
+            if isinstance(name, str) and (parts := re.fullmatch(r"(\??)(\w+)(?:=(.+))?", name)):
+                inferred, name, qualified = parts.groups("")
             symbol = self.row("symbols", name=name, module=place, unnamed="no-symbols" if unnamed else "",
-                              offset=0 if kind else 0x1000, address=0 if kind else 0x401000)
+                              offset=0 if kind else 0x1000, address=0 if kind else 0x401000,
+                              qualified=qualified, start_line=0 if kind else 7)
             frames.append(self.row("frames", symbol=symbol, file="" if kind or unnamed else "app.c",
-                                   line=0 if kind else 10 + depth, offset=0x10 if kind else 0x1010))
+                                   line=0 if kind else 10 + depth, offset=0x10 if kind else 0x1010,
+                                   inferred=len(inferred)))
         return self.intern("stacks", tuple(frames))
 
     def event(self, name="cpu-clock"):

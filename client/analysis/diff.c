@@ -49,7 +49,8 @@ static DiffFunction *function_of(Comparison *comparison, Side side, const Profil
                                            (DiffFunction){ .first_position = (uint32_t) diff->functions.n });
 
                 *known = function->first_position;
-                function->name = pool_get(&diff->strings, keys[symbol].name);
+                function->name = pool_get(&diff->strings, keys[symbol].qualified ?: keys[symbol].name);
+                function->bare_name = pool_get(&diff->strings, keys[symbol].name);
                 function->module = pool_intern(&diff->strings, profile_string(profile, module->name));
                 function->kind = module->kind;
         }

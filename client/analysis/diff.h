@@ -25,7 +25,8 @@ typedef struct Change {
 } Change;
 
 typedef struct DiffFunction {
-        const char *name, *module;
+        const char *name, *module; /* the name is qualified, as far as both profiles allow */
+        const char *bare_name;
         ModuleKind kind;
         Change self, inclusive;
 

@@ -31,7 +31,7 @@ static FlatFunction function_of(const Profile *profile, SymbolId id, const Diff 
 
         if (change)
                 return (FlatFunction){ change->name, change->module, change->kind, .change = change };
-        return (FlatFunction){ symbol->name ? profile_string(profile, symbol->name) : "[unknown]",
+        return (FlatFunction){ symbol->name ? profile_string(profile, symbol_qualified(symbol)) : "[unknown]",
                                profile_string(profile, module->name), module->kind };
 }
 

@@ -39,7 +39,7 @@ static uint32_t intern_unversioned(Pool *strings, const char *name) {
         return pool_add(strings, name, n);
 }
 
-MatchKey *match_symbols(const Profile *profile, const Profile *other, Pool *strings) {
+static MatchKey *keys_of_symbols(const Profile *profile, const Profile *other, Pool *strings) {
         MatchKey *keys = memory_new(MatchKey, profile_end(profile, ROW_SYMBOL));
         _cleanup_(table_deinit) Table other_names = TABLE_INIT(uint32_t, bool), other_builds = TABLE_INIT(Build, bool);
 
@@ -65,9 +65,52 @@ MatchKey *match_symbols(const Profile *profile, const Profile *other, Pool *stri
                         keys[id] = (MatchKey){
                                 .name = pool_add(strings, name,
                                                  kind <= MODULE_KERNEL ? stem_length(name) : strlen(name)),
+                                .qualified = pool_add_text(strings, profile_string(profile, symbol->qualified)),
                                 .module = table_get(&other_names, &build.name) ? build.name : 0,
                                 .kind = kind,
                         };
+        }
+        return keys;
+}
+
+/* "run (main.rs)" for "run (main.rs:12) #5c0ffee5": lines and hashes change from build to build. */
+static uint32_t intern_stable(Pool *strings, const char *name) {
+        _cleanup_free_ char *stable = string_copy(name);
+
+        *(strstr(stable, " #") ?: strchr(stable, '\0')) = '\0';
+
+        char *colon = strrchr(stable, ':');
+        if (colon && strcmp(colon + 1 + strspn(colon + 1, "0123456789"), ")") == 0)
+                memcpy(colon, ")", sizeof(")"));
+        return pool_add_text(strings, stable);
+}
+
+static MatchKey key_unqualified(MatchKey key) {
+        key.qualified = 0;
+        return key;
+}
+
+/* A profile that has a name and never qualifies it may be an older release's, which summed all the functions of that
+ * name. So then the other's are summed too. */
+MatchKey *match_symbols(const Profile *profile, const Profile *other, Pool *strings) {
+        _cleanup_free_ MatchKey *other_keys = keys_of_symbols(other, profile, strings);
+        _cleanup_(table_deinit) Table is_qualified = TABLE_INIT(MatchKey, bool);
+        MatchKey *keys = keys_of_symbols(profile, other, strings);
+
+        for (const MatchKey *key = other_keys; key < other_keys + profile_end(other, ROW_SYMBOL); key++) {
+                MatchKey bare = key_unqualified(*key);
+
+                table_put(&is_qualified, key);
+                *(bool *) table_put(&is_qualified, &bare) |= key->qualified != 0;
+        }
+        for (MatchKey *key = keys; key < keys + profile_end(profile, ROW_SYMBOL); key++) {
+                MatchKey bare = key_unqualified(*key);
+                const bool *other_qualifies = table_get(&is_qualified, &bare);
+
+                if (other_qualifies && !*other_qualifies)
+                        *key = bare;
+                else if (other_qualifies && !table_get(&is_qualified, key))
+                        key->qualified = intern_stable(strings, pool_get(strings, key->qualified));
         }
         return keys;
 }

@@ -6,8 +6,9 @@
 /* Symbols with equal keys are one function. The strings are ids in the pool that was given. */
 typedef struct MatchKey {
         uint32_t name;
-        uint32_t module; /* 0 for a module that only one profile has, as "app-1.2" and "app-1.3" */
-        uint32_t kind;   /* ModuleKind */
+        uint32_t qualified; /* 0 if all the functions of that name count as one */
+        uint32_t module;    /* 0 for a module that only one profile has, as "app-1.2" and "app-1.3" */
+        uint32_t kind;      /* ModuleKind */
 } MatchKey;
 
 /* Returns an allocated key for each SymbolId of `profile`. */

@@ -34,11 +34,11 @@ static bool frame_is_in_libc(const Profile *rows, FrameId frame) {
 
 static void wait_side_add(WaitSide *side, const Profile *rows, FrameId id) {
         const Frame *frame = profile_frame(rows, id);
-        const char *name = profile_frame_name(rows, id);
+        const char *name = profile_frame_qualified(rows, id), *mark = frame->inferred ? "? " : "";
 
-        array_push(&side->frames, frame->file ? string_format("%s (%s:%u)", name,
+        array_push(&side->frames, frame->file ? string_format("%s%s (%s:%u)", mark, name,
                                                               basename(profile_string(rows, frame->file)), frame->line)
-                                              : string_copy(name));
+                                              : string_format("%s%s", mark, name));
 }
 
 /* Of the C library's frames at the top, only the one that the program called is kept; of those at the root, none. */

@@ -50,6 +50,7 @@ static void write_json(Annotation *annotation, const Warnings *warnings) {
 
         JSON_OBJECT(&json) {
                 json_string(json_key(&json, "symbol"), annotation->symbol);
+                json_string(json_key(&json, "qualified"), annotation->qualified);
                 json_string(json_key(&json, "module"), annotation->module);
                 json_string(json_key(&json, "event"), annotation->event);
                 json_uint(json_key(&json, "samples"), annotation->cost.samples);
@@ -104,7 +105,7 @@ static void print_text(const Settings *settings, const Profile *profile, Annotat
         char amount[AMOUNT_TEXT_MAX_BYTES];
 
         print_line(stdout, "# %s", source);
-        print_line(stdout, "# %s in %s: %" PRIu64 " samples of %s, %s, %.2f%% of all", annotation->symbol,
+        print_line(stdout, "# %s in %s: %" PRIu64 " samples of %s, %s, %.2f%% of all", annotation->qualified,
                    annotation->module, annotation->cost.samples, annotation->event,
                    amount_format(annotation->cost.value, annotation->unit, amount), annotation->percent);
         putchar('\n');

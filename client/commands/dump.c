@@ -50,13 +50,12 @@ static int write_profile(const Settings *settings, Profile *profile, bool warn, 
         EventId event = choose_event(settings->choice.format, profile);
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         int status = warnings_status(&warnings, settings->source->strict);
+        Dump dump = { profile, event, settings->source, &warnings, settings->choice.qualified };
         _cleanup_(output_deinit) Output output = {};
         Error error;
 
         if (output_open(&output, settings->output, &error) < 0 ||
-            settings->choice.format->write(&(Dump){ profile, event, settings->source, &warnings }, output.file,
-                                           &error) < 0 ||
-            output_commit(&output, &error) < 0)
+            settings->choice.format->write(&dump, output.file, &error) < 0 || output_commit(&output, &error) < 0)
                 return command_fail(&error);
 
         *ret_reader_gone = output.reader_gone;

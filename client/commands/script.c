@@ -13,7 +13,7 @@
 
 typedef struct Settings {
         const char *output;
-        bool with_pid, nanoseconds;
+        bool with_pid, nanoseconds, qualified;
 } Settings;
 
 static int take_fields(void *field, const Option *option, const char *argument, Error *error) {
@@ -26,6 +26,7 @@ static const Option options[] = {
         { "fields", 'F', "+pid", "Print PID/TID, not the TID alone", take_fields, offsetof(Settings, with_pid),
           .choices = "+pid" },
         { "ns", 0, NULL, "Print times to the nanosecond", OPTION_FLAG(Settings, nanoseconds) },
+        { "qualified", 0, NULL, "Tell functions of one name apart", OPTION_FLAG(Settings, qualified) },
         { "output", 'o', "FILE", "Write to FILE", OPTION_TEXT(Settings, output) },
         {},
 };
@@ -48,7 +49,7 @@ static const char *frame_module(const Profile *profile, const Frame *frame) {
         return module->name ? profile_string(profile, module->path ?: module->name) : "[unknown]";
 }
 
-static void print_stack(const Profile *profile, StackId id, FILE *file) {
+static void print_stack(const Settings *settings, const Profile *profile, StackId id, FILE *file) {
         Stack stack = profile_stack(profile, id);
 
         for (size_t i = 0; i < stack.n; i++) {
@@ -57,7 +58,9 @@ static void print_stack(const Profile *profile, StackId id, FILE *file) {
                 uint64_t distance = frame->offset - MIN(symbol->offset, frame->offset);
 
                 fprintf(file, "\t%16" PRIx64 " ", symbol->address + distance);
-                text_print(symbol->name ? profile_string(profile, symbol->name) : "[unknown]", file);
+                text_print(symbol->name ? profile_string(profile, symbol_name(symbol, settings->qualified))
+                                        : "[unknown]",
+                           file);
                 fprintf(file, "+0x%" PRIx64 " (", distance);
                 text_print(frame_module(profile, frame), file);
                 fputs(")\n", file);
@@ -88,8 +91,8 @@ static void print_sample(const Settings *settings, const Profile *profile, const
         text_print(profile_string(profile, profile_event(profile, sample->event)->name), file);
         fputs(": \n", file);
 
-        print_stack(profile, sample->kernel_stack, file);
-        print_stack(profile, sample->user_stack, file);
+        print_stack(settings, profile, sample->kernel_stack, file);
+        print_stack(settings, profile, sample->user_stack, file);
         fputc('\n', file);
 }
 

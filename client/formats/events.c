@@ -12,7 +12,7 @@ static void write_event(JsonWriter *json, const Profile *profile, const Sample *
                 if (sample->wait)
                         json_uint(json_key(json, "wait_ns"), sample->value / sample->count);
                 json_boolean(json_key(json, "complete"), !sample->cut);
-                json_stack_members(json, profile, sample);
+                json_stack_members(json, profile, sample->kernel_stack, sample->user_stack);
         }
 }
 

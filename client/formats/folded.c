@@ -22,7 +22,8 @@ static void append_text(Bytes *line, const char *text) {
                         line->items[line->n] = ':';
 }
 
-static void append_stack(Bytes *line, const Profile *profile, StackId id) {
+static void append_stack(Bytes *line, const Dump *dump, StackId id) {
+        const Profile *profile = dump->profile;
         Stack stack = profile_stack(profile, id);
 
         for (size_t i = stack.n; i-- > 0;) {
@@ -30,7 +31,8 @@ static void append_stack(Bytes *line, const Profile *profile, StackId id) {
                 char place[4 * KIB];
 
                 array_push(line, ';');
-                append_text(line, profile_frame_name(profile, stack.frames[i]));
+                append_text(line, profile_string(profile,
+                                                 symbol_name(profile_symbol(profile, frame->symbol), dump->qualified)));
                 if (frame->file) {
                         snprintf(place, sizeof(place), " (%s:%u)", profile_string(profile, frame->file), frame->line);
                         append_text(line, place);
@@ -61,8 +63,8 @@ int format_write_folded(const Dump *dump, FILE *file, Error *error) {
                         continue;
                 text.n = 0;
                 append_text(&text, comm[strspn(comm, " ")] ? comm : "[unnamed]");
-                append_stack(&text, profile, sample->user_stack);
-                append_stack(&text, profile, sample->kernel_stack);
+                append_stack(&text, dump, sample->user_stack);
+                append_stack(&text, dump, sample->kernel_stack);
 
                 uint32_t id = pool_add(&texts, text.items, text.n);
                 if (id > lines.n)

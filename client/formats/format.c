@@ -8,8 +8,8 @@ const Format formats[] = {
           .detail = DETAIL_TIME | DETAIL_CPU, .has_all_events = true },
         { "folded", "A line for each stack, for flame graph tools", ".folded .collapsed", format_write_folded },
         { "html", "A flame graph: one page that works offline", ".html .htm", format_write_html },
-        { "pprof", "For go tool pprof, Pyroscope and Parca", ".pprof .pprof.gz .pb.gz .pb .prof", format_write_pprof,
-          .optional_detail = DETAIL_LINES | DETAIL_ADDRESSES, .is_binary = true },
+        { "pprof", "For go tool pprof, go build -pgo, Pyroscope and Parca", ".pprof .pprof.gz .pb.gz .pb .prof .pgo",
+          format_write_pprof, .optional_detail = DETAIL_LINES | DETAIL_ADDRESSES, .is_binary = true },
         { "speedscope", "For the viewer speedscope", ".speedscope.json .speedscope", format_write_speedscope },
         { "cpuprof", "A saved profile, which every command reads with -i", ".cpuprof", format_write_saved,
           .optional_detail = DETAIL_ALL, .step_ns = 1, .is_binary = true, .has_all_events = true },
@@ -44,11 +44,16 @@ static int take_format(void *field, const Option *option, const char *argument, 
 }
 
 OptionGroup format_options(FormatChoice *choice, const char *json_help) {
-        for (unsigned i = 0; formats[i].name; i++) {
+        unsigned i = 0;
+
+        for (; formats[i].name; i++) {
                 const char *help = json_help && formats[i].write == format_write_json ? json_help : formats[i].help;
 
                 choice->options[i] = (Option){ formats[i].name, .help = help, take_format, .value = i };
         }
+        choice->options[i] =
+                (Option){ "qualified", 0, NULL, "Tell functions of one name apart in folded stacks and pprof",
+                          OPTION_FLAG(FormatChoice, qualified) };
         return (OptionGroup){ "Formats", choice->options, choice };
 }
 

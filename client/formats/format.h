@@ -8,6 +8,7 @@ typedef struct Dump {
         EventId event; /* for formats that show only one; 0 if the profile has none */
         const Source *source;
         const Warnings *warnings;
+        bool qualified; /* for the formats that have room for only one of a function's names */
 } Dump;
 
 /* Write errors are left in `file`. */
@@ -36,10 +37,11 @@ const Format *format_for_path(const char *path);
 /* All zeroes is no choice yet. */
 typedef struct FormatChoice {
         const Format *format;
-        Option options[FORMATS_MAX];
+        bool qualified;
+        Option options[FORMATS_MAX + 1];
 } FormatChoice;
 
-/* An option for each format. `json_help` is for a command whose JSON is its own; else NULL. */
+/* An option for each format, and --qualified. `json_help` is for a command whose JSON is its own; else NULL. */
 OptionGroup format_options(FormatChoice *choice, const char *json_help);
 /* Without an option, the extension of `path` chooses, or else `fallback`, which may be NULL. Makes the source ask for
  * what the format needs. Fails, as wrong usage, if a terminal would get a binary format. */

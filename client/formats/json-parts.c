@@ -25,12 +25,11 @@ void json_thread_members(JsonWriter *json, const Profile *profile, ThreadId thre
         json_string(json_key(json, "comm"), profile_string(profile, profile_thread(profile, thread)->comm));
 }
 
-void json_stack(JsonWriter *json, const Profile *profile, StackId id) {
-        Stack stack = profile_stack(profile, id);
-
+static void json_names(JsonWriter *json, const Profile *profile, Stack stack,
+                       const char *(*name_of)(const Profile *, FrameId)) {
         JSON_ARRAY(json)
                 for (size_t i = 0; i < stack.n; i++)
-                        json_string(json, profile_frame_name(profile, stack.frames[i]));
+                        json_string(json, name_of(profile, stack.frames[i]));
 }
 
 static void json_lines(JsonWriter *json, const Profile *profile, Stack stack) {
@@ -45,9 +44,16 @@ static void json_lines(JsonWriter *json, const Profile *profile, Stack stack) {
                 }
 }
 
-void json_stack_members(JsonWriter *json, const Profile *profile, const Sample *sample) {
-        json_stack(json_key(json, "kernel_syms"), profile, sample->kernel_stack);
-        json_stack(json_key(json, "user_syms"), profile, sample->user_stack);
+void json_stack_members(JsonWriter *json, const Profile *profile, StackId kernel_stack, StackId user_stack) {
+        Stack user = profile_stack(profile, user_stack);
+
+        json_names(json_key(json, "kernel_syms"), profile, profile_stack(profile, kernel_stack), profile_frame_name);
+        json_names(json_key(json, "user_syms"), profile, user, profile_frame_name);
+        json_names(json_key(json, "user_qualified"), profile, user, profile_frame_qualified);
         if (profile->detail & DETAIL_LINES)
-                json_lines(json_key(json, "user_lines"), profile, profile_stack(profile, sample->user_stack));
+                json_lines(json_key(json, "user_lines"), profile, user);
+        if (profile_stack_is_inferred(profile, user_stack))
+                JSON_ARRAY(json_key(json, "user_inferred"))
+                        for (size_t i = 0; i < user.n; i++)
+                                json_boolean(json, profile_frame(profile, user.frames[i])->inferred);
 }

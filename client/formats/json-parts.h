@@ -10,7 +10,5 @@
 void json_profile_header(JsonWriter *json, const Profile *profile);
 /* "pid", "tid" and "comm". */
 void json_thread_members(JsonWriter *json, const Profile *profile, ThreadId thread);
-/* "kernel_syms" and "user_syms"; in a profile with lines, "user_lines" too. */
-void json_stack_members(JsonWriter *json, const Profile *profile, const Sample *sample);
-/* A stack's names, innermost first, as a value. */
-void json_stack(JsonWriter *json, const Profile *profile, StackId id);
+/* "kernel_syms", "user_syms" and "user_qualified"; "user_lines" and "user_inferred" where there are any. */
+void json_stack_members(JsonWriter *json, const Profile *profile, StackId kernel_stack, StackId user_stack);

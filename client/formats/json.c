@@ -120,7 +120,7 @@ static void write_stack(Writer *writer, const Group *group) {
         json_boolean(json_key(json, "complete"), !group->first->cut);
         if (group->first->cut)
                 write_text(writer, "reason", group->first->cut);
-        json_stack_members(json, writer->profile, group->first);
+        json_stack_members(json, writer->profile, group->first->kernel_stack, group->first->user_stack);
 }
 
 static void write_symbols(Writer *writer) {
@@ -134,6 +134,7 @@ static void write_symbols(Writer *writer) {
 
                         JSON_OBJECT(json) {
                                 write_text(writer, "symbol", symbol->name);
+                                write_text(writer, "qualified", symbol_qualified(symbol));
                                 write_text(writer, "module", module->name);
                                 json_boolean(json_key(json, "in_kernel"), module->kind == MODULE_KERNEL);
                                 json_uint(json_key(json, "self"), cost->self.samples);

@@ -15,6 +15,7 @@
 
 typedef struct Writer {
         const Profile *profile;
+        bool qualified;
         Bytes bytes;
         Pool strings, mappings, functions, locations; /* an item's id is its id in the file */
 } Writer;
@@ -87,13 +88,15 @@ static uint64_t add_mapping(Writer *writer, ModuleId id) {
 
 static uint64_t add_function(Writer *writer, const Frame *frame) {
         Pprof__Function function = PPROF__FUNCTION__INIT;
-        StringId name = profile_symbol(writer->profile, frame->symbol)->name;
+        const Symbol *symbol = profile_symbol(writer->profile, frame->symbol);
+        StringId name = symbol_name(symbol, writer->qualified);
 
         if (!intern(&writer->functions, &(FunctionKey){ frame->symbol, frame->file }, sizeof(FunctionKey),
                     &function.id))
                 return function.id;
         function.name = function.system_name = name ? add_string(writer, name) : add_text(writer, "[unknown]");
         function.filename = add_string(writer, frame->file);
+        function.start_line = symbol->start_line;
         EMIT_ROW(writer, function, &function);
         return function.id;
 }
@@ -249,7 +252,7 @@ static int write_gzip(const Bytes *bytes, FILE *file, Error *error) {
 }
 
 int format_write_pprof(const Dump *dump, FILE *file, Error *error) {
-        _cleanup_(writer_deinit) Writer writer = { dump->profile };
+        _cleanup_(writer_deinit) Writer writer = { dump->profile, dump->qualified };
 
         EMIT_ROW(&writer, string_table, (char *) "");
         add_header(&writer, dump);

@@ -31,9 +31,18 @@ static void print_selection(const Query *query, FILE *file) {
         fprintf(file, "%s%s\n", query->kernel_only ? " kernel code" : "", query->user_only ? " user code" : "");
 }
 
+static uint64_t count_inferred(const Profile *profile) {
+        uint64_t n = 0;
+
+        ARRAY_FOREACH(sample, &profile->samples)
+                n += profile_stack_is_inferred(profile, sample->user_stack) ? sample->count : 0;
+        return n;
+}
+
 void source_print_heading(const Source *source, const Profile *profile, FILE *file) {
         char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
         ProfileTotals totals = profile_totals(profile, 0);
+        uint64_t n_inferred = count_inferred(profile);
 
         print_line(file, "# Source: %s%s on %s", source->input ?: "the live daemon", source->input ? ", saved" : "",
                    profile_string(profile, profile->host));
@@ -49,4 +58,7 @@ void source_print_heading(const Source *source, const Profile *profile, FILE *fi
                 fprintf(file, "# Lost:   %" PRIu64 " samples\n", totals.lost);
         if (totals.incomplete)
                 fprintf(file, "# Cut:    %" PRIu64 " samples have a stack that stops short\n", totals.incomplete);
+        if (n_inferred)
+                fprintf(file, "# Note:   %" PRIu64 " samples have frames that were inferred, without unwind tables\n",
+                        n_inferred);
 }

@@ -38,7 +38,8 @@ static inline bool row_store_in_kernel(const RowStore *store, SymbolId symbol) {
 
 /* Symbol 0 stands for a sample that has no stack at all. */
 static inline const char *row_store_name(const RowStore *store, SymbolId symbol) {
-        return symbol ? profile_string(store->rows, profile_symbol(store->rows, symbol)->name) : "[no stack]";
+        return symbol ? profile_string(store->rows, symbol_qualified(profile_symbol(store->rows, symbol)))
+                      : "[no stack]";
 }
 
 static inline const char *row_store_module_name(const RowStore *store, SymbolId symbol) {

@@ -114,7 +114,10 @@ static bool module_rule(Matcher *matcher, ModuleId id) {
 }
 
 static bool symbol_rule(Matcher *matcher, SymbolId id) {
-        return takes_text(matcher, FILTER_SYM, profile_symbol(matcher->profile, id)->name, fits_glob);
+        const Symbol *symbol = profile_symbol(matcher->profile, id);
+
+        return takes_text(matcher, FILTER_SYM, symbol->name, fits_glob) ||
+               (symbol->qualified && takes_text(matcher, FILTER_SYM, symbol->qualified, fits_glob));
 }
 
 static bool frame_rule(Matcher *matcher, FrameId id) {

@@ -143,6 +143,15 @@ FrameId profile_leaf(const Profile *profile, const Sample *sample) {
         return profile_stack(profile, sample->kernel_stack ?: sample->user_stack).frames[0];
 }
 
+bool profile_stack_is_inferred(const Profile *profile, StackId id) {
+        Stack stack = profile_stack(profile, id);
+
+        for (size_t i = 0; i < stack.n; i++)
+                if (profile_frame(profile, stack.frames[i])->inferred)
+                        return true;
+        return false;
+}
+
 const char *loss_name(Loss loss) {
         static const char *const names[LOSS_MAX] = { "buffer", "resolver", "memory", "throttle" };
 

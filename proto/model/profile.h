@@ -207,6 +207,8 @@ void profile_add_span(Profile *profile, const Span *span);
 ProfileTotals profile_totals(const Profile *profile, EventId event);
 /* The innermost frame, in the kernel or else in user code; 0 if the sample has no stack at all. */
 FrameId profile_leaf(const Profile *profile, const Sample *sample);
+/* Whether any of its frames is. */
+bool profile_stack_is_inferred(const Profile *profile, StackId id);
 const char *loss_name(Loss loss);
 
 /* Ids of this kind run from 1 to just below this. */
@@ -240,12 +242,21 @@ static inline StringId symbol_qualified(const Symbol *symbol) {
         return symbol->qualified ?: symbol->name;
 }
 
+/* For output that scripts read, which has the qualified name only on request. */
+static inline StringId symbol_name(const Symbol *symbol, bool qualified) {
+        return qualified ? symbol_qualified(symbol) : symbol->name;
+}
+
 static inline const Symbol *profile_frame_symbol(const Profile *profile, FrameId id) {
         return profile_symbol(profile, profile_frame(profile, id)->symbol);
 }
 
 static inline const char *profile_frame_name(const Profile *profile, FrameId id) {
         return profile_string(profile, profile_frame_symbol(profile, id)->name);
+}
+
+static inline const char *profile_frame_qualified(const Profile *profile, FrameId id) {
+        return profile_string(profile, symbol_qualified(profile_frame_symbol(profile, id)));
 }
 
 static inline const Process *profile_thread_process(const Profile *profile, ThreadId id) {

@@ -47,11 +47,13 @@ def test_json(dump):
         "unit": "postgresql.service", "kernel_thread": False, "user": 300, "kernel": 0, "cores": 0.3}.items()
     assert [(t["tid"], t["comm"], t["user"], t["kernel"], t["cores"]) for t in found["threads"]] == [
         (100, "app", 550, 50, 0.6), (200, "postgres", 300, 0, 0.3), (101, "loader", 100, 0, 0.1)]
-    assert found["symbols"][2] == {"symbol": "walk", "module": "app", "in_kernel": False, "self": 150, "total": 150}
-    assert found["symbols"][4] == {"symbol": "vfs_read", "module": "[kernel]", "in_kernel": True,
+    assert found["symbols"][2] == {"symbol": "walk", "qualified": "walk", "module": "app", "in_kernel": False,
+                                   "self": 150, "total": 150}
+    assert found["symbols"][4] == {"symbol": "vfs_read", "qualified": "vfs_read", "module": "[kernel]", "in_kernel": True,
                                    "self": 50, "total": 50}
     assert found["stacks"][-1] == {"pid": 100, "tid": 100, "comm": "app", "count": 50, "complete": True,
-                                   "kernel_syms": ["vfs_read", "do_syscall_64"], "user_syms": ["read", "serve", "main"]}
+                                   "kernel_syms": ["vfs_read", "do_syscall_64"], "user_syms": ["read", "serve", "main"],
+                                   "user_qualified": ["read", "serve", "main"]}
     assert [stack["reason"] for stack in found["stacks"] if not stack["complete"]] == ["stack-too-large"]
     assert (found["system"]["load"], found["system"]["pressure_percent"]["io"]) == (3, 25)
 

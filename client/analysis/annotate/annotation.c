@@ -25,9 +25,10 @@ void annotation_deinit(Annotation *annotation) {
 }
 
 /* "sort" also names "sort(int*, int)". */
-static bool name_matches(const char *symbol, const char *name) {
-        const char *rest = name ? text_after(symbol, name) : "";
+static bool name_matches(const Profile *profile, const Symbol *symbol, const char *name) {
+        const char *rest = name ? text_after(profile_string(profile, symbol->name), name) : "";
 
+        rest = rest ?: text_after(profile_string(profile, symbol_qualified(symbol)), name);
         return rest && (!*rest || *rest == '(');
 }
 
@@ -38,7 +39,7 @@ static SampleSite site_of(const Profile *profile, const Sample *sample, const ch
         for (size_t i = 0; i < stack.n && (i == 0 || site.holder->inlined); i++) {
                 site.holder = profile_frame(profile, stack.frames[i]);
                 site.innermost = site.innermost ?: site.holder;
-                site.has_name |= name_matches(profile_frame_name(profile, stack.frames[i]), name);
+                site.has_name |= name_matches(profile, profile_symbol(profile, site.holder->symbol), name);
         }
         return site;
 }
@@ -75,7 +76,7 @@ static SymbolId find_caller(const Profile *profile, const char *name, const char
                 for (size_t i = 0; i < stack.n; i++) {
                         const Frame *frame = profile_frame(profile, stack.frames[i]);
 
-                        has_name |= name_matches(profile_frame_name(profile, stack.frames[i]), name);
+                        has_name |= name_matches(profile, profile_symbol(profile, frame->symbol), name);
                         if (!frame->inlined && EXCHANGE(has_name, false) &&
                             is_in_module(profile, frame->symbol, module))
                                 return frame->symbol;
@@ -142,7 +143,7 @@ static bool find_call(Annotation *annotation, const Profile *profile, const Samp
 
                 if (frame->symbol == id && callee) {
                         *ret = (Call){ instruction_holding(annotation, frame_address(profile, frame)),
-                                       pool_add_text(&annotation->strings, profile_frame_name(profile, callee)) };
+                                       pool_add_text(&annotation->strings, profile_frame_qualified(profile, callee)) };
                         return true;
                 }
                 callee = frame->inlined ? callee : stack.frames[i];
@@ -217,16 +218,17 @@ int annotation_build(Annotation *annotation, const Profile *profile, EventId eve
                 return error_set(error, ENOENT, "no-match", "no sample matches the selection");
 
         annotation->symbol = pool_intern(&annotation->strings, profile_string(profile, symbol->name));
+        annotation->qualified = pool_intern(&annotation->strings, profile_string(profile, symbol_qualified(symbol)));
         annotation->module = pool_intern(&annotation->strings, profile_string(profile, module->path ?: module->name));
         annotation->event = pool_intern(&annotation->strings, scale.event);
         annotation->unit = pool_intern(&annotation->strings, scale.unit);
         annotation->start = symbol->address;
-        if (!name_matches(annotation->symbol, name))
+        if (!name_matches(profile, symbol, name))
                 annotation->remark =
-                        string_format("%s is inlined, and has the most samples in %s", name, annotation->symbol);
+                        string_format("%s is inlined, and has the most samples in %s", name, annotation->qualified);
         else if (name && n_candidates > 1)
                 annotation->remark = string_format("%zu functions have or hold this name, and this is the hottest; "
-                                                   "--dso or --pid picks another",
+                                                   "its qualified name, --dso or --pid picks another",
                                                    n_candidates);
 
         uint32_t pid = gather_samples(annotation, profile, event, id, module->kind == MODULE_INTERPRETED);

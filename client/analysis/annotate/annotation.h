@@ -17,7 +17,7 @@ typedef ARRAY(AnnotationRow) AnnotationRows;
 /* All zeroes is an empty one. */
 typedef struct Annotation {
         Pool strings;
-        const char *symbol, *module, *event, *unit;
+        const char *symbol, *qualified, *module, *event, *unit;
         uint64_t start; /* the function's address */
         Cost cost;
         double percent; /* of all the profile's samples */

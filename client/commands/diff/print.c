@@ -183,7 +183,8 @@ void diff_print_json(const DiffReport *report, FILE *file) {
                                 const DiffFunction *function = &diff->functions.items[i];
 
                                 JSON_OBJECT(json) {
-                                        json_string(json_key(json, "symbol"), function->name);
+                                        json_string(json_key(json, "symbol"), function->bare_name);
+                                        json_string(json_key(json, "qualified"), function->name);
                                         json_string(json_key(json, "module"), function->module);
                                         json_boolean(json_key(json, "in_kernel"), function->kind == MODULE_KERNEL);
                                         write_change_members(json, &function->self);

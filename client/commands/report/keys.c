@@ -30,7 +30,7 @@ static uint32_t find_module(KeyFinder *finder, const Sample *sample, FrameId fra
 }
 
 static uint32_t find_symbol(KeyFinder *finder, const Sample *sample, FrameId frame) {
-        return profile_frame_symbol(finder->profile, frame)->name;
+        return symbol_name(profile_frame_symbol(finder->profile, frame), finder->qualified);
 }
 
 static uint32_t find_category(KeyFinder *finder, const Sample *sample, FrameId frame) {
@@ -51,7 +51,7 @@ static uint32_t find_line(KeyFinder *finder, const Sample *sample, FrameId id) {
         const Frame *frame = profile_frame(profile, id);
 
         if (!frame->file)
-                return profile_frame_symbol(profile, id)->name;
+                return find_symbol(finder, sample, id);
 
         _cleanup_free_ char *place = string_format("%s:%u", profile_string(profile, frame->file), frame->line);
         return profile_add_string(profile, place);

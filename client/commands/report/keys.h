@@ -7,10 +7,11 @@
 #define SORT_KEYS_MAX 16
 #define SORT_KEY_NAMES "comm process pid tid user unit cgroup container dso sym category cpu srcline"
 
-/* What finding a key's value needs. Start with the first two; names that are made up here join its strings. */
+/* What finding a key's value needs. Start with the first three; names that are made up here join its strings. */
 typedef struct KeyFinder {
         Profile *profile;
         bool is_local; /* the profile is from this machine */
+        bool qualified;
         Dictionary *dictionary;
         UserNames users;
         uint32_t last_uid; /* every frame of a stack asks for the same user */

@@ -158,7 +158,8 @@ static void print_graph(const Printer *printer, const Scale *scale, CallId paren
                         fprintf(printer->file, "%c- %.2f%% ", is_last ? '`' : '|', scale_percent(scale, node->cost));
                 if (forks && !scale->is_time)
                         fprintf(printer->file, "%s ", amount_format(node->cost.value, scale->unit, amount));
-                text_print(node->label ? profile_string(printer->profile, symbol->name) : "[no stack]", printer->file);
+                text_print(node->label ? profile_string(printer->profile, symbol_qualified(symbol)) : "[no stack]",
+                           printer->file);
                 fputs(profile_module(printer->profile, symbol->module)->kind == MODULE_KERNEL ? " [k]\n" : "\n",
                       printer->file);
                 print_graph(printer, scale, id, inner ?: margin);

@@ -40,6 +40,8 @@ static int take_graph(void *settings, const Option *option, const char *argument
 
 static const Option options[] = {
         { "json", 0, NULL, "Print flat rows as JSON", OPTION_FLAG(Settings, json) },
+        { "qualified", 0, NULL, "Tell functions of one name apart in JSON, as text does",
+          OPTION_FLAG(Settings, layout.qualified) },
         { "sort", 's', "KEYS", "What tells rows apart (comm,dso,sym)", take_keys, offsetof(Settings, layout.keys),
           .choices = SORT_KEY_NAMES },
         { "limit", 0, "N", "At most N rows; 0 is all (40 on a terminal)",
@@ -94,6 +96,7 @@ static void settings_complete(Settings *settings) {
         if (!layout->keys.have_frames)
                 layout->children = CHILDREN_HIDDEN;
         layout->graph = settings->wants_graph && !settings->json && !strstr(settings->graph_mode ?: "", "none");
+        layout->qualified |= !settings->json;
         layout->needs_self = settings->json || layout->every_ns || layout->graph;
 
         if (layout->max_rows == NOT_GIVEN && !settings->json && layout->every_ns)

@@ -87,14 +87,20 @@ static void count_rows(Builder *builder) {
         }
 }
 
-/* Which symbols have this name, by SymbolId. A name such as "operator[]" is no glob for itself. */
+/* A name such as "operator[]" is no glob for itself. */
+static bool name_fits(const char *name, const char *pattern) {
+        return strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
+}
+
+/* Which symbols have this name, by SymbolId. */
 static bool *symbols_named(const Profile *profile, const char *pattern) {
         bool *named = memory_new(bool, profile_end(profile, ROW_SYMBOL));
 
         for (SymbolId id = 1; id < profile_end(profile, ROW_SYMBOL); id++) {
-                const char *name = profile_string(profile, profile_symbol(profile, id)->name);
+                const Symbol *symbol = profile_symbol(profile, id);
 
-                named[id] = strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
+                named[id] = name_fits(profile_string(profile, symbol->name), pattern) ||
+                            name_fits(profile_string(profile, symbol_qualified(symbol)), pattern);
         }
         return named;
 }
@@ -276,7 +282,8 @@ int report_build(Report *report, const Layout *layout, Profile *profile, Error *
         _cleanup_(array_cleanup) Timeline timeline = timeline_of(profile);
         struct utsname here;
         bool is_local = uname(&here) == 0 && strcmp(here.nodename, profile_string(profile, profile->host)) == 0;
-        _cleanup_(builder_deinit) Builder builder = { report, layout, profile, { profile, is_local } };
+        _cleanup_(builder_deinit)
+                Builder builder = { report, layout, profile, { profile, is_local, layout->qualified } };
         uint32_t end = profile_end(profile, ROW_EVENT);
 
         *report = (Report){ layout, profile, .graphs = { &report->symbols, .merges_recursion = true },

@@ -22,6 +22,7 @@ typedef struct Layout {
         bool totals_only;    /* a series of whole intervals; the rows only name what was hottest */
         bool needs_self;     /* leave out the rows that have only children */
         bool graph;          /* a call graph below each row */
+        bool qualified;      /* functions go by their qualified names */
         const char *callers; /* a function's name or a glob: the rows are its direct callers, not all functions */
         const char *callees;
 } Layout;

@@ -3,13 +3,14 @@
 
 #define WAKERS_MAX 8
 
-static void json_joined_stacks(JsonWriter *json, const Profile *profile, StackId kernel, StackId user) {
+static void json_joined_stacks(JsonWriter *json, const Profile *profile, StackId kernel, StackId user,
+                               const char *(*name_of)(const Profile *, FrameId)) {
         const Stack stacks[] = { profile_stack(profile, kernel), profile_stack(profile, user) };
 
         JSON_ARRAY(json)
                 for (const Stack *stack = stacks; stack < stacks + ELEMENTSOF(stacks); stack++)
                         for (size_t i = 0; i < stack->n; i++)
-                                json_string(json, profile_frame_name(profile, stack->frames[i]));
+                                json_string(json, name_of(profile, stack->frames[i]));
 }
 
 static void json_group_members(JsonWriter *json, const Profile *profile, const WaitGroup *group) {
@@ -35,8 +36,14 @@ static void json_pair(JsonWriter *json, const Profile *profile, const WaitGroup 
         json_uint_or_null(json_key(json, "holder_tid"), profile_thread(profile, holder)->tid, holder);
         json_string(json_key(json, "holder_comm"),
                     holder ? profile_string(profile, profile_thread(profile, holder)->comm) : NULL);
-        json_joined_stacks(json_key(json, "waiter_syms"), profile, key->kernel_stack, key->user_stack);
-        json_joined_stacks(json_key(json, "holder_syms"), profile, key->holder_kernel_stack, key->holder_user_stack);
+        json_joined_stacks(json_key(json, "waiter_syms"), profile, key->kernel_stack, key->user_stack,
+                           profile_frame_name);
+        json_joined_stacks(json_key(json, "waiter_qualified"), profile, key->kernel_stack, key->user_stack,
+                           profile_frame_qualified);
+        json_joined_stacks(json_key(json, "holder_syms"), profile, key->holder_kernel_stack, key->holder_user_stack,
+                           profile_frame_name);
+        json_joined_stacks(json_key(json, "holder_qualified"), profile, key->holder_kernel_stack,
+                           key->holder_user_stack, profile_frame_qualified);
 }
 
 static void json_waker(JsonWriter *json, const Profile *profile, const Waker *waker) {
@@ -47,14 +54,13 @@ static void json_waker(JsonWriter *json, const Profile *profile, const Waker *wa
                 json_uint(json_key(json, "wait_ns"), waker->wait_ns);
                 if (profile_thread(profile, wait->peer)->tid)
                         json_thread_members(json, profile, wait->peer);
-                json_stack(json_key(json, "kernel_syms"), profile, wait->peer_kernel_stack);
-                json_stack(json_key(json, "user_syms"), profile, wait->peer_user_stack);
+                json_stack_members(json, profile, wait->peer_kernel_stack, wait->peer_user_stack);
         }
 }
 
 static void json_sleep(JsonWriter *json, const Profile *profile, const WaitGroup *group) {
         json_uint(json_key(json, "runqueue_ns"), group->runqueue_ns);
-        json_stack_members(json, profile, &group->example);
+        json_stack_members(json, profile, group->example.kernel_stack, group->example.user_stack);
         JSON_ARRAY(json_key(json, "wakers"))
                 for (size_t i = 0; i < MIN(group->wakers.n, (size_t) WAKERS_MAX); i++)
                         json_waker(json, profile, &group->wakers.items[i]);

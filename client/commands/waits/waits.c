@@ -105,7 +105,8 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
                 if (settings->waits.of_locks && !settings->with_rest && format->write != format_write_saved)
                         *profile = profile_keep_samples(*profile, wait_is_contention, NULL);
 
-                Dump dump = { *profile, profile_end(*profile, ROW_EVENT) > 1 ? 1 : 0, source, &warnings };
+                Dump dump = { *profile, profile_end(*profile, ROW_EVENT) > 1 ? 1 : 0, source, &warnings,
+                              settings->choice.qualified };
                 if (format->write(&dump, output->file, &error) < 0)
                         return command_fail(&error);
         }

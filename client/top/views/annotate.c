@@ -37,7 +37,7 @@ static void annotate_list(void *state, const Selection *selection, Page *page) {
         Annotation *annotation = &annotate->annotation;
         Line *title = lines_add(&page->panel);
 
-        line_add(title, ROLE_STRONG, annotation->symbol);
+        line_add(title, ROLE_STRONG, annotation->qualified);
         line_format(title, ROLE_PLAIN, " in %s: %" PRIu64 " samples of %s", annotation->module,
                     annotation->cost.samples, annotation->event);
         if (annotation->unreadable)

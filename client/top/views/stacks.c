@@ -109,6 +109,8 @@ static void add_frames(const RowStore *store, StackId id, const char *first_arro
         for (size_t i = 0; i < stack.n; i++) {
                 if (line->width > 0)
                         line_add(line, i == 0 ? ROLE_STRONG : ROLE_FAINT, i == 0 ? first_arrow : " ← ");
+                if (profile_frame(store->rows, stack.frames[i])->inferred)
+                        line_add(line, ROLE_FAINT, "? ");
                 line_add(line, category_style(row_store_frame_category(store, stack, i)),
                          row_store_name(store, row_store_symbol(store, stack.frames[i])));
         }
