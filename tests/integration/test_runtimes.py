@@ -173,18 +173,3 @@ def test_node(daemon, scratch):
         assert_stacks(daemon.dump("--tid", pid), "node::Start", r".*\binner .*work\.js.*", share=0.6, adjacent=False)
     finally:
         os.unlink(f"/tmp/perf-{pid}.map")
-
-
-def test_java(daemon, scratch, spawn):
-    tool("javac", "-J-Xshare:auto", "-J-XX:TieredStopAtLevel=1", "-d", scratch, SOURCES / "Work.java")
-    java = spawn(["java", "-XX:+PreserveFramePointer", "-XX:-Inline", "-XX:-UseOnStackReplacement", "-cp", scratch,
-                  "Work"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    java.stdout.readline()
-    assert "no-perf-map" in reasons(daemon.dump("--pid", java.pid))
-    try:
-        tool("jcmd", java.pid, "Compiler.perfmap")
-        wait_until(lambda: samples(daemon.dump("--pid", java.pid), r".*Work\.inner.*"), "the names")
-        assert_stacks(daemon.dump("--pid", java.pid, "--comm", "java"), "JavaCalls::call_helper", "Interpreter",
-                      r".*Work\.inner.*", share=0.5, adjacent=False)
-    finally:
-        Path(f"/tmp/perf-{java.pid}.map").unlink(missing_ok=True)

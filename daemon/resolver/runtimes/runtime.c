@@ -2,12 +2,14 @@
 
 extern const Runtime go_runtime, perf_map_runtime, python_runtime;
 
+extern const Runtime hotspot_runtime;
+
 static const Runtime no_runtime;
 
 const Runtime *const runtimes[RUNTIME_COUNT] = {
         [RUNTIME_NONE] = &no_runtime,       [RUNTIME_GO] = &go_runtime,
         [RUNTIME_PYTHON] = &python_runtime, [RUNTIME_PERF_MAP] = &perf_map_runtime,
-        [RUNTIME_HOTSPOT] = &no_runtime,
+        [RUNTIME_HOTSPOT] = &hotspot_runtime,
 
         [RUNTIME_V8] = &no_runtime,
 

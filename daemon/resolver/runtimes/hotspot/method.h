@@ -1,0 +1,34 @@
+/* Java methods: their names, their lines, and what their bytecode calls. */
+#pragma once
+
+#include "daemon/resolver/runtimes/frames.h"
+#include "daemon/resolver/runtimes/hotspot/jvm.h"
+
+/* For a bytecode index: the method is being entered or left. */
+#define BCI_NONE UINT16_MAX
+
+typedef struct JavaLine {
+        uint16_t bci, line;
+} JavaLine;
+
+typedef struct JavaMethod {
+        Lifetime lifetime;
+        uint64_t stamp; /* a hash of what tells it from another at its address */
+        uint64_t constants, code;
+        uint32_t code_size, n_lines;
+        const char *selector; /* the name alone, interned */
+        const char *name, *qualified, *file;
+        const JavaLine *lines;
+} JavaMethod;
+
+/* From the address of a Method. NULL if it is none, or may have been another at the time of the sample. */
+const JavaMethod *java_method_find(Jvm *jvm, uint64_t address);
+SourceFrame java_method_frame(const JavaMethod *method, uint16_t bci);
+/* False if the bytecode is known to be no call, or the call of a method with another name. */
+bool java_method_may_call(Jvm *jvm, const JavaMethod *caller, uint16_t bci, const JavaMethod *callee);
+
+/* The key of Jvm.calls. */
+typedef struct BytecodePlace {
+        const JavaMethod *method;
+        uint64_t bci;
+} BytecodePlace;
