@@ -52,7 +52,7 @@ struct ReaderShared {
         Table admitted; /* a Space's ID → Admitted * */
         Table users;    /* uid_t → ReaderUser */
         ReaderThread *current;
-        unsigned n_threads; /* only for the event loop */
+        ARRAY(ReaderThread *) threads; /* only for the event loop */
 };
 
 static void mutex_unlock(pthread_mutex_t **mutex) {
@@ -160,21 +160,22 @@ static void thread_on_ended(void *userdata) {
         _cleanup_free_ ReaderThread *thread = userdata;
         LOCK_SCOPE(thread->shared);
 
-        thread->shared->n_threads--;
+        array_remove_value(&thread->shared->threads, thread);
         if (thread->shared->current == thread)
                 thread->shared->current = NULL;
 }
 
 /* It is started late, so that it has only the privileges that the daemon keeps. */
 static bool shared_has_thread(ReaderShared *shared, sd_event *event) {
-        if (shared->current || shared->n_threads >= THREADS_MAX)
+        if (shared->current || shared->threads.n >= THREADS_MAX)
                 return shared->current;
 
         shared->current = memory_new(ReaderThread, 1);
         *shared->current = (ReaderThread){ { thread_run, thread_on_ended, shared->current }, shared };
         if (job_start(&shared->current->job, event) < 0)
                 free(TAKE_PTR(shared->current));
-        shared->n_threads += shared->current != NULL;
+        else
+                array_push(&shared->threads, shared->current);
         return shared->current;
 }
 
@@ -198,7 +199,7 @@ static void reader_on_watchdog(void *userdata) {
 }
 
 void reader_watch(Reader *reader) {
-        if (reader->shared->n_threads > 0 && !alarm_is_set(&reader->watchdog))
+        if (reader->shared->threads.n > 0 && !alarm_is_set(&reader->watchdog))
                 alarm_set_after(&reader->watchdog, STALL_NS);
 }
 
@@ -296,11 +297,11 @@ void reader_deinit(Reader *reader) {
         alarm_deinit(&reader->next_round);
         closep(&reader->child_fd);
         shutdown(shared->fd, SHUT_RDWR);
-        if (shared->current)
-                job_wait(&shared->current->job, EXIT_WAIT_MSEC);
-        if (shared->n_threads > 0)
-                return;
+        while (shared->threads.n > 0)
+                if (!job_wait(&shared->threads.items[0]->job, EXIT_WAIT_MSEC))
+                        return;
 
+        array_deinit(&shared->threads);
         closep(&shared->fd);
         table_deinit(&shared->admitted);
         table_deinit(&shared->users);

@@ -11,6 +11,7 @@ unit_tests = [
   ['merge', layer['proto/wire']],
   ['order', [layer['daemon/collect'], declare_dependency(link_args: '-Wl,--wrap=clock_gettime')]],
   ['pipeline', layer['daemon/keep']],
+  ['reader', [layer['daemon/broker'], declare_dependency(link_args: '-Wl,--wrap=pread64')]],
   ['resolver', [layer['daemon/collect'], layer['daemon/resolver']]],
   ['resolver-parsers', [layer['daemon/collect'], layer['daemon/resolver']]],
   ['times', client_core],
