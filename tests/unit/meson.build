@@ -8,6 +8,7 @@ unit_tests = [
   ['stat', client_core],
   ['kernel', layer['proto/wire']],
   ['kernel-names', layer['daemon/serve']],
+  ['memory', layer['daemon/resolver']],
   ['merge', layer['proto/wire']],
   ['order', [layer['daemon/collect'], declare_dependency(link_args: '-Wl,--wrap=clock_gettime')]],
   ['pipeline', layer['daemon/keep']],

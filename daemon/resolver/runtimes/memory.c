@@ -7,7 +7,8 @@
 
 #define BLOCKS_MAX 8192
 #define READS_PER_SAMPLE_MAX 500000
-#define MISSES_PER_SAMPLE_MAX 4096
+#define REQUESTS_PER_SAMPLE_MAX 4096
+#define RUN_MIN_BYTES (4 * KIB)
 /* What was read this long before a sample is as near to it as what is read in the round after. */
 #define STALE_MAX_NS (250 * NS_PER_MSEC)
 
@@ -94,7 +95,7 @@ static void memory_begin_round(Memory *memory) {
 
 void memory_begin_sample(Memory *memory, uint64_t sample_ns) {
         memory->sample_ns = sample_ns;
-        memory->n_reads = memory->n_misses = 0;
+        memory->n_reads = memory->n_requests = 0;
         if (sample_ns > memory->round_ns || !memory->round_ns)
                 memory_begin_round(memory);
 }
@@ -108,32 +109,60 @@ static void memory_store(Memory *memory, uint64_t address, const uint8_t *bytes)
                 memcpy(block->bytes, bytes, sizeof(block->bytes));
 }
 
-static void memory_fetch(Memory *memory, uint64_t address) {
-        MemoryRequest *request = &memory->request;
+/* The process is claimed at the first. After a refusal, the rest of the round asks for nothing. */
+static bool memory_request(Memory *memory) {
         MemorySource *source = memory->source;
-        const MemoryAnswer *answer = &source->answer;
 
+        if (memory->outcome != MEMORY_GRANTED || ++memory->n_requests > REQUESTS_PER_SAMPLE_MAX)
+                return false;
         if (!memory->is_claimed) {
                 source->claim(source, &memory->claim);
-                memory->outcome = (MemoryOutcome) answer->outcome;
-                memory->is_claimed = memory->outcome == MEMORY_GRANTED;
-                if (!memory->is_claimed)
-                        return;
+                memory->is_claimed = source->answer.outcome == MEMORY_GRANTED;
         }
-        if (memory->blocks.n >= BLOCKS_MAX)
-                memory_deinit(memory);
+        if (memory->is_claimed)
+                source->read(source, &memory->request);
+        memory->outcome = (MemoryOutcome) source->answer.outcome;
+        return memory->outcome == MEMORY_GRANTED;
+}
 
+static void memory_fetch(Memory *memory, uint64_t address) {
+        const MemoryAnswer *answer = &memory->source->answer;
+        MemoryRequest *request = &memory->request;
         size_t n_expected = MIN(memory->expected.n, (size_t) MEMORY_BATCH_BLOCKS - 1);
+
         memory->expected.n -= n_expected;
         request->blocks[0] = address;
         request->n_blocks = 1;
         for (size_t i = 0; i < n_expected; i++)
                 request->blocks[request->n_blocks++] = memory->expected.items[memory->expected.n + i];
+        if (!memory_request(memory))
+                return;
 
-        source->read(source, request);
-        memory->outcome = (MemoryOutcome) answer->outcome;
-        for (size_t i = 0; memory->outcome == MEMORY_GRANTED && i < request->n_blocks; i++)
+        if (memory->blocks.n >= BLOCKS_MAX)
+                memory_deinit(memory);
+        for (size_t i = 0; i < request->n_blocks; i++)
                 memory_store(memory, request->blocks[i], answer->readable >> i & 1 ? answer->blocks[i] : NULL);
+}
+
+/* A long run is read once, so it would only push the rest out of the cache. */
+static Cursor memory_fetch_run(Memory *memory, uint64_t start, size_t size) {
+        const MemoryAnswer *answer = &memory->source->answer;
+        MemoryRequest *request = &memory->request;
+        size_t n_readable = 0;
+
+        for (request->n_blocks = 0; request->n_blocks < MEMORY_BATCH_BLOCKS; request->n_blocks++) {
+                size_t offset = (size_t) request->n_blocks * MEMORY_BLOCK_BYTES;
+
+                if (offset >= size)
+                        break;
+                request->blocks[request->n_blocks] = start + offset;
+        }
+        if (!memory_request(memory))
+                return CURSOR_FAILED;
+
+        while (n_readable < request->n_blocks && answer->readable >> n_readable & 1)
+                n_readable++;
+        return n_readable > 0 ? cursor_make(answer->blocks, n_readable * MEMORY_BLOCK_BYTES) : CURSOR_FAILED;
 }
 
 static Block *memory_find(const Memory *memory, uint64_t address) {
@@ -143,14 +172,16 @@ static Block *memory_find(const Memory *memory, uint64_t address) {
         return slot && (*slot)->read_ns + grace_ns >= memory->sample_ns ? *slot : NULL;
 }
 
-Cursor memory_at(Memory *memory, uint64_t address) {
+Cursor memory_at(Memory *memory, uint64_t address, size_t wanted_bytes) {
         uint64_t offset = address % MEMORY_BLOCK_BYTES, start = address - offset;
 
         if (++memory->n_reads > READS_PER_SAMPLE_MAX || start < 4 * KIB || start > INT64_MAX)
                 return CURSOR_FAILED;
 
         Block *block = memory_find(memory, start);
-        if (!block && memory->outcome == MEMORY_GRANTED && ++memory->n_misses <= MISSES_PER_SAMPLE_MAX) {
+        if (!block && wanted_bytes >= RUN_MIN_BYTES)
+                return cursor_at(memory_fetch_run(memory, start, offset + wanted_bytes), offset);
+        if (!block) {
                 memory_fetch(memory, start);
                 block = memory_find(memory, start);
         }

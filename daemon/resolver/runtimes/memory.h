@@ -28,9 +28,9 @@ typedef struct Memory {
         MemoryOutcome outcome; /* of the last request in this round */
 
         uint64_t sample_ns, round_ns;
-        unsigned n_reads, n_misses; /* for this sample */
-        Table blocks;               /* an address → Block * */
-        ARRAY(uint64_t) expected;   /* the addresses of the last round's, that are yet to be read in this one */
+        unsigned n_reads, n_requests; /* for this sample */
+        Table blocks;                 /* an address → Block * */
+        ARRAY(uint64_t) expected;     /* the addresses of the last round's, that are yet to be read in this one */
 } Memory;
 
 void memory_source_init(MemorySource *source, Channel *commands);
@@ -41,5 +41,5 @@ void memory_deinit(Memory *memory);
 size_t memory_size_bytes(const Memory *memory);
 
 void memory_begin_sample(Memory *memory, uint64_t sample_ns);
-/* From the address to the end of its block. It holds until the next call. */
-Cursor memory_at(Memory *memory, uint64_t address);
+/* From the address to the end of its block, or further if much is wanted. It holds until the next call. */
+Cursor memory_at(Memory *memory, uint64_t address, size_t wanted_bytes);

@@ -5,8 +5,8 @@
 
 bool process_read(Process *process, uint64_t address, void *ret_bytes, size_t size) {
         for (size_t done = 0, n; done < size; done += n) {
-                Cursor block =
-                        size <= PROCESS_READ_MAX_BYTES ? memory_at(process->memory, address + done) : CURSOR_FAILED;
+                Cursor block = size <= PROCESS_READ_MAX_BYTES ? memory_at(process->memory, address + done, size - done)
+                                                              : CURSOR_FAILED;
 
                 if (!block.bytes) {
                         memset(ret_bytes, 0, size);
