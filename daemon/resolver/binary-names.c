@@ -106,7 +106,7 @@ void binary_name(Binary *binary, const NameCommand *command, Naming *naming) {
         else if (image_code_address(binary->image, command->value, &address)) {
                 naming->frames[0].name = binary_find_function(binary, command, address, naming);
                 answer->extent.offset = command->value - (address - answer->extent.address);
-                if (command->level >= LEVEL_INLINES && command->use_dwarf && !naming->suffix)
+                if (command->level >= LEVEL_INLINES && command->use_dwarf && !naming->suffix && !naming->has_inlines)
                         binary_add_inlines(binary, command, address, naming);
         }
 

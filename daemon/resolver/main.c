@@ -119,7 +119,7 @@ static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
                 char demangled[NAME_MAX_BYTES];
 
                 const char *name = frame->name ?: "";
-                if (!is_last || !naming->is_verbatim)
+                if (!naming->has_inlines && (!is_last || !naming->is_verbatim))
                         name = demangle(name, demangled);
 
                 array_append(text, lines, sizeof(lines));

@@ -24,6 +24,7 @@ sources = files(
   'fetch.c',
   'footprint.c',
   'runtimes/frames.c',
+  'runtimes/go-module.c',
   'runtimes/go-table.c',
   'runtimes/go.c',
   'runtimes/hotspot/blob.c',

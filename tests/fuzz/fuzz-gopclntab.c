@@ -8,19 +8,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         GoFunction function;
         GoTable table;
 
-        if (!go_table_parse(&table, cursor_make(bytes, size), 0x1000))
+        if (!go_table_parse(&table, cursor_make(bytes, size)))
                 return 0;
+        table.function_data = cursor_make(bytes, size);
 
         for (uint64_t address = table.text_address; address - table.text_address < 0x100; address += 7) {
-                NamedFrame frame = {};
+                NamedFrame frames[NAME_FRAMES_MAX];
                 Rule rule = {};
 
                 if (!go_function_find(&table, address, &function))
                         continue;
-                go_function_line(&table, &function, address, &frame);
                 runtimes[RUNTIME_GO]->find_rule(&(RuntimeFile){ .state = &table }, address, &rule);
-                if (strlen(function.name) > size || strlen(frame.file ?: "") > size)
-                        abort();
+                for (size_t n = go_function_frames(&table, &function, address, frames); n-- > 0;)
+                        if (strlen(frames[n].name ?: "") > size || strlen(frames[n].file ?: "") > size)
+                                abort();
         }
         return 0;
 }

@@ -19,5 +19,6 @@ typedef struct Naming {
         NamedFrame frames[NAME_FRAMES_MAX]; /* innermost first; the last is the function that holds the others */
         const char *suffix;                 /* for the last one's name */
         bool is_verbatim;                   /* the last one's name is not a linker's */
+        bool has_inlines;                   /* a runtime has given all the frames, so DWARF is not needed */
         char *buffer;                       /* of NAME_MAX_BYTES, for a name that is not in memory */
 } Naming;

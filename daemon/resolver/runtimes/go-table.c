@@ -2,6 +2,10 @@
 
 #include "proto/base/search.h"
 
+/* Positions in a function's two lists: of its further tables of values, and of its data. */
+#define VALUES_INLINE_INDEX 2
+#define DATA_INLINE_TREE 3
+
 static unsigned version_from_magic(uint64_t magic) {
         static const uint8_t versions[] = { [0x0] = 18, [0x1] = 20, [0xa] = 16, [0xb] = 2, [0xf] = 0 };
 
@@ -21,7 +25,7 @@ uint64_t go_function_address(const GoTable *table, uint64_t function) {
         return table->text_address + index_field(table, 2 * function);
 }
 
-bool go_table_parse(GoTable *table, Cursor bytes, uint64_t text_address) {
+bool go_table_parse(GoTable *table, Cursor bytes) {
         GoTable parsed = {
                 .version = version_from_magic(cursor_peek(bytes, 0, 6)),
                 .quantum = cursor_peek(bytes, 6, 1),
@@ -38,9 +42,7 @@ bool go_table_parse(GoTable *table, Cursor bytes, uint64_t text_address) {
                 parsed.index = header;
                 parsed.functions = parsed.names = parsed.values = bytes;
         } else {
-                cursor_skip(&header, word_size);
-                if (parsed.version >= 18)
-                        parsed.text_address = cursor_unsigned(&header, word_size) ?: text_address;
+                cursor_skip(&header, parsed.version >= 18 ? 2 * word_size : word_size);
                 parsed.names = cursor_at(bytes, cursor_unsigned(&header, word_size));
                 parsed.units = cursor_at(bytes, cursor_unsigned(&header, word_size));
                 parsed.files = cursor_at(bytes, cursor_unsigned(&header, word_size));
@@ -59,41 +61,16 @@ bool go_table_parse(GoTable *table, Cursor bytes, uint64_t text_address) {
         return true;
 }
 
-/* Go's own note has its build ID, and outlives section headers. */
-static bool image_is_go(const Image *image) {
-        GElf_Shdr header;
+/* The fixed fields end with the number of data, and the two lists follow them. */
+static void function_find_inlines(const GoTable *table, Cursor fields, GoFunction *function) {
+        uint64_t n_values = cursor_peek(fields, 24, 4);
 
-        if (image_section(image, ".go.buildinfo", &header) || image_section(image, ".note.go.buildid", &header))
-                return true;
-        ARRAY_FOREACH(segment, &image->segments) {
-                Cursor notes = cursor_slice(image_bytes(image), segment->p_offset, MIN(segment->p_filesz, 4 * KIB));
-
-                if (segment->p_type == PT_NOTE && notes.bytes && memmem(notes.bytes, notes.left, "\4\0\0\0Go\0\0", 8))
-                        return true;
-        }
-        return false;
-}
-
-bool go_table_find(GoTable *table, const Image *image) {
-        GElf_Shdr text;
-        uint64_t text_address = image_section(image, ".text", &text) ? text.sh_addr : 0;
-
-        if (go_table_parse(table, image_section_bytes(image, ".gopclntab"), text_address) ||
-            go_table_parse(table, image_section_bytes(image, ".data.rel.ro.gopclntab"), text_address))
-                return true;
-        if (!image_is_go(image))
-                return false;
-
-        /* A system linker merges it into another section. */
-        ARRAY_FOREACH(segment, &image->segments) {
-                if (segment->p_type != PT_LOAD || segment->p_flags & PF_X)
-                        continue;
-                for (Cursor bytes = image_at(image, segment->p_vaddr); bytes.left > 8; cursor_skip(&bytes, 4))
-                        if (bytes.bytes[3] == 0xff && go_table_parse(table, bytes, text_address))
-                                return true;
-                image_drop_pages(image);
-        }
-        return false;
+        cursor_skip(&fields, table->version >= 20 ? 39 : 35);
+        if (cursor_unsigned(&fields, 1) <= DATA_INLINE_TREE || n_values <= VALUES_INLINE_INDEX)
+                return;
+        function->inlines = cursor_peek(fields, 4 * (uint64_t) VALUES_INLINE_INDEX, 4);
+        function->inline_tree =
+                cursor_at(table->function_data, cursor_peek(fields, 4 * (n_values + DATA_INLINE_TREE), 4));
 }
 
 bool go_function_find(const GoTable *table, uint64_t address, GoFunction *ret_function) {
@@ -112,8 +89,11 @@ bool go_function_find(const GoTable *table, uint64_t address, GoFunction *ret_fu
                 .files = cursor_peek(fields, 16, 4),
                 .lines = cursor_peek(fields, 20, 4),
                 .unit = cursor_peek(fields, 28, 4),
+                .start_line = table->version >= 20 ? cursor_peek(fields, 32, 4) : 0,
                 .flags = table->version >= 16 ? cursor_peek(fields, table->version >= 20 ? 37 : 33, 1) : 0,
         };
+        if (table->version >= 18)
+                function_find_inlines(table, fields, ret_function);
         /* C code that Go's linker has placed among its own has no frame sizes. */
         return !fields.failed && ret_function->name && *ret_function->name && ret_function->frame_sizes;
 }
@@ -137,7 +117,7 @@ int32_t go_value_at(const GoTable *table, const GoFunction *function, uint32_t s
         return -1;
 }
 
-void go_function_line(const GoTable *table, const GoFunction *function, uint64_t address, NamedFrame *frame) {
+static void function_find_line(const GoTable *table, const GoFunction *function, uint64_t address, NamedFrame *frame) {
         int32_t file = go_value_at(table, function, function->files, address);
         int32_t line = go_value_at(table, function, function->lines, address);
         Cursor entry = cursor_slice(table->units, 4 * ((uint64_t) function->unit + (uint32_t) file), 4);
@@ -146,4 +126,32 @@ void go_function_line(const GoTable *table, const GoFunction *function, uint64_t
                 return;
         frame->file = cursor_string_at(table->files, cursor_peek(entry, 0, 4));
         frame->line = (uint32_t) line;
+}
+
+/* An entry of the tree names the function, and an instruction of its caller that has the line of the call. From
+ * Go 1.20 on, the function's start line follows. */
+size_t go_function_frames(const GoTable *table, const GoFunction *function, uint64_t address,
+                          NamedFrame ret_frames[NAME_FRAMES_MAX]) {
+        uint64_t entry_bytes = table->version >= 20 ? 16 : 20, name_field = table->version >= 20 ? 4 : 12;
+        size_t n = 0;
+
+        for (int32_t index; (index = go_value_at(table, function, function->inlines, address)) >= 0; n++) {
+                Cursor entry = cursor_at(function->inline_tree, (uint64_t) index * entry_bytes + name_field);
+                Cursor name = cursor_at(table->names, cursor_unsigned(&entry, 4) - 1);
+                uint64_t call = cursor_unsigned(&entry, 4);
+                /* A name follows the end of another, which few offsets into other data would. */
+                bool is_name = cursor_unsigned(&name, 1) == 0 && cursor_peek(name, 0, 1) != 0;
+
+                if (entry.failed || !is_name || call >= function->extent.size || n == NAME_FRAMES_MAX - 1) {
+                        ret_frames[0] = (NamedFrame){ .name = function->name, .start_line = function->start_line };
+                        return 1;
+                }
+                ret_frames[n] = (NamedFrame){ .name = cursor_string(&name),
+                                              .start_line = table->version >= 20 ? cursor_peek(entry, 0, 4) : 0 };
+                function_find_line(table, function, address, &ret_frames[n]);
+                address = function->extent.address + call;
+        }
+        ret_frames[n] = (NamedFrame){ .name = function->name, .start_line = function->start_line };
+        function_find_line(table, function, address, &ret_frames[n]);
+        return n + 1;
 }

@@ -1,11 +1,15 @@
 /* Go: names and frame sizes come from its own table, and a stack may go on in the goroutine that a thread works for. */
+#include <inttypes.h>
+
 #include "daemon/resolver/arch.h"
-#include "daemon/resolver/runtimes/go-table.h"
+#include "daemon/resolver/elf/symbols.h"
+#include "daemon/resolver/runtimes/go-module.h"
 #include "daemon/resolver/unwind/unwind.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
 #define RUNTIME_FUNCTIONS_MAX UINT64_C(20000)
+#define SYMBOLS_SEARCHED_MAX ((size_t) 500000)
 
 #define FLAG_TOP_FRAME 1
 #define FLAG_WRITES_SP 2
@@ -13,6 +17,7 @@
 typedef struct GoProgram {
         GoTable table; /* first, so that a table alone serves for rules and names */
         struct process_hint hint;
+        SymbolTable symbols;
 } GoProgram;
 
 enum {
@@ -83,6 +88,7 @@ static bool go_detect(const Image *image, RuntimeFile *file) {
                     strcmp(function.name, "runtime.systemstack") == 0)
                         hint_from_code(cursor_slice(image_at(image, function.extent.address), 0, function.extent.size),
                                        &go.hint);
+        go.symbols = symbol_table_find(image, SHT_SYMTAB);
         file->state = memory_copy(&go, sizeof(go));
         return true;
 }
@@ -153,15 +159,32 @@ static Step go_step(Walk *walk, const Rule *rule) {
         return applied || walk_follow_frame_pointer(walk) ? STEP_TAKEN : STEP_FAILED;
 }
 
+/* Go 1.18 to 1.20 write "[...]" for the types of every generic instance. Symbols have them, unless they are stripped.
+ */
+static const char *go_qualify(const GoProgram *go, const GoFunction *function, char *buffer) {
+        const char *types = strstr(function->name, "[...]");
+        ElfSymbol symbol;
+
+        if (!types)
+                return NULL;
+        for (size_t i = 0; i < MIN(symbol_table_size(&go->symbols), SYMBOLS_SEARCHED_MAX); i++)
+                if (symbol_table_get(&go->symbols, i, &symbol) && symbol.address == function->extent.address &&
+                    strchr(symbol.name, '['))
+                        return symbol.name;
+        snprintf(buffer, NAME_MAX_BYTES, "%.*s[0x%" PRIx64 "]%s", (int) MIN(types - function->name, NAME_MAX_BYTES / 2),
+                 function->name, function->extent.address, types + strlen("[...]"));
+        return buffer;
+}
+
 static bool go_name(const RuntimeFile *file, uint64_t address, NameLevel level, Naming *naming) {
-        const GoTable *table = file->state;
+        const GoProgram *go = file->state;
         GoFunction function;
 
-        if (!go_function_find(table, address, &function))
+        if (!go_function_find(&go->table, address, &function))
                 return false;
-        if (level >= LEVEL_LINES)
-                go_function_line(table, &function, address, &naming->frames[0]);
-        naming->frames[0].name = function.name;
+        naming->has_inlines = go->table.version >= 18;
+        naming->answer.n_frames = (uint16_t) go_function_frames(&go->table, &function, address, naming->frames);
+        naming->frames[naming->answer.n_frames - 1].qualified = go_qualify(go, &function, naming->buffer);
         naming->answer.extent = function.extent;
         return true;
 }

@@ -58,7 +58,7 @@ struct Runtime {
          * runtime's payload. The payload is untrusted, or empty. If it needs a hint to be copied, this gives one. */
         void (*merge)(Cursor payload, Trace *trace);
 
-        /* Name: ahead of symbol tables. It fills the first frame, and the extent if it knows it. */
+        /* Name: ahead of symbol tables. It fills one frame or more, and the extent if it knows it. */
         bool (*name)(const RuntimeFile *file, uint64_t address, NameLevel level, Naming *naming);
 };
 
