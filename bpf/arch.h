@@ -28,6 +28,8 @@ struct system_call {
 #define MUSL_SPECIFICS_POINTER 0x80
 #define SPECIFICS_WORDS 64
 #define PTHREAD_BELOW_MAX_BYTES 0
+/* From the thread pointer too: the pointer to the vector of each module's thread-local variables. */
+#define TLS_VECTOR_POINTER 8
 
 #define REGS_PC(regs) ((regs)->rip)
 #define REGS_SP(regs) ((regs)->rsp)
@@ -85,6 +87,7 @@ __attribute__((unused)) static __noinline void system_call_read(struct task_stru
 #define MUSL_SPECIFICS_POINTER (-0x58)
 #define SPECIFICS_WORDS 88
 #define PTHREAD_BELOW_MAX_BYTES 0x800
+#define TLS_VECTOR_POINTER 0 /* glibc's */
 
 #define REGS_PC(regs) ((regs)->pc)
 #define REGS_SP(regs) ((regs)->sp)

@@ -4,8 +4,10 @@
 
 #include <linux/types.h>
 
-#define PYTHON_MINOR_MIN 8
-#define PYTHON_MINOR_MAX 14
+/* A "version" is the minor one, with this bit for a build without the GIL. */
+#define PYTHON_FREE_THREADED 0x80
+#define PYTHON_MINOR(version) ((version) & ~PYTHON_FREE_THREADED)
+
 #define PYTHON_FRAMES_MAX 2048
 #define PYTHON_LINES_STEP_BYTES 1024 /* a line table is cut at a multiple of this */
 
@@ -17,13 +19,14 @@ enum python_outcome {
 
 /* It starts with this. Frames follow, innermost first. */
 struct record_python {
-        __u32 minor; /* the version that they were read as */
+        __u32 version; /* that they were read as */
         __u32 outcome;
 };
 
 enum python_frame_flag {
         PYTHON_FRAME_ENTRY = 1 << 0,  /* C code called it */
         PYTHON_FRAME_HIDDEN = 1 << 1, /* the interpreter's own, with no function */
+        PYTHON_FRAME_NESTED = 1 << 2, /* before Python 3.11: it is defined within another function */
 };
 
 /* Followed by the texts that no earlier frame has. Positions count words from the record_python; 0 is none. */
@@ -32,7 +35,8 @@ struct python_frame {
         __s32 instruction; /* in bytes; negative before the first */
         __u32 first_line;
         __u16 name, file, lines;
-        __u16 flags : 2, n_words : 14; /* its texts included */
+        __u16 qualifier;               /* its qualified name; before Python 3.11, the name of its first parameter */
+        __u16 flags : 3, n_words : 13; /* its texts included */
 };
 
 /* The contents of a `str` or a `bytes` follow, padded to a word. */

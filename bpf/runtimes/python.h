@@ -10,7 +10,7 @@
 /* Once a sample is this large, further frames go without their lines. */
 #define PYTHON_LINES_UNTIL_BYTES (64 * 1024)
 #define PYTHON_FRAME_MAX_BYTES                                                                      \
-        (sizeof(struct python_frame) + 3 * sizeof(struct python_text) + 2 * PYTHON_NAME_MAX_BYTES + \
+        (sizeof(struct python_frame) + 4 * sizeof(struct python_text) + 3 * PYTHON_NAME_MAX_BYTES + \
          PYTHON_LINES_MAX_BYTES)
 /* Two short loops, one within the other, are verified sooner than a long one. */
 #define PYTHON_FRAMES_PER_RUN 32
@@ -40,14 +40,18 @@ __noinline __u32 python_copy_text(__u32 stage_index, __u64 address, __u64 limit_
 
         struct python_text *text = python_output(stage, walk, sizeof(*text) + PYTHON_LINES_MAX_BYTES);
         if (!text ||
-            bpf_probe_read_user(&object, __builtin_offsetof(struct python_object, state) + 1, (void *) address) < 0 ||
-            (is_str && !(object.state & PYTHON_STATE_COMPACT)))
+            bpf_probe_read_user(&object, __builtin_offsetof(struct python_object, state) + sizeof(object.state),
+                                (void *) (address + walk->layout.object_extra)) < 0)
                 return 0;
 
-        text->width = is_str ? object.state >> PYTHON_STATE_WIDTH_SHIFT & 7 : 1;
-        address += !is_str                             ? PYTHON_BYTES_DATA
-                   : object.state & PYTHON_STATE_ASCII ? walk->layout.ascii_data
-                                                       : walk->layout.unicode_data;
+        __u32 state = object.state >> walk->layout.state_shift;
+        if (is_str && !(state & PYTHON_STATE_COMPACT))
+                return 0;
+
+        text->width = is_str ? state & PYTHON_STATE_WIDTH : 1;
+        address += !is_str                      ? walk->layout.object_extra + PYTHON_BYTES_DATA
+                   : state & PYTHON_STATE_ASCII ? walk->layout.ascii_data
+                                                : walk->layout.unicode_data;
         __u64 size = object.length * text->width < limit_bytes ? object.length * text->width : limit_bytes;
         OPAQUE(size);
         if (size > PYTHON_LINES_MAX_BYTES || bpf_probe_read_user(text + 1, size, (void *) address) < 0)
@@ -64,6 +68,7 @@ __noinline __u32 python_copy_text(__u32 stage_index, __u64 address, __u64 limit_
 static __always_inline bool python_type_is_code(const struct python_layout *layout, __u64 type) {
         char name[sizeof("code")];
 
+        type += layout->object_extra;
         if (bpf_probe_read_user(name, sizeof(name), (void *) user_word(type + PYTHON_TYPE_NAME)) < 0)
                 return user_word(type + PYTHON_TYPE_SIZE) == layout->code_size;
         return name[0] == 'c' && name[1] == 'o' && name[2] == 'd' && name[3] == 'e' && !name[4];
@@ -76,7 +81,8 @@ __noinline int python_read_code(__u32 stage_index, __u64 address) {
         if (!walk || bpf_probe_read_user(walk->code_bytes, walk->layout.code_lines + 8, (void *) address) < 0)
                 return false;
 
-        __u64 type = ((const struct python_object *) walk->code_bytes)->type;
+        __u64 type = FIELD(__u64, walk->code_bytes,
+                           walk->layout.object_extra + __builtin_offsetof(struct python_object, type));
         if (type != walk->code_type && !python_type_is_code(&walk->layout, type))
                 return false;
         walk->code_type = type;
@@ -87,10 +93,22 @@ __noinline int python_read_code(__u32 stage_index, __u64 address) {
 static __always_inline __s32 python_instruction(const struct python_walk *walk) {
         const struct python_layout *layout = &walk->layout;
 
-        if (layout->code_instructions)
-                return FIELD(__u64, walk->frame_bytes, layout->frame_instruction) - walk->code -
-                       layout->code_instructions;
-        return FIELD(__s32, walk->frame_bytes, layout->frame_instruction) * (walk->minor == 10 ? 2 : 1);
+        if (!layout->code_instructions)
+                return FIELD(__s32, walk->frame_bytes, layout->frame_instruction) * (walk->version == 10 ? 2 : 1);
+
+        __u64 copy = layout->frame_copy ? FIELD(__u32, walk->frame_bytes, layout->frame_copy) : 0;
+        __u64 start = copy ? user_word(user_word(walk->code + layout->code_copies) + PYTHON_COPIES_ITEMS + 8 * copy)
+                           : walk->code + layout->code_instructions;
+        return FIELD(__u64, walk->frame_bytes, layout->frame_instruction) - start;
+}
+
+/* The address of the `str`, or 0. */
+static __always_inline __u64 python_qualifier(const struct python_walk *walk) {
+        if (walk->layout.code_qualified)
+                return FIELD(__u64, walk->code_bytes, walk->layout.code_qualified);
+        return FIELD(__u32, walk->code_bytes, PYTHON_CODE_N_ARGUMENTS)
+                       ? user_word(FIELD(__u64, walk->code_bytes, walk->layout.code_variables) + PYTHON_TUPLE_ITEMS)
+                       : 0;
 }
 
 /* How much of a line table can matter up to this instruction. It is rounded, so that a recursion shares one copy. */
@@ -123,6 +141,12 @@ __noinline int python_add_frame(__u32 stage_index, __u32 flags, __u64 c_stack) {
                                                PYTHON_NAME_MAX_BYTES, true);
                 frame->file = python_copy_text(stage_index, FIELD(__u64, walk->code_bytes, layout->code_file),
                                                PYTHON_NAME_MAX_BYTES, true);
+                if (!layout->code_qualified && walk->code_bytes[PYTHON_CODE_FLAGS] & PYTHON_CODE_NESTED)
+                        frame->flags |= PYTHON_FRAME_NESTED;
+
+                __u64 qualifier = python_qualifier(walk);
+                if (qualifier)
+                        frame->qualifier = python_copy_text(stage_index, qualifier, PYTHON_NAME_MAX_BYTES, true);
                 if (frame->instruction >= 0 && before_bytes < PYTHON_LINES_UNTIL_BYTES)
                         frame->lines = python_copy_text(stage_index, FIELD(__u64, walk->code_bytes, layout->code_lines),
                                                         python_lines_wanted_bytes(frame->instruction), false);
@@ -179,21 +203,20 @@ __noinline int python_run(__u32 stage_index) {
 }
 
 /* Returns false if the thread has no state of that version. */
-__noinline int python_begin(__u32 stage_index, __u32 minor) {
+__noinline int python_begin(__u32 stage_index, __u32 version) {
         struct python_walk *walk = python_walk_at(stage_index);
-        __u64 index = minor - PYTHON_MINOR_MIN;
+        const struct python_layout *found = python_layout_find(version);
 
-        OPAQUE(index);
-        if (!walk || index > PYTHON_MINOR_MAX - PYTHON_MINOR_MIN)
+        if (!walk || !found)
                 return false;
-        walk->layout = python_layouts[index];
+        walk->layout = *found;
 
         const struct python_layout *layout = &walk->layout;
-        __u64 state = python_thread_state(stage_index, (void *) bpf_get_current_task());
+        __u64 state = python_thread_state(stage_index, (void *) bpf_get_current_task(), version);
         if (!state)
                 return false;
 
-        walk->minor = minor;
+        walk->version = version;
         walk->outcome = PYTHON_TRUNCATED;
         walk->used_bytes = sizeof(struct record_python);
         walk->call = layout->thread_call ? user_word(state + layout->thread_call) : 0;
@@ -207,9 +230,9 @@ __noinline int python_begin(__u32 stage_index, __u32 minor) {
 /* Adds the payload to a stage that has the rest of the user stack. */
 __noinline int python_copy(__u32 stage_index) {
         struct stage *stage = stage_at(stage_index);
-        __u32 minor = stage && !(stage->user.flags & USER_STACK_32_BIT) ? python_minor(stage->sample.task.pid) : 0;
+        __u32 version = stage && !(stage->user.flags & USER_STACK_32_BIT) ? python_version(stage->sample.task.pid) : 0;
 
-        if (!stage || !minor || !python_begin(stage_index, minor))
+        if (!stage || !version || !python_begin(stage_index, version))
                 return 0;
 
         struct python_walk *walk = (struct python_walk *) stage->scratch;
@@ -220,7 +243,7 @@ __noinline int python_copy(__u32 stage_index) {
         OPAQUE(start);
         if (start > STAGE_TAIL_BYTES)
                 return 0;
-        *(struct record_python *) (stage->tail + start) = (struct record_python){ walk->minor, walk->outcome };
+        *(struct record_python *) (stage->tail + start) = (struct record_python){ walk->version, walk->outcome };
         stage->user.runtime = RUNTIME_PYTHON;
         stage->user.payload_bytes = walk->used_bytes;
         return 1;

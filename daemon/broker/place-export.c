@@ -118,7 +118,11 @@ static FrameId interpreted_export(const NameAnswer *answer, const FrameText *tex
         Symbol symbol = symbol_export(text, answer->placeholder, profile);
 
         symbol.module = profile_add_row(profile, ROW_MODULE, &module);
-        symbol.unnamed = profile_add_string(profile, reason_info(answer->unnamed)->code);
+        if (answer->unnamed) {
+                _cleanup_free_ char *code = reason_code(answer->unnamed, answer->placeholder);
+
+                symbol.unnamed = profile_add_string(profile, code);
+        }
 
         Frame frame = { .symbol = profile_add_row(profile, ROW_SYMBOL, &symbol), .inlined = answer->inlined };
         if (profile->detail & DETAIL_LINES && text->line) {

@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "proto/base/memory.h"
+#include "proto/base/text.h"
+
 static const ReasonInfo reasons[REASON_MAX] = {
         [REASON_NONE] = { "", "", "" },
         [REASON_NO_SYMBOLS] = { "no-symbols", "the file has no symbol for this code",
@@ -30,11 +33,12 @@ static const ReasonInfo reasons[REASON_MAX] = {
         [REASON_FILE_STALLED] = { "file-stalled", "reading the file took too long, so it was set aside for a while",
                                   "check the file system that holds it" },
         [REASON_NOT_YET_NAMED] = { "not-yet-named", "the file's symbols are still being read", "ask again" },
-        [REASON_RUNTIME_UNSUPPORTED] = { "python-unsupported",
-                                         "this Python's frames cannot be read, so only native ones are shown",
-                                         "use a 64-bit CPython 3.8 to 3.14 that is not free-threaded" },
-        [REASON_RUNTIME_UNREAD] = { "python-unread", "a Python frame could not be read at that moment",
-                                    "if it is more than the first moments of a program that embeds Python, see whether the process is swapped out" },
+        [REASON_RUNTIME_UNSUPPORTED] = { "-unsupported",
+                                         "this version or build of the runtime is not known, so only native frames are shown",
+                                         "run a version that the manual lists, or a later cpuprof" },
+        [REASON_RUNTIME_UNREAD] = { "-unread",
+                                    "the runtime's frames could not be read at that moment, as when a process has just started",
+                                    "" },
         [REASON_TOO_MANY_NAMES] = { "too-many-names",
                                     "the window holds as many names of interpreted functions as it may",
                                     "look for a program that makes functions with ever new names" },
@@ -56,9 +60,17 @@ const ReasonInfo *reason_info(Reason reason) {
         return &reasons[reason];
 }
 
+char *reason_code(Reason reason, const char *placeholder) {
+        const char *runtime = *reasons[reason].code == '-' ? text_after(placeholder, "[") ?: "" : "";
+
+        return string_format("%.*s%s", (int) strcspn(runtime, "]"), runtime, reasons[reason].code);
+}
+
 const ReasonInfo *reason_find(const char *code) {
+        const char *suffix = strrchr(code, '-') ?: code;
+
         for (Reason reason = REASON_NONE + 1; reason < REASON_MAX; reason++)
-                if (strcmp(reasons[reason].code, code) == 0)
+                if (strcmp(reasons[reason].code, *reasons[reason].code == '-' ? suffix : code) == 0)
                         return &reasons[reason];
         return NULL;
 }

@@ -26,10 +26,13 @@ typedef enum Reason {
         REASON_MAX,
 } Reason;
 
+/* A code that starts with "-" follows the name of a runtime. */
 typedef struct ReasonInfo {
         const char *code, *message, *fix;
 } ReasonInfo;
 
 const ReasonInfo *reason_info(Reason reason);
+/* The whole code, to be freed. `placeholder` is "[RUNTIME]". */
+char *reason_code(Reason reason, const char *placeholder);
 /* NULL for a code from a later release. */
 const ReasonInfo *reason_find(const char *code);

@@ -31,7 +31,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                 Cursor text = cursor_make(trace.text.items, trace.text.n);
 
                 if (frame->kind == FRAME_INTERPRETED)
-                        assert(cursor_string_at(text, frame->name) && cursor_string_at(text, frame->file));
+                        assert(cursor_string_at(text, frame->name) && cursor_string_at(text, frame->file) &&
+                               cursor_string_at(text, frame->qualified));
                 else if (frame->kind == FRAME_NATIVE) {
                         assert(frame->value == n_native || frame->value == trace.interpreter.value);
                         n_native++;

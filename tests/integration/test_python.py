@@ -12,12 +12,12 @@ import pytest
 
 from harness import ALICE, BOB, ROOT, as_user, run_to_end, wait_until
 from shares import assert_share
-from stacks import assert_stacks, marked_line, samples, tool
+from stacks import assert_stacks, copy, marked_line, reasons, samples, tool
 
 FETCHED = Path(os.environ.get("CPUPROF_PYTHON_CACHE", "/var/tmp/cpuprof-python"))
 SOURCES = ROOT / "tests/programs/python"
 DEBIAN = "/usr/bin/python3"
-VERSIONS = ("3.8", "3.9", "3.10", "debian", "3.12", "3.13", "3.14")
+VERSIONS = ("3.8", "3.9", "3.10", "debian", "3.12", "3.13", "3.14", "3.15", "3.13t", "3.14t")
 EVAL = "_PyEval_EvalFrameDefault"
 SCENE_SECONDS = 0.12
 
@@ -29,7 +29,7 @@ SCENES = {
     "callback": ["<module>", "callback", "key", "burn"],
     "constructor": ["<module>", "constructor", "__init__", "burn"],
     "recursion": ["<module>", "recursion", *["descend"] * 500, "burn"],
-    "with_gil": ["_bootstrap", "_bootstrap_inner", "run", "with_gil", "burn"],
+    "with_gil": ["_bootstrap", "_bootstrap_inner", "run", "with_gil", "inner", "burn"],
     "without_gil": ["_bootstrap", "_bootstrap_inner", "run", "without_gil"],
     "child": ["<module>", "fork", "child", "burn"],
     "unicode": ["<module>", "unicode", "größe", "计算", "𠀀", "burn"],
@@ -118,14 +118,42 @@ def test_native_frames_lie_between_in_order(played):
         before = frames[:frames.index("<module>")]
         return "PyEval_EvalCode" in before and len(between) >= 3 and between[-1] == before[-1] == EVAL
 
+    def is_in_read(stack):
+        """From glibc 2.41 on, read() makes its system call through helpers, which have no exported names."""
+        helpers = r"libc\.so\.6\+0x\w+|\w*syscall_cancel\w*"
+        caller = next(name for name in stack["user_syms"] if not re.fullmatch(helpers, name))
+        return re.fullmatch(r"(\w+_)?read", caller) and any("sys_read" in name for name in stack["kernel_syms"])
+
     assert_most(stacks_through(played, "callback"), is_in_order)
-    assert_most(stacks_through(played, "without_gil"),
-                lambda stack: re.search(r"read|getrandom|syscall", stack["user_syms"][0]) and stack["kernel_syms"])
+    assert_most(stacks_through(played, "without_gil"), is_in_read)
 
 
 def test_frames_have_files_and_lines(played, script):
     places = [(name, f"{script}:{marked_line(SOURCES / 'scenes.py', name)}") for name in ("plain", "inner")]
     assert_most(stacks_through(played, "plain"), lambda stack: python_frames(stack)[1:3] == places)
+
+
+def test_a_thread_has_its_own_lines(played, script):
+    """Without the GIL, it runs a copy of the instructions."""
+    place = "inner", f"{script}:{marked_line(SOURCES / 'scenes.py', 'inner')}"
+    assert_most(stacks_through(played, "with_gil"), lambda stack: place in python_frames(stack))
+
+
+def test_functions_of_one_name_are_told_apart(played, python):
+    def at(name, mark):
+        return f"{name}:{marked_line(SOURCES / 'scenes.py', mark)}"
+
+    if configured(python, "VERSION") in ("3.8", "3.9", "3.10"):
+        scope = ""
+        totals = [at("total", f"{whose} total") for whose in ("Cart's", "Invoice's", "the nested")]
+    else:
+        scope = "namesakes.<locals>."
+        totals = ["Cart.total", "Invoice.total", f"{scope}total"]
+    found = {tuple(qualified for name, qualified in zip(stack["user_syms"], stack["user_qualified"])
+                   if name in ("total", "<lambda>", "namesakes"))
+             for stack in stacks_through(played, "namesakes") if "burn" in stack["user_syms"]}
+    assert found == {(totals[0], at(f"{scope}<lambda>", "the first lambda"), "namesakes"),
+                     (totals[1], at(f"{scope}<lambda>", "the second lambda"), "namesakes"), (totals[2], "namesakes")}
 
 
 def test_a_stack_that_is_too_deep_is_marked(played):
@@ -161,8 +189,10 @@ def test_py_spy_sees_the_same_stacks(daemon, script, spawn, version):
                 lambda stack: python_frames(stack)[:4] == theirs[:0:-1])
 
 
-def test_the_layout_is_that_of_the_headers(python, programs):
-    printed = tool(programs("python/layout.c", f"-I{configured(python, 'INCLUDEPY')}"))
+@pytest.mark.parametrize("version", versions(*VERSIONS, "3.15 -DPy_GIL_DISABLED"))
+def test_the_layout_is_that_of_the_headers(version, programs):
+    name, *options = version.split()
+    printed = tool(programs("python/layout.c", f"-I{configured(fetched(name), 'INCLUDEPY')}", *options))
     numbers = re.findall(r"(.*): (\d+) (\d+)", printed)
     assert len(numbers) >= 20
     assert [(name, actual) for name, ours, actual in numbers if ours != actual] == []
@@ -226,12 +256,20 @@ def test_a_container(daemon, script, scratch, spawn):
         wait_until(lambda: samples(daemon.dump("--tree", child.pid), *SCENES[scene], adjacent=False) >= 5, scene)
 
 
-@pytest.mark.matrix
-def test_a_free_threaded_build_keeps_its_native_frames_and_says_so(daemon, script):
-    dump = daemon.profile([fetched("3.13t"), script, 0.5, "plain"])
+def test_an_unknown_version_keeps_its_native_frames_and_is_named(daemon, script, scratch):
+    """Debian's interpreter, with another number in Py_Version."""
+    program = copy(DEBIAN, scratch / "future")
+    address = int(re.search(r"^(\w+) \w Py_Version$", tool("nm", "--dynamic", program), re.M)[1], 16)
+    segments = tool("readelf", "--segments", "--wide", program)
+    loads = [[int(word, 16) for word in row] for row in re.findall(r"LOAD +(\w+) (\w+)", segments)]
+    offset, start = [row for row in loads if row[1] <= address][-1]
+    with open(program, "r+b") as file:
+        os.pwrite(file.fileno(), bytes([99]), offset + address - start + 2)
+
+    dump = daemon.profile([program, "-S", script, 0.3, "plain"])
     assert_stacks(dump, "Py_BytesMain", r"\[python\]", EVAL + ".*", adjacent=False, share=0.65)
     assert samples(dump, "plain|inner|burn") == 0
-    assert "python-unsupported" in codes(dump)
+    assert reasons(dump, "Python 3.99") == {"python-unsupported"}
 
 
 def test_a_program_that_only_has_the_name_of_python(daemon, programs):

@@ -1,5 +1,8 @@
 #include "daemon/resolver/runtimes/python.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "daemon/resolver/runtimes/frames.h"
 
 typedef struct Call {
@@ -12,7 +15,7 @@ typedef struct Merge {
         Cursor record;
         struct record_python header;
         ARRAY(Call) calls; /* innermost first */
-        Table texts;       /* a position in the record → uint32_t, its offset in the trace's text */
+        Table texts;       /* a position in the record and a line → uint32_t, its offset in the trace's text */
 } Merge;
 
 static void merge_deinit(Merge *merge) {
@@ -51,34 +54,61 @@ static Cursor merge_contents(const Merge *merge, uint64_t position, uint32_t *re
         return cursor_slice(at, sizeof(text), text.size_bytes);
 }
 
-/* Returns the offset of a `str` in the trace's text, which starts with "" for one that could not be read. */
-static uint32_t merge_add_text(Merge *merge, uint32_t position) {
+/* Returns the offset of a `str` in the trace's text, which starts with "" for one that could not be read. A
+ * line other than 0 is added to it. */
+static uint32_t merge_add_text(Merge *merge, uint32_t position, uint32_t line) {
+        char suffix[sizeof(":4294967295")] = "";
         Bytes *text = &merge->trace->text;
-        uint32_t width = 1, *offset = table_put(&merge->texts, &position);
+        uint32_t width = 1, *offset = table_put(&merge->texts, &(uint64_t){ (uint64_t) line << 32 | position });
         Cursor characters = merge_contents(merge, position, &width);
 
         if (*offset || characters.failed || text->n > STACK_TEXT_MAX_BYTES - NAME_MAX_BYTES)
                 return *offset;
 
         *offset = (uint32_t) text->n;
-        while (characters.left >= width && text->n - *offset < NAME_MAX_BYTES - 4)
+        while (characters.left >= width && text->n - *offset < NAME_MAX_BYTES - 4 - sizeof(suffix))
                 text_append_character(text, (uint32_t) cursor_unsigned(&characters, width));
-        array_push(text, '\0');
+        if (line)
+                snprintf(suffix, sizeof(suffix), ":%" PRIu32, line);
+        array_append(text, suffix, strlen(suffix) + 1);
         return *offset;
 }
 
+static bool merge_text_is(const Merge *merge, uint32_t position, const char *text) {
+        uint32_t width;
+        Cursor characters = merge_contents(merge, position, &width);
+
+        return characters.left == strlen(text) && cursor_starts_with(characters, text, strlen(text));
+}
+
+/* A function's first line is added where its name is likely to be another's too. Before 3.11 that includes methods and
+ * nested functions, as their code does not know what encloses them. */
+static uint32_t merge_add_qualified(Merge *merge, const struct python_frame *frame, const char *name) {
+        bool is_anonymous = strcmp(name, "_") == 0 || (*name == '<' && strcmp(name, "<module>") != 0);
+
+        if (PYTHON_MINOR(merge->header.version) >= 11)
+                return merge_add_text(merge, frame->qualifier, is_anonymous ? frame->first_line : 0);
+        if (is_anonymous || frame->flags & PYTHON_FRAME_NESTED || merge_text_is(merge, frame->qualifier, "self") ||
+            merge_text_is(merge, frame->qualifier, "cls"))
+                return merge_add_text(merge, frame->name, frame->first_line);
+        return 0;
+}
+
 static StackFrame merge_name_frame(Merge *merge, const struct python_frame *frame) {
-        uint32_t width, name = merge_add_text(merge, frame->name), file = merge_add_text(merge, frame->file);
+        uint32_t width, name = merge_add_text(merge, frame->name, 0), file = merge_add_text(merge, frame->file, 0);
+        uint32_t qualified = merge_add_qualified(merge, frame, merge->trace->text.items + name);
         Cursor lines = merge_contents(merge, frame->lines, &width);
 
         return (StackFrame){
                 .kind = FRAME_INTERPRETED,
                 .unnamed = merge->trace->text.items[name] ? REASON_NONE : REASON_RUNTIME_UNREAD,
                 .name = name,
+                .qualified = qualified,
                 .file = file,
+                .start_line = frame->first_line,
                 .line = frame->instruction < 0 ? frame->first_line
-                                               : python_line(merge->header.minor, lines, frame->first_line,
-                                                             (uint32_t) frame->instruction),
+                                               : python_line(PYTHON_MINOR(merge->header.version), lines,
+                                                             frame->first_line, (uint32_t) frame->instruction),
         };
 }
 
@@ -201,7 +231,9 @@ static void merge_interleave(Merge *merge) {
                 trace->frames[i] = merged.items[i];
 }
 
-static void trace_add_placeholder(Trace *trace, Reason reason) {
+/* That of an unsupported Python has the Python's name for a file, so that the warning gives it. */
+static void trace_add_placeholder(Trace *trace) {
+        const char *unsupported = trace->runtime ? trace->runtime->state : NULL;
         size_t at = trace->n_frames;
 
         while (at > 0 && !trace->in_interpreter[at - 1])
@@ -209,37 +241,38 @@ static void trace_add_placeholder(Trace *trace, Reason reason) {
         if (at == 0 || trace->n_frames == STACK_FRAMES_MAX)
                 return;
         memmove(trace->frames + at + 1, trace->frames + at, (trace->n_frames++ - at) * sizeof(StackFrame));
-        trace->frames[at] = (StackFrame){ .kind = FRAME_INTERPRETED, .unnamed = reason };
+        trace->frames[at] = trace_make_frame(trace, &(SourceFrame){ .file = unsupported });
+        if (unsupported)
+                trace->frames[at].unnamed = REASON_RUNTIME_UNSUPPORTED;
 }
 
 /* The frames of each call of the interpreter go just inside that call's native frame. If there are such calls and no
  * frames for them, one frame outside them tells why. */
 static void python_merge(Cursor payload, Trace *trace) {
-        _cleanup_(merge_deinit) Merge merge = { trace, payload, .texts = TABLE_INIT(uint32_t, uint32_t) };
-        uint32_t minor = trace->runtime ? trace->runtime->version : 0;
+        _cleanup_(merge_deinit) Merge merge = { trace, payload, .texts = TABLE_INIT(uint64_t, uint32_t) };
+        uint32_t version = trace->runtime ? trace->runtime->version : 0;
 
         cursor_copy(merge.record, &merge.header, sizeof(merge.header));
         /* A stack that is cut short of the interpreter's file cannot confirm the version; BPF's checks have to do. */
-        if (!minor && trace->answer.cut)
-                minor = merge.header.minor;
-        if (!minor)
+        if (!version && trace->answer.cut)
+                version = merge.header.version;
+        if (!version)
                 return;
 
         strcpy(trace->answer.placeholder, "[python]");
         array_push(&trace->text, '\0');
-        if (merge.header.minor != minor && minor != PYTHON_UNSUPPORTED)
-                trace->answer.hint.python_minor = minor;
-        if (merge.header.minor != minor || merge.header.outcome >= PYTHON_UNREADABLE || !merge_parse(&merge)) {
-                trace_add_placeholder(trace,
-                                      minor == PYTHON_UNSUPPORTED ? REASON_RUNTIME_UNSUPPORTED : REASON_RUNTIME_UNREAD);
+        if (merge.header.version != version && version != PYTHON_UNSUPPORTED)
+                trace->answer.hint.python_version = version;
+        if (merge.header.version != version || merge.header.outcome >= PYTHON_UNREADABLE || !merge_parse(&merge)) {
+                trace_add_placeholder(trace);
                 return;
         }
 
-        if (minor >= 10)
+        if (version >= 10)
                 merge_place_by_address(&merge);
         else
                 merge_place_by_count(&merge);
         merge_interleave(&merge);
 }
 
-const Runtime python_runtime = { .detect = python_detect, .merge = python_merge };
+const Runtime python_runtime = { .detect = python_detect, .free = free, .merge = python_merge };

@@ -5,7 +5,7 @@
 #include "bpf/runtimes/python-payload.h"
 #include "daemon/resolver/runtimes/runtime.h"
 
-/* A file's version is the minor one; or this, for a version or a kind of build whose frames cannot be read. */
+/* The version of a file whose frames cannot be read. Its state is then a string that says which Python it is. */
 #define PYTHON_UNSUPPORTED UINT32_MAX
 
 /* Finds the interpreter, in a program or in libpython, by the symbols that it exports even when stripped. */

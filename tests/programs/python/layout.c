@@ -13,6 +13,14 @@
 #include <internal/pycore_frame.h>
 #endif
 
+#ifdef Py_GIL_DISABLED
+#define VERSION (PY_MINOR_VERSION | PYTHON_FREE_THREADED)
+#define HAS_COPIES (PY_MINOR_VERSION >= 14)
+#else
+#define VERSION PY_MINOR_VERSION
+#define HAS_COPIES 0
+#endif
+
 #define END_OF(type, field) (offsetof(type, field) + sizeof(((type *) NULL)->field))
 #define SHOW(name, actual) printf("%s: %zu %zu\n", #name, (size_t) (name), (size_t) (actual))
 #define SHOW_FIELD(field, actual) SHOW(layout->field, actual)
@@ -53,6 +61,11 @@ static void show_frame(const struct python_layout *layout) {
         SHOW_FIELD(frame_code, offsetof(_PyInterpreterFrame, f_code));
         SHOW_FIELD(frame_instruction, offsetof(_PyInterpreterFrame, prev_instr));
 #endif
+#if HAS_COPIES
+        SHOW_FIELD(frame_copy, offsetof(_PyInterpreterFrame, tlbc_index));
+        SHOW_FIELD(code_copies, offsetof(PyCodeObject, co_tlbc));
+        SHOW(PYTHON_COPIES_ITEMS, offsetof(_PyCodeArray, entries));
+#endif
 #if PY_MINOR_VERSION == 11
         SHOW_FIELD(frame_is_entry, offsetof(_PyInterpreterFrame, is_entry));
 #elif PY_MINOR_VERSION >= 12
@@ -71,31 +84,44 @@ static void show_code(const struct python_layout *layout) {
         SHOW_FIELD(code_lines, offsetof(PyCodeObject, co_linetable));
 #endif
 #if PY_MINOR_VERSION >= 11
+        SHOW_FIELD(code_qualified, offsetof(PyCodeObject, co_qualname));
         SHOW_FIELD(code_instructions, offsetof(PyCodeObject, co_code_adaptive));
         SHOW_FIELD(code_size, offsetof(PyCodeObject, co_code_adaptive));
 #else
+        SHOW_FIELD(code_variables, offsetof(PyCodeObject, co_varnames));
+        SHOW(PYTHON_CODE_N_ARGUMENTS, offsetof(PyCodeObject, co_argcount));
+        SHOW(PYTHON_CODE_FLAGS, offsetof(PyCodeObject, co_flags));
+        SHOW(PYTHON_CODE_NESTED, CO_NESTED);
+        SHOW(PYTHON_TUPLE_ITEMS, offsetof(PyTupleObject, ob_item));
         SHOW_FIELD(code_size, sizeof(PyCodeObject));
 #endif
+}
+
+static uint16_t state_of(const PyASCIIObject *text) {
+        uint16_t state;
+
+        memcpy(&state, &text->state, sizeof(state));
+        return state;
 }
 
 static void show_objects(const struct python_layout *layout) {
         PyASCIIObject compact = { .state = { .kind = 4, .compact = 1 } }, ascii = { .state.ascii = 1 };
 
-        SHOW(offsetof(struct python_object, type), offsetof(PyObject, ob_type));
-        SHOW(offsetof(struct python_object, length), offsetof(PyASCIIObject, length));
-        SHOW(offsetof(struct python_object, length), offsetof(PyVarObject, ob_size));
-        SHOW(offsetof(struct python_object, state), offsetof(PyASCIIObject, state));
-        SHOW(PYTHON_STATE_COMPACT | 4 << PYTHON_STATE_WIDTH_SHIFT, *(unsigned char *) &compact.state);
-        SHOW(PYTHON_STATE_ASCII, *(unsigned char *) &ascii.state);
-        SHOW(PYTHON_TYPE_NAME, offsetof(PyTypeObject, tp_name));
-        SHOW(PYTHON_TYPE_SIZE, offsetof(PyTypeObject, tp_basicsize));
-        SHOW(PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval));
+        SHOW(layout->object_extra + offsetof(struct python_object, type), offsetof(PyObject, ob_type));
+        SHOW(layout->object_extra + offsetof(struct python_object, length), offsetof(PyASCIIObject, length));
+        SHOW(layout->object_extra + offsetof(struct python_object, length), offsetof(PyVarObject, ob_size));
+        SHOW(layout->object_extra + offsetof(struct python_object, state), offsetof(PyASCIIObject, state));
+        SHOW((PYTHON_STATE_COMPACT | 4) << layout->state_shift, state_of(&compact));
+        SHOW(PYTHON_STATE_ASCII << layout->state_shift, state_of(&ascii));
+        SHOW(layout->object_extra + PYTHON_TYPE_NAME, offsetof(PyTypeObject, tp_name));
+        SHOW(layout->object_extra + PYTHON_TYPE_SIZE, offsetof(PyTypeObject, tp_basicsize));
+        SHOW(layout->object_extra + PYTHON_BYTES_DATA, offsetof(PyBytesObject, ob_sval));
         SHOW_FIELD(ascii_data, sizeof(PyASCIIObject));
         SHOW_FIELD(unicode_data, sizeof(PyCompactUnicodeObject));
 }
 
 int main(void) {
-        const struct python_layout *layout = &python_layouts[PY_MINOR_VERSION - PYTHON_MINOR_MIN];
+        const struct python_layout *layout = python_layout_find(VERSION);
 
         show_thread(layout);
         show_frame(layout);

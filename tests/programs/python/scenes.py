@@ -70,6 +70,29 @@ def constructor():
         Thing(share)
 
 
+class Cart:
+    def total(self):  # line of Cart's total
+        burn(1 / 4)
+
+
+class Invoice:
+    def total(self):  # line of Invoice's total
+        burn(1 / 4)
+
+
+def namesakes():
+    def total():  # line of the nested total
+        burn(1 / 4)
+
+    functions = [
+        lambda: Cart().total(),  # line of the first lambda
+        lambda: Invoice().total(),  # line of the second lambda
+        total,
+    ]
+    for function in functions:
+        function()
+
+
 def descend(depth):
     return descend(depth - 1) if depth > 1 else burn()
 
@@ -91,7 +114,7 @@ def without_gil():
 
 
 def with_gil():
-    burn()
+    inner()
 
 
 def threads():
@@ -135,14 +158,16 @@ def reuse():
         exec(compile("\n" * number + f"def made_{number}(): nest({number})", f"file_{number}", "exec"), names)
         addresses.append(id(names[f"made_{number}"].__code__))
         names.pop(f"made_{number}")()
-    assert len(set(addresses)) < len(addresses)
+    # Without the GIL, code objects live on.
+    assert len(set(addresses)) < len(addresses) or "t" in sys.abiflags
 
 
 def nest(depth):
     return nest(depth - 1) if depth > 1 else burn(1 / 45)
 
 
-SCENES = (plain, generator, coroutine, callback, constructor, recursion, abyss, threads, fork, unicode, reuse)
+SCENES = (plain, generator, coroutine, callback, constructor, namesakes, recursion, abyss, threads, fork, unicode,
+          reuse)
 
 for scene in SCENES:
     if scene.__name__ in sys.argv[2:] or not sys.argv[2:]:
