@@ -9,7 +9,7 @@
 #include "daemon/resolver/elf/demangle.h"
 #include "daemon/resolver/fetch.h"
 #include "daemon/resolver/footprint.h"
-#include "daemon/resolver/runtimes/processes.h"
+#include "daemon/resolver/runtimes/attachments.h"
 #include "daemon/resolver/sandbox.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
@@ -29,7 +29,7 @@ typedef struct Child {
         const uint8_t *ring;
         Table binaries; /* FileId → Binary * */
         Table layouts;  /* uint64_t → Regions */
-        Processes processes;
+        Attachments attachments;
         Footprint footprint;
         uint64_t trimmed_ns;
         Bytes text;
@@ -37,7 +37,7 @@ typedef struct Child {
 } Child;
 
 static void child_forget_file(Child *child, FileId file) {
-        processes_forget_file(&child->processes, file);
+        attachments_forget_file(&child->attachments, file);
         binary_free(binaries_find(&child->binaries, file));
         table_remove(&child->binaries, &file);
 }
@@ -88,7 +88,7 @@ static void handle_stack(Child *child, const Packet *packet) {
         if (packet->type == COMMAND_LOCATE)
                 locate_variable(&space, command->position, trace);
         else if (machine_init(&machine, child->ring + command->position, command->size))
-                processes_unwind(&child->processes, command, &space, &machine, trace);
+                attachments_unwind(&child->attachments, command, &space, &machine, trace);
         else {
                 trace->answer = (StackAnswer){ .cut = REASON_STACK_NOT_COPIED };
                 trace->n_frames = 0;
@@ -160,7 +160,7 @@ static void child_handle(Child *child, const Packet *packet) {
         else if (packet->type == COMMAND_DESCRIBE)
                 child_describe(child, COMMAND_DESCRIBE, *(const FileId *) packet->body, false);
         else if (packet->type == COMMAND_FORGET_PROCESS)
-                processes_forget(&child->processes, *(const uint64_t *) packet->body);
+                attachments_forget(&child->attachments, *(const uint64_t *) packet->body);
         else
                 child_forget_file(child, *(const FileId *) packet->body);
 
@@ -230,7 +230,7 @@ static int child_main(void) {
         child->channel.fd = CHILD_FD_COMMANDS;
         child->binaries = TABLE_INIT(FileId, Binary *);
         child->layouts = TABLE_INIT(uint64_t, Regions);
-        processes_init(&child->processes, &child->channel);
+        attachments_init(&child->attachments, &child->channel);
 
         if (child_set_up(child, &error) < 0) {
                 log_error("%s", error.message);

@@ -5,17 +5,17 @@
 #include "daemon/resolver/runtimes/memory.h"
 #include "daemon/resolver/unwind/unwind.h"
 
-typedef struct Processes {
+typedef struct Attachments {
         Table by_id; /* as in StackCommand → Attachment * */
         size_t size_bytes;
         uint64_t swept_ns;
         MemorySource source;
-} Processes;
+} Attachments;
 
-void processes_init(Processes *processes, Channel *commands);
-void processes_forget(Processes *processes, uint64_t id);
-void processes_forget_file(Processes *processes, FileId file);
+void attachments_init(Attachments *attachments, Channel *commands);
+void attachments_forget(Attachments *attachments, uint64_t id);
+void attachments_forget_file(Attachments *attachments, FileId file);
 
 /* As unwind(), with the help of the process's runtime, if it has one. */
-void processes_unwind(Processes *processes, const StackCommand *sample, const AddressSpace *space,
-                      const Machine *machine, Trace *trace);
+void attachments_unwind(Attachments *attachments, const StackCommand *sample, const AddressSpace *space,
+                        const Machine *machine, Trace *trace);

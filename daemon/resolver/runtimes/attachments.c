@@ -1,4 +1,4 @@
-#include "daemon/resolver/runtimes/processes.h"
+#include "daemon/resolver/runtimes/attachments.h"
 
 #include "bpf/runtimes/signatures.h"
 #include "daemon/resolver/runtimes/frames.h"
@@ -6,7 +6,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
-#define PROCESSES_MAX_BYTES (32 * MIB)
+#define ATTACHMENTS_MAX_BYTES (32 * MIB)
 #define IDLE_NS (2 * NS_PER_SEC)
 
 typedef struct Attachment {
@@ -17,9 +17,9 @@ typedef struct Attachment {
         size_t size_bytes; /* as it was last counted */
 } Attachment;
 
-void processes_init(Processes *processes, Channel *commands) {
-        processes->by_id = TABLE_INIT(uint64_t, Attachment *);
-        memory_source_init(&processes->source, commands);
+void attachments_init(Attachments *attachments, Channel *commands) {
+        attachments->by_id = TABLE_INIT(uint64_t, Attachment *);
+        memory_source_init(&attachments->source, commands);
 }
 
 static void attachment_detach(Attachment *attachment) {
@@ -31,44 +31,44 @@ static void attachment_detach(Attachment *attachment) {
         attachment->is_attached = false;
 }
 
-static void attachment_free(Processes *processes, Attachment *attachment) {
-        processes->size_bytes -= attachment->size_bytes;
+static void attachment_free(Attachments *attachments, Attachment *attachment) {
+        attachments->size_bytes -= attachment->size_bytes;
         attachment_detach(attachment);
         memory_deinit(&attachment->memory);
         free(attachment);
 }
 
-static void attachment_count(Processes *processes, Attachment *attachment) {
+static void attachment_count(Attachments *attachments, Attachment *attachment) {
         size_t size_bytes =
                 sizeof(*attachment) + attachment->process.state_bytes + memory_size_bytes(&attachment->memory);
 
-        processes->size_bytes += size_bytes - EXCHANGE(attachment->size_bytes, size_bytes);
+        attachments->size_bytes += size_bytes - EXCHANGE(attachment->size_bytes, size_bytes);
 }
 
-static Attachment *processes_find(const Processes *processes, uint64_t id) {
-        Attachment **slot = table_get(&processes->by_id, &id);
+static Attachment *attachments_find(const Attachments *attachments, uint64_t id) {
+        Attachment **slot = table_get(&attachments->by_id, &id);
 
         return slot ? *slot : NULL;
 }
 
-void processes_forget(Processes *processes, uint64_t id) {
-        Attachment *attachment = processes_find(processes, id);
+void attachments_forget(Attachments *attachments, uint64_t id) {
+        Attachment *attachment = attachments_find(attachments, id);
 
         if (attachment)
-                attachment_free(processes, attachment);
-        table_remove(&processes->by_id, &id);
+                attachment_free(attachments, attachment);
+        table_remove(&attachments->by_id, &id);
 }
 
-void processes_forget_file(Processes *processes, FileId file) {
-        TABLE_REMOVE_EACH(Attachment *, attachment, &processes->by_id, (*attachment)->file == file)
-                attachment_free(processes, *attachment);
+void attachments_forget_file(Attachments *attachments, FileId file) {
+        TABLE_REMOVE_EACH(Attachment *, attachment, &attachments->by_id, (*attachment)->file == file)
+                attachment_free(attachments, *attachment);
 }
 
 /* The idle go first, and among the busy the largest, so that none can crowd out smaller ones. */
-static uint64_t processes_choose_victim(const Processes *processes, uint64_t now_ns) {
+static uint64_t attachments_choose_victim(const Attachments *attachments, uint64_t now_ns) {
         uint64_t victim = 0, worst = 0;
 
-        TABLE_FOREACH(Attachment *, attachment, &processes->by_id) {
+        TABLE_FOREACH(Attachment *, attachment, &attachments->by_id) {
                 uint64_t idle_ns = now_ns - MIN((*attachment)->process.sample_ns, now_ns);
                 uint64_t score = idle_ns > IDLE_NS ? idle_ns : (*attachment)->size_bytes;
 
@@ -80,17 +80,17 @@ static uint64_t processes_choose_victim(const Processes *processes, uint64_t now
         return victim;
 }
 
-static void processes_trim(Processes *processes, uint64_t now_ns) {
-        if (now_ns > processes->swept_ns + IDLE_NS) {
-                processes->swept_ns = now_ns;
-                TABLE_FOREACH(Attachment *, attachment, &processes->by_id)
+static void attachments_trim(Attachments *attachments, uint64_t now_ns) {
+        if (now_ns > attachments->swept_ns + IDLE_NS) {
+                attachments->swept_ns = now_ns;
+                TABLE_FOREACH(Attachment *, attachment, &attachments->by_id)
                         if ((*attachment)->process.sample_ns + IDLE_NS < now_ns) {
                                 memory_deinit(&(*attachment)->memory);
-                                attachment_count(processes, *attachment);
+                                attachment_count(attachments, *attachment);
                         }
         }
-        while (processes->size_bytes > PROCESSES_MAX_BYTES)
-                processes_forget(processes, processes_choose_victim(processes, now_ns));
+        while (attachments->size_bytes > ATTACHMENTS_MAX_BYTES)
+                attachments_forget(attachments, attachments_choose_victim(attachments, now_ns));
 }
 
 static Binary *region_runtime(const AddressSpace *space, const Region *region) {
@@ -130,8 +130,8 @@ static MemoryClaim process_make_claim(const Process *process) {
         return claim;
 }
 
-static Attachment *processes_add(Processes *processes, const StackCommand *sample, const AddressSpace *space,
-                                 const Region *region) {
+static Attachment *attachments_add(Attachments *attachments, const StackCommand *sample, const AddressSpace *space,
+                                   const Region *region) {
         Binary *binary = region_runtime(space, region);
         uint64_t bias;
 
@@ -143,24 +143,24 @@ static Attachment *processes_add(Processes *processes, const StackCommand *sampl
         attachment->process = (Process){ &binary->runtime, binary->image, bias, .id = sample->process,
                                          .memory = &attachment->memory };
         memcpy(attachment->process.unsupported, binary->runtime.unsupported, RUNTIME_VERSION_BYTES);
-        memory_init(&attachment->memory, &processes->source, sample, process_make_claim(&attachment->process));
-        return *(Attachment **) table_put(&processes->by_id, &sample->process) = attachment;
+        memory_init(&attachment->memory, &attachments->source, sample, process_make_claim(&attachment->process));
+        return *(Attachment **) table_put(&attachments->by_id, &sample->process) = attachment;
 }
 
 /* Generated code does not tell whose it is, so then every file is looked at. */
-static Attachment *processes_discover(Processes *processes, const StackCommand *sample, const AddressSpace *space,
-                                      const Machine *machine, const Trace *trace) {
+static Attachment *attachments_discover(Attachments *attachments, const StackCommand *sample, const AddressSpace *space,
+                                        const Machine *machine, const Trace *trace) {
         bool needs_search = runtimes[machine->stack->runtime]->attach;
         Attachment *attachment = NULL;
 
         for (const StackFrame *frame = trace->frames; frame < trace->frames + trace->n_frames && !attachment; frame++)
                 if (frame->kind == FRAME_NATIVE &&
                     (frame == trace->frames || frame[-1].kind != FRAME_NATIVE || frame[-1].region != frame->region))
-                        attachment = processes_add(processes, sample, space, &space->regions[frame->region]);
+                        attachment = attachments_add(attachments, sample, space, &space->regions[frame->region]);
                 else
                         needs_search |= frame->kind == FRAME_GENERATED;
         for (size_t i = 0; needs_search && i < space->n_regions && !attachment; i++)
-                attachment = processes_add(processes, sample, space, &space->regions[i]);
+                attachment = attachments_add(attachments, sample, space, &space->regions[i]);
         return attachment;
 }
 
@@ -216,23 +216,23 @@ static void attachment_unwind(Attachment *attachment, const StackCommand *sample
                 attachment_detach(attachment);
 }
 
-void processes_unwind(Processes *processes, const StackCommand *sample, const AddressSpace *space,
-                      const Machine *machine, Trace *trace) {
-        Attachment *attachment = processes_find(processes, sample->process);
+void attachments_unwind(Attachments *attachments, const StackCommand *sample, const AddressSpace *space,
+                        const Machine *machine, Trace *trace) {
+        Attachment *attachment = attachments_find(attachments, sample->process);
 
         if (attachment && !attachment_fits(attachment, sample, space)) {
-                processes_forget(processes, sample->process);
+                attachments_forget(attachments, sample->process);
                 attachment = NULL;
         }
         if (!attachment) {
                 Machine copy = *machine;
 
                 unwind(space, &copy, trace);
-                attachment = processes_discover(processes, sample, space, machine, trace);
+                attachment = attachments_discover(attachments, sample, space, machine, trace);
         }
         if (attachment) {
                 attachment_unwind(attachment, sample, *space, *machine, trace);
-                attachment_count(processes, attachment);
+                attachment_count(attachments, attachment);
         }
-        processes_trim(processes, sample->time_ns);
+        attachments_trim(attachments, sample->time_ns);
 }
