@@ -30,6 +30,8 @@ struct system_call {
 #define PTHREAD_BELOW_MAX_BYTES 0
 /* From the thread pointer too: the pointer to the vector of each module's thread-local variables. */
 #define TLS_VECTOR_POINTER 8
+/* The way that thread-local variables lie from it. */
+#define THREAD_LOCALS_STRIDE (-8L)
 
 #define REGS_PC(regs) ((regs)->rip)
 #define REGS_SP(regs) ((regs)->rsp)
@@ -88,6 +90,7 @@ __attribute__((unused)) static __noinline void system_call_read(struct task_stru
 #define SPECIFICS_WORDS 88
 #define PTHREAD_BELOW_MAX_BYTES 0x800
 #define TLS_VECTOR_POINTER 0 /* glibc's */
+#define THREAD_LOCALS_STRIDE 8L
 
 #define REGS_PC(regs) ((regs)->pc)
 #define REGS_SP(regs) ((regs)->sp)

@@ -2,7 +2,7 @@
 /* The runtimes, as both BPF and the resolver know them. To the rest of the daemon, a tag and a hint are opaque. */
 #pragma once
 
-#include <linux/types.h>
+#include "interpreter-payload.h"
 
 enum runtime_tag {
         RUNTIME_NONE,
@@ -23,4 +23,5 @@ struct process_hint {
         __u32 go_curg_offset; /* where Go's `m` keeps the goroutine that it works for; 0 if the program is not Go */
         __u32 python_version; /* if the program's name does not tell */
         __u32 unused;
+        struct interpreter_hint interpreter;
 };

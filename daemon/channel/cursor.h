@@ -63,6 +63,13 @@ static inline uint64_t cursor_peek(Cursor cursor, uint64_t offset, size_t size) 
         return cursor_unsigned(&cursor, size);
 }
 
+static inline bool cursor_copy(Cursor cursor, void *ret_bytes, size_t size) {
+        if (!cursor.bytes || cursor.left < size)
+                return false;
+        memcpy(ret_bytes, cursor.bytes, size);
+        return true;
+}
+
 /* Unsigned LEB128. */
 static inline uint64_t cursor_varint(Cursor *cursor) {
         uint64_t value = 0;

@@ -23,13 +23,6 @@ static void merge_deinit(Merge *merge) {
         table_deinit(&merge->texts);
 }
 
-static bool cursor_copy(Cursor cursor, void *ret_bytes, size_t size) {
-        if (!cursor.bytes || cursor.left < size)
-                return false;
-        memcpy(ret_bytes, cursor.bytes, size);
-        return true;
-}
-
 static bool merge_parse(Merge *merge) {
         Cursor rest = cursor_at(merge->record, sizeof(merge->header));
         Call call = {};

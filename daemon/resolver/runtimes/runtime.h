@@ -24,7 +24,8 @@ typedef enum Step {
 typedef struct RuntimeFile {
         const Runtime *row; /* that of RUNTIME_NONE if the file is no runtime's */
         uint32_t version;
-        Extent interpreter; /* the function that runs bytecode, if there is one */
+        Extent interpreter;      /* the function that runs bytecode, if there is one */
+        Extent interpreter_cold; /* what the compiler has moved out of it */
         void *state;
         char unsupported[RUNTIME_VERSION_BYTES]; /* a version that is not known, as "Ruby 2.7"; else "" */
 } RuntimeFile;

@@ -77,7 +77,9 @@ void trace_add(Trace *trace, const Walk *walk, const Rule *rule) {
                 trace->interpreter = frame;
                 trace->interpreter.value = region->start - region->offset + runtime->interpreter.offset;
                 trace->in_interpreter[trace->n_frames] =
-                        region_offset(region, address) - runtime->interpreter.offset < runtime->interpreter.size;
+                        region_offset(region, address) - runtime->interpreter.offset < runtime->interpreter.size ||
+                        region_offset(region, address) - runtime->interpreter_cold.offset <
+                                runtime->interpreter_cold.size;
         }
         trace->stack_pointers[trace->n_frames] = walk->machine->registers[REGISTER_SP];
         trace->frames[trace->n_frames++] = frame;
