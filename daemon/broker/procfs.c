@@ -230,14 +230,13 @@ MapsLine procfs_take_mapping(char **rest) {
                 return (MapsLine){};
 
         MapsLine taken = { .executable = line[3] == 'x', .event = { .start = start, .size_bytes = end - start } };
-        bool is_private_and_read_only = line[2] == '-' && line[4] == 'p';
+        taken.is_private = line[4] == 'p';
         taken.event.offset = strtoull(line + 6, &line, 16);
 
         unsigned major = (unsigned) strtoul(line, &line, 16);
         taken.event.device = makedev(major, *line ? (unsigned) strtoul(line + 1, &line, 16) : 0);
         taken.event.inode = strtoull(line, &line, 10);
         taken.event.path = line + strspn(line, " ");
-        taken.is_constant = is_private_and_read_only && taken.event.inode != 0;
         return taken;
 }
 

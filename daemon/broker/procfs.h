@@ -33,7 +33,7 @@ void procfs_process_deinit(ProcfsProcess *process);
 typedef struct MapsLine {
         MapEvent event;
         bool executable;
-        bool is_constant; /* a private mapping of a file, which cannot be written to */
+        bool is_private;
 } MapsLine;
 
 /* Takes the next line of `maps`. Past the last, it is all zeroes. */

@@ -1,8 +1,9 @@
 #include "daemon/broker/target.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <inttypes.h>
 
+#include "daemon/broker/opener/path.h"
 #include "proto/base/clock.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
@@ -14,30 +15,50 @@ void target_deinit(Target *target) {
         closep(&target->dir_fd);
 }
 
-/* The signature counts only where others cannot have put it. The vDSO tells this exec from a later one of the same
- * program. */
-static bool target_has_mappings(const Target *target, char *maps) {
-        bool has_file = false, has_vdso = !target->vdso_address;
+static bool target_finds_signature(const Target *target, int fd, uint64_t offset) {
+        size_t size = strlen(target->signature) + 1;
+        char found[SIGNATURE_MAX_BYTES];
 
-        for (MapsLine line; (line = procfs_take_mapping(&maps)).event.path;) {
-                has_file |= line.is_constant && target->signature_address - line.event.start < line.event.size_bytes;
+        return pread(fd, found, MIN(size, sizeof(found)), (off_t) offset) == (ssize_t) size &&
+               memcmp(found, target->signature, size) == 0;
+}
+
+/* It must be in the file itself: whoever can send a process text can put it in its memory, or in a log that it shares.
+ */
+static bool target_maps_signature(const Target *target, pid_t tid, const MapsLine *line) {
+        const MapEvent *mapping = &line->event;
+        uint64_t offset = target->signature_address - mapping->start;
+        _cleanup_(found_deinit) Found found = FOUND_NONE;
+
+        if (offset >= mapping->size_bytes || !line->is_private)
+                return false;
+
+        _cleanup_free_ char *path = string_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start,
+                                                  mapping->start + mapping->size_bytes);
+        _cleanup_close_ int fd = path_find_magic(path, &found) < 0 ? -1 : found_open(&found);
+        return target_finds_signature(target, fd, mapping->offset + offset);
+}
+
+/* The vDSO tells this exec from a later one of the same program. */
+static bool target_has_mappings(const Target *target, const ProcfsProcess *process) {
+        bool has_runtime = false, has_vdso = !target->vdso_address;
+        char *rest = process->maps;
+
+        for (MapsLine line; (line = procfs_take_mapping(&rest)).event.path;) {
+                has_runtime |= target_maps_signature(target, process->tid, &line);
                 has_vdso |= line.event.start == target->vdso_address && strcmp(line.event.path, "[vdso]") == 0;
         }
-        return has_file && has_vdso;
+        return has_runtime && has_vdso;
 }
 
 /* A process that had the ID at the sample, and has it after the opening, had it in between. */
 static bool target_check(const Target *target, uint32_t owner) {
         _cleanup_(procfs_process_deinit) ProcfsProcess process = {};
-        size_t size = strlen(target->signature) + 1;
-        char found[SIGNATURE_MAX_BYTES];
 
         return procfs_read(target->task.pid, 0, &process) == 0 &&
                target->task.start_ns - process.start_ns < NS_PER_SEC / (uint64_t) sysconf(_SC_CLK_TCK) &&
-               (owner == 0 || process.owner == owner) && target_has_mappings(target, process.maps) &&
-               pread(target->memory_fd, found, MIN(size, sizeof(found)), (off_t) target->signature_address) ==
-                       (ssize_t) size &&
-               memcmp(found, target->signature, size) == 0;
+               (owner == 0 || process.owner == owner) && target_has_mappings(target, &process) &&
+               target_finds_signature(target, target->memory_fd, target->signature_address);
 }
 
 static bool target_open(Target *target, uint32_t tid, uint32_t owner) {

@@ -25,6 +25,13 @@ void found_deinit(Found *found) {
         closep(&found->fd);
 }
 
+int found_open(const Found *found) {
+        char path[48];
+
+        snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", found->fd);
+        return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
 FileIdentity found_identity(const Found *found) {
         const struct stat *status = &found->status;
 

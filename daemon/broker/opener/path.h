@@ -17,6 +17,8 @@ typedef struct Found {
 #define FOUND_NONE ((Found){ .fd = -1 })
 
 void found_deinit(Found *found);
+/* For reading; or -1. */
+int found_open(const Found *found);
 FileIdentity found_identity(const Found *found);
 
 /* Fails with -EINVAL on anything but a regular file. */

@@ -1,6 +1,5 @@
 #include "daemon/broker/opener/thread.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 
@@ -18,11 +17,9 @@ static int thread_send_heartbeat(OpenerThread *thread) {
 
 /* Waiting for the child to take descriptors is not to be mistaken for a file system that hangs. */
 static Reason thread_send_file(OpenerThread *thread, const Found *found, uint64_t token) {
-        char path[48];
+        _cleanup_close_ int fd = found_open(found);
         int r;
 
-        snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", found->fd);
-        _cleanup_close_ int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
         if (fd < 0)
                 return REASON_FILE_UNREADABLE;
 

@@ -171,8 +171,8 @@ static bool attachment_fits(const Attachment *attachment, const StackCommand *sa
         return attachment->memory.request.owner == sample->owner && !binary->failure;
 }
 
-/* One frame tells of it, just outside the runtime's own. */
-static void trace_add_unsupported(Trace *trace, const AddressSpace *space, const Attachment *attachment) {
+/* One frame, just outside the runtime's own, tells why they have no names. */
+static void trace_add_placeholder(Trace *trace, const AddressSpace *space, const Attachment *attachment) {
         for (size_t at = trace->n_frames; at > 0 && trace->n_frames < STACK_FRAMES_MAX; at--) {
                 StackFrame *inner = &trace->frames[at - 1];
 
@@ -180,7 +180,8 @@ static void trace_add_unsupported(Trace *trace, const AddressSpace *space, const
                     (inner->kind == FRAME_NATIVE && space->regions[inner->region].file == attachment->file)) {
                         memmove(inner + 2, inner + 1, (trace->n_frames++ - at) * sizeof(*inner));
                         inner[1] = trace_make_frame(trace, &(SourceFrame){ .file = attachment->process.unsupported });
-                        inner[1].unnamed = REASON_RUNTIME_UNSUPPORTED;
+                        inner[1].unnamed =
+                                *attachment->process.unsupported ? REASON_RUNTIME_UNSUPPORTED : REASON_RUNTIME_UNREAD;
                         return;
                 }
         }
@@ -204,8 +205,8 @@ static void attachment_unwind(Attachment *attachment, const StackCommand *sample
         process->failed = false;
         space.process = attachment->is_attached ? process : NULL;
         unwind(&space, &machine, trace);
-        if (*process->unsupported)
-                trace_add_unsupported(trace, &space, attachment);
+        if (*process->unsupported || (!attachment->is_attached && attachment->memory.outcome != MEMORY_GRANTED))
+                trace_add_placeholder(trace, &space, attachment);
 
         trace->answer.has_runtime = true;
         if (row->placeholder && !*trace->answer.placeholder)
