@@ -40,7 +40,8 @@ Options overrule the file. There, *#* starts a comment. A _DURATION_ is such as
 	Keep each sample this long (60s).
 
 *--window-size* _SIZE_
-	Past this, drop the window's oldest seconds (96M).
+	Past this, drop the oldest samples of the user who holds the most (96M).
+	Recordings and traces count too.
 
 *--on-demand* [*yes*|*no*]
 	Sample only while a client is attached (no).
