@@ -5,7 +5,6 @@
 #include "client/analysis/call-tree.h"
 #include "client/analysis/match.h"
 #include "client/analysis/noise.h"
-#include "client/base/intern.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 

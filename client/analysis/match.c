@@ -1,6 +1,5 @@
 #include "client/analysis/match.h"
 
-#include "client/base/intern.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 

@@ -1,7 +1,6 @@
 #include "client/analysis/wait-groups.h"
 
 #include "client/analysis/cost.h"
-#include "client/base/intern.h"
 #include "proto/base/text.h"
 
 /* Threads are not all looked at in the same instant, so a cycle of short waits proves no deadlock. */

@@ -3,8 +3,6 @@
 #include <pwd.h>
 #include <stdio.h>
 
-#include "client/base/intern.h"
-
 void user_names_deinit(UserNames *users) {
         pool_deinit(&users->names);
         table_deinit(&users->by_uid);

@@ -1,6 +1,5 @@
 /* `dump --json`. Scripts rely on these keys: add, but never rename. */
 #include "client/analysis/cost.h"
-#include "client/base/intern.h"
 #include "client/formats/format.h"
 #include "client/formats/json-parts.h"
 

@@ -1,6 +1,5 @@
 #include "client/top/slice-buffer.h"
 
-#include "client/base/intern.h"
 #include "proto/base/search.h"
 #include "proto/model/profile-schema.h"
 

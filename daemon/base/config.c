@@ -4,7 +4,6 @@
 #include <getopt.h>
 #include <stddef.h>
 
-#include "proto/base/clock.h"
 #include "proto/base/file.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"

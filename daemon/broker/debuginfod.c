@@ -82,15 +82,15 @@ void debuginfod_deinit(Resolver *resolver) {
                 (Debuginfod){ .asked = TABLE_INIT(BuildId, uint64_t), .download = { debuginfod_on_exited, resolver } };
 }
 
-void debuginfod_configure(Resolver *resolver, const ResolverSettings *settings) {
+void debuginfod_configure(Resolver *resolver, const Config *config) {
         _cleanup_free_ char *cwd = NULL;
 
         debuginfod_deinit(resolver);
-        if (!settings->debuginfod_urls || !*settings->debuginfod_urls || !settings->state_dir)
+        if (!config->debuginfod_urls || !*config->debuginfod_urls || !config->state_dir)
                 return;
 
-        cwd = *settings->state_dir == '/' ? NULL : get_current_dir_name();
-        resolver->debuginfod.urls = string_copy(settings->debuginfod_urls);
+        cwd = *config->state_dir == '/' ? NULL : get_current_dir_name();
+        resolver->debuginfod.urls = string_copy(config->debuginfod_urls);
         resolver->debuginfod.cache_dir =
-                string_format("%s%s%s/debuginfod", cwd ?: "", cwd ? "/" : "", settings->state_dir);
+                string_format("%s%s%s/debuginfod", cwd ?: "", cwd ? "/" : "", config->state_dir);
 }

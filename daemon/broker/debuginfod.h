@@ -15,6 +15,6 @@ typedef struct Debuginfod {
         int last_error;
 } Debuginfod;
 
-void debuginfod_configure(Resolver *resolver, const ResolverSettings *settings);
+void debuginfod_configure(Resolver *resolver, const Config *config);
 void debuginfod_deinit(Resolver *resolver);
 void debuginfod_fetch(Resolver *resolver, const BuildId *id);

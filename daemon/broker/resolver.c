@@ -4,8 +4,8 @@
 
 DEFINE_CLEANUP(Resolver *, resolver_free)
 
-int resolver_new(sd_event *event, const ResolverSettings *settings, const ResolverHooks *hooks, Resolver **ret_resolver,
-                 Error *error) {
+int resolver_new(sd_event *event, const Config *config, const char *bin_dir, const ResolverHooks *hooks,
+                 Resolver **ret_resolver, Error *error) {
         _cleanup_(resolver_freep) Resolver *resolver = memory_new(Resolver, 1);
         int r;
 
@@ -14,9 +14,9 @@ int resolver_new(sd_event *event, const ResolverSettings *settings, const Resolv
         places_init(&resolver->places);
         files_init(resolver);
         alarm_init(&resolver->syncs.alarm, event, resolver_on_progress, resolver);
-        resolver_configure(resolver, settings);
+        resolver_configure(resolver, config);
 
-        r = supervisor_init(resolver, settings->bin_dir, error);
+        r = supervisor_init(resolver, bin_dir, error);
         opener_init(&resolver->opener, event, resolver->supervisor.files_send_fd,
                     &(OpenerHooks){ supervisor_discard_descriptors, resolver_on_progress, resolver });
         if (r < 0)
@@ -42,10 +42,10 @@ void resolver_free(Resolver *resolver) {
         free(resolver);
 }
 
-void resolver_configure(Resolver *resolver, const ResolverSettings *settings) {
+void resolver_configure(Resolver *resolver, const Config *config) {
         free(resolver->debug_dirs);
-        resolver->debug_dirs = string_copy(settings->debug_dirs ?: "");
-        debuginfod_configure(resolver, settings);
+        resolver->debug_dirs = string_copy(config->debug_dirs ?: "");
+        debuginfod_configure(resolver, config);
 }
 
 /* While a sync waits for names, later stacks are held back unless they pile up: each can add places to name. */

@@ -7,6 +7,7 @@
 #include <systemd/sd-event.h>
 
 #include "bpf/record.h"
+#include "daemon/base/config.h"
 #include "proto/base/error.h"
 #include "proto/model/profile.h"
 #include "proto/model/reason.h"
@@ -42,18 +43,12 @@ typedef struct ResolverHooks {
         void *userdata;
 } ResolverHooks;
 
-typedef struct ResolverSettings {
-        const char *state_dir;       /* for a cache of downloads; may be NULL or unwritable */
-        const char *debug_dirs;      /* separated by colons */
-        const char *debuginfod_urls; /* separated by spaces; "" is off */
-        const char *bin_dir;         /* for tests: where cpuprofd lies, from which cpuprof-resolver is found */
-} ResolverSettings;
-
-int resolver_new(sd_event *event, const ResolverSettings *settings, const ResolverHooks *hooks, Resolver **ret_resolver,
-                 Error *error);
+/* `bin_dir` is for tests: where cpuprofd lies, from which cpuprof-resolver is found. */
+int resolver_new(sd_event *event, const Config *config, const char *bin_dir, const ResolverHooks *hooks,
+                 Resolver **ret_resolver, Error *error);
 /* After the last Space and the last place have gone. Calls no hook. */
 void resolver_free(Resolver *resolver);
-void resolver_configure(Resolver *resolver, const ResolverSettings *settings);
+void resolver_configure(Resolver *resolver, const Config *config);
 
 /* `parent` gives the mappings at a fork; NULL starts empty. */
 Space *space_new(Resolver *resolver, pid_t pid, const Space *parent);

@@ -82,14 +82,6 @@ static void layout_make_room(Layout *layout) {
         array_remove(&layout->mappings, n / 2, n_dropped);
 }
 
-static void layout_insert(Layout *layout, size_t index, Mapping mapping) {
-        array_reserve(&layout->mappings, 1);
-
-        Mapping *mappings = layout->mappings.items;
-        memmove(mappings + index + 1, mappings + index, (layout->mappings.n++ - index) * sizeof(mapping));
-        mappings[index] = mapping;
-}
-
 static size_t layout_first_after(const Layout *layout, uint64_t address) {
         return COUNT_WHILE(i, layout->mappings.n, layout->mappings.items[i].end <= address);
 }
@@ -104,7 +96,7 @@ static size_t layout_split(Layout *layout, uint64_t address) {
         Mapping *lower = &layout->mappings.items[index];
         Mapping upper = { address, lower->end, lower->offset + (address - lower->start), source_ref(lower->source) };
         lower->end = address;
-        layout_insert(layout, index + 1, upper);
+        array_insert(&layout->mappings, index + 1, upper);
         return index + 1;
 }
 
@@ -122,7 +114,7 @@ static void layout_replace(Layout *layout, Mapping mapping) {
                 source_unref(source);
         }
         array_remove(&layout->mappings, first, end - first);
-        layout_insert(layout, first, mapping);
+        array_insert(&layout->mappings, first, mapping);
         layout->sent_epoch = layout->started_epoch = 0;
 }
 

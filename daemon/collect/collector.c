@@ -43,18 +43,9 @@ static void on_hint(void *userdata, pid_t pid, const struct process_hint *hint) 
                 processes_hint(&collector->processes, (uint32_t) pid, hint);
 }
 
-static ResolverSettings resolver_settings(const Config *config) {
-        return (ResolverSettings){
-                .state_dir = config->state_dir,
-                .debug_dirs = config->debug_dirs,
-                .debuginfod_urls = config->debuginfod_urls,
-        };
-}
-
 int collector_new(sd_event *event, const Config *config, Collector **ret_collector, Error *error) {
         _cleanup_(collector_freep) Collector *collector = memory_new(Collector, 1);
         ResolverHooks hooks = { .unwound = collector_take_unwound, .hint = on_hint, .userdata = collector };
-        ResolverSettings settings = resolver_settings(config);
         int r;
 
         collector->event = event;
@@ -72,7 +63,7 @@ int collector_new(sd_event *event, const Config *config, Collector **ret_collect
                         collector, &collector->sampler, error);
         if (r < 0)
                 return r;
-        r = resolver_new(event, &settings, &hooks, &collector->timelines.store.resolver, error);
+        r = resolver_new(event, config, NULL, &hooks, &collector->timelines.store.resolver, error);
         if (r < 0)
                 return r;
         r = sd_event_add_io(event, &collector->ring_source, sampler_fd(collector->sampler), EPOLLIN | EPOLLET,
@@ -132,9 +123,7 @@ int collector_set_frequency(Collector *collector, uint64_t frequency, Error *err
 }
 
 void collector_configure(Collector *collector, const Config *config) {
-        ResolverSettings settings = resolver_settings(config);
-
-        resolver_configure(collector->timelines.store.resolver, &settings);
+        resolver_configure(collector->timelines.store.resolver, config);
         collector->timelines.max_bytes = config->window_bytes;
         collector->timelines.window_ns = config->window_ns;
 }

@@ -7,7 +7,6 @@
 #include "proto/base/clock.h"
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
-#include "proto/base/text.h"
 
 /* Two readings take time that grows with the machine's threads and cgroups. Each is repeated no sooner than this many
  * times its own cost. */

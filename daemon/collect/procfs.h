@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/broker/resolver.h"
+#include "proto/base/parse.h"
 
 typedef struct ProcfsProcess {
         uint32_t ppid;
@@ -12,7 +13,7 @@ typedef struct ProcfsProcess {
         char *comm, *executable, *cmdline, *cgroup, *maps;
 } ProcfsProcess;
 
-typedef ARRAY(uint32_t) PidList;
+typedef CpuList PidList;
 
 /* Fails if /proc is missing, or is that of another PID namespace. */
 int procfs_check(Error *error);

@@ -32,12 +32,6 @@ static size_t ranges_remove(KernelNames *names, uint64_t start, uint32_t size) {
         return at;
 }
 
-static void range_insert(KernelNames *names, size_t at, KernelRange range) {
-        array_push(&names->ranges, range);
-        memmove(names->ranges.items + at + 1, names->ranges.items + at, (names->ranges.n - 1 - at) * sizeof(range));
-        names->ranges.items[at] = range;
-}
-
 static uint32_t symbol_add(KernelNames *names, const char *module, const char *name, int name_length, uint32_t size) {
         KernelSymbol symbol = { .size = size };
 
@@ -66,7 +60,7 @@ static bool range_learn(KernelNames *names, size_t at, uint64_t address) {
         /* Of a function's aliases the kernel may print the one that its early boot code links to. */
         const char *name = text_after(text, "__pi_") ?: text;
         uint32_t symbol = symbol_add(names, module, name, (int) (plus - name), (uint32_t) size);
-        range_insert(names, at, (KernelRange){ start, (uint32_t) (end - start), symbol });
+        array_insert(&names->ranges, at, ((KernelRange){ start, (uint32_t) (end - start), symbol }));
         return true;
 }
 
@@ -96,8 +90,9 @@ void kernel_names_announce(KernelNames *names, uint64_t start, uint32_t size, co
         size_t at = ranges_remove(names, start, size);
 
         if (name && size > 0)
-                range_insert(names, at,
-                             (KernelRange){ start, size, symbol_add(names, "[bpf]", name, (int) strlen(name), size) });
+                array_insert(
+                        &names->ranges, at,
+                        ((KernelRange){ start, size, symbol_add(names, "[bpf]", name, (int) strlen(name), size) }));
 }
 
 void kernel_names_forget(KernelNames *names, bool generated_too) {

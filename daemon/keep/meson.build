@@ -10,7 +10,6 @@ sources = files(
   'history/history-query.c',
   'history/history-snapshot.c',
   'history/history.c',
-  'history/pipeline.c',
   'history/plan.c',
   'history/slice.c',
   'history/thin.c',

@@ -61,6 +61,14 @@ __attribute__((returns_nonnull)) void *array_grow(void *items, size_t *allocated
                         memmove((a)->items + at_, (a)->items + at_ + removed_, ((a)->n - at_) * array_item_size(a)); \
         })
 
+#define array_insert(a, index, item)                                                                    \
+        ({                                                                                              \
+                size_t at_ = (index);                                                                   \
+                array_reserve(a, 1);                                                                    \
+                memmove((a)->items + at_ + 1, (a)->items + at_, ((a)->n++ - at_) * array_item_size(a)); \
+                (void) ((a)->items[at_] = (item));                                                      \
+        })
+
 #define array_remove_value(a, value)                        \
         ({                                                  \
                 for (size_t tried_ = (a)->n; tried_-- > 0;) \

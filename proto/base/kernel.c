@@ -1,6 +1,7 @@
 #include "proto/base/kernel.h"
 
 #include <fcntl.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/utsname.h>
 
@@ -8,7 +9,9 @@
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 
-#define BTF_MAX_BYTES (64 * MIB)
+/* The BTF is searched in pieces, which overlap by more than any name. Whole, it would add 7 MiB to the daemon's peak.
+ */
+#define BTF_OVERLAP_BYTES 64
 
 /* The point release has room for 16 bits, as some series have passed 255. */
 #define ORDINAL(major, minor, patch) ((unsigned long) (major) << 32 | (unsigned long) (minor) << 16 | (patch))
@@ -75,17 +78,24 @@ int kernel_check_version(KernelVersion version, Error *error) {
 }
 
 int kernel_check_features(const char *btf_path, Error *error) {
-        _cleanup_free_ char *btf = NULL, *missing = NULL;
-        size_t size_bytes;
-        int r = file_read(AT_FDCWD, btf_path, BTF_MAX_BYTES, &btf, &size_bytes);
+        _cleanup_close_ int fd = open(btf_path, O_RDONLY | O_CLOEXEC);
+        _cleanup_free_ char *missing = NULL;
+        bool found[ELEMENTSOF(features)] = {};
+        char piece[4 * KIB];
+        ssize_t n = -1;
 
-        if (r == -ENOENT)
-                return error_set(error, r, "unsupported",
+        if (fd < 0 && errno == ENOENT)
+                return error_set(error, errno, "unsupported",
                                  "there is no %s: the kernel was built without CONFIG_DEBUG_INFO_BTF", btf_path);
-        if (r < 0)
-                return error_set(error, r, "unsupported", "cannot read %s: %m", btf_path);
+        for (off_t at = 0; fd >= 0 && (n = pread(fd, piece, sizeof(piece), at)) > 0;
+             at += sizeof(piece) - BTF_OVERLAP_BYTES)
+                for (size_t i = 0; i < ELEMENTSOF(features); i++)
+                        found[i] = found[i] ||
+                                   memmem(piece, (size_t) n, features[i].symbol, strlen(features[i].symbol) + 1);
+        if (n < 0)
+                return error_set(error, errno, "unsupported", "cannot read %s: %m", btf_path);
         for (size_t i = 0; i < ELEMENTSOF(features); i++)
-                if (!memmem(btf, size_bytes, features[i].symbol, strlen(features[i].symbol) + 1))
+                if (!found[i])
                         free(EXCHANGE(missing,
                                       string_format("%s%s%s", missing ?: "", missing ? ", " : "", features[i].name)));
         if (missing)

@@ -10,6 +10,14 @@
 
 typedef ARRAY(uint32_t) CpuList;
 
+/* An empty list allows every CPU. */
+static inline bool cpu_list_allows(const CpuList *cpus, uint32_t cpu) {
+        ARRAY_FOREACH(listed, cpus)
+                if (*listed == cpu)
+                        return true;
+        return cpus->n == 0;
+}
+
 /* Decimal digits only. */
 int parse_number(const char *text, uint64_t min, uint64_t max, uint64_t *ret);
 /* "10s", "1.5", "250ms", "1h30m", "10 min", "7d". A bare number is seconds. At most a century. */

@@ -74,3 +74,12 @@ static inline size_t pool_size(const Pool *pool, uint32_t id) {
 static inline uint32_t pool_end(const Pool *pool) {
         return (uint32_t) pool->items.n ?: 1;
 }
+
+static inline uint32_t pool_add_text(Pool *pool, const char *text) {
+        return pool_add(pool, text, strlen(text));
+}
+
+/* The pool's own copy. */
+static inline const char *pool_intern(Pool *pool, const char *text) {
+        return pool_get(pool, pool_add_text(pool, text));
+}

@@ -44,3 +44,15 @@ void table_clear_slot(Table *table, size_t hole);
 
 /* Seeded anew in each run, as users choose much of what is hashed. */
 uint64_t hash_bytes(const void *bytes, size_t size);
+
+/* A pointer to the item with this key. If there is none, the last argument is pushed. `positions` maps a key to a
+ * uint32_t, which is the item's position + 1. */
+#define array_find_or_push(array, positions, key, ...)           \
+        ({                                                       \
+                uint32_t *position_ = table_put(positions, key); \
+                if (!*position_) {                               \
+                        array_push(array, __VA_ARGS__);          \
+                        *position_ = (uint32_t) (array)->n;      \
+                }                                                \
+                &(array)->items[*position_ - 1];                 \
+        })

@@ -2,8 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "proto/base/text.h"
-
 enum {
         UNJUDGED,
         REFUSED,

@@ -61,23 +61,11 @@ void profile_warn(Profile *profile, const char *code, const char *message, const
         profile_add_row(profile, ROW_WARNING, &warning);
 }
 
-/* Evaluates to the entry that has the key; or appends `entry`, and evaluates to NULL. */
-#define FIND_OR_APPEND(index, key, array, entry)               \
-        ({                                                     \
-                uint32_t *position = table_put(index, key);    \
-                bool found = *position;                        \
-                if (!found) {                                  \
-                        array_push(array, *(entry));           \
-                        *position = (uint32_t) (array)->n;     \
-                }                                              \
-                found ? &(array)->items[*position - 1] : NULL; \
-        })
-
 void profile_add_sample(Profile *profile, const Sample *sample) {
-        Sample *sum = FIND_OR_APPEND(&profile->sample_index, sample, &profile->samples, sample);
+        Sample blank = *sample;
 
-        if (!sum)
-                return;
+        blank.count = blank.value = 0;
+        Sample *sum = array_find_or_push(&profile->samples, &profile->sample_index, sample, blank);
         sum->count += sample->count;
         sum->value += sample->value;
         sum->max_value = MAX(sum->max_value, sample->max_value);
@@ -85,10 +73,9 @@ void profile_add_sample(Profile *profile, const Sample *sample) {
 
 void profile_add_cpu(Profile *profile, const CpuTotal *total) {
         uint64_t key[] = { total->time_ns, (uint64_t) total->event << 32 | total->cpu, total->host };
-        CpuTotal *sum = FIND_OR_APPEND(&profile->cpu_index, key, &profile->cpus, total);
+        CpuTotal blank = { .time_ns = total->time_ns, .event = total->event, .cpu = total->cpu, .host = total->host };
+        CpuTotal *sum = array_find_or_push(&profile->cpus, &profile->cpu_index, key, blank);
 
-        if (!sum)
-                return;
         sum->user += total->user;
         sum->kernel += total->kernel;
         sum->idle += total->idle;
@@ -104,10 +91,9 @@ static void span_accumulate(Span *sum, const Span *span) {
 
 void profile_add_span(Profile *profile, const Span *span) {
         uint64_t key[] = { span->start_ns, span->host };
-        Span *sum = FIND_OR_APPEND(&profile->span_index, key, &profile->spans, span);
+        Span blank = { .start_ns = span->start_ns, .host = span->host };
 
-        if (sum)
-                span_accumulate(sum, span);
+        span_accumulate(array_find_or_push(&profile->spans, &profile->span_index, key, blank), span);
 }
 
 ProfileTotals profile_totals(const Profile *profile, EventId event) {

@@ -4,7 +4,6 @@
 #include <endian.h>
 #include <inttypes.h>
 
-#include "proto/base/macro.h"
 #include "proto/base/text.h"
 
 static inline int bytes_write(void *bytes, const char *data, size_t size) {

@@ -2,7 +2,6 @@
 
 #include "proto/base/text.h"
 #include "proto/model/profile-schema.h"
-#include "proto/model/query.h"
 #include "proto/wire/query-codec.h"
 
 #define COLUMNS_MAX 64

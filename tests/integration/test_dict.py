@@ -65,6 +65,14 @@ def test_the_users_file_is_laid_over(binaries, env, mine, content):
     assert binaries.run("dict", "path", env=env).stdout == f"{mine}\n"
 
 
+def test_a_dictionary_of_format_version_1_opens_whole(binaries, env, mine):
+    save(mine, (ROOT / "tests/data/dictionary-version-1.json").read_bytes())
+    result = binaries.run("dict", "show", "my_driver_poll", "vfs_read", "my_driver_probe", env=env)
+    assert "my_driver_poll [network, yours]\n    Empties the card's receive ring.\n" in result.stdout
+    assert "vfs_read [filesystem, yours]\n    A bare string replaces" in result.stdout
+    assert "no description yet" in result.stdout and not result.stderr
+
+
 @pytest.mark.parametrize("text, line", [(MINE.replace("},", "}"), 3), (MINE.replace('"Polls it."', "7"), 3),
                                         (MINE[:-3], 3), ("\n[]", 2), (MINE + "}", 5)])
 def test_a_syntax_error_names_its_line(binaries, env, mine, text, line):

@@ -10,7 +10,6 @@ unit_tests = [
   ['kernel-names', layer['daemon/serve']],
   ['merge', layer['proto/wire']],
   ['order', [layer['daemon/collect'], declare_dependency(link_args: '-Wl,--wrap=clock_gettime')]],
-  ['pipeline', layer['daemon/keep']],
   ['resolver', [layer['daemon/collect'], layer['daemon/resolver']]],
   ['resolver-parsers', [layer['daemon/collect'], layer['daemon/resolver']]],
   ['times', client_core],

@@ -79,7 +79,7 @@ uint64_t sampler_timer_period(uint64_t period_ns) { return period_ns; }
 int sampler_attach(Sampler *sampler, int event_fd, uint64_t period_ns) { return -ENODEV; }
 const char *sampler_kernel_name(void *userdata, uint64_t address) { return ""; }
 void resolver_free(Resolver *resolver) {}
-void resolver_configure(Resolver *resolver, const ResolverSettings *settings) {}
+void resolver_configure(Resolver *resolver, const Config *config) {}
 void resolver_flush(Resolver *resolver) {}
 int resolver_submit_variable(Resolver *resolver, Space *space, const struct record_task *task, uint64_t address) { return -ENOBUFS; }
 void place_ref(Resolver *resolver, PlaceId place) {}
@@ -119,8 +119,8 @@ void sampler_read(Sampler *sampler) {
                 continue;
 }
 
-int resolver_new(sd_event *event, const ResolverSettings *settings, const ResolverHooks *hooks, Resolver **ret_resolver,
-                 Error *error) {
+int resolver_new(sd_event *event, const Config *config, const char *bin_dir, const ResolverHooks *hooks,
+                 Resolver **ret_resolver, Error *error) {
         world.hooks = *hooks;
         return 0;
 }

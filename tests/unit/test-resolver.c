@@ -57,8 +57,8 @@ static int set_up(void **state) {
         Error error;
 
         if (sd_event_new(&fixture->event) < 0 || file_read(AT_FDCWD, "/proc/self/maps", MIB, &maps, NULL) < 0 ||
-            resolver_new(fixture->event, &(ResolverSettings){ .bin_dir = bin_dir },
-                         &(ResolverHooks){ on_unwound, on_hint, fixture }, &fixture->resolver, &error) < 0)
+            resolver_new(fixture->event, &(Config){}, bin_dir, &(ResolverHooks){ on_unwound, on_hint, fixture },
+                         &fixture->resolver, &error) < 0)
                 return -1;
 
         fixture->task = (struct record_task){ .pid = getpid(), .tid = getpid(), .uid = getuid() };

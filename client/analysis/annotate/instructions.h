@@ -3,7 +3,6 @@
 
 #include "client/analysis/annotate/binary.h"
 #include "client/analysis/cost.h"
-#include "client/base/intern.h"
 
 #define INSTRUCTION_MAX_BYTES 15
 

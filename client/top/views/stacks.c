@@ -1,5 +1,4 @@
 /* The most frequent call chains, innermost function first. */
-#include "client/base/intern.h"
 #include "client/top/view.h"
 
 enum {

@@ -12,7 +12,6 @@
 #include "proto/base/file.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
-#include "proto/base/text.h"
 
 #define VDSO_MAX_BYTES (64 * KIB)
 #define STATUS_MAX_BYTES MIB

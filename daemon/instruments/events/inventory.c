@@ -8,7 +8,6 @@
 #include "proto/base/file.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
-#include "proto/base/text.h"
 
 #define TRACEPOINT_LIST_MAX_BYTES (4 * MIB)
 

@@ -26,16 +26,6 @@ const char *event_kind_name(EventKind kind) {
         return names[kind];
 }
 
-static void visit_generic(EventKind kind, const Visit *to) {
-        static const uint32_t types[] = { PERF_TYPE_HARDWARE, PERF_TYPE_SOFTWARE, PERF_TYPE_HW_CACHE };
-        GenericEvent event;
-
-        for (size_t i = 0; generic_event_at(i, &event); i++)
-                if (event.type == types[kind])
-                        to->visit(to->userdata,
-                                  &(ListedEvent){ event.name, event.alias, event.description, kind, event.name });
-}
-
 static void on_processor_event(void *userdata, const char *name, const char *description, bool of_core) {
         const Visit *to = userdata;
 
@@ -58,22 +48,19 @@ static void visit_pmus(Inventory *inventory, Visit *to) {
         pfm_visit(&inventory->pfm, on_processor_event, to);
 }
 
-static void visit_tracepoints(Inventory *inventory, const Visit *to) {
-        _cleanup_(names_deinit) Names names = inventory_tracepoints(inventory);
-
-        ARRAY_FOREACH(name, &names)
-                to->visit(to->userdata, &(ListedEvent){ *name, NULL, "", EVENT_TRACEPOINT });
-}
-
 void listing_visit(Inventory *inventory, EventKind kind, ListingVisitor *visit, void *userdata) {
-        Visit to = { visit, userdata };
+        static const uint32_t types[] = { PERF_TYPE_HARDWARE, PERF_TYPE_SOFTWARE, PERF_TYPE_HW_CACHE };
+        _cleanup_(names_deinit) Names tracepoints =
+                kind == EVENT_TRACEPOINT ? inventory_tracepoints(inventory) : (Names){};
+        GenericEvent event;
 
+        for (size_t i = 0; kind < ELEMENTSOF(types) && generic_event_at(i, &event); i++)
+                if (event.type == types[kind])
+                        visit(userdata, &(ListedEvent){ event.name, event.alias, event.description, kind, event.name });
         if (kind == EVENT_PMU)
-                visit_pmus(inventory, &to);
-        else if (kind == EVENT_TRACEPOINT)
-                visit_tracepoints(inventory, &to);
-        else
-                visit_generic(kind, &to);
+                visit_pmus(inventory, &(Visit){ visit, userdata });
+        ARRAY_FOREACH(name, &tracepoints)
+                visit(userdata, &(ListedEvent){ *name, NULL, "", kind });
 }
 
 /* Levenshtein's, ignoring case; more than SLIPS_MAX if it is not worth working out. */

@@ -46,14 +46,8 @@ static int decode_numbers(const msgpack_object *params, const char *key, uint64_
         return 0;
 }
 
-static bool list_holds(const uint32_t *numbers, size_t n, uint32_t number) {
-        while (n > 0 && numbers[n - 1] != number)
-                n--;
-        return n > 0;
-}
-
 static int decode_cpus(Scope *scope, const Collector *collector, const msgpack_object *params, Error *error) {
-        _cleanup_(array_cleanup) PidList wanted = {};
+        _cleanup_(array_cleanup) CpuList wanted = {};
         int r = decode_numbers(params, "cpus", 0, &wanted, error);
 
         if (r < 0)
@@ -61,7 +55,7 @@ static int decode_cpus(Scope *scope, const Collector *collector, const msgpack_o
         if (wanted.n > 0 && !scope->is_machine)
                 return error_set(error, EINVAL, "bad-request", "\"cpus\" is for the whole machine, not for processes");
         for (uint32_t cpu = 0; cpu < sampler_n_cpus(collector->sampler); cpu++)
-                if (wanted.n == 0 || list_holds(wanted.items, wanted.n, cpu))
+                if (cpu_list_allows(&wanted, cpu))
                         array_push(&scope->cpus, cpu);
         ARRAY_FOREACH(cpu, &wanted)
                 if (*cpu >= sampler_n_cpus(collector->sampler))

@@ -56,13 +56,6 @@ static CpuList pmu_cpus(const Inventory *inventory, const char *pmu) {
         return cpus;
 }
 
-static bool pmu_serves(const CpuList *cpus, uint32_t cpu) {
-        ARRAY_FOREACH(served, cpus)
-                if (*served == cpu)
-                        return true;
-        return cpus->n == 0;
-}
-
 static bool machine_lacks(int r) {
         return r == -ENOENT || r == -EOPNOTSUPP || r == -EINVAL || r == -ENODEV || r == -ENXIO || r == -ENOSYS;
 }
@@ -104,7 +97,7 @@ int meter_open(Meter *meter, const Inventory *inventory, const EventSpec *spec, 
                 _cleanup_(array_cleanup) CpuList served = pmu_cpus(inventory, code->pmu);
 
                 for (size_t i = 0; i < (meter->per_cpu ? scope->cpus.n : scope->threads.n); i++) {
-                        if (meter->per_cpu && !pmu_serves(&served, scope->cpus.items[i]))
+                        if (meter->per_cpu && !cpu_list_allows(&served, scope->cpus.items[i]))
                                 continue;
 
                         int r = open_part(meter, code_attr(spec, code, settings), scope, i, settings);

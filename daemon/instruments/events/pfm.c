@@ -23,20 +23,17 @@ static bool pmu_is_real(Pfm *pfm, pfm_pmu_t pmu, pfm_pmu_info_t *ret) {
                ret->type != PFM_PMU_TYPE_OS_GENERIC;
 }
 
-bool pfm_encode(Pfm *pfm, const char *name, PfmCode *ret) {
-        struct perf_event_attr attr = { .size = sizeof(attr) };
-        pfm_perf_encode_arg_t argument = { .attr = &attr, .size = sizeof(argument) };
+bool pfm_encode(Pfm *pfm, const char *name, struct perf_event_attr *ret) {
+        pfm_perf_encode_arg_t argument = { .attr = ret, .size = sizeof(argument) };
         pfm_event_info_t event = { .size = sizeof(event) };
         pfm_pmu_info_t pmu;
 
-        if (!pfm_load(pfm) ||
-            LIBRARY_CALL(pfm->library, pfm_get_os_event_encoding, name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT,
-                         &argument) != PFM_SUCCESS ||
-            LIBRARY_CALL(pfm->library, pfm_get_event_info, argument.idx, PFM_OS_NONE, &event) != PFM_SUCCESS ||
-            !pmu_is_real(pfm, event.pmu, &pmu))
-                return false;
-        *ret = (PfmCode){ attr.type, { attr.config, attr.config1, attr.config2 } };
-        return true;
+        *ret = (struct perf_event_attr){ .size = sizeof(*ret) };
+        return pfm_load(pfm) &&
+               LIBRARY_CALL(pfm->library, pfm_get_os_event_encoding, name, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT,
+                            &argument) == PFM_SUCCESS &&
+               LIBRARY_CALL(pfm->library, pfm_get_event_info, argument.idx, PFM_OS_NONE, &event) == PFM_SUCCESS &&
+               pmu_is_real(pfm, event.pmu, &pmu);
 }
 
 static void visit_one(const pfm_pmu_info_t *pmu, const char *event, const char *mask, const char *description,

@@ -24,10 +24,6 @@ typedef struct Parser {
         EventSpec *spec;
 } Parser;
 
-static void parser_deinit(Parser *parser) {
-        names_deinit(&parser->cores);
-}
-
 /* Returns -ENOENT for the PMUs that only wrap a generic type, and for probes, whose terms are pointers. */
 static int pmu_type(const Parser *parser, const char *pmu) {
         _cleanup_free_ char *text = inventory_read_pmu(parser->inventory, pmu, ".", "type");
@@ -132,14 +128,15 @@ static int parse_tracepoint(Parser *parser, const char *name) {
 static bool parse_processor_event(Parser *parser, const char *name) {
         _cleanup_(names_deinit) Names pmus = inventory_pmus(parser->inventory);
         const char *owner = "";
-        PfmCode code;
+        struct perf_event_attr code;
 
         if (!pfm_encode(&parser->inventory->pfm, name, &code))
                 return false;
         ARRAY_FOREACH(pmu, &pmus)
                 if (pmu_type(parser, *pmu) == (int) code.type)
                         owner = *pmu;
-        memcpy(add_code(parser, owner, code.type, 0)->config, code.config, sizeof(code.config));
+        memcpy(add_code(parser, owner, code.type, 0)->config, (uint64_t[]){ code.config, code.config1, code.config2 },
+               3 * sizeof(uint64_t));
         return true;
 }
 
@@ -233,7 +230,8 @@ static bool is_spelling(const char *text) {
 }
 
 int event_spec_parse(Inventory *inventory, const char *text, EventSpec *ret, Error *error) {
-        _cleanup_(parser_deinit) Parser parser = { inventory, inventory_core_pmus(inventory), ret };
+        _cleanup_(names_deinit) Names cores = inventory_core_pmus(inventory);
+        Parser parser = { inventory, cores, ret };
         _cleanup_free_ char *word = string_copy(text);
         Error cause;
         int r;

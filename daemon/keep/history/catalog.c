@@ -60,12 +60,7 @@ size_t catalog_seek(const Catalog *catalog, unsigned level, uint64_t number) {
 }
 
 void catalog_add(Catalog *catalog, const SliceFile *slice) {
-        SliceFiles *slices = &catalog->levels[slice->level];
-        size_t at = catalog_seek(catalog, slice->level, slice->last);
-
-        array_reserve(slices, 1);
-        memmove(slices->items + at + 1, slices->items + at, (slices->n++ - at) * sizeof(SliceFile));
-        slices->items[at] = *slice;
+        array_insert(&catalog->levels[slice->level], catalog_seek(catalog, slice->level, slice->last), *slice);
 }
 
 SliceFile *catalog_find(const Catalog *catalog, unsigned level, uint64_t number) {

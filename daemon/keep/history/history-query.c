@@ -1,7 +1,7 @@
 #include "daemon/keep/history/history-query.h"
 
+#include "daemon/base/job.h"
 #include "daemon/keep/history/coarsen.h"
-#include "daemon/keep/history/pipeline.h"
 #include "daemon/keep/history/plan.h"
 #include "daemon/keep/history/thin.h"
 #include "proto/base/clock.h"
@@ -18,14 +18,16 @@
 /* The rows that the steps of a time series share. */
 #define SERIES_ROWS 100000
 #define SAMPLE_OVERHEAD_BYTES 96
+/* Slices must be added in order, but this many are decoded meanwhile. */
+#define READ_AHEAD 2
 
 typedef struct Answer {
         const HistoryQuery *asked;
         Query query; /* borrows the terms of the caller's, and has no range */
         Profile *profile;
         uint64_t start_ns;
-        uint64_t cpu_ns;
-        bool met_merged; /* some processes that the caller may see have lost their PIDs */
+        uint64_t began_ns, reading_ns; /* on this thread's CPU clock, and the CPU time of those that decode */
+        bool met_merged;               /* some processes that the caller may see have lost their PIDs */
 } Answer;
 
 static const char *dropped_detail(const Query *query) {
@@ -72,15 +74,10 @@ static int check_limits(const Answer *answer, Error *error) {
         if (profile_bytes(answer->profile) > HISTORY_QUERY_MAX_BYTES)
                 return error_set(error, E2BIG, "limit", "the answer is larger than %zu MiB: %s",
                                  HISTORY_QUERY_MAX_BYTES / MIB, advice);
-        if (answer->cpu_ns > HISTORY_QUERY_MAX_CPU_NS)
+        if (clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - answer->began_ns + answer->reading_ns > HISTORY_QUERY_MAX_CPU_NS)
                 return error_set(error, ETIME, "limit", "the query takes more than %.0f s: %s",
                                  ns_to_seconds(HISTORY_QUERY_MAX_CPU_NS), advice);
         return 0;
-}
-
-static void replace(Profile **profile, Profile *next) {
-        profile_free(*profile);
-        *profile = next;
 }
 
 static bool holds_merged(const Profile *profile) {
@@ -104,7 +101,7 @@ static void add_part(Answer *answer, Profile *part, size_t max_rows) {
 
         /* What is selected gets all the rows. */
         if (part->samples.n > max_rows && query_narrows(query))
-                replace(&part, profile_select(part, query));
+                profile_free(EXCHANGE(part, profile_select(part, query)));
         if (part->samples.n > max_rows)
                 profile_thin_in_place(part, max_rows);
 
@@ -129,71 +126,54 @@ static size_t rows_for_sum(const HistoryQuery *asked, const SliceFile *slice, co
         return fit < 0.5 ? (size_t) (fit * (double) part->samples.n) : SIZE_MAX;
 }
 
-/* One try at adding up the slices of a plan. */
-typedef struct Pass {
-        Answer *answer;
-        const HistoryDir *dir;
-        const Plan *plan;
-        bool is_costly;
-        SlicePart wanted;
-        int result; /* 0 if a slice proved unusable, so that another plan is needed */
-        Error *error;
-} Pass;
-
 typedef struct Reading {
+        Job job;
+        const HistoryDir *dir;
         SliceFile *slice;
-        uint64_t began_ns; /* on the CPU clock of the thread that reads it, and then adds it */
+        SlicePart wanted;
         int result;
         Profile *part;
+        uint64_t cpu_ns;
         Error error;
 } Reading;
 
-static void reading_free(void *item) {
-        profile_free(((Reading *) item)->part);
-        free(item);
+static void reading_run(void *userdata) {
+        Reading *reading = userdata;
+        uint64_t began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+
+        reading->result =
+                history_dir_read(reading->dir, reading->slice, reading->wanted, &reading->part, &reading->error);
+        reading->cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns;
 }
 
-static void *read_slice(size_t position, void *userdata) {
-        const Pass *pass = userdata;
-        Reading *reading = memory_new(Reading, 1);
-
-        reading->slice = pass->plan->slices.items[position];
-        reading->began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
-        reading->result = history_dir_read(pass->dir, reading->slice, pass->wanted, &reading->part, &reading->error);
-        return reading;
-}
-
-static size_t rows_for(const Pass *pass, const Reading *reading) {
-        if (!pass->is_costly)
-                return SIZE_MAX;
-        return pass->answer->query.step_ns ? SERIES_ROWS / pass->plan->slices.n
-                                           : rows_for_sum(pass->answer->asked, reading->slice, reading->part);
-}
-
-static bool add_slice(void *item, void *userdata) {
-        Reading *reading = item;
-        Pass *pass = userdata;
-
-        pass->result = check_limits(pass->answer, &reading->error) ?: reading->result;
-        if (pass->result < 0)
-                *pass->error = reading->error;
-        if (pass->result > 0) {
-                size_t max_rows = rows_for(pass, reading);
-
-                add_part(pass->answer, TAKE_PTR(reading->part), max_rows);
-        }
-        pass->answer->cpu_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - reading->began_ns;
-        reading_free(reading);
-        return pass->result > 0;
-}
-
+/* Returns 0 if a slice proved unusable, so that another plan is needed. */
 static int add_slices(Answer *answer, const HistoryDir *dir, const Plan *plan, Error *error) {
-        Pass pass = { answer, dir, plan, .result = 1, .error = error };
+        bool is_costly = plan->size_bytes > budget_bytes(answer->asked), has_steps = answer->query.step_ns;
+        SlicePart wanted = is_costly && has_steps ? part_for_series(&answer->query, plan) : PART_FULL;
+        Reading readings[READ_AHEAD] = {};
+        int r = 1;
 
-        pass.is_costly = plan->size_bytes > budget_bytes(answer->asked);
-        pass.wanted = pass.is_costly && answer->query.step_ns ? part_for_series(&answer->query, plan) : PART_FULL;
-        pipeline_run(&(Pipeline){ plan->slices.n, read_slice, add_slice, reading_free, &pass });
-        return pass.result;
+        for (size_t i = 0; i < plan->slices.n + READ_AHEAD; i++) {
+                Reading *next = &readings[i % READ_AHEAD];
+
+                job_wait(&next->job, -1);
+                Reading done = EXCHANGE(*next, ((Reading){ { reading_run, .userdata = next }, dir, NULL, wanted }));
+                if (r > 0 && done.slice && (r = check_limits(answer, &done.error) ?: done.result) < 0)
+                        *error = done.error;
+                next->slice = r > 0 && i < plan->slices.n ? plan->slices.items[i] : NULL;
+                if (next->slice && job_start(&next->job, NULL) < 0)
+                        reading_run(next);
+
+                answer->reading_ns += done.cpu_ns;
+                if (r > 0 && done.part)
+                        add_part(answer, done.part,
+                                 !is_costly  ? SIZE_MAX
+                                 : has_steps ? SERIES_ROWS / plan->slices.n
+                                             : rows_for_sum(answer->asked, done.slice, done.part));
+                else
+                        profile_free(done.part);
+        }
+        return r;
 }
 
 static void warn(Profile *profile, const char *code, char *message, const char *fix) {
@@ -280,7 +260,7 @@ int history_query_run(const HistoryQuery *asked, HistoryDir *dir, Profile **ret_
         bool has_steps = asked->query->step_ns > 1; /* 1 takes the spans as they come */
         PlanRequest request = { asked->since_ns, asked->until_ns, has_steps ? asked->query->step_ns : 0,
                                 budget_bytes(asked) };
-        Answer answer = { .asked = asked, .query = *asked->query };
+        Answer answer = { .asked = asked, .query = *asked->query, .began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) };
         _cleanup_(profile_freep) Profile *profile = NULL, *unsaved = select_unsaved(asked);
         _cleanup_(plan_deinit) Plan plan = {};
         Span range;
@@ -290,7 +270,7 @@ int history_query_run(const HistoryQuery *asked, HistoryDir *dir, Profile **ret_
         do {
                 plan_query(&plan, &dir->catalog, &request);
                 find_range(asked, &dir->catalog, &plan, unsaved, &range);
-                replace(&profile, profile_new(0));
+                profile_free(EXCHANGE(profile, profile_new(0)));
                 answer.profile = profile;
                 answer.query.step_ns = has_steps ? plan.step_ns : asked->query->step_ns;
                 answer.start_ns = range.start_ns;
