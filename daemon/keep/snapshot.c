@@ -4,6 +4,11 @@
 
 #include "proto/base/memory.h"
 
+/* Of the stacks of its entries, each of which counts for some more. */
+#define SMALL_MAX_BYTES (128 * KIB)
+#define SMALL_ENTRY_BYTES 128
+#define SMALL_MAX_SEGMENTS 3
+
 static uint64_t boot_time(const Timeline *timeline, uint64_t unix_ns) {
         return (uint64_t) MAX((int64_t) (unix_ns - timeline->shared->unix_offset_ns), INT64_C(0));
 }
@@ -18,10 +23,9 @@ Range timeline_select(const Timeline *timeline, const Query *query, uint64_t now
         return (Range){ MIN(start_ns, end_ns), end_ns };
 }
 
-static void segment_share_parts(Segment *to, const Segment *from, size_t *n_entries) {
+static void segment_share_parts(Segment *to, const Segment *from) {
         ARRAY_FOREACH(part, &from->parts) {
                 (*part)->refs++;
-                *n_entries += (*part)->entries.n;
                 array_push(&to->parts, *part);
         }
 }
@@ -41,7 +45,7 @@ Snapshot *snapshot_new(Timeline *timeline, Range range) {
                     (segment->start_ns < range.end_ns || timeline->format->has_durations)) {
                         Segment copy = { segment->start_ns, segment->end_ns, segment->cpus, segment->rates };
 
-                        segment_share_parts(&copy, segment, &snapshot->n_entries);
+                        segment_share_parts(&copy, segment);
                         array_push(&snapshot->segments, copy);
                 }
 
@@ -84,6 +88,18 @@ void snapshot_append(Snapshot *snapshot, const Timeline *timeline) {
         if (snapshot->range.start_ns == snapshot->range.end_ns)
                 return;
         ARRAY_FOREACH(segment, &timeline->segments)
-                segment_share_parts(&copy, segment, &snapshot->n_entries);
+                segment_share_parts(&copy, segment);
         array_push(&snapshot->segments, copy);
+}
+
+bool snapshot_is_small(const Snapshot *snapshot) {
+        size_t size_bytes = 0;
+
+        ARRAY_FOREACH(segment, &snapshot->segments)
+                ARRAY_FOREACH(part, &segment->parts)
+                        ARRAY_FOREACH(entry, &(*part)->entries)
+                                if ((size_bytes += SMALL_ENTRY_BYTES + pool_size(&snapshot->items[ITEM_USER_STACK],
+                                                                                 entry->user_stack)) > SMALL_MAX_BYTES)
+                                        return false;
+        return snapshot->segments.n <= SMALL_MAX_SEGMENTS && snapshot->format->n_stacks == 0;
 }

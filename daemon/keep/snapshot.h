@@ -20,7 +20,6 @@ typedef struct Snapshot {
         Profile *header;  /* the host, the events, and the warnings that the instrument adds */
         SnapshotEvent events[TIMELINE_EVENTS_MAX];
         Segments segments;
-        size_t n_entries;
 
         Pool items[ITEM_KINDS], kernel_symbols, cpu_lists;
         PlaceNames *places;
@@ -39,5 +38,7 @@ void snapshot_set_event(Snapshot *snapshot, unsigned index, const char *name, co
 /* Adds the samples that another timeline of the same format has, at the end of the range. */
 void snapshot_append(Snapshot *snapshot, const Timeline *timeline);
 
+/* Whether exporting it takes about a millisecond at most, as with a viewer's second of a small machine. */
+bool snapshot_is_small(const Snapshot *snapshot);
 /* What the query selects from the parts that the caller may see, in one pass. The query's range is not looked at. */
 Profile *snapshot_export(const Snapshot *snapshot, const Access *access, const Query *query);

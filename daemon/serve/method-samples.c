@@ -125,6 +125,8 @@ static void on_turn_to_read(Call *call) {
                 free(answer);
                 return call_fail(call, &error);
         }
+        answer->worker.is_brief =
+                answer->snapshot && !query_narrows(&reader->query) && snapshot_is_small(answer->snapshot);
         session->read_ns = now_ns;
         query_copy(&answer->query, &reader->query);
         call_begin_message(call, &answer->message);

@@ -36,11 +36,13 @@ void worker_start(Worker *worker, Call *call) {
         array_push(&worker->server->workers, worker);
         account_begin_work(worker->account, worker->lane);
 
-        int r = job_start(&worker->job, worker->server->event);
-        if (r < 0) {
-                worker->result = error_set(&worker->error, r, "limit", "cannot start a thread: %m");
-                on_done(worker);
-        }
+        if (worker->is_brief)
+                on_thread(worker);
+        else if (job_start(&worker->job, worker->server->event) >= 0)
+                return;
+        else
+                worker->result = error_set(&worker->error, EAGAIN, "limit", "cannot start a thread; try again");
+        on_done(worker);
 }
 
 void worker_cancel(Worker *worker) {

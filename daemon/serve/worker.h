@@ -12,6 +12,7 @@ struct Worker {
         void (*finish)(Worker *worker, Call *call); /* if `run` succeeded and the call is still there; else it fails */
         void (*release)(Worker *worker);            /* optional; comes last in any case, before free() */
 
+        bool is_brief; /* optional: a thread would cost more than the work, so it is done at once */
         atomic_bool cancelled;
         Server *server;
         Call *call; /* NULL once it has gone */
