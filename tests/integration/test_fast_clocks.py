@@ -6,7 +6,7 @@ from statistics import median
 
 import pytest
 
-pytestmark = pytest.mark.alone
+pytestmark = pytest.mark.serial
 
 FREQUENCY = 19999
 SECONDS = 0.2

@@ -63,7 +63,7 @@ def test_idle_time_agrees_with_proc_stat(daemon, programs):
 def test_ticks_that_a_tracepoint_takes_are_lost_and_not_idle(start_daemon, spawn, scratch):
     """The kernel runs no sampler while it is in a BPF program on a tracepoint. This CPU is idle only when stolen."""
     daemon, cpu = start_daemon("--history", "no", "--frequency", 1999), min(os.sched_getaffinity(0))
-    caller = spawn(["taskset", "-c", cpu, "dd", "if=/dev/zero", "of=/dev/null", "bs=1"])
+    caller = spawn(["nice", "-n", -20, "taskset", "-c", cpu, "dd", "if=/dev/zero", "of=/dev/null", "bs=1"])
     wait_until(lambda: daemon.dump("--pid", caller.pid, "--process", "dd")["stacks"], "the CPU to be busy")
     events = [{"name": "cpu-clock", "frequency": 1999}, {"name": "raw_syscalls:sys_enter", "frequency": 10}]
 
