@@ -106,7 +106,7 @@ static void print_kinds(Listing *listing, const msgpack_object *events) {
 
 int command_list(Endpoint *endpoint, char **argv) {
         _cleanup_(connection_freep) Connection *connection = NULL;
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
         _cleanup_(output_deinit) Output output = {};
         Listing listing = { .json = { stdout } };
         const OptionGroup groups[] = { { "Output", options, &listing.as_json }, {} };
@@ -114,10 +114,8 @@ int command_list(Endpoint *endpoint, char **argv) {
         Error error;
         char **words = listing.words = options_parse(&usage, groups, endpoint, argv);
 
-        pack_map_begin(&params);
         if (words[0] && !words[1] && kind_find(*words))
                 pack_string(pack_key(&params, "kind"), kind_find(*words)->name);
-        pack_map_end(&params);
         if (connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, &error) < 0 ||
             connection_call(connection, "events", &params, &result, &error) < 0 ||
             output_open(&output, NULL, &error) < 0)

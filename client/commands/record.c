@@ -95,11 +95,10 @@ static int take_profile(void *userdata, const msgpack_object *body, bool is_upda
 
 static int record_run(Record *record, const Endpoint *endpoint, Workload *workload, Error *error) {
         _cleanup_(connection_freep) Connection *connection = NULL;
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
         Session session = { .method = "record", .take = take_profile, .userdata = record };
         int r;
 
-        pack_map_begin(&params);
         query_encode(&(Query){ .detail = DETAIL_ALL }, &params);
         event_list_encode(&record->target.events, record->frequency, record->period, &params);
         if ((r = recorder_open(&record->recorder, record->path,
@@ -107,7 +106,6 @@ static int record_run(Record *record, const Endpoint *endpoint, Workload *worklo
             (r = connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, error)) < 0 ||
             (r = record_target_prepare(&record->target, endpoint, workload, &params, &session, error)) < 0)
                 return r;
-        pack_map_end(&params);
 
         session.connection = connection;
         r = session_run(&session, error);

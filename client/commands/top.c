@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
@@ -176,7 +177,8 @@ static int top_run(Top *top, Endpoint *endpoint) {
 
         int sort = top->sort ? view_find_column(top->view, top->sort) : 0;
         if (sort < 0)
-                return usage_error("top", "--sort: the %s view cannot be sorted by '%s'", top->view->name, top->sort);
+                return usage_error("top", "--sort: the %c%s view cannot be sorted by '%s'", tolower(*top->view->title),
+                                   top->view->title + 1, top->sort);
 
         /* The viewer applies --kernel-only and --user-only itself, so that a key can undo them. */
         viewer->settings.space = query->kernel_only ? SPACE_KERNEL : query->user_only ? SPACE_USER : SPACE_BOTH;

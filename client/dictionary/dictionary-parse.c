@@ -72,13 +72,6 @@ static unsigned entry_line(const char *text, const char *name) {
         return line_at(text, strstr(text, quoted) ?: text);
 }
 
-static int entry_refuse(const char *text, const char *name, Error *error) {
-
-        return error_set(error, EINVAL, "bad-dictionary",
-                         "\"%.60s\" needs {\"description\": \"...\", \"category\": \"...\"} at line %u", name,
-                         entry_line(text, name));
-}
-
 static int entry_parse(const char *text, const char *name, json_object *value, ParsedDictionary *parsed) {
         json_object *description = value, *category = NULL;
 
@@ -138,7 +131,9 @@ int dictionary_parse(const char *bytes, size_t size, ParsedDictionary *parsed, E
 
         json_object_object_foreach(root, name, value) {
                 if (entry_parse(text, name, value, parsed) < 0)
-                        return entry_refuse(text, name, error);
+                        return error_set(error, EINVAL, "bad-dictionary",
+                                         "\"%.60s\" needs {\"description\": \"...\", \"category\": \"...\"} at line %u",
+                                         name, entry_line(text, name));
         }
         return 0;
 }

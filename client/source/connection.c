@@ -95,7 +95,14 @@ static int connection_lost(const Connection *connection, Error *error) {
                          connection->peer);
 }
 
-int connection_send(Connection *connection, const char *method, const Packer *params, Error *error) {
+Packer params_new(void) {
+        Packer params = {};
+
+        pack_map_begin(&params);
+        return params;
+}
+
+int connection_send(Connection *connection, const char *method, Packer *params, Error *error) {
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + connection->timeout_ns;
         _cleanup_(packer_deinit) Packer request = {};
 
@@ -104,6 +111,8 @@ int connection_send(Connection *connection, const char *method, const Packer *pa
         pack_uint(pack_key(&request, "id"), (uint64_t) connection->last_id);
         pack_string(pack_key(&request, "method"), method);
         if (params) {
+                if (params->depth > 0)
+                        pack_map_end(params);
                 pack_key(&request, "params");
                 array_append(&request.bytes, params->bytes.items, params->bytes.n);
         }
@@ -123,11 +132,9 @@ int connection_send(Connection *connection, const char *method, const Packer *pa
 }
 
 int connection_unsubscribe(Connection *connection, int subscription, Error *error) {
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
 
-        pack_map_begin(&params);
         pack_uint(pack_key(&params, "subscription"), (uint64_t) subscription);
-        pack_map_end(&params);
         return connection_send(connection, "unsubscribe", &params, error);
 }
 
@@ -181,7 +188,7 @@ int connection_receive(Connection *connection, bool wait, Incoming *ret, Error *
                                      error);
 }
 
-int connection_call(Connection *connection, const char *method, const Packer *params, const msgpack_object **ret_result,
+int connection_call(Connection *connection, const char *method, Packer *params, const msgpack_object **ret_result,
                     Error *error) {
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + connection->timeout_ns;
         int id = connection_send(connection, method, params, error);

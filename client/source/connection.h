@@ -20,8 +20,10 @@ DEFINE_CLEANUP(Connection *, connection_free)
 /* To poll for input, once connection_receive() has returned 0. */
 int connection_fd(const Connection *connection);
 
-/* `params` holds one map, or is NULL. Returns the request's id, which is positive. */
-int connection_send(Connection *connection, const char *method, const Packer *params, Error *error);
+/* An open map, for the parameters of a request. */
+Packer params_new(void);
+/* Closes `params`, which can be sent again, or may be NULL. Returns the request's id, which is positive. */
+int connection_send(Connection *connection, const char *method, Packer *params, Error *error);
 
 /* Sends the request that ends a subscription, and returns its id. */
 int connection_unsubscribe(Connection *connection, int subscription, Error *error);
@@ -37,5 +39,5 @@ typedef struct Incoming {
 int connection_receive(Connection *connection, bool wait, Incoming *ret, Error *error);
 
 /* Sends, and waits for the reply. For a connection with no subscription. */
-int connection_call(Connection *connection, const char *method, const Packer *params, const msgpack_object **ret_result,
+int connection_call(Connection *connection, const char *method, Packer *params, const msgpack_object **ret_result,
                     Error *error);

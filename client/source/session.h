@@ -10,7 +10,7 @@
 typedef struct Session {
         Connection *connection;
         const char *method;
-        const Packer *params;
+        Packer *params;
 
         Workload *workload;   /* optional; prepared, and released once the daemon has answered */
         uint64_t duration_ns; /* optional */

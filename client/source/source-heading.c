@@ -6,15 +6,8 @@
 #include "proto/base/clock.h"
 #include "proto/base/text.h"
 
-static bool has_filters(const Query *query) {
-        for (Filter filter = 0; filter < FILTER_MAX; filter++)
-                if (query->terms[filter].n > 0)
-                        return true;
-        return query->kernel_only || query->user_only;
-}
-
 static void print_selection(const Query *query, FILE *file) {
-        if (!has_filters(query))
+        if (!query_narrows(query) && query->terms[FILTER_CPU].n + query->terms[FILTER_EVENT].n == 0)
                 return;
         fputs("# Only:  ", file);
         for (Filter filter = 0; filter < FILTER_MAX; filter++)

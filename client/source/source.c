@@ -99,13 +99,11 @@ static int request_ask_held(Request *request, Connection *connection, Error *err
 }
 
 static int fetch_profile(Connection *connection, const Query *query, Profile **ret_profile, Error *error) {
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
         const msgpack_object *result;
         int r;
 
-        pack_map_begin(&params);
         query_encode(query, &params);
-        pack_map_end(&params);
         r = connection_call(connection, "profile", &params, &result, error);
         return r < 0 ? r : profile_decode(result, ret_profile, error);
 }

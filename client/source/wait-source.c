@@ -154,7 +154,7 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
         _cleanup_(trace_sum_deinit) TraceSum trace = { waits };
         _cleanup_(connection_freep) Connection *connection = NULL;
         _cleanup_(array_cleanup) ARRAY(uint32_t) pids = {};
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
         Source *source = &waits->source;
         int r;
 
@@ -169,12 +169,10 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
 
         /* Each wait's own time makes updates much larger, so it is asked for only if the format needs it. */
         source->query.detail |= source->optional_detail & ~DETAIL_TIME;
-        pack_map_begin(&params);
         query_encode(&source->query, &params);
         pack_bool(pack_key(&params, waits->of_locks ? "locks" : "offcpu"), true);
         pack_bool(pack_key(&params, "past"), trace.wants_past);
         pack_uint(pack_key(&params, "interval_ns"), UPDATE_INTERVAL_NS);
-        pack_map_end(&params);
 
         if (!waits->command && !endpoint->host)
                 ARRAY_FOREACH(term, &source->query.terms[FILTER_PID])

@@ -21,7 +21,7 @@ static void feed_disconnect(Feed *feed, const Error *error) {
         feed->retry_ns = clock_now_ns(CLOCK_MONOTONIC) + RETRY_NS;
 }
 
-static int feed_send(Feed *feed, const char *method, const Packer *params) {
+static int feed_send(Feed *feed, const char *method, Packer *params) {
         Error error;
         int id = feed->connection ? connection_send(feed->connection, method, params, &error) : 0;
 
@@ -133,23 +133,25 @@ void feed_deinit(Feed *feed) {
                 feed_stop(feed, kind);
 }
 
-void feed_begin_params(const Feed *feed, Packer *params) {
+/* With the command line's selection. */
+static Packer subscription_params(const Feed *feed) {
         Query query = feed->source->query;
+        Packer params = params_new();
 
         query.step_ns = 1;
         query.detail = DETAIL_CPU;
-        pack_map_begin(params);
-        query_encode(&query, params);
-        pack_uint(pack_key(params, "interval_ns"), feed->interval_ns);
+        query_encode(&query, &params);
+        pack_uint(pack_key(&params, "interval_ns"), feed->interval_ns);
+        return params;
 }
 
-void feed_start(Feed *feed, StreamKind kind, const char *method, Packer *params) {
+/* Takes over `params`. */
+static void feed_start(Feed *feed, StreamKind kind, const char *method, Packer params) {
         Stream *stream = &feed->streams[kind];
 
         feed_stop(feed, kind);
-        pack_map_end(params);
         stream->method = method;
-        stream->params = EXCHANGE(*params, (Packer){});
+        stream->params = params;
         stream->buffer.window_ns = stream_subscribes(stream) ? feed->source->query.last_ns ?: feed->window_ns : 0;
         stream->id = feed_send(feed, method, &stream->params);
 }
@@ -169,26 +171,34 @@ void feed_stop(Feed *feed, StreamKind kind) {
 
 void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns) {
         Query query = feed->source->query;
-        Packer params = {};
+        Packer params = params_new();
 
         query.since_ns = range.since_ns;
         query.until_ns = range.until_ns;
         query.step_ns = step_ns;
         query.last_ns = query.detail = 0;
-        pack_map_begin(&params);
         query_encode(&query, &params);
-        feed_start(feed, STREAM_PAST, "profile", &params);
+        feed_start(feed, STREAM_PAST, "profile", params);
+}
+
+void feed_trace(Feed *feed, const char *trace) {
+        if (!trace || feed->source->input)
+                return feed_stop(feed, STREAM_VIEW);
+
+        Packer params = subscription_params(feed);
+        pack_bool(pack_key(&params, trace), true);
+        pack_bool(pack_key(&params, "past"), true);
+        feed_start(feed, STREAM_VIEW, "trace", params);
 }
 
 void feed_restart(Feed *feed) {
-        Packer params = {};
+        Packer params = subscription_params(feed);
 
         feed_stop(feed, STREAM_PAST);
         feed_stop(feed, STREAM_VIEW);
-        feed_begin_params(feed, &params);
         if (feed->events)
                 event_list_encode(feed->events, feed->frequency, feed->period, &params);
-        feed_start(feed, STREAM_MAIN, feed->events ? "record" : "subscribe", &params);
+        feed_start(feed, STREAM_MAIN, feed->events ? "record" : "subscribe", params);
 }
 
 int feed_fd(const Feed *feed) {

@@ -44,10 +44,8 @@ typedef struct Feed {
 int feed_open(Feed *feed, Error *error);
 void feed_deinit(Feed *feed);
 
-/* Opens a map of parameters, with the command line's selection, for a subscription. */
-void feed_begin_params(const Feed *feed, Packer *params);
-/* Takes over `params`, whose map is still open. */
-void feed_start(Feed *feed, StreamKind kind, const char *method, Packer *params);
+/* Starts the view's stream anew; `trace` is as in a View, and NULL only stops it. */
+void feed_trace(Feed *feed, const char *trace);
 void feed_stop(Feed *feed, StreamKind kind);
 void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns);
 /* Drops all samples, and asks for the live ones again. */

@@ -55,8 +55,6 @@ int focus_narrow(Focus *focus, const FocusTarget *target, Error *error) {
 }
 
 void focus_widen(Focus *focus) {
-        if (focus->n == 0)
-                return;
         focus->n--;
         query_deinit(&focus->steps[focus->n].query);
         free(focus->steps[focus->n].label);

@@ -32,7 +32,7 @@ typedef struct FocusMatcher {
 void focus_deinit(Focus *focus);
 /* Returns 1; or 0 if that is a step already. */
 int focus_narrow(Focus *focus, const FocusTarget *target, Error *error);
-void focus_widen(Focus *focus);
+void focus_widen(Focus *focus); /* by its last step, which must be there */
 
 /* "process xz (712) › function lzma_code", after the terms that `query` has from the command line. */
 void focus_describe(const Focus *focus, const Query *query, Line *line);

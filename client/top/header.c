@@ -43,10 +43,11 @@ static void fields_draw(const Fields *fields, int width, Line *line) {
 }
 
 static void add_span(const Viewer *viewer, const Selection *selection, Fields *fields) {
+        static const char *const periods[PERIOD_MAX] = { "interval", "window", "total" };
         const char *kind = viewer->moment.until_ns         ? "moment"
                            : viewer->past.until_ns         ? "history"
                            : !selection->buffer->window_ns ? "range"
-                                                           : period_name(viewer->settings.period);
+                                                           : periods[viewer->settings.period];
         uint64_t length_ns = selection->range.until_ns - MIN(selection->range.since_ns, selection->range.until_ns);
         Line *field = lines_add(fields);
 

@@ -5,6 +5,7 @@
 #include "client/top/keys.h"
 
 #define ESCAPE_DELAY_MSEC 25
+#define WHEEL_ROWS 3
 
 /* Terminals do not always send what their terminfo entry says, above all behind tmux or ssh. So each key has the usual
  * sequences too, without their first two characters. */
@@ -41,24 +42,25 @@ void input_start(void) {
         mousemask(BUTTON1_PRESSED | BUTTON4_PRESSED | BUTTON5_PRESSED, NULL);
 }
 
-static Input input_of_mouse(const MEVENT *event) {
+static void take_mouse(Viewer *viewer, const Canvas *canvas, const MEVENT *event) {
         if (event->bstate & (BUTTON4_PRESSED | BUTTON5_PRESSED))
-                return (Input){ INPUT_WHEEL, event->bstate & BUTTON4_PRESSED ? CODE_UP : CODE_DOWN };
-        return (Input){ event->bstate & BUTTON1_PRESSED ? INPUT_CLICK : INPUT_NONE, .x = event->x, .y = event->y };
+                for (int i = 0; i < WHEEL_ROWS; i++)
+                        keys_press(viewer, event->bstate & BUTTON4_PRESSED ? CODE_UP : CODE_DOWN);
+        else if (event->bstate & BUTTON1_PRESSED)
+                keys_click(viewer, canvas, event->x, event->y);
 }
 
-static Input input_of_special(int key) {
+static void take_special(Viewer *viewer, const Canvas *canvas, int key) {
         MEVENT event;
 
         if (key == KEY_MOUSE && getmouse(&event) == OK)
-                return input_of_mouse(&event);
+                take_mouse(viewer, canvas, &event);
         for (size_t i = 0; i < ELEMENTSOF(special_keys); i++)
                 if (special_keys[i].curses == key)
-                        return (Input){ INPUT_KEY, special_keys[i].code };
-        return (Input){};
+                        keys_press(viewer, special_keys[i].code);
 }
 
-static Input input_of_sequence(const char *sequence) {
+static void take_sequence(Viewer *viewer, const Canvas *canvas, const char *sequence) {
         int button, x, y;
         char action;
 
@@ -66,25 +68,24 @@ static Input input_of_sequence(const char *sequence) {
         if (sscanf(sequence, "<%4d;%4d;%4d%c", &button, &x, &y, &action) == 4 && action == 'M') {
                 mmask_t state = button == 64 ? BUTTON4_PRESSED : button == 65 ? BUTTON5_PRESSED : 0;
 
-                return input_of_mouse(
-                        &(MEVENT){ .x = x - 1, .y = y - 1, .bstate = button == 0 ? BUTTON1_PRESSED : state });
+                take_mouse(viewer, canvas,
+                           &(MEVENT){ .x = x - 1, .y = y - 1, .bstate = button == 0 ? BUTTON1_PRESSED : state });
         }
         for (size_t i = 0; i < ELEMENTSOF(special_keys); i++)
                 for (size_t j = 0; j < ELEMENTSOF(special_keys[i].sequences) && special_keys[i].sequences[j]; j++)
                         if (strcmp(special_keys[i].sequences[j], sequence) == 0)
-                                return (Input){ INPUT_KEY, special_keys[i].code };
-        return (Input){};
+                                keys_press(viewer, special_keys[i].code);
 }
 
 /* A sequence that curses does not know must be taken whole, or each of its characters would act as a key. */
-static Input input_after_escape(void) {
+static void take_escape(Viewer *viewer, const Canvas *canvas) {
         char sequence[32] = {};
         int c = getch();
 
         if (c != '[' && c != 'O') {
                 if (c != ERR)
                         ungetch(c);
-                return (Input){ INPUT_KEY, CODE_ESCAPE };
+                return keys_press(viewer, CODE_ESCAPE);
         }
         for (size_t n = 0; (c = getch()) >= ' ' && c <= '~';) {
                 if (n + 1 < sizeof(sequence))
@@ -92,20 +93,22 @@ static Input input_after_escape(void) {
                 if (c >= '@')
                         break;
         }
-        return input_of_sequence(sequence);
+        take_sequence(viewer, canvas, sequence);
 }
 
-bool input_read(Input *ret) {
+bool input_dispatch(Viewer *viewer, const Canvas *canvas) {
         wint_t key;
         int kind = get_wch(&key);
 
         if (kind == ERR)
                 return false;
         if (kind == KEY_CODE_YES)
-                *ret = input_of_special((int) key);
+                take_special(viewer, canvas, (int) key);
         else if (key == CODE_ESCAPE)
-                *ret = input_after_escape();
+                take_escape(viewer, canvas);
+        else if (key == '\f')
+                clearok(curscr, true);
         else
-                *ret = (Input){ INPUT_KEY, key == '\b' ? CODE_BACKSPACE : (int) key };
+                keys_press(viewer, key == '\b' ? CODE_BACKSPACE : (int) key);
         return true;
 }

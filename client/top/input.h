@@ -1,22 +1,10 @@
-/* Keys and mouse events from curses, in the viewer's own codes. */
+/* Keys and mouse events from curses, passed on in the viewer's own codes. */
 #pragma once
 
-#include <stdbool.h>
-
-typedef enum InputKind {
-        INPUT_NONE, /* something that means nothing here */
-        INPUT_KEY,
-        INPUT_CLICK,
-        INPUT_WHEEL, /* `code` is the arrow key of its direction */
-} InputKind;
-
-typedef struct Input {
-        InputKind kind;
-        int code;
-        int x, y;
-} Input;
+#include "client/top/canvas.h"
+#include "client/top/viewer.h"
 
 /* Once curses has started. */
 void input_start(void);
-/* Returns false if nothing is waiting. */
-bool input_read(Input *ret);
+/* Acts on one key or click; `canvas` is what is on the screen. Returns false if nothing is waiting. */
+bool input_dispatch(Viewer *viewer, const Canvas *canvas);

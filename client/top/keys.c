@@ -9,6 +9,37 @@
 #define F(n) (CODE_F0 + (n))
 #define CONTROL(letter) ((letter) - '@')
 
+/* After a change that gives the view other rows. */
+static void restart_view(Viewer *viewer) {
+        pane_rewind(viewer->pane);
+        viewer->is_stale = true;
+}
+
+/* Whether the view has taken it. */
+static bool viewer_act(Viewer *viewer, Action action) {
+        const Pane *pane = viewer->pane;
+
+        return pane->view->action && pane->view->action(pane->state, &viewer->selection, pane_row(pane), action);
+}
+
+static void viewer_narrow(Viewer *viewer, const FocusTarget *target) {
+        Error error;
+        int r = focus_narrow(&viewer->settings.focus, target, &error);
+
+        if (r < 0)
+                viewer_set_message(viewer, "%s", error.message);
+        if (r <= 0)
+                return;
+
+        /* The filter and the search were for finding this row, and the other views have new rows now. */
+        pattern_set(&viewer->settings.filter, "");
+        pattern_set(&viewer->search, "");
+        ARRAY_FOREACH(pane, &viewer->panes)
+                if (pane != viewer->pane)
+                        pane_rewind(pane);
+        viewer->is_stale = true;
+}
+
 static void quit(Viewer *viewer, int unused) {
         viewer->is_done = true;
 }
@@ -20,7 +51,7 @@ static void toggle_help(Viewer *viewer, int unused) {
 static void show_next(Viewer *viewer, int step) {
         int n = (int) n_numbered_views;
 
-        viewer_show(viewer, views[(size_t) (((int) view_index(viewer->numbered_pane->view) + n + step) % n)]);
+        viewer_show(viewer, views[(size_t) (((int) (viewer->numbered_pane - viewer->panes.items) + n + step) % n)]);
 }
 
 static void move(Viewer *viewer, int where) {
@@ -39,13 +70,11 @@ static void toggle_branch(Viewer *viewer, int unused) {
 }
 
 static void narrow(Viewer *viewer, int unused) {
-        Pane *pane = viewer->pane;
-        RowTarget subject;
+        RowTarget subject = pane_subject(viewer->pane, &viewer->selection);
 
-        if (viewer_act(viewer, ACTION_ENTER) || !pane_row(pane) || !pane->view->subject ||
-            !pane->view->subject(pane->state, &viewer->selection, pane_row(pane), &subject))
+        if (viewer_act(viewer, ACTION_ENTER) || !subject.target.name)
                 return;
-        pane_point(pane, pane->cursor);
+        pane_point(viewer->pane, viewer->pane->cursor);
         viewer_narrow(viewer, &subject.target);
 }
 
@@ -67,9 +96,10 @@ static void go_back(Viewer *viewer, int unused) {
         pattern_set(&viewer->search, "");
         if (viewer->pane != viewer->numbered_pane)
                 viewer_show(viewer, viewer->numbered_pane->view);
-        else if (!pattern_is_empty(&settings->filter))
-                viewer_set_filter(viewer, "");
-        else if (viewer_act(viewer, ACTION_BACK))
+        else if (!pattern_is_empty(&settings->filter)) {
+                pattern_set(&settings->filter, "");
+                pane_rewind(viewer->pane);
+        } else if (viewer_act(viewer, ACTION_BACK))
                 return;
         else if (settings->focus.n > 0)
                 focus_widen(&settings->focus);
@@ -85,14 +115,28 @@ static void search_next(Viewer *viewer, int skip) {
                 viewer_set_message(viewer, "not found");
 }
 
-static void open_prompt(Viewer *viewer, int prompt) {
-        viewer->prompt = prompt;
-        if (prompt == PROMPT_SEARCH)
+static void open_prompt(Viewer *viewer, int searches) {
+        viewer->prompt = searches ? &viewer->search : &viewer->settings.filter;
+        if (searches)
                 pattern_set(&viewer->search, "");
 }
 
+/* `step` is 1 or -1. */
 static void sort_next(Viewer *viewer, int step) {
-        pane_sort_next(viewer->pane, step);
+        Pane *pane = viewer->pane;
+        const PageColumn *columns = pane->page.columns.items;
+        size_t n = pane->page.columns.n, at = 0;
+
+        for (size_t i = 0; i < n; i++)
+                at = columns[i].id == pane->sort ? i : at;
+        for (size_t i = 1; i < n; i++) {
+                const PageColumn *column = &columns[(step > 0 ? at + i : at + n - i) % n];
+
+                if (column->sortable) {
+                        pane_sort(pane, column->id);
+                        return;
+                }
+        }
 }
 
 static void sort_reverse(Viewer *viewer, int unused) {
@@ -125,12 +169,6 @@ static void compare(Viewer *viewer, int anew) {
                 viewer->is_stale = true;
         }
         viewer_show(viewer, viewer->pane->view == &changes_view && !anew ? viewer->numbered_pane->view : &changes_view);
-}
-
-/* After a change that gives the view other rows. */
-static void restart_view(Viewer *viewer) {
-        pane_rewind(viewer->pane);
-        viewer->is_stale = true;
 }
 
 static void toggle_space(Viewer *viewer, int space) {
@@ -225,14 +263,9 @@ const Key keys[] = {
         { { 'd' }, "d", "Narrow to this row's module", narrow_to, FILTER_DSO },
         { { 't' }, "t", "Narrow to this row's hottest thread", narrow_to, FILTER_TID },
         { { 'w' }, "w", "Span: the last interval, the rolling window, or the total", next_period, .hint = "w span" },
-        { { '/', F(3) }, "F3 /", "Search", open_prompt, PROMPT_SEARCH, .hint = "/ search" },
+        { { '/', F(3) }, "F3 /", "Search", open_prompt, true, .hint = "/ search" },
         { { 'n' }, "n", "The next match; while typing, F3", search_next, 1 },
-        { { '\\', F(4) },
-          "F4 \\",
-          "Filter: show only the rows that match",
-          open_prompt,
-          PROMPT_FILTER,
-          .hint = "\\ filter" },
+        { { '\\', F(4) }, "F4 \\", "Filter: show only the rows that match", open_prompt, false, .hint = "\\ filter" },
         { { 'K' },
           "K U",
           "Only samples in the kernel, or only in user code",
@@ -285,23 +318,23 @@ static bool text_edit(char text[static PATTERN_MAX_BYTES], int code) {
 }
 
 static bool prompt_press(Viewer *viewer, int code) {
-        bool searches = viewer->prompt == PROMPT_SEARCH;
-        Pattern edited = searches ? viewer->search : viewer->settings.filter;
+        Pattern *pattern = viewer->prompt, edited = *pattern;
+        bool searches = pattern == &viewer->search;
 
         if (code == F(3) && searches) {
                 search_next(viewer, 1);
                 return true;
         }
         if (code == CODE_ENTER || code == CODE_ESCAPE)
-                viewer->prompt = PROMPT_NONE;
+                viewer->prompt = NULL;
         if (!text_edit(edited.text, code))
                 return code == CODE_ENTER;
 
-        if (searches) {
-                pattern_set(&viewer->search, edited.text);
+        pattern_set(pattern, edited.text);
+        if (searches)
                 search_next(viewer, 0);
-        } else
-                viewer_set_filter(viewer, edited.text);
+        else
+                restart_view(viewer);
         return true;
 }
 
@@ -324,7 +357,7 @@ void keys_press(Viewer *viewer, int code) {
 static void click_area(Viewer *viewer, const ClickArea *area) {
         Pane *pane = viewer->pane;
 
-        viewer->prompt = PROMPT_NONE;
+        viewer->prompt = NULL;
         switch (area->kind) {
         case CLICK_KEY:
                 return keys_press(viewer, (int) area->value);

@@ -188,8 +188,7 @@ void lines_deinit(Lines *lines) {
 }
 
 Line *lines_add(Lines *lines) {
-        array_push(lines, (Line){});
-        return &lines->items[lines->n - 1];
+        return array_reach(lines, lines->n);
 }
 
 /* The position of the first glyph that does not belong on the line that starts at `start`. */

@@ -61,7 +61,6 @@ static void add_warnings(const Selection *selection, Lines *notices) {
 void notices_collect(const Viewer *viewer, Lines *notices) {
         const Selection *selection = viewer_cpu_selection(viewer);
         const Stream *stream = viewer_stream(viewer);
-        const View *waits = view_find("waits");
         Load load = load_of(selection);
 
         if (viewer->feed.retry_ns && (viewer->feed.is_live || stream->method))
@@ -82,6 +81,6 @@ void notices_collect(const Viewer *viewer, Lines *notices) {
         add_warnings(&viewer->selection, notices);
         if (selection->buffer != viewer->selection.buffer && viewer->selection.buffer->warnings.n == 0)
                 add_warnings(selection, notices);
-        if (load_explain(&load) && viewer->pane->view != waits)
+        if (load_explain(&load) && viewer->pane->view != &waits_view)
                 line_format(lines_add(notices), ROLE_WARNING, "%s: see the Waits view (7).", load_explain(&load));
 }

@@ -17,11 +17,6 @@ PageColumn *page_add_column(Page *page, const PageColumn *column) {
         return &page->columns.items[page->columns.n - 1];
 }
 
-void page_add_columns(Page *page, const PageColumn *columns) {
-        while (columns->width)
-                page_add_column(page, columns++);
-}
-
 static int compare_rows(const void *left, const void *right, void *userdata) {
         const Row *a = left, *b = right;
         const Page *page = userdata;

@@ -68,8 +68,6 @@ typedef struct Page {
 void page_deinit(Page *page);
 /* Returns the page's copy, which holds until the next column is added. */
 PageColumn *page_add_column(Page *page, const PageColumn *column);
-/* Up to one with no width. */
-void page_add_columns(Page *page, const PageColumn *columns);
 /* A sorted page keeps only the best `wanted` rows, so most of a long list is never sorted. */
 void page_add_row(Page *page, const Row *row);
 /* A short cut for a long list that is ordered by samples: if the row could not be kept, it is counted, and need not be

@@ -46,6 +46,9 @@ static void pane_fill(Pane *pane, const Selection *selection, int width, int hei
         page_deinit(&pane->page);
         pane->page = (Page){ width, height ?: INT16_MAX, height == 0, pane->sort, pane->reversed, wanted };
         pane->view->list(pane->state, selection, &pane->page);
+        if (pane->page.columns.n == 0 && pane->page.shape != PAGE_GRAPH)
+                for (const PageColumn *column = pane->view->columns; column->width; column++)
+                        page_add_column(&pane->page, column);
         if (selection->event && !selection->is_time)
                 retitle_columns(&pane->page, event_unit(selection->rows, selection->event));
         page_finish(&pane->page);
@@ -83,6 +86,12 @@ void pane_list(Pane *pane, const Selection *selection, int width, int height) {
 
 const Row *pane_row(const Pane *pane) {
         return pane->cursor < pane->page.rows.n ? &pane->page.rows.items[pane->cursor] : NULL;
+}
+
+RowTarget pane_subject(const Pane *pane, const Selection *selection) {
+        const Row *row = pane_row(pane);
+
+        return row && pane->view->subject ? pane->view->subject(pane->state, selection, row) : (RowTarget){};
 }
 
 void pane_point(Pane *pane, size_t position) {
@@ -164,20 +173,4 @@ void pane_sort(Pane *pane, int column) {
         pane->reversed = column == pane->sort && !pane->reversed;
         pane->sort = column;
         pane_rewind(pane);
-}
-
-void pane_sort_next(Pane *pane, int step) {
-        const PageColumn *columns = pane->page.columns.items;
-        size_t n = pane->page.columns.n, at = 0;
-
-        for (size_t i = 0; i < n; i++)
-                at = columns[i].id == pane->sort ? i : at;
-        for (size_t i = 1; i < n; i++) {
-                const PageColumn *column = &columns[(step > 0 ? at + i : at + n - i) % n];
-
-                if (column->sortable) {
-                        pane_sort(pane, column->id);
-                        return;
-                }
-        }
 }

@@ -42,6 +42,7 @@ void pane_list(Pane *pane, const Selection *selection, int width, int height);
 /* NULL on an empty page. */
 const Row *pane_row(const Pane *pane);
 
+RowTarget pane_subject(const Pane *pane, const Selection *selection);
 void pane_point(Pane *pane, size_t position);
 void pane_rewind(Pane *pane);
 void pane_move(Pane *pane, const Selection *selection, Move move);
@@ -51,5 +52,3 @@ bool pane_matches(const Pane *pane, const Selection *selection, const Row *row, 
 
 /* Choosing the same column again reverses the order. */
 void pane_sort(Pane *pane, int column);
-/* `step` is 1 or -1. */
-void pane_sort_next(Pane *pane, int step);

@@ -78,10 +78,10 @@ static void draw_last_line(const Viewer *viewer, int width, Canvas *canvas) {
         Line *line = lines_add(&canvas->lines);
 
         if (viewer->prompt) {
-                bool searches = viewer->prompt == PROMPT_SEARCH;
+                bool searches = viewer->prompt == &viewer->search;
 
                 line_add(line, ROLE_LABEL, searches ? "Search: " : "Filter: ");
-                line_add(line, ROLE_STRONG, searches ? viewer->search.text : viewer->settings.filter.text);
+                line_add(line, ROLE_STRONG, viewer->prompt->text);
                 line_add(line, ROLE_CURSOR, " ");
                 line_keep_end(line, width);
                 line_format(line, ROLE_WARNING, " %s", viewer->message);

@@ -92,24 +92,19 @@ void selection_move(Selection *selection, TimeRange range, SampleVisitor visit, 
         selection->range = range;
 }
 
-void selection_visit(const Selection *selection, SampleVisitor visit, void *userdata) {
-        _cleanup_(focus_matcher_deinit) FocusMatcher matcher;
+void selection_visit(const Selection *selection, TimeRange range, SampleVisitor visit, void *userdata) {
+        _cleanup_(selection_deinit)
+                Selection empty = { selection->store,  selection->rows,           selection->settings,
+                                    selection->buffer, .event = selection->event, .is_time = selection->is_time };
 
-        focus_matcher_init(&matcher, &selection->settings->focus, selection->rows);
-        ARRAY_FOREACH(slice, &selection->buffer->slices) {
-                if (!range_holds(selection->range, slice))
-                        continue;
-                ARRAY_FOREACH(stored, &slice->samples)
-                        if (stored->event == selection->event && selection_takes(selection, &matcher, stored)) {
-                                Sample sample = selection_weigh(selection, stored);
-
-                                visit(userdata, selection, &sample);
-                        }
-        }
+        selection_move(&empty, range, visit, userdata);
 }
 
 static void copy_leaf(void *userdata, const Selection *selection, const Sample *sample) {
         ProfileCopy *copy = userdata;
+
+        if (sample->event != selection->event)
+                return;
         FrameId leaf = profile_copy_row(copy, ROW_FRAME, profile_leaf(copy->from, sample));
         Sample copied = { .time_ns = copy->to->start_ns, .cpu = PROFILE_CPU_ANY, .count = sample->count };
 
@@ -139,7 +134,7 @@ Profile *selection_to_profile(const Selection *selection) {
                                                       .kernel = cpu->kernel,
                                                       .idle = cpu->idle,
                                                       .hidden = cpu->hidden });
-        selection_visit(selection, copy_leaf, &copy);
+        selection_visit(selection, selection->range, copy_leaf, &copy);
         return profile;
 }
 

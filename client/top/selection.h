@@ -41,8 +41,8 @@ void selection_deinit(Selection *selection);
 
 /* `visit`, which may be NULL, gets the selected samples of every event that enter or leave. */
 void selection_move(Selection *selection, TimeRange range, SampleVisitor visit, void *userdata);
-/* Visits all the selected samples of the selection's event. */
-void selection_visit(const Selection *selection, SampleVisitor visit, void *userdata);
+/* Visits the selected samples of every event in `range`, and leaves the selection where it is. */
+void selection_visit(const Selection *selection, TimeRange range, SampleVisitor visit, void *userdata);
 /* The selection as a profile of its own, for code that is shared with other commands. This costs as much as the
  * selection is large. Its stacks have just their innermost frame. */
 Profile *selection_to_profile(const Selection *selection);

@@ -6,12 +6,6 @@
 
 #define WARNINGS_MAX 16
 
-const char *period_name(Period period) {
-        static const char *const names[PERIOD_MAX] = { "interval", "window", "total" };
-
-        return names[period];
-}
-
 void span_add(Span *sum, const Span *span, int sign) {
         for (const Column *column = span_schema.columns; column->name; column++)
                 if (column->offset >= offsetof(Span, covered_ns))

@@ -57,7 +57,6 @@ TimeRange slice_buffer_range(const SliceBuffer *buffer, Period period);
 void slice_buffer_extract(SliceBuffer *to, const SliceBuffer *from, TimeRange range);
 size_t slice_buffer_size_bytes(const SliceBuffer *buffer);
 
-const char *period_name(Period period);
 /* Adds the figures of `span` to `sum`, or with a `sign` of -1 takes them away. */
 void span_add(Span *sum, const Span *span, int sign);
 

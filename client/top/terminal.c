@@ -6,7 +6,6 @@
 #include <sys/signalfd.h>
 
 #include "client/top/input.h"
-#include "client/top/keys.h"
 #include "client/top/palette.h"
 #include "client/top/screen.h"
 
@@ -14,8 +13,6 @@
 #include <term.h>
 #undef lines
 #undef columns
-
-#define WHEEL_ROWS 3
 
 typedef struct Terminal {
         Viewer *viewer;
@@ -118,16 +115,6 @@ static void terminal_draw(Terminal *terminal) {
         refresh();
 }
 
-static void terminal_take_input(Terminal *terminal, const Input *input) {
-        if (input->kind == INPUT_CLICK)
-                keys_click(terminal->viewer, &terminal->canvas, input->x, input->y);
-        else if (input->kind == INPUT_KEY && input->code == '\f')
-                clearok(curscr, true);
-        else if (input->kind != INPUT_NONE)
-                for (int i = 0; i < (input->kind == INPUT_WHEEL ? WHEEL_ROWS : 1); i++)
-                        keys_press(terminal->viewer, input->code);
-}
-
 /* Returns the signal that ends the viewer, or 0. */
 static int terminal_take_signal(Terminal *terminal) {
         struct signalfd_siginfo info;
@@ -163,10 +150,8 @@ int terminal_run(Viewer *viewer, Error *error) {
 
                 /* Keys come first, as they refer to what is on the screen. Each needs the page that the one before
                  * has left. */
-                for (Input input; !viewer->is_done && input_read(&input);) {
-                        terminal_take_input(&terminal, &input);
+                while (!viewer->is_done && input_dispatch(viewer, &terminal.canvas))
                         terminal_compose(&terminal);
-                }
                 r = watched[1].revents ? terminal_take_signal(&terminal) : 0;
                 changed = feed_dispatch(&viewer->feed) || watched[1].revents;
         }

@@ -8,17 +8,9 @@ const View *const views[] = { &threads_view, &symbols_view, &kernel_view,  &stac
                               &locks_view,   &waits_view,   &changes_view, &annotate_view, &help_view };
 const size_t n_views = ELEMENTSOF(views), n_numbered_views = 7;
 
-size_t view_index(const View *view) {
-        size_t index = 0;
-
-        while (views[index] != view)
-                index++;
-        return index;
-}
-
 const View *view_find(const char *name) {
         for (size_t i = 0; i < n_numbered_views; i++)
-                if (strcasecmp(name, views[i]->name) == 0 || (name[0] == (char) ('1' + i) && !name[1]))
+                if (strcasecmp(name, views[i]->title) == 0 || (name[0] == (char) ('1' + i) && !name[1]))
                         return views[i];
         return NULL;
 }
@@ -26,7 +18,7 @@ const View *view_find(const char *name) {
 int view_find_column(const View *view, const char *title) {
         size_t n = strcspn(title, "%");
 
-        for (const PageColumn *column = view->columns; column && column->width; column++)
+        for (const PageColumn *column = view->columns; column->width; column++)
                 if (column->sortable && strcspn(column->title, "%") == n && strncasecmp(column->title, title, n) == 0)
                         return column->id;
         return -1;
@@ -47,10 +39,8 @@ FocusTarget focus_target_process(const Profile *rows, ProcessId id) {
                               profile_string(rows, process->name) };
 }
 
-bool row_target_symbol(const Selection *selection, SymbolId symbol, RowTarget *ret) {
-        *ret = (RowTarget){ .target = { FILTER_SYM, .name = row_store_name(selection->store, symbol) },
-                            .symbol = symbol };
-        return symbol;
+RowTarget row_target_symbol(const Selection *selection, SymbolId symbol) {
+        return (RowTarget){ { FILTER_SYM, .name = symbol ? row_store_name(selection->store, symbol) : NULL }, symbol };
 }
 
 void detail_of_symbol(const Selection *selection, SymbolId symbol, Line *line) {

@@ -1,5 +1,5 @@
 /* A view turns a selection into a page. It knows nothing of terminals. Adding one is a file in views/ and a row in
- * view.c; its keys are rows in keys.c. Only `name`, `title`, `list` and `cell` are required. */
+ * view.c; its keys are rows in keys.c. Only `title`, `columns`, `list` and `cell` are required. */
 #pragma once
 
 #include "client/top/page.h"
@@ -14,7 +14,8 @@ typedef enum Action {
         ACTION_TOGGLE,
 } Action;
 
-/* What a row stands for. The viewer takes the hottest thread and module of the target's samples if these are 0. */
+/* What a row stands for: nothing, if the target has no name. The viewer takes the hottest thread and module of the
+ * target's samples if these are 0. */
 typedef struct RowTarget {
         FocusTarget target;
         SymbolId symbol;
@@ -23,8 +24,9 @@ typedef struct RowTarget {
 
 /* `state` is the view's own `state_size` bytes. They start as zeroes, and stay while other views are shown. */
 typedef struct View {
-        const char *name, *title, *summary;
-        const PageColumn *columns; /* up to one with no width; --sort takes their titles */
+        const char *title, *summary;
+        const PageColumn
+                *columns; /* up to one with no width; --sort takes their titles. `list` may add others instead */
         size_t state_size;
 
         /* A view of waits has the daemon trace them while it is shown: "locks" or "offcpu", as the method `trace` names
@@ -46,7 +48,7 @@ typedef struct View {
 
         /* Whether a search finds the row, if its name is not enough. */
         bool (*matches)(void *state, const Selection *selection, const Row *row, const Pattern *pattern);
-        bool (*subject)(void *state, const Selection *selection, const Row *row, RowTarget *ret);
+        RowTarget (*subject)(void *state, const Selection *selection, const Row *row);
         /* Returns false to let the viewer take its default action too. `row` is NULL on an empty page. */
         bool (*action)(void *state, const Selection *selection, const Row *row, Action action);
 } View;
@@ -58,8 +60,7 @@ extern const View threads_view, symbols_view, kernel_view, stacks_view, flame_vi
 extern const View *const views[];
 extern const size_t n_views, n_numbered_views;
 
-size_t view_index(const View *view);
-/* A numbered view, by name or number; or NULL. */
+/* A numbered view, by title or number; or NULL. */
 const View *view_find(const char *name);
 /* The id of the sortable column with this title, in any case and with or without "%"; or -1. */
 int view_find_column(const View *view, const char *title);
@@ -69,5 +70,5 @@ FocusTarget focus_target_thread(const Profile *rows, ThreadId id);
 FocusTarget focus_target_process(const Profile *rows, ProcessId id);
 
 /* For views whose rows are functions. */
-bool row_target_symbol(const Selection *selection, SymbolId symbol, RowTarget *ret);
+RowTarget row_target_symbol(const Selection *selection, SymbolId symbol);
 void detail_of_symbol(const Selection *selection, SymbolId symbol, Line *line);

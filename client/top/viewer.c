@@ -87,8 +87,8 @@ static void viewer_start_selections(Viewer *viewer) {
 }
 
 static void viewer_enforce_limit(Viewer *viewer) {
-        size_t size = row_store_size_bytes(&viewer->store),
-               shown = (size_t) (viewer->numbered_pane - viewer->panes.items);
+        size_t size = row_store_size_bytes(&viewer->store);
+        const View *shown = viewer->numbered_pane->view;
 
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
                 size += slice_buffer_size_bytes(&viewer->feed.streams[kind].buffer);
@@ -107,7 +107,7 @@ static void viewer_enforce_limit(Viewer *viewer) {
         viewer->past = viewer->moment = (TimeRange){};
         viewer_make_panes(viewer);
         viewer_start_selections(viewer);
-        viewer_show(viewer, views[shown]);
+        viewer_show(viewer, shown);
         viewer_set_message(viewer, "The viewer held %zu MiB, its limit, so the total starts again here.", size / MIB);
 }
 
@@ -148,21 +148,7 @@ void viewer_set_message(Viewer *viewer, const char *format, ...) {
         va_end(arguments);
 }
 
-static void viewer_start_trace(Viewer *viewer) {
-        const char *trace = viewer->pane->view->trace;
-        Packer params = {};
-
-        feed_stop(&viewer->feed, STREAM_VIEW);
-        if (!trace || viewer->feed.source->input)
-                return;
-        feed_begin_params(&viewer->feed, &params);
-        pack_bool(pack_key(&params, trace), true);
-        pack_bool(pack_key(&params, "past"), true);
-        feed_start(&viewer->feed, STREAM_VIEW, "trace", &params);
-}
-
 void viewer_show(Viewer *viewer, const View *view) {
-        size_t index = view_index(view);
 
         if (view == viewer->pane->view)
                 return;
@@ -170,17 +156,12 @@ void viewer_show(Viewer *viewer, const View *view) {
                 viewer_start_selections(viewer);
         pane_clear(viewer->pane);
         pattern_set(&viewer->search, "");
-        viewer->pane = &viewer->panes.items[index];
-        if (index < n_numbered_views)
+        ARRAY_FOREACH(pane, &viewer->panes)
+                viewer->pane = pane->view == view ? pane : viewer->pane;
+        if (viewer->pane < viewer->panes.items + n_numbered_views)
                 viewer->numbered_pane = viewer->pane;
         viewer->is_stale = true;
-        viewer_start_trace(viewer);
-}
-
-bool viewer_act(Viewer *viewer, Action action) {
-        const Pane *pane = viewer->pane;
-
-        return pane->view->action && pane->view->action(pane->state, &viewer->selection, pane_row(pane), action);
+        feed_trace(&viewer->feed, view->trace);
 }
 
 typedef struct HottestSearch {
@@ -191,7 +172,7 @@ typedef struct HottestSearch {
 static void hottest_add(void *userdata, const Selection *selection, const Sample *sample) {
         HottestSearch *search = userdata;
 
-        if (!focus_matcher_takes(&search->matcher, sample))
+        if (sample->event != selection->event || !focus_matcher_takes(&search->matcher, sample))
                 return;
         *(uint64_t *) table_put(&search->threads, &sample->thread) += sample->count;
         *(uint64_t *) table_put(&search->symbols, &(SymbolId){ row_store_leaf(selection->store, sample) }) +=
@@ -213,16 +194,14 @@ static uint32_t take_most_frequent(Table *counts) {
 bool viewer_row_target(Viewer *viewer, RowTarget *ret) {
         _cleanup_(focus_deinit) Focus focus = {};
         HottestSearch search = { .threads = TABLE_INIT(ThreadId, uint64_t), .symbols = TABLE_INIT(SymbolId, uint64_t) };
-        const Pane *pane = viewer->pane;
         Error error;
 
-        if (!pane_row(pane) || !pane->view->subject ||
-            !pane->view->subject(pane->state, &viewer->selection, pane_row(pane), ret) ||
-            focus_narrow(&focus, &ret->target, &error) < 0)
+        *ret = pane_subject(viewer->pane, &viewer->selection);
+        if (!ret->target.name || focus_narrow(&focus, &ret->target, &error) < 0)
                 return false;
 
         focus_matcher_init(&search.matcher, &focus, viewer->store.rows);
-        selection_visit(&viewer->selection, hottest_add, &search);
+        selection_visit(&viewer->selection, viewer->selection.range, hottest_add, &search);
         focus_matcher_deinit(&search.matcher);
 
         ThreadId thread = take_most_frequent(&search.threads);
@@ -230,30 +209,6 @@ bool viewer_row_target(Viewer *viewer, RowTarget *ret) {
         ret->thread = ret->thread ?: thread;
         ret->symbol = ret->symbol ?: symbol;
         return true;
-}
-
-void viewer_narrow(Viewer *viewer, const FocusTarget *target) {
-        Error error;
-        int r = focus_narrow(&viewer->settings.focus, target, &error);
-
-        if (r < 0)
-                viewer_set_message(viewer, "%s", error.message);
-        if (r <= 0)
-                return;
-
-        /* The filter and the search were for finding this row, and the other views have new rows now. */
-        pattern_set(&viewer->settings.filter, "");
-        pattern_set(&viewer->search, "");
-        ARRAY_FOREACH(pane, &viewer->panes)
-                if (pane != viewer->pane)
-                        pane_rewind(pane);
-        viewer->is_stale = true;
-}
-
-void viewer_set_filter(Viewer *viewer, const char *text) {
-        pattern_set(&viewer->settings.filter, text);
-        pane_rewind(viewer->pane);
-        viewer->is_stale = true;
 }
 
 bool viewer_is_collecting(const Viewer *viewer) {

@@ -8,12 +8,6 @@
 /* Beyond this the viewer drops all that it has, and starts again from the daemon's window. */
 #define VIEWER_MAX_BYTES (256 * MIB)
 
-typedef enum Prompt {
-        PROMPT_NONE,
-        PROMPT_SEARCH,
-        PROMPT_FILTER,
-} Prompt;
-
 typedef struct Viewer {
         Settings settings;
         Error dictionary_problem;
@@ -34,7 +28,7 @@ typedef struct Viewer {
         TimeRange moment; /* the place on the strip; all zeroes for none */
         bool paused;      /* by the user; a moment holds the strip still too */
 
-        Prompt prompt;
+        Pattern *prompt; /* the one that is being typed: the search, the filter, or NULL */
         Pattern search;
         char message[512]; /* shown until the next key */
         bool is_done;
@@ -59,9 +53,5 @@ TimeRange viewer_extent(const Viewer *viewer);
 
 __attribute__((format(printf, 2, 3))) void viewer_set_message(Viewer *viewer, const char *format, ...);
 void viewer_show(Viewer *viewer, const View *view);
-/* Whether the view has taken it. */
-bool viewer_act(Viewer *viewer, Action action);
 /* What the cursor is on, with its hottest thread and function filled in. */
 bool viewer_row_target(Viewer *viewer, RowTarget *ret);
-void viewer_narrow(Viewer *viewer, const FocusTarget *target);
-void viewer_set_filter(Viewer *viewer, const char *text);

@@ -33,13 +33,11 @@ static void progress_draw(double before, double now, uint64_t duration_ns, uint6
 }
 
 static int subscribe(Connection *connection, Error *error) {
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
         const msgpack_object *past;
 
-        pack_map_begin(&params);
         query_encode(&(Query){ .last_ns = 1, .kernel_only = true }, &params);
         pack_uint(pack_key(&params, "interval_ns"), INTERVAL_NS);
-        pack_map_end(&params);
         return connection_call(connection, "subscribe", &params, &past, error);
 }
 

@@ -99,16 +99,14 @@ static double seconds_of(struct timeval time) {
 /* Returns 1 if the user has interrupted it. */
 static int run_once(Stat *stat, const Endpoint *endpoint, Connection *connection, Error *error) {
         _cleanup_(workload_deinit) Workload workload = {};
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
         Session session = { connection, "count", .take = take_counts, .userdata = stat };
         int r;
 
-        pack_map_begin(&params);
         event_list_encode(&stat->target.events, 0, 0, &params);
         if (stat->interval_msec)
                 pack_uint(pack_key(&params, "interval_ns"), stat->interval_msec * NS_PER_MSEC);
         r = record_target_prepare(&stat->target, endpoint, &workload, &params, &session, error);
-        pack_map_end(&params);
         r = r ?: session_run(&session, error);
         stat->status = stat->status ?: workload.status;
         if (r < 0)

@@ -45,7 +45,6 @@ static void annotate_list(void *state, const Selection *selection, Page *page) {
 
         page->shape = PAGE_AS_ADDED;
         page->noun = "lines";
-        page_add_columns(page, columns);
         ARRAY_FOREACH(row, &annotate->rows) {
                 size_t position = (size_t) (row - annotate->rows.items);
                 const char *text = row->is_source ? annotation_source(annotation, row->instruction)
@@ -79,7 +78,6 @@ static void annotate_cell(void *state, const Selection *selection, const Row *ro
 }
 
 const View annotate_view = {
-        .name = "annotate",
         .title = "Annotate",
         .summary =
                 "one function's instructions, each with its share of the function's samples; > marks where a jump lands",

@@ -67,7 +67,6 @@ static void changes_list(void *state, const Selection *selection, Page *page) {
         _cleanup_(profile_freep) Profile *now = selection_to_profile(selection);
         Changes *changes = state;
 
-        page_add_columns(page, columns);
         page->noun = "symbols";
         changes->baseline = changes->baseline ?: baseline_profile(selection);
         diff_free(TAKE_PTR(changes->diff));
@@ -113,13 +112,11 @@ static void changes_cell(void *state, const Selection *selection, const Row *row
         }
 }
 
-static bool changes_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
-        *ret = (RowTarget){ .target = { FILTER_SYM, .name = row->name } };
-        return true;
+static RowTarget changes_subject(void *state, const Selection *selection, const Row *row) {
+        return (RowTarget){ .target = { FILTER_SYM, .name = row->name } };
 }
 
 const View changes_view = {
-        .name = "changes",
         .title = "Changes",
         .summary = "each function's CPU% now and in the baseline; a change that chance could explain is noise",
         .columns = columns,

@@ -264,13 +264,12 @@ static void flame_detail(void *state, const Selection *selection, const Row *row
                 line_add(line, ROLE_STRONG, row->name);
 }
 
-static bool flame_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
+static RowTarget flame_subject(void *state, const Selection *selection, const Row *row) {
         CallLabel label = flame_node(state, row->item)->label;
 
         if (label_is_symbol(label))
-                return row_target_symbol(selection, label, ret);
-        *ret = (RowTarget){ .target = { FILTER_PROCESS, .name = row->name } };
-        return label >= LABEL_PROGRAM;
+                return row_target_symbol(selection, label);
+        return (RowTarget){ .target = { FILTER_PROCESS, .name = label >= LABEL_PROGRAM ? row->name : NULL } };
 }
 
 static void flame_zoom(Flame *flame, const Selection *selection, CallId id) {
@@ -306,7 +305,6 @@ static bool flame_action(void *state, const Selection *selection, const Row *row
 }
 
 const View flame_view = {
-        .name = "flame",
         .title = "Flame",
         .summary = "a flame graph: each function lies below its caller, and is as wide as its share",
         .columns = columns,

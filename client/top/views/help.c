@@ -39,7 +39,6 @@ static void help_list(void *state, const Selection *selection, Page *page) {
         page->shape = PAGE_AS_ADDED;
         page->row_lines = 4;
         page->noun = "entries";
-        page_add_columns(page, columns);
         for (size_t i = 0; keys[i].run; i++)
                 if (keys[i].label && !keys[i].view)
                         add_row(page, TABLE_KEYS, i, keys[i].help);
@@ -65,7 +64,6 @@ static void help_cell(void *state, const Selection *selection, const Row *row, c
 }
 
 const View help_view = {
-        .name = "help",
         .title = "Help",
         .columns = columns,
         .list = help_list,

@@ -189,12 +189,11 @@ static void kernel_detail(void *state, const Selection *selection, const Row *ro
         add_description(selection, (SymbolId) row->key, function, line);
 }
 
-static bool kernel_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
-        return row_target_symbol(selection, (SymbolId) row->key, ret);
+static RowTarget kernel_subject(void *state, const Selection *selection, const Row *row) {
+        return row_target_symbol(selection, (SymbolId) row->key);
 }
 
 const View kernel_view = {
-        .name = "kernel",
         .title = "Kernel",
         .summary = "what the kernel is doing, in plain words, with the CPU% of each of its parts",
         .columns = columns,

@@ -147,16 +147,15 @@ static bool stacks_matches(void *state, const Selection *selection, const Row *r
         return chain_matches(&row_chain(state, row)->key, selection->store, pattern);
 }
 
-static bool stacks_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
+static RowTarget stacks_subject(void *state, const Selection *selection, const Row *row) {
         const StackRow *chain = row_chain(state, row);
-        bool found = row_target_symbol(selection, chain_leaf(chain, selection->store), ret);
+        RowTarget subject = row_target_symbol(selection, chain_leaf(chain, selection->store));
 
-        ret->thread = chain->thread;
-        return found;
+        subject.thread = chain->thread;
+        return subject;
 }
 
 const View stacks_view = {
-        .name = "stacks",
         .title = "Stacks",
         .summary = "the most frequent call chains, innermost first; ⇐ is where user code entered the kernel",
         .columns = columns,

@@ -252,15 +252,13 @@ static void symbols_detail(void *state, const Selection *selection, const Row *r
                 line_add(line, ROLE_PLAIN, profile_string(selection->rows, key_process(selection, row->key)->cmdline));
 }
 
-static bool symbols_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
+static RowTarget symbols_subject(void *state, const Selection *selection, const Row *row) {
         if (key_is_symbol(row->key))
-                return row_target_symbol(selection, (SymbolId) row->key, ret);
-        *ret = (RowTarget){ .target = focus_target_process(selection->rows, (ProcessId) row->key) };
-        return true;
+                return row_target_symbol(selection, (SymbolId) row->key);
+        return (RowTarget){ .target = focus_target_process(selection->rows, (ProcessId) row->key) };
 }
 
 const View symbols_view = {
-        .name = "symbols",
         .title = "Symbols",
         .summary = "the hottest functions: Self% is the share of samples in one, and Total% adds all that it calls",
         .columns = columns,

@@ -311,12 +311,6 @@ static void add_id(Line *line, uint32_t id) {
                 line_add(line, ROLE_FAINT, "-");
 }
 
-static void add_bar(Line *line, int width, double kernel, double user) {
-        BarPart parts[] = { { ROLE_KERNEL, BAR_KERNEL, kernel }, { ROLE_USER, BAR_USER, user } };
-
-        line_add_bar(line, width, parts, ELEMENTSOF(parts), BAR_REST);
-}
-
 static void threads_cell(void *state, const Selection *selection, const Row *row, const PageColumn *column,
                          Line *line) {
         Threads *threads = state;
@@ -327,6 +321,8 @@ static void threads_cell(void *state, const Selection *selection, const Row *row
         double (*percent)(const Selection *selection, uint64_t count) =
                 selection->is_time ? selection_cpu_percent : selection_share;
         double kernel = percent(selection, group->use.kernel), user = percent(selection, group->use.user);
+        BarPart parts[] = { { ROLE_KERNEL, BAR_KERNEL, kernel / threads->full_percent },
+                            { ROLE_USER, BAR_USER, user / threads->full_percent } };
 
         switch (column->id) {
         case CPU:
@@ -338,7 +334,7 @@ static void threads_cell(void *state, const Selection *selection, const Row *row
         case OFF:
                 return line_add_percent(line, ROLE_FAINT, MAX(100 - kernel - user, 0.0));
         case BAR:
-                return add_bar(line, column->width, kernel / threads->full_percent, user / threads->full_percent);
+                return line_add_bar(line, column->width, parts, ELEMENTSOF(parts), BAR_REST);
         case PID:
                 return add_id(line, process->pid);
         case TID:
@@ -369,7 +365,7 @@ static void threads_detail(void *state, const Selection *selection, const Row *r
         threads_cell(state, selection, row, &columns[COMMAND], line);
 }
 
-static bool threads_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
+static RowTarget threads_subject(void *state, const Selection *selection, const Row *row) {
         const Profile *rows = selection->rows;
         const Group *group = &((Threads *) state)->groups.items[row->item];
         const Process *process = profile_process(rows, group->process);
@@ -382,12 +378,10 @@ static bool threads_subject(void *state, const Selection *selection, const Row *
                 [GROUP_TREE] = { process->pid ? FILTER_TREE : FILTER_PROCESS, process->pid, row->name },
         };
 
-        *ret = (RowTarget){ .target = targets[selection->settings->grouping] };
-        return true;
+        return (RowTarget){ .target = targets[selection->settings->grouping] };
 }
 
 const View threads_view = {
-        .name = "threads",
         .title = "Threads",
         .summary = "who uses the CPUs: kernel time " BAR_KERNEL ", user time " BAR_USER
                    ", hidden or unselected work " BAR_OTHERS ", not running " BAR_REST,

@@ -54,14 +54,6 @@ static void waits_add(void *userdata, const Selection *selection, const Sample *
                 groups_add(&waits->groups, sample);
 }
 
-static void waits_add_range(Waits *waits, const Selection *selection, TimeRange range, bool open) {
-        _cleanup_(selection_deinit) Selection part;
-
-        waits->adds_open = open;
-        selection_init(&part, selection->store, selection->settings, selection->buffer, NULL);
-        selection_move(&part, range, waits_add, waits);
-}
-
 /* Every slice lists the waits that were open at its end, so only those of the last slice are counted. */
 static void waits_gather(Waits *waits, const Selection *selection, GroupBy by) {
         TimeRange last = {};
@@ -71,8 +63,10 @@ static void waits_gather(Waits *waits, const Selection *selection, GroupBy by) {
                         last = (TimeRange){ slice->span.start_ns, selection->range.until_ns };
         groups_deinit(&waits->groups);
         groups_init(&waits->groups, selection->rows, by);
-        waits_add_range(waits, selection, selection->range, false);
-        waits_add_range(waits, selection, last, true);
+        waits->adds_open = false;
+        selection_visit(selection, selection->range, waits_add, waits);
+        waits->adds_open = true;
+        selection_visit(selection, last, waits_add, waits);
         groups_finish(&waits->groups, waits->with_rest);
 }
 
@@ -97,14 +91,13 @@ static uint64_t group_figure(const WaitGroup *group, int column) {
         return figures[column];
 }
 
-static void waits_list(Waits *waits, const Selection *selection, Page *page, const PageColumn *columns) {
+static void waits_list(Waits *waits, const Selection *selection, Page *page) {
         ARRAY_FOREACH(group, &waits->groups.list)
                 if (group_matches(group, selection->store, &selection->settings->filter))
                         page_add_row(page,
                                      &(Row){ hash_bytes(&group->key, sizeof(group->key)), .samples = group->n_waits,
                                              .sort_value = (double) group_figure(group, page->sort),
                                              .item = (uint32_t) (group - waits->groups.list.items) });
-        page_add_columns(page, columns);
         page->row_lines = CLAMP(page->height / CLAMP((int) page->n_added, 1, 4), 4, 12);
         waits->max_frames = page->is_text ? TEXT_FRAMES : (size_t) page->row_lines - 1;
 }
@@ -114,7 +107,7 @@ static void locks_list(void *state, const Selection *selection, Page *page) {
         char rest[AMOUNT_TEXT_MAX_BYTES];
 
         waits_gather(waits, selection, BY_LOCK_PAIR);
-        waits_list(waits, selection, page, lock_columns);
+        waits_list(waits, selection, page);
         page->noun = "pairs";
         page->empty = selection->event ? "No lock is contended." : "There is no trace of locks here.";
         if (waits->groups.rest_ns)
@@ -124,7 +117,7 @@ static void locks_list(void *state, const Selection *selection, Page *page) {
 
 static void sleeps_list(void *state, const Selection *selection, Page *page) {
         waits_gather(state, selection, BY_PROCESS_STACK);
-        waits_list(state, selection, page, sleep_columns);
+        waits_list(state, selection, page);
         page->noun = "stacks";
         page->empty = selection->event ? "No thread has waited." : "There is no trace of off-CPU time here.";
 }
@@ -182,12 +175,11 @@ static bool waits_matches(void *state, const Selection *selection, const Row *ro
         return group_matches(row_group(state, row), selection->store, pattern);
 }
 
-static bool waits_subject(void *state, const Selection *selection, const Row *row, RowTarget *ret) {
+static RowTarget waits_subject(void *state, const Selection *selection, const Row *row) {
         const WaitGroup *group = row_group(state, row);
 
-        *ret = (RowTarget){ focus_target_process(selection->rows, group->key.process),
+        return (RowTarget){ focus_target_process(selection->rows, group->key.process),
                             .thread = group->example.thread };
-        return true;
 }
 
 static bool locks_action(void *state, const Selection *selection, const Row *row, Action action) {
@@ -196,7 +188,6 @@ static bool locks_action(void *state, const Selection *selection, const Row *row
 }
 
 const View locks_view = {
-        .name = "locks",
         .title = "Locks",
         .summary = "who waits for a lock (←), beside who held it meanwhile (→)",
         .columns = lock_columns,
@@ -212,7 +203,6 @@ const View locks_view = {
 };
 
 const View waits_view = {
-        .name = "waits",
         .title = "Waits",
         .summary = "where threads sleep (←) and what woke them (→); Runqueue is time spent waiting for a CPU",
         .columns = sleep_columns,
