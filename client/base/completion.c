@@ -24,13 +24,6 @@ void completion_offer_choices(const char *partial, const char *choices) {
         }
 }
 
-void completion_offer_option(const char *partial, const Option *option) {
-        _cleanup_free_ char *candidate = string_format("--%s", option->name);
-
-        if (option->help)
-                completion_offer(partial, candidate, option->help);
-}
-
 void completion_offer_argument(const char *partial, const Option *option) {
         static const struct {
                 const char *argument, *directive;

@@ -9,5 +9,4 @@
 void completion_offer(const char *partial, const char *candidate, const char *description);
 /* `choices` has spaces between its words, or is NULL. The last item of a list with commas is completed. */
 void completion_offer_choices(const char *partial, const char *choices);
-void completion_offer_option(const char *partial, const Option *option);
 void completion_offer_argument(const char *partial, const Option *option);

@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "proto/base/clock.h"
-#include "proto/base/macro.h"
 #include "proto/base/text.h"
 #include "proto/wire/message.h"
 

@@ -8,6 +8,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/macro.h"
+#include "proto/base/memory.h"
 
 #define HELP_COLUMN 28
 #define FIRST_LONG_CODE 256 /* getopt_long() returns a letter, or this plus the position in Parser.entries */
@@ -91,9 +92,8 @@ static void print_option(const Option *option) {
 
 static void print_help(const Parser *parser) {
         const OptionGroup *group = NULL;
-        const char *line = parser->usage->examples;
 
-        printf("Usage: cpuprof %s\n\n%s", parser->usage->synopsis, parser->usage->description ?: "");
+        printf("Usage: cpuprof %s\n\n%s", parser->usage->synopsis, parser->usage->description);
         ARRAY_FOREACH(entry, &parser->entries) {
                 if (!entry->option.help)
                         continue;
@@ -102,15 +102,9 @@ static void print_help(const Parser *parser) {
                 print_option(&entry->option);
         }
 
-        if (line)
-                puts("\nExamples:");
-        while (line && *line) {
-                line += strspn(line, " ");
-
-                int n = (int) strcspn(line, "\n");
-                printf("  %.*s\n", n, line);
-                line += n + (line[n] == '\n');
-        }
+        puts("\nExamples:");
+        for (const char *line = parser->usage->examples, *end; (end = strchr(line, '\n')); line = end + 1)
+                printf("  %.*s\n", (int) (end - line), line);
 }
 
 static int take_help(void *parser, const Option *option, const char *argument, Error *error) {
@@ -223,8 +217,12 @@ static bool parser_complete(Parser *parser, int argc, char **argv) {
                 }
 
         if (*partial == '-' && !parser->options_ended) {
-                ARRAY_FOREACH(entry, &parser->entries)
-                        completion_offer_option(partial, &entry->option);
+                ARRAY_FOREACH(entry, &parser->entries) {
+                        _cleanup_free_ char *candidate = string_format("--%s", entry->option.name);
+
+                        if (entry->option.help)
+                                completion_offer(partial, candidate, entry->option.help);
+                }
                 return true;
         }
 

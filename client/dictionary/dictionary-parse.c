@@ -142,9 +142,10 @@ static void append_text(Bytes *out, const char *text) {
         array_append(out, text, strlen(text));
 }
 
-static void append_quoted(Bytes *out, const char *text) {
+static void append_quoted(Bytes *out, const char *before, const char *text) {
         _cleanup_(json_object_putp) json_object *string = json_object_new_string(text);
 
+        append_text(out, before);
         append_text(out, json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE));
 }
 
@@ -152,12 +153,9 @@ static void append_entries(Bytes *out, const ParsedDictionary *added, const char
         ARRAY_FOREACH(entry, &added->entries) {
                 append_text(out, entry == added->entries.items ? "" : ",");
                 append_text(out, newline);
-                append_text(out, "  ");
-                append_quoted(out, entry->name);
-                append_text(out, ": {\"description\": ");
-                append_quoted(out, entry->description);
-                append_text(out, ", \"category\": ");
-                append_quoted(out, category_name(entry->category));
+                append_quoted(out, "  ", entry->name);
+                append_quoted(out, ": {\"description\": ", entry->description);
+                append_quoted(out, ", \"category\": ", category_name(entry->category));
                 append_text(out, "}");
         }
 }

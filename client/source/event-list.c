@@ -40,11 +40,6 @@ static int take_rate(EventChoice *choice, const char *word, Error *error) {
         return 0;
 }
 
-static void add_modifiers(EventList *list, size_t first, const char *modifiers) {
-        for (EventChoice *choice = list->items + first; choice < list->items + list->n; choice++)
-                free(EXCHANGE(choice->name, string_format("%s%s", choice->name, modifiers)));
-}
-
 int event_list_add(EventList *list, const char *text, Error *error) {
         size_t n_before = list->n, group = list->n;
 
@@ -67,8 +62,8 @@ int event_list_add(EventList *list, const char *text, Error *error) {
                         array_push(list, (EventChoice){ string_copy(word) });
                 else if (take_rate(list->n > n_before ? array_last(list) : NULL, word, error) < 0)
                         return -EINVAL;
-                if (modifiers)
-                        add_modifiers(list, group, modifiers);
+                for (size_t i = group; modifiers && i < list->n; i++)
+                        free(EXCHANGE(list->items[i].name, string_format("%s%s", list->items[i].name, modifiers)));
                 if (!*rest)
                         return 0;
         }

@@ -118,7 +118,8 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
         return warnings_status(&warnings, source->strict);
 }
 
-static int command_waits(bool of_locks, Endpoint *endpoint, char **argv) {
+int command_waits(Endpoint *endpoint, char **argv) {
+        bool of_locks = strcmp(argv[0], "locks") == 0;
         _cleanup_(settings_deinit)
                 Settings settings = { .waits.of_locks = of_locks, .max_groups = NOT_GIVEN, .max_frames = TEXT_FRAMES };
         _cleanup_(profile_freep) Profile *profile = NULL;
@@ -146,12 +147,4 @@ static int command_waits(bool of_locks, Endpoint *endpoint, char **argv) {
         else
                 status = write_profile(&settings, &profile, &output);
         return waits->workload.released ? workload_status(&waits->workload, status != EXIT_SUCCESS) : status;
-}
-
-int command_locks(Endpoint *endpoint, char **argv) {
-        return command_waits(true, endpoint, argv);
-}
-
-int command_offcpu(Endpoint *endpoint, char **argv) {
-        return command_waits(false, endpoint, argv);
 }
