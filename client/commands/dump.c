@@ -69,7 +69,7 @@ static int write_profile(const Settings *settings, Profile *profile, bool warn, 
 /* The connection is kept, as a daemon that samples on demand stops when its last client leaves. */
 static int fetch_again(const Source *source, const Endpoint *endpoint, Connection **connection, Profile **ret_profile,
                        Error *error) {
-        int r = *connection ? 0 : connection_open(endpoint, 0, connection, error);
+        int r = *connection ? 0 : connection_open(endpoint, false, connection, error);
 
         if (r == 0)
                 r = source_fetch(source, *connection, ret_profile, error);

@@ -116,7 +116,7 @@ int command_list(Endpoint *endpoint, char **argv) {
 
         if (words[0] && !words[1] && kind_find(*words))
                 pack_string(pack_key(&params, "kind"), kind_find(*words)->name);
-        if (connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, &error) < 0 ||
+        if (connection_open(endpoint, /* may_start_daemon= */ true, &connection, &error) < 0 ||
             connection_call(connection, "events", &params, &result, &error) < 0 ||
             output_open(&output, NULL, &error) < 0)
                 return command_fail(&error);

@@ -72,16 +72,10 @@ static uint64_t count_samples(const Profile *profile, EventId event) {
         return totals.user + totals.kernel;
 }
 
-static void print_progress(const Record *record) {
-        const Profile *sum = record->recorder.sum;
-        char size[AMOUNT_TEXT_MAX_BYTES];
-
-        fprintf(stderr, "\r\033[K%.0f s, %" PRIu64 " samples, %s", ns_to_seconds(sum->end_ns - sum->start_ns),
-                count_samples(sum, 0), amount_format(record->recorder.size_bytes, "bytes", size));
-}
-
 static int take_profile(void *userdata, const msgpack_object *body, bool is_update, Error *error) {
         Record *record = userdata;
+        const Profile *sum = record->recorder.sum;
+        char size[AMOUNT_TEXT_MAX_BYTES];
         int r = recorder_add(&record->recorder, body, error);
 
         if (r < 0)
@@ -89,26 +83,25 @@ static int take_profile(void *userdata, const msgpack_object *body, bool is_upda
         if (!is_update && !record->quiet && !record_target_is_command(&record->target))
                 log_info("recording %s; Ctrl-C ends it", record->subject);
         if (record->shows_progress)
-                print_progress(record);
+                fprintf(stderr, "\r\033[K%.0f s, %" PRIu64 " samples, %s", ns_to_seconds(sum->end_ns - sum->start_ns),
+                        count_samples(sum, 0), amount_format(record->recorder.size_bytes, "bytes", size));
         return record->recorder.is_full ? SESSION_STOP : 0;
 }
 
 static int record_run(Record *record, const Endpoint *endpoint, Workload *workload, Error *error) {
         _cleanup_(connection_freep) Connection *connection = NULL;
         _cleanup_(packer_deinit) Packer params = params_new();
-        Session session = { .method = "record", .take = take_profile, .userdata = record };
         int r;
 
         query_encode(&(Query){ .detail = DETAIL_ALL }, &params);
         event_list_encode(&record->target.events, record->frequency, record->period, &params);
         if ((r = recorder_open(&record->recorder, record->path,
                                record_target_is_command(&record->target) ? record->subject : NULL, error)) < 0 ||
-            (r = connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, error)) < 0 ||
-            (r = record_target_prepare(&record->target, endpoint, workload, &params, &session, error)) < 0)
+            (r = connection_open(endpoint, /* may_start_daemon= */ true, &connection, error)) < 0)
                 return r;
 
-        session.connection = connection;
-        r = session_run(&session, error);
+        Session session = { connection, "record", &params, .take = take_profile, .userdata = record };
+        r = record_target_run(&record->target, endpoint, workload, &session, error);
         if (record->shows_progress)
                 fputs("\r\033[K", stderr);
         return r < 0 ? r : recorder_finish(&record->recorder, error);

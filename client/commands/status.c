@@ -91,7 +91,7 @@ int command_status(Endpoint *endpoint, char **argv) {
         Error error;
 
         options_parse(&usage, (OptionGroup[]){ { "Output", options, &json }, {} }, endpoint, argv);
-        if (connection_open(endpoint, 0, &connection, &error) < 0 ||
+        if (connection_open(endpoint, false, &connection, &error) < 0 ||
             connection_call(connection, "status", NULL, &result, &error) < 0)
                 return command_fail(&error);
 

@@ -123,7 +123,7 @@ static int await_samples(Viewer *viewer, Error *error) {
                 (int) MIN((feed->endpoint->timeout_ns + feed->interval_ns) / NS_PER_MSEC, (uint64_t) INT32_MAX);
 
         for (feed_dispatch(feed); viewer_is_collecting(viewer) && !feed->retry_ns; feed_dispatch(feed))
-                if (poll(&(struct pollfd){ feed_fd(feed), POLLIN }, 1, timeout_msec) == 0)
+                if (poll(&(struct pollfd){ connection_fd(feed->connection), POLLIN }, 1, timeout_msec) == 0)
                         return error_set(
                                 error, ETIMEDOUT, "timeout",
                                 "timed out: the daemon sent no samples; check that it runs, or raise --timeout");
@@ -190,7 +190,7 @@ static int top_run(Top *top, Endpoint *endpoint) {
         if (choose_events(top, &top->source, &viewer->feed, &error) < 0 || feed_open(&viewer->feed, &error) < 0)
                 return command_fail(&error);
         viewer_show(viewer, top->view);
-        viewer->pane->sort = sort;
+        viewer->pane->page.sort = sort;
         if (top->once || !terminal_is_usable())
                 return print_once(viewer);
 

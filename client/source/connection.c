@@ -34,7 +34,7 @@ static int connection_await_login(Connection *connection, Error *error) {
         return r;
 }
 
-int connection_open(const Endpoint *endpoint, ConnectFlags flags, Connection **ret_connection, Error *error) {
+int connection_open(const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection, Error *error) {
         _cleanup_(connection_freep) Connection *connection = memory_new(Connection, 1);
         int r;
 
@@ -47,8 +47,7 @@ int connection_open(const Endpoint *endpoint, ConnectFlags flags, Connection **r
         wire_reader_init(&connection->reader, WIRE_REPLY_MAX_BYTES);
 
         connection->fd = endpoint->host ? transport_open_ssh(endpoint, &connection->child, error)
-                                        : transport_open_local(endpoint, flags & CONNECT_MAY_START_DAEMON,
-                                                               &connection->child, error);
+                                        : transport_open_local(endpoint, may_start_daemon, &connection->child, error);
         if (connection->fd < 0)
                 return connection->fd;
         fcntl(connection->fd, F_SETFL, O_NONBLOCK);
@@ -71,7 +70,7 @@ void connection_free(Connection *connection) {
 }
 
 int connection_fd(const Connection *connection) {
-        return connection->fd;
+        return connection ? connection->fd : -1;
 }
 
 static int connection_wait(Connection *connection, short events, uint64_t deadline_ns, Error *error) {

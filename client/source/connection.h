@@ -7,17 +7,13 @@
 
 typedef struct Connection Connection;
 
-typedef enum ConnectFlags {
-        /* As root, with no daemon at the default socket: start one that ends with the connection. */
-        CONNECT_MAY_START_DAEMON = 1 << 0,
-} ConnectFlags;
-
-/* The error says how to start a daemon. */
-int connection_open(const Endpoint *endpoint, ConnectFlags flags, Connection **ret_connection, Error *error);
+/* As root, with no daemon at the default socket, it may start one that ends with the connection. Otherwise the error
+ * says how to start a daemon. */
+int connection_open(const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection, Error *error);
 void connection_free(Connection *connection);
 DEFINE_CLEANUP(Connection *, connection_free)
 
-/* To poll for input, once connection_receive() has returned 0. */
+/* To poll for input, once connection_receive() has returned 0. It is -1 for NULL. */
 int connection_fd(const Connection *connection);
 
 /* An open map, for the parameters of a request. */

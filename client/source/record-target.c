@@ -76,22 +76,21 @@ static void pack_numbers(Packer *params, const char *key, const uint32_t *number
                 pack_uint(params, numbers[i]);
 }
 
-int record_target_prepare(const RecordTarget *target, const Endpoint *endpoint, Workload *workload, Packer *params,
-                          Session *session, Error *error) {
+int record_target_run(const RecordTarget *target, const Endpoint *endpoint, Workload *workload, Session *session,
+                      Error *error) {
         int r = target->command ? workload_prepare(workload, target->command, error) : 0;
 
         if (r < 0)
                 return r;
         if (record_target_is_command(target))
-                pack_uint(pack_key(params, "command"), (uint64_t) workload->pid);
-        pack_numbers(params, "pids", target->pids.items, target->pids.n);
-        pack_numbers(params, "tids", target->tids.items, target->tids.n);
-        pack_numbers(params, "cpus", target->cpus.items, target->cpus.n);
+                pack_uint(pack_key(session->params, "command"), (uint64_t) workload->pid);
+        pack_numbers(session->params, "pids", target->pids.items, target->pids.n);
+        pack_numbers(session->params, "tids", target->tids.items, target->tids.n);
+        pack_numbers(session->params, "cpus", target->cpus.items, target->cpus.n);
 
-        session->params = params;
         session->workload = target->command ? workload : NULL;
         session->duration_ns = target->duration_ns;
         session->pids = target->pids.items;
         session->n_pids = endpoint->host || target->tids.n > 0 ? 0 : target->pids.n;
-        return 0;
+        return session_run(session, error);
 }

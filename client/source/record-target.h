@@ -27,7 +27,7 @@ bool record_target_is_command(const RecordTarget *target);
 /* "'make -j8'", "process 1234" or "the whole machine"; allocated. */
 char *record_target_describe(const RecordTarget *target);
 
-/* Forks the command, if any, which waits before its exec. Adds the keys that name the target to the open map, and fills
- * in how long the session lasts. */
-int record_target_prepare(const RecordTarget *target, const Endpoint *endpoint, Workload *workload, Packer *params,
-                          Session *session, Error *error);
+/* Forks the command, if any, adds the keys that name the target to the session's parameters, and runs the session for
+ * as long as the target asks. */
+int record_target_run(const RecordTarget *target, const Endpoint *endpoint, Workload *workload, Session *session,
+                      Error *error);

@@ -158,7 +158,7 @@ int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_pr
 
         if (source->input)
                 return source_read(source, ret_profile, NULL, error);
-        r = connection_open(endpoint, 0, &connection, error);
+        r = connection_open(endpoint, false, &connection, error);
         return r < 0 ? r : source_fetch(source, connection, ret_profile, error);
 }
 

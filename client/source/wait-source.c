@@ -158,7 +158,7 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
         Source *source = &waits->source;
         int r;
 
-        if ((r = connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, error)) < 0 ||
+        if ((r = connection_open(endpoint, /* may_start_daemon= */ true, &connection, error)) < 0 ||
             (r = wait_source_wants_past(waits, connection, &trace.wants_past, error)) < 0 ||
             (waits->command && (r = wait_source_prepare_command(waits, error)) < 0))
                 return r;
@@ -194,10 +194,13 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
         return 0;
 }
 
-static int wait_source_read(WaitSource *waits, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
+int wait_source_run(WaitSource *waits, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
         const char *wanted = waits->of_locks ? EVENT_LOCK_WAIT : EVENT_OFF_CPU;
-        int r = source_load(&waits->source, endpoint, ret_profile, error);
 
+        if (!waits->source.input)
+                return wait_source_trace(waits, endpoint, ret_profile, error);
+
+        int r = source_load(&waits->source, endpoint, ret_profile, error);
         if (r < 0 || waits->source.query.terms[FILTER_EVENT].n > 0)
                 return r;
         for (EventId id = 1; id < profile_end(*ret_profile, ROW_EVENT); id++)
@@ -206,8 +209,4 @@ static int wait_source_read(WaitSource *waits, const Endpoint *endpoint, Profile
         return error_set(error, ENODATA, "unsupported", "%s holds no %s; 'cpuprof %s -o FILE.cpuprof' saves that",
                          waits->source.input, waits->of_locks ? "waits for locks" : "off-CPU time",
                          waits->of_locks ? "locks" : "offcpu");
-}
-
-int wait_source_run(WaitSource *waits, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
-        return (waits->source.input ? wait_source_read : wait_source_trace)(waits, endpoint, ret_profile, error);
 }

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "proto/base/clock.h"
+#include "proto/model/waits.h"
 #include "proto/wire/query-codec.h"
 
 #define RETRY_NS (500 * NS_PER_MSEC)
@@ -35,7 +36,7 @@ static int feed_connect(Feed *feed, Error *error) {
         const msgpack_object *status;
         int r;
 
-        r = connection_open(feed->endpoint, CONNECT_MAY_START_DAEMON, &connection, error);
+        r = connection_open(feed->endpoint, /* may_start_daemon= */ true, &connection, error);
         if (r >= 0)
                 r = connection_call(connection, "status", NULL, &status, error);
         if (r < 0)
@@ -181,12 +182,12 @@ void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns) {
         feed_start(feed, STREAM_PAST, "profile", params);
 }
 
-void feed_trace(Feed *feed, const char *trace) {
-        if (!trace || feed->source->input)
+void feed_trace(Feed *feed, const char *event) {
+        if (!event || feed->source->input)
                 return feed_stop(feed, STREAM_VIEW);
 
         Packer params = subscription_params(feed);
-        pack_bool(pack_key(&params, trace), true);
+        pack_bool(pack_key(&params, strcmp(event, EVENT_LOCK_WAIT) == 0 ? "locks" : "offcpu"), true);
         pack_bool(pack_key(&params, "past"), true);
         feed_start(feed, STREAM_VIEW, "trace", params);
 }
@@ -199,10 +200,6 @@ void feed_restart(Feed *feed) {
         if (feed->events)
                 event_list_encode(feed->events, feed->frequency, feed->period, &params);
         feed_start(feed, STREAM_MAIN, feed->events ? "record" : "subscribe", params);
-}
-
-int feed_fd(const Feed *feed) {
-        return feed->connection ? connection_fd(feed->connection) : -1;
 }
 
 uint64_t feed_silence_ns(const Feed *feed) {

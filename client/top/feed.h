@@ -44,8 +44,8 @@ typedef struct Feed {
 int feed_open(Feed *feed, Error *error);
 void feed_deinit(Feed *feed);
 
-/* Starts the view's stream anew; `trace` is as in a View, and NULL only stops it. */
-void feed_trace(Feed *feed, const char *trace);
+/* Makes the view's stream a trace of EVENT_LOCK_WAIT or EVENT_OFF_CPU; NULL only stops it. */
+void feed_trace(Feed *feed, const char *event);
 void feed_stop(Feed *feed, StreamKind kind);
 void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns);
 /* Drops all samples, and asks for the live ones again. */
@@ -54,8 +54,7 @@ void feed_restart(Feed *feed);
 /* For how long a live feed has been silent, once that is well beyond its interval; else 0. */
 uint64_t feed_silence_ns(const Feed *feed);
 
-/* To poll: the descriptor, or -1; and the time to wait, or -1. */
-int feed_fd(const Feed *feed);
+/* For how long to poll the connection, or -1. */
 int feed_timeout_msec(const Feed *feed);
 /* Takes what has come, or tries to connect again. Returns whether anything changed. */
 bool feed_dispatch(Feed *feed);

@@ -22,14 +22,6 @@ static Line *field_add(Fields *fields, const char *label) {
         return field;
 }
 
-static int fields_width(const Fields *fields) {
-        int width = 0;
-
-        ARRAY_FOREACH(field, fields)
-                width += field->width + GAP_WIDTH;
-        return width - GAP_WIDTH;
-}
-
 /* Adds those that fit. */
 static void fields_draw(const Fields *fields, int width, Line *line) {
         ARRAY_FOREACH(field, fields) {
@@ -169,14 +161,16 @@ static void draw_notices(const Viewer *viewer, int width, int room, Lines *lines
 void header_draw(const Viewer *viewer, int width, int height, Canvas *canvas) {
         _cleanup_(lines_deinit) Fields title = {}, counts = {}, load = {};
         const Selection *selection = viewer_cpu_selection(viewer);
+        _cleanup_(line_deinit) Line all_counts = {};
         int field_room = height ? width : INT_MAX;
         Line *line = lines_add(&canvas->lines);
 
         add_title(viewer, selection, &title);
         add_counts(viewer, selection, &counts);
         fields_draw(&title, field_room, line);
+        fields_draw(&counts, INT_MAX, &all_counts);
         /* Only on a wide screen, so that the layout does not jump whenever a number gains a digit. */
-        if (width < 140 || line->width + GAP_WIDTH + fields_width(&counts) > width)
+        if (width < 140 || line->width + GAP_WIDTH + all_counts.width > width)
                 line = lines_add(&canvas->lines);
         fields_draw(&counts, field_room, line);
 

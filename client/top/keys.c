@@ -121,6 +121,13 @@ static void open_prompt(Viewer *viewer, int searches) {
                 pattern_set(&viewer->search, "");
 }
 
+/* Choosing the same column again reverses the order. */
+static void pane_sort(Pane *pane, int column) {
+        pane->page.reversed = column == pane->page.sort && !pane->page.reversed;
+        pane->page.sort = column;
+        pane_rewind(pane);
+}
+
 /* `step` is 1 or -1. */
 static void sort_next(Viewer *viewer, int step) {
         Pane *pane = viewer->pane;
@@ -128,7 +135,7 @@ static void sort_next(Viewer *viewer, int step) {
         size_t n = pane->page.columns.n, at = 0;
 
         for (size_t i = 0; i < n; i++)
-                at = columns[i].id == pane->sort ? i : at;
+                at = columns[i].id == pane->page.sort ? i : at;
         for (size_t i = 1; i < n; i++) {
                 const PageColumn *column = &columns[(step > 0 ? at + i : at + n - i) % n];
 
@@ -140,7 +147,7 @@ static void sort_next(Viewer *viewer, int step) {
 }
 
 static void sort_reverse(Viewer *viewer, int unused) {
-        pane_sort(viewer->pane, viewer->pane->sort);
+        pane_sort(viewer->pane, viewer->pane->page.sort);
 }
 
 static void toggle_pause(Viewer *viewer, int unused) {
@@ -188,7 +195,7 @@ static void toggle_process_tree(Viewer *viewer, int unused) {
 
 static void toggle_per_cpu(Viewer *viewer, int unused) {
         viewer->settings.per_cpu ^= true;
-        viewer->pane->sort = 0;
+        viewer->pane->page.sort = 0;
         viewer->is_stale = true;
 }
 
@@ -354,29 +361,25 @@ void keys_press(Viewer *viewer, int code) {
                         }
 }
 
-static void click_area(Viewer *viewer, const ClickArea *area) {
+void keys_click(Viewer *viewer, const Canvas *canvas, int x, int y) {
         Pane *pane = viewer->pane;
 
-        viewer->prompt = NULL;
-        switch (area->kind) {
-        case CLICK_KEY:
-                return keys_press(viewer, (int) area->value);
-        case CLICK_COLUMN:
-                return pane_sort(pane, (int) area->value);
-        case CLICK_MOMENT:
-                return seek_to(viewer, area->value);
-        case CLICK_ROW:
-                /* The second click on a row is Enter. */
-                if (pane->follows && pane->cursor == area->value)
-                        return keys_press(viewer, CODE_ENTER);
-                return pane_point(pane, area->value);
-        }
-}
-
-void keys_click(Viewer *viewer, const Canvas *canvas, int x, int y) {
-        ARRAY_FOREACH(area, &canvas->click_areas)
-                if (area->y == y && x >= area->x && x < area->x + area->width) {
-                        click_area(viewer, area);
-                        return;
+        ARRAY_FOREACH(area, &canvas->click_areas) {
+                if (area->y != y || x < area->x || x >= area->x + area->width)
+                        continue;
+                viewer->prompt = NULL;
+                switch (area->kind) {
+                case CLICK_KEY:
+                        return keys_press(viewer, (int) area->value);
+                case CLICK_COLUMN:
+                        return pane_sort(pane, (int) area->value);
+                case CLICK_MOMENT:
+                        return seek_to(viewer, area->value);
+                case CLICK_ROW:
+                        /* The second click on a row is Enter. */
+                        if (pane->follows && pane->cursor == area->value)
+                                return keys_press(viewer, CODE_ENTER);
+                        return pane_point(pane, area->value);
                 }
+        }
 }

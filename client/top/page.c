@@ -26,7 +26,9 @@ static int compare_rows(const void *left, const void *right, void *userdata) {
         return (page->reversed ? -order : order) ?: COMPARE(b->samples, a->samples) ?: COMPARE(a->key, b->key);
 }
 
-static void page_keep_best(Page *page) {
+void page_finish(Page *page) {
+        if (page->shape != PAGE_SORTED)
+                return;
         if (page->rows.n > 1)
                 qsort_r(page->rows.items, page->rows.n, sizeof(Row), compare_rows, page);
         page->is_cut |= page->rows.n > page->wanted;
@@ -34,21 +36,15 @@ static void page_keep_best(Page *page) {
 }
 
 void page_add_row(Page *page, const Row *row) {
-        bool selects = page->shape == PAGE_SORTED;
-
         page->n_added++;
         page->samples_added += row->samples;
         /* Once the page was cut, a row must sort before the last one that was kept. */
-        if (selects && page->is_cut && compare_rows(row, &page->rows.items[page->wanted - 1], page) > 0)
+        if (page->shape == PAGE_SORTED && page->is_cut &&
+            compare_rows(row, &page->rows.items[page->wanted - 1], page) > 0)
                 return;
         array_push(&page->rows, *row);
-        if (selects && page->rows.n / 2 >= page->wanted)
-                page_keep_best(page);
-}
-
-void page_finish(Page *page) {
-        if (page->shape == PAGE_SORTED)
-                page_keep_best(page);
+        if (page->rows.n / 2 >= page->wanted)
+                page_finish(page);
 }
 
 long page_find(const Page *page, uint64_t key) {

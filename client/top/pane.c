@@ -44,7 +44,7 @@ static void retitle_columns(Page *page, const char *unit) {
 
 static void pane_fill(Pane *pane, const Selection *selection, int width, int height, size_t wanted) {
         page_deinit(&pane->page);
-        pane->page = (Page){ width, height ?: INT16_MAX, height == 0, pane->sort, pane->reversed, wanted };
+        pane->page = (Page){ width, height ?: INT16_MAX, height == 0, pane->page.sort, pane->page.reversed, wanted };
         pane->view->list(pane->state, selection, &pane->page);
         if (pane->page.columns.n == 0 && pane->page.shape != PAGE_GRAPH)
                 for (const PageColumn *column = pane->view->columns; column->width; column++)
@@ -167,10 +167,4 @@ bool pane_search(Pane *pane, const Selection *selection, const Pattern *pattern,
         if (found >= 0)
                 pane_point(pane, (size_t) found);
         return found >= 0;
-}
-
-void pane_sort(Pane *pane, int column) {
-        pane->reversed = column == pane->sort && !pane->reversed;
-        pane->sort = column;
-        pane_rewind(pane);
 }

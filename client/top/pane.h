@@ -17,9 +17,7 @@ typedef enum Move {
 typedef struct Pane {
         const View *view;
         void *state;
-        Page page;
-        int sort;
-        bool reversed;
+        Page page; /* its order stays when it is made anew */
 
         /* Until it is moved the cursor stays on the first row; from then on it follows its item. */
         bool follows;
@@ -49,6 +47,3 @@ void pane_move(Pane *pane, const Selection *selection, Move move);
 /* Goes to the first match from `skip` rows after the cursor on, round the end. */
 bool pane_search(Pane *pane, const Selection *selection, const Pattern *pattern, size_t skip);
 bool pane_matches(const Pane *pane, const Selection *selection, const Row *row, const Pattern *pattern);
-
-/* Choosing the same column again reverses the order. */
-void pane_sort(Pane *pane, int column);

@@ -23,11 +23,6 @@ static CpuUse *selection_cpu(Selection *selection, uint32_t cpu) {
         return cpu < CPUS_MAX ? array_reach(&selection->cpus, cpu) : &selection->any_cpu;
 }
 
-static bool selection_takes(const Selection *selection, FocusMatcher *matcher, const Sample *sample) {
-        return selection->settings->space != (sample->kernel_stack ? SPACE_USER : SPACE_KERNEL) &&
-               focus_matcher_takes(matcher, sample);
-}
-
 static void selection_count_sample(Selection *selection, const Sample *sample, uint64_t n_samples) {
         CpuUse *cpu = selection_cpu(selection, sample->cpu);
 
@@ -77,7 +72,8 @@ void selection_move(Selection *selection, TimeRange range, SampleVisitor visit, 
                 selection_count_machine(selection, slice, sign);
                 *(sign > 0 ? &selection->n_entered : &selection->n_left) += slice->samples.n;
                 ARRAY_FOREACH(stored, &slice->samples) {
-                        if (!selection_takes(selection, &matcher, stored))
+                        if (selection->settings->space == (stored->kernel_stack ? SPACE_USER : SPACE_KERNEL) ||
+                            !focus_matcher_takes(&matcher, stored))
                                 continue;
 
                         Sample sample = selection_weigh(selection, stored);

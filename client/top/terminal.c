@@ -138,7 +138,7 @@ int terminal_run(Viewer *viewer, Error *error) {
                 struct pollfd watched[] = {
                         { fileno(terminal.keyboard), POLLIN },
                         { terminal.signal_fd, POLLIN },
-                        { feed_fd(&viewer->feed), POLLIN },
+                        { connection_fd(viewer->feed.connection), POLLIN },
                 };
 
                 if (changed)

@@ -29,10 +29,8 @@ typedef struct View {
                 *columns; /* up to one with no width; --sort takes their titles. `list` may add others instead */
         size_t state_size;
 
-        /* A view of waits has the daemon trace them while it is shown: "locks" or "offcpu", as the method `trace` names
-         * them. */
-        const char *trace;
-        const char *event; /* the one that it shows; NULL for the first */
+        /* The one that it shows; NULL for the first. Any other is one of waits, which the daemon traces meanwhile. */
+        const char *event;
 
         /* Sums are kept in `state`: `clear` frees them and makes them ready, and `add` is a SampleVisitor. A view may
          * instead look at the whole selection in `list`. */

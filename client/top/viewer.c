@@ -1,7 +1,5 @@
 #include "client/top/viewer.h"
 
-#include <stdarg.h>
-
 /* Sums keep entries for the samples that have left. When those outnumber the rest, it pays to make the sums anew. */
 #define LEFT_SAMPLES_SLACK 10000
 
@@ -106,7 +104,6 @@ static void viewer_enforce_limit(Viewer *viewer) {
         viewer->search.symbol_matches.n = viewer->settings.filter.symbol_matches.n = 0;
         viewer->past = viewer->moment = (TimeRange){};
         viewer_make_panes(viewer);
-        viewer_start_selections(viewer);
         viewer_show(viewer, shown);
         viewer_set_message(viewer, "The viewer held %zu MiB, its limit, so the total starts again here.", size / MIB);
 }
@@ -140,28 +137,19 @@ void viewer_sync(Viewer *viewer) {
                 slice_buffer_expire(&viewer->feed.streams[kind].buffer);
 }
 
-void viewer_set_message(Viewer *viewer, const char *format, ...) {
-        va_list arguments;
-
-        va_start(arguments, format);
-        vsnprintf(viewer->message, sizeof(viewer->message), format, arguments);
-        va_end(arguments);
-}
-
 void viewer_show(Viewer *viewer, const View *view) {
 
         if (view == viewer->pane->view)
                 return;
-        if (!viewer->selection.buffer)
-                viewer_start_selections(viewer);
         pane_clear(viewer->pane);
         pattern_set(&viewer->search, "");
         ARRAY_FOREACH(pane, &viewer->panes)
-                viewer->pane = pane->view == view ? pane : viewer->pane;
+                if (pane->view == view)
+                        viewer->pane = pane;
         if (viewer->pane < viewer->panes.items + n_numbered_views)
                 viewer->numbered_pane = viewer->pane;
         viewer->is_stale = true;
-        feed_trace(&viewer->feed, view->trace);
+        feed_trace(&viewer->feed, view->event);
 }
 
 typedef struct HottestSearch {

@@ -51,7 +51,7 @@ bool viewer_is_collecting(const Viewer *viewer);
 /* What the strip spans. */
 TimeRange viewer_extent(const Viewer *viewer);
 
-__attribute__((format(printf, 2, 3))) void viewer_set_message(Viewer *viewer, const char *format, ...);
+#define viewer_set_message(viewer, ...) ((void) snprintf((viewer)->message, sizeof((viewer)->message), __VA_ARGS__))
 void viewer_show(Viewer *viewer, const View *view);
 /* What the cursor is on, with its hottest thread and function filled in. */
 bool viewer_row_target(Viewer *viewer, RowTarget *ret);

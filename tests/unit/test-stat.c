@@ -27,7 +27,7 @@ static void assert_prints(const Counts *counts, StatStyle style, const char *con
         FILE *file = open_memstream(&text, &size);
 
         style.subject = "work";
-        stat_print(&style, counts, file);
+        stat_print(&style, counts, STAT_WHOLE_RUN, true, file);
         fclose(file);
         for (; *expected; expected++)
                 if (!strstr(text, *expected))

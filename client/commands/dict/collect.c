@@ -53,10 +53,6 @@ static int take_update(Connection *connection, Profile *sum, Error *error) {
         return r;
 }
 
-static bool interrupt_is_pending(const sigset_t *interrupt) {
-        return sigtimedwait(interrupt, NULL, &(struct timespec){}) > 0;
-}
-
 int collect_samples(Connection *connection, uint64_t duration_ns, Profile **ret_profile, Error *error) {
         _cleanup_(profile_freep) Profile *sum = profile_new(0);
         uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC);
@@ -68,7 +64,7 @@ int collect_samples(Connection *connection, uint64_t duration_ns, Profile **ret_
         sigaddset(&interrupt, SIGINT);
         sigprocmask(SIG_BLOCK, &interrupt, &earlier);
         r = subscribe(connection, error);
-        while (r >= 0 && done < 1 && !interrupt_is_pending(&interrupt)) {
+        while (r >= 0 && done < 1 && sigtimedwait(&interrupt, NULL, &(struct timespec){}) < 0) {
                 r = take_update(connection, sum, error);
 
                 double now = MIN((double) (clock_now_ns(CLOCK_MONOTONIC) - start_ns) / (double) duration_ns, 1.0);

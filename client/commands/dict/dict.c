@@ -118,7 +118,7 @@ static int dict_collect(const Call *call) {
                 log_error("mend that first, as nothing can be added to it");
                 return EXIT_FAILURE;
         }
-        if (connection_open(call->endpoint, CONNECT_MAY_START_DAEMON, &connection, &error) < 0 ||
+        if (connection_open(call->endpoint, /* may_start_daemon= */ true, &connection, &error) < 0 ||
             collect_samples(connection, call->duration_ns, &profile, &error) < 0)
                 return command_fail(&error);
 

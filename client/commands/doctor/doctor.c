@@ -72,7 +72,7 @@ static int doctor_examine(Doctor *doctor, const Endpoint *endpoint) {
         _cleanup_(connection_freep) Connection *connection = NULL;
         Evidence evidence = { .endpoint = endpoint };
 
-        evidence.failure = connection_open(endpoint, 0, &connection, &evidence.error);
+        evidence.failure = connection_open(endpoint, false, &connection, &evidence.error);
         if (evidence.failure >= 0)
                 evidence.failure = connection_call(connection, "status", NULL, &evidence.status, &evidence.error);
 

@@ -10,7 +10,6 @@
 
 #define EVENT_WIDTH 26
 #define METRIC_WIDTH 34
-#define NO_TIME (-1.0)
 
 typedef struct CountText {
         char text[64];
@@ -86,14 +85,6 @@ static void print_separated(const Counts *counts, const Count *count, double tim
         fprintf(file, "%s%s\n", separator, metric.unit ?: "");
 }
 
-static void print_rows(const StatStyle *style, const Counts *counts, double time, FILE *file) {
-        ARRAY_FOREACH(count, &counts->list)
-                if (style->separator)
-                        print_separated(counts, count, time, style->separator, file);
-                else
-                        print_row(counts, count, time, file);
-}
-
 static void write_count(const Counts *counts, const Count *count, JsonWriter *json) {
         Metric metric = metric_of(counts, count);
         double value = count_is_known(count) ? count->value.mean : NAN;
@@ -156,29 +147,24 @@ static void print_seconds(const RunningStats *seconds, const char *label, FILE *
                         mean_error_percent(seconds));
 }
 
-void stat_print(const StatStyle *style, const Counts *counts, FILE *file) {
+void stat_print(const StatStyle *style, const Counts *counts, double time, bool is_first, FILE *file) {
         if (style->as_json)
-                write_json(style, counts, NO_TIME, file);
-        else if (style->separator)
-                print_rows(style, counts, NO_TIME, file);
-        else {
+                return write_json(style, counts, time, file);
+
+        if (is_first && !style->separator) {
                 print_title(style, counts, file);
-                print_rows(style, counts, NO_TIME, file);
+                if (time >= 0)
+                        fprintf(file, "%14s %18s unit event\n", "time", "count");
+        }
+        ARRAY_FOREACH(count, &counts->list)
+                if (style->separator)
+                        print_separated(counts, count, time, style->separator, file);
+                else
+                        print_row(counts, count, time, file);
+        if (time < 0 && !style->separator) {
                 fputc('\n', file);
                 print_seconds(&counts->seconds, "time elapsed", file);
                 print_seconds(&counts->user_seconds, "user", file);
                 print_seconds(&counts->system_seconds, "sys", file);
         }
-}
-
-void stat_print_interval(const StatStyle *style, const Counts *counts, double time, bool is_first, FILE *file) {
-        if (style->as_json) {
-                write_json(style, counts, time, file);
-                return;
-        }
-        if (is_first && !style->separator) {
-                print_title(style, counts, file);
-                fprintf(file, "%14s %18s unit event\n", "time", "count");
-        }
-        print_rows(style, counts, time, file);
 }

@@ -75,7 +75,7 @@ static int print_interval(Stat *stat, const Counts *now, Error *error) {
         bool is_first = !EXCHANGE(stat->has_printed, true);
 
         counts_add(&change, now, is_first ? NULL : &stat->latest);
-        stat_print_interval(&stat->style, &change, now->seconds.mean, is_first, stat->output.file);
+        stat_print(&stat->style, &change, now->seconds.mean, is_first, stat->output.file);
         return output_commit(&stat->output, error) ?: stat->output.reader_gone ? SESSION_STOP : 0;
 }
 
@@ -100,14 +100,13 @@ static double seconds_of(struct timeval time) {
 static int run_once(Stat *stat, const Endpoint *endpoint, Connection *connection, Error *error) {
         _cleanup_(workload_deinit) Workload workload = {};
         _cleanup_(packer_deinit) Packer params = params_new();
-        Session session = { connection, "count", .take = take_counts, .userdata = stat };
+        Session session = { connection, "count", &params, .take = take_counts, .userdata = stat };
         int r;
 
         event_list_encode(&stat->target.events, 0, 0, &params);
         if (stat->interval_msec)
                 pack_uint(pack_key(&params, "interval_ns"), stat->interval_msec * NS_PER_MSEC);
-        r = record_target_prepare(&stat->target, endpoint, &workload, &params, &session, error);
-        r = r ?: session_run(&session, error);
+        r = record_target_run(&stat->target, endpoint, &workload, &session, error);
         stat->status = stat->status ?: workload.status;
         if (r < 0)
                 return r;
@@ -129,14 +128,14 @@ static int stat_run(Stat *stat, const Endpoint *endpoint, Error *error) {
         int r;
 
         if ((r = output_open(&stat->output, stat->path, error)) < 0 ||
-            (r = connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, error)) < 0)
+            (r = connection_open(endpoint, /* may_start_daemon= */ true, &connection, error)) < 0)
                 return r;
         for (uint64_t run = 0; r == 0 && run < stat->n_runs; run++)
                 r = run_once(stat, endpoint, connection, error);
         if (r < 0)
                 return r;
         if (!stat->interval_msec)
-                stat_print(&stat->style, &stat->sum, stat->output.file);
+                stat_print(&stat->style, &stat->sum, STAT_WHOLE_RUN, true, stat->output.file);
         return output_commit(&stat->output, error);
 }
 

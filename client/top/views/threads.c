@@ -1,6 +1,7 @@
 /* Who uses the CPUs: threads, or groups of them, below a bar for each CPU. */
 #include <inttypes.h>
 
+#include "client/base/intern.h"
 #include "client/base/user-names.h"
 #include "client/top/cpu-bars.h"
 #include "client/top/view.h"
@@ -55,7 +56,7 @@ typedef struct Group {
 typedef struct Threads {
         Table uses; /* ThreadId → Use */
         ARRAY(Group) groups;
-        Table by_key; /* → position in `groups` */
+        Table by_key; /* → position in `groups` + 1 */
         double full_percent;
         UserNames users;
 } Threads;
@@ -112,12 +113,9 @@ static uint32_t group_find(Threads *threads, const Selection *selection, Process
             depth < PROFILE_ANCESTORS_MAX)
                 parent = group_find(threads, selection, process->parent, 0, depth + 1);
 
-        uint32_t *position = table_put(&threads->by_key, &key);
-        if (!*position) {
-                *position = (uint32_t) threads->groups.n;
-                array_push(&threads->groups, (Group){ .key = key, .process = id, .thread = thread, .parent = parent });
-        }
-        return *position;
+        Group group = { .key = key, .process = id, .thread = thread, .parent = parent };
+        const Group *found = array_find_or_push(&threads->groups, &threads->by_key, &key, group);
+        return (uint32_t) (found - threads->groups.items);
 }
 
 static void groups_collect(Threads *threads, const Selection *selection) {
