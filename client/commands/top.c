@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
@@ -122,7 +123,7 @@ static int await_samples(Viewer *viewer, Error *error) {
                 (int) MIN((feed->endpoint->timeout_ns + feed->interval_ns) / NS_PER_MSEC, (uint64_t) INT32_MAX);
 
         for (feed_dispatch(feed); viewer_is_collecting(viewer) && !feed->retry_ns; feed_dispatch(feed))
-                if (poll(&(struct pollfd){ feed_fd(feed), POLLIN }, 1, timeout_msec) == 0)
+                if (poll(&(struct pollfd){ connection_fd(feed->connection), POLLIN }, 1, timeout_msec) == 0)
                         return error_set(
                                 error, ETIMEDOUT, "timeout",
                                 "timed out: the daemon sent no samples; check that it runs, or raise --timeout");
@@ -176,7 +177,8 @@ static int top_run(Top *top, Endpoint *endpoint) {
 
         int sort = top->sort ? view_find_column(top->view, top->sort) : 0;
         if (sort < 0)
-                return usage_error("top", "--sort: the %s view cannot be sorted by '%s'", top->view->name, top->sort);
+                return usage_error("top", "--sort: the %c%s view cannot be sorted by '%s'", tolower(*top->view->title),
+                                   top->view->title + 1, top->sort);
 
         /* The viewer applies --kernel-only and --user-only itself, so that a key can undo them. */
         viewer->settings.space = query->kernel_only ? SPACE_KERNEL : query->user_only ? SPACE_USER : SPACE_BOTH;
@@ -188,7 +190,7 @@ static int top_run(Top *top, Endpoint *endpoint) {
         if (choose_events(top, &top->source, &viewer->feed, &error) < 0 || feed_open(&viewer->feed, &error) < 0)
                 return command_fail(&error);
         viewer_show(viewer, top->view);
-        viewer->pane->sort = sort;
+        viewer->pane->page.sort = sort;
         if (top->once || !terminal_is_usable())
                 return print_once(viewer);
 

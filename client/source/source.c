@@ -99,13 +99,11 @@ static int request_ask_held(Request *request, Connection *connection, Error *err
 }
 
 static int fetch_profile(Connection *connection, const Query *query, Profile **ret_profile, Error *error) {
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
         const msgpack_object *result;
         int r;
 
-        pack_map_begin(&params);
         query_encode(query, &params);
-        pack_map_end(&params);
         r = connection_call(connection, "profile", &params, &result, error);
         return r < 0 ? r : profile_decode(result, ret_profile, error);
 }
@@ -160,7 +158,7 @@ int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_pr
 
         if (source->input)
                 return source_read(source, ret_profile, NULL, error);
-        r = connection_open(endpoint, 0, &connection, error);
+        r = connection_open(endpoint, false, &connection, error);
         return r < 0 ? r : source_fetch(source, connection, ret_profile, error);
 }
 

@@ -33,13 +33,11 @@ static void progress_draw(double before, double now, uint64_t duration_ns, uint6
 }
 
 static int subscribe(Connection *connection, Error *error) {
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
         const msgpack_object *past;
 
-        pack_map_begin(&params);
         query_encode(&(Query){ .last_ns = 1, .kernel_only = true }, &params);
         pack_uint(pack_key(&params, "interval_ns"), INTERVAL_NS);
-        pack_map_end(&params);
         return connection_call(connection, "subscribe", &params, &past, error);
 }
 
@@ -55,10 +53,6 @@ static int take_update(Connection *connection, Profile *sum, Error *error) {
         return r;
 }
 
-static bool interrupt_is_pending(const sigset_t *interrupt) {
-        return sigtimedwait(interrupt, NULL, &(struct timespec){}) > 0;
-}
-
 int collect_samples(Connection *connection, uint64_t duration_ns, Profile **ret_profile, Error *error) {
         _cleanup_(profile_freep) Profile *sum = profile_new(0);
         uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC);
@@ -70,7 +64,7 @@ int collect_samples(Connection *connection, uint64_t duration_ns, Profile **ret_
         sigaddset(&interrupt, SIGINT);
         sigprocmask(SIG_BLOCK, &interrupt, &earlier);
         r = subscribe(connection, error);
-        while (r >= 0 && done < 1 && !interrupt_is_pending(&interrupt)) {
+        while (r >= 0 && done < 1 && sigtimedwait(&interrupt, NULL, &(struct timespec){}) < 0) {
                 r = take_update(connection, sum, error);
 
                 double now = MIN((double) (clock_now_ns(CLOCK_MONOTONIC) - start_ns) / (double) duration_ns, 1.0);
