@@ -34,7 +34,7 @@ static int connection_await_login(Connection *connection, Error *error) {
         return r;
 }
 
-int connection_open(const Endpoint *endpoint, ConnectFlags flags, Connection **ret_connection, Error *error) {
+int connection_open(const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection, Error *error) {
         _cleanup_(connection_freep) Connection *connection = memory_new(Connection, 1);
         int r;
 
@@ -47,8 +47,7 @@ int connection_open(const Endpoint *endpoint, ConnectFlags flags, Connection **r
         wire_reader_init(&connection->reader, WIRE_REPLY_MAX_BYTES);
 
         connection->fd = endpoint->host ? transport_open_ssh(endpoint, &connection->child, error)
-                                        : transport_open_local(endpoint, flags & CONNECT_MAY_START_DAEMON,
-                                                               &connection->child, error);
+                                        : transport_open_local(endpoint, may_start_daemon, &connection->child, error);
         if (connection->fd < 0)
                 return connection->fd;
         fcntl(connection->fd, F_SETFL, O_NONBLOCK);
@@ -71,7 +70,7 @@ void connection_free(Connection *connection) {
 }
 
 int connection_fd(const Connection *connection) {
-        return connection->fd;
+        return connection ? connection->fd : -1;
 }
 
 static int connection_wait(Connection *connection, short events, uint64_t deadline_ns, Error *error) {
@@ -95,7 +94,14 @@ static int connection_lost(const Connection *connection, Error *error) {
                          connection->peer);
 }
 
-int connection_send(Connection *connection, const char *method, const Packer *params, Error *error) {
+Packer params_new(void) {
+        Packer params = {};
+
+        pack_map_begin(&params);
+        return params;
+}
+
+int connection_send(Connection *connection, const char *method, Packer *params, Error *error) {
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + connection->timeout_ns;
         _cleanup_(packer_deinit) Packer request = {};
 
@@ -104,6 +110,8 @@ int connection_send(Connection *connection, const char *method, const Packer *pa
         pack_uint(pack_key(&request, "id"), (uint64_t) connection->last_id);
         pack_string(pack_key(&request, "method"), method);
         if (params) {
+                if (params->depth > 0)
+                        pack_map_end(params);
                 pack_key(&request, "params");
                 array_append(&request.bytes, params->bytes.items, params->bytes.n);
         }
@@ -123,11 +131,9 @@ int connection_send(Connection *connection, const char *method, const Packer *pa
 }
 
 int connection_unsubscribe(Connection *connection, int subscription, Error *error) {
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
 
-        pack_map_begin(&params);
         pack_uint(pack_key(&params, "subscription"), (uint64_t) subscription);
-        pack_map_end(&params);
         return connection_send(connection, "unsubscribe", &params, error);
 }
 
@@ -181,7 +187,7 @@ int connection_receive(Connection *connection, bool wait, Incoming *ret, Error *
                                      error);
 }
 
-int connection_call(Connection *connection, const char *method, const Packer *params, const msgpack_object **ret_result,
+int connection_call(Connection *connection, const char *method, Packer *params, const msgpack_object **ret_result,
                     Error *error) {
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + connection->timeout_ns;
         int id = connection_send(connection, method, params, error);

@@ -154,11 +154,11 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
         _cleanup_(trace_sum_deinit) TraceSum trace = { waits };
         _cleanup_(connection_freep) Connection *connection = NULL;
         _cleanup_(array_cleanup) ARRAY(uint32_t) pids = {};
-        _cleanup_(packer_deinit) Packer params = {};
+        _cleanup_(packer_deinit) Packer params = params_new();
         Source *source = &waits->source;
         int r;
 
-        if ((r = connection_open(endpoint, CONNECT_MAY_START_DAEMON, &connection, error)) < 0 ||
+        if ((r = connection_open(endpoint, /* may_start_daemon= */ true, &connection, error)) < 0 ||
             (r = wait_source_wants_past(waits, connection, &trace.wants_past, error)) < 0 ||
             (waits->command && (r = wait_source_prepare_command(waits, error)) < 0))
                 return r;
@@ -169,12 +169,10 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
 
         /* Each wait's own time makes updates much larger, so it is asked for only if the format needs it. */
         source->query.detail |= source->optional_detail & ~DETAIL_TIME;
-        pack_map_begin(&params);
         query_encode(&source->query, &params);
         pack_bool(pack_key(&params, waits->of_locks ? "locks" : "offcpu"), true);
         pack_bool(pack_key(&params, "past"), trace.wants_past);
         pack_uint(pack_key(&params, "interval_ns"), UPDATE_INTERVAL_NS);
-        pack_map_end(&params);
 
         if (!waits->command && !endpoint->host)
                 ARRAY_FOREACH(term, &source->query.terms[FILTER_PID])
@@ -196,10 +194,13 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
         return 0;
 }
 
-static int wait_source_read(WaitSource *waits, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
+int wait_source_run(WaitSource *waits, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
         const char *wanted = waits->of_locks ? EVENT_LOCK_WAIT : EVENT_OFF_CPU;
-        int r = source_load(&waits->source, endpoint, ret_profile, error);
 
+        if (!waits->source.input)
+                return wait_source_trace(waits, endpoint, ret_profile, error);
+
+        int r = source_load(&waits->source, endpoint, ret_profile, error);
         if (r < 0 || waits->source.query.terms[FILTER_EVENT].n > 0)
                 return r;
         for (EventId id = 1; id < profile_end(*ret_profile, ROW_EVENT); id++)
@@ -208,8 +209,4 @@ static int wait_source_read(WaitSource *waits, const Endpoint *endpoint, Profile
         return error_set(error, ENODATA, "unsupported", "%s holds no %s; 'cpuprof %s -o FILE.cpuprof' saves that",
                          waits->source.input, waits->of_locks ? "waits for locks" : "off-CPU time",
                          waits->of_locks ? "locks" : "offcpu");
-}
-
-int wait_source_run(WaitSource *waits, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
-        return (waits->source.input ? wait_source_read : wait_source_trace)(waits, endpoint, ret_profile, error);
 }

@@ -23,11 +23,6 @@ static CpuUse *selection_cpu(Selection *selection, uint32_t cpu) {
         return cpu < CPUS_MAX ? array_reach(&selection->cpus, cpu) : &selection->any_cpu;
 }
 
-static bool selection_takes(const Selection *selection, FocusMatcher *matcher, const Sample *sample) {
-        return selection->settings->space != (sample->kernel_stack ? SPACE_USER : SPACE_KERNEL) &&
-               focus_matcher_takes(matcher, sample);
-}
-
 static void selection_count_sample(Selection *selection, const Sample *sample, uint64_t n_samples) {
         CpuUse *cpu = selection_cpu(selection, sample->cpu);
 
@@ -77,7 +72,8 @@ void selection_move(Selection *selection, TimeRange range, SampleVisitor visit, 
                 selection_count_machine(selection, slice, sign);
                 *(sign > 0 ? &selection->n_entered : &selection->n_left) += slice->samples.n;
                 ARRAY_FOREACH(stored, &slice->samples) {
-                        if (!selection_takes(selection, &matcher, stored))
+                        if (selection->settings->space == (stored->kernel_stack ? SPACE_USER : SPACE_KERNEL) ||
+                            !focus_matcher_takes(&matcher, stored))
                                 continue;
 
                         Sample sample = selection_weigh(selection, stored);
@@ -92,24 +88,19 @@ void selection_move(Selection *selection, TimeRange range, SampleVisitor visit, 
         selection->range = range;
 }
 
-void selection_visit(const Selection *selection, SampleVisitor visit, void *userdata) {
-        _cleanup_(focus_matcher_deinit) FocusMatcher matcher;
+void selection_visit(const Selection *selection, TimeRange range, SampleVisitor visit, void *userdata) {
+        _cleanup_(selection_deinit)
+                Selection empty = { selection->store,  selection->rows,           selection->settings,
+                                    selection->buffer, .event = selection->event, .is_time = selection->is_time };
 
-        focus_matcher_init(&matcher, &selection->settings->focus, selection->rows);
-        ARRAY_FOREACH(slice, &selection->buffer->slices) {
-                if (!range_holds(selection->range, slice))
-                        continue;
-                ARRAY_FOREACH(stored, &slice->samples)
-                        if (stored->event == selection->event && selection_takes(selection, &matcher, stored)) {
-                                Sample sample = selection_weigh(selection, stored);
-
-                                visit(userdata, selection, &sample);
-                        }
-        }
+        selection_move(&empty, range, visit, userdata);
 }
 
 static void copy_leaf(void *userdata, const Selection *selection, const Sample *sample) {
         ProfileCopy *copy = userdata;
+
+        if (sample->event != selection->event)
+                return;
         FrameId leaf = profile_copy_row(copy, ROW_FRAME, profile_leaf(copy->from, sample));
         Sample copied = { .time_ns = copy->to->start_ns, .cpu = PROFILE_CPU_ANY, .count = sample->count };
 
@@ -139,7 +130,7 @@ Profile *selection_to_profile(const Selection *selection) {
                                                       .kernel = cpu->kernel,
                                                       .idle = cpu->idle,
                                                       .hidden = cpu->hidden });
-        selection_visit(selection, copy_leaf, &copy);
+        selection_visit(selection, selection->range, copy_leaf, &copy);
         return profile;
 }
 

@@ -1,16 +1,9 @@
 #include "client/top/slice-buffer.h"
 
-#include "client/base/intern.h"
 #include "proto/base/search.h"
 #include "proto/model/profile-schema.h"
 
 #define WARNINGS_MAX 16
-
-const char *period_name(Period period) {
-        static const char *const names[PERIOD_MAX] = { "interval", "window", "total" };
-
-        return names[period];
-}
 
 void span_add(Span *sum, const Span *span, int sign) {
         for (const Column *column = span_schema.columns; column->name; column++)

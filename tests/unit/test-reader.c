@@ -179,8 +179,7 @@ static int set_up(void **state) {
         Error error;
 
         return sd_event_new(&fixture->event) < 0 ||
-               resolver_new(fixture->event, &(ResolverSettings){ .bin_dir = bin_dir }, &(ResolverHooks){},
-                            &fixture->resolver, &error) < 0;
+               resolver_new(fixture->event, &(Config){}, bin_dir, &(ResolverHooks){}, &fixture->resolver, &error) < 0;
 }
 
 static int tear_down(void **state) {

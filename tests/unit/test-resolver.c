@@ -57,7 +57,7 @@ static int set_up(void **state) {
         Error error;
 
         if (sd_event_new(&fixture->event) < 0 || file_read(AT_FDCWD, "/proc/self/maps", MIB, &maps, NULL) < 0 ||
-            resolver_new(fixture->event, &(ResolverSettings){ .bin_dir = bin_dir },
+            resolver_new(fixture->event, &(Config){}, bin_dir,
                          &(ResolverHooks){ on_unwound, on_hint, .userdata = fixture }, &fixture->resolver, &error) < 0)
                 return -1;
 
