@@ -6,6 +6,7 @@
 #include "bpf/runtimes/go.h"
 #include "bpf/runtimes/interpreter.h"
 #include "bpf/runtimes/python.h"
+#include "bpf/runtimes/v8.h"
 
 /* For a runtime with stacks of its own: fills the stage's ranges. */
 static __always_inline bool runtimes_copy_stacks(__u32 stage_index) {
@@ -14,5 +15,5 @@ static __always_inline bool runtimes_copy_stacks(__u32 stage_index) {
 
 /* For a runtime with frames off the stack: adds a tagged payload to a stage that has the rest. */
 static __always_inline bool runtimes_copy(__u32 stage_index) {
-        return python_copy(stage_index) || interpreter_copy(stage_index);
+        return python_copy(stage_index) || interpreter_copy(stage_index) || v8_copy(stage_index);
 }

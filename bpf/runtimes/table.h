@@ -22,6 +22,6 @@ struct process_hint {
         __s32 go_g_offset;    /* on x86-64: where a thread keeps its goroutine, from the thread pointer */
         __u32 go_curg_offset; /* where Go's `m` keeps the goroutine that it works for; 0 if the program is not Go */
         __u32 python_version; /* if the program's name does not tell */
-        __u32 unused;
+        __u32 v8_offsets;
         struct interpreter_hint interpreter;
 };

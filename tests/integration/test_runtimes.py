@@ -170,6 +170,6 @@ def test_a_perf_map_in_a_container_goes_by_the_inner_pid(start_jit, scratch):
 def test_node(daemon, scratch):
     pid = run_to_end(["node", "--perf-basic-prof", "--no-turbo-inlining", SOURCES / "work.js"], cwd=scratch)
     try:
-        assert_stacks(daemon.dump("--tid", pid), "node::Start", r".*\binner .*work\.js.*", share=0.6, adjacent=False)
+        assert_stacks(daemon.dump("--tid", pid), "node::Start", "inner", share=0.6, adjacent=False)
     finally:
         os.unlink(f"/tmp/perf-{pid}.map")

@@ -101,6 +101,14 @@ static Binary *region_runtime(const AddressSpace *space, const Region *region) {
         return binary && !binary->failure && binary->runtime.row->attach ? binary : NULL;
 }
 
+/* Of the same file. A runtime may map part of its code a second time, near what it compiles. */
+static const Region *region_largest(const AddressSpace *space, const Region *region) {
+        for (const Region *other = space->regions; other < space->regions + space->n_regions; other++)
+                if (other->file == region->file && other->end - other->start > region->end - region->start)
+                        region = other;
+        return region;
+}
+
 /* A region may start a little before the segment that it maps. */
 static bool region_find_bias(const Region *region, const Image *image, uint64_t *ret_bias) {
         ARRAY_FOREACH(code, &image->segments)
@@ -135,7 +143,7 @@ static Attachment *attachments_add(Attachments *attachments, const StackCommand 
         Binary *binary = region_runtime(space, region);
         uint64_t bias;
 
-        if (!binary || !binary_verify(binary) || !region_find_bias(region, binary->image, &bias))
+        if (!binary || !binary_verify(binary) || !region_find_bias(region_largest(space, region), binary->image, &bias))
                 return NULL;
 
         Attachment *attachment = memory_new(Attachment, 1);

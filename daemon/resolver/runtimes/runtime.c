@@ -3,7 +3,7 @@
 extern const Runtime go_runtime, perf_map_runtime, python_runtime;
 extern const Runtime perl_runtime, php_runtime, ruby_runtime;
 
-extern const Runtime hotspot_runtime;
+extern const Runtime hotspot_runtime, v8_runtime;
 
 static const Runtime no_runtime;
 
@@ -12,7 +12,7 @@ const Runtime *const runtimes[RUNTIME_COUNT] = {
         [RUNTIME_PYTHON] = &python_runtime,   [RUNTIME_PERF_MAP] = &perf_map_runtime,
         [RUNTIME_HOTSPOT] = &hotspot_runtime,
 
-        [RUNTIME_V8] = &no_runtime,
+        [RUNTIME_V8] = &v8_runtime,
 
         [RUNTIME_RUBY] = &ruby_runtime,
 

@@ -1,0 +1,177 @@
+#include "daemon/resolver/runtimes/v8/function.h"
+
+#include "proto/base/memory.h"
+
+#define SHARED_DATA 8
+#define DEBUG_INFO_SCRIPT 24
+#define INTERPRETER_DATA_BYTECODE 8
+
+#define SCOPE_N_LOCALS 24
+#define SCOPE_INLINE_NAMES_MAX 74
+#define SCOPE_FIXED_WORDS 3 /* before the positions, in the versions that have them early */
+
+enum {
+        SCOPE_HAS_CLASS_VARIABLE = 1 << 10,
+        SCOPE_HAS_NAME = 3 << 12,
+        SCOPE_HAS_INFERRED_NAME = 1 << 14,
+};
+
+typedef struct Key {
+        uint64_t thread;
+        struct v8_identity identity; /* of a script: its address and its ID */
+} Key;
+
+void v8_functions_init(V8Functions *functions, Process *process) {
+        *functions = (V8Functions){ process, 0, TABLE_INIT(Key, V8Function *), TABLE_INIT(Key, V8Script *) };
+}
+
+void v8_functions_deinit(V8Functions *functions) {
+        TABLE_FOREACH(V8Function *, function, &functions->functions) {
+                array_deinit(&(*function)->positions);
+                free((*function)->name);
+                free(*function);
+        }
+        TABLE_FOREACH(V8Script *, script, &functions->scripts)
+                v8_script_free(*script);
+        table_deinit(&functions->functions);
+        table_deinit(&functions->scripts);
+}
+
+struct v8_identity v8_identity_read(Process *process, uint64_t shared) {
+        const V8Layout *layout = v8_layout(process);
+
+        if (v8_type(process, shared) != layout->type_shared)
+                return (struct v8_identity){};
+        return (struct v8_identity){
+                shared,
+                v8_field32(process, v8_field(process, shared, layout->shared_script), V8_SCRIPT_ID),
+                (int32_t) v8_field32(process, shared, layout->shared_script + V8_SHARED_LITERAL_ID),
+        };
+}
+
+static bool identity_holds(Process *process, struct v8_identity identity) {
+        struct v8_identity now = v8_identity_read(process, identity.shared);
+
+        return now.shared && v8_identity_equal(now, identity);
+}
+
+static const V8Script *functions_find_script(V8Functions *functions, uint64_t shared) {
+        Process *process = functions->process;
+        const V8Layout *layout = v8_layout(process);
+        uint64_t object = v8_field(process, shared, layout->shared_script);
+
+        if (v8_type(process, object) == layout->type_debug_info)
+                object = v8_field(process, object, DEBUG_INFO_SCRIPT);
+        if (v8_type(process, object) != layout->type_script)
+                return NULL;
+
+        Key key = { functions->thread, { object, v8_field32(process, object, V8_SCRIPT_ID) } };
+        V8Script **known = table_get(&functions->scripts, &key),
+                 *script = known ? *known : v8_script_read(process, object);
+        if (script && !known)
+                *(V8Script **) table_put(&functions->scripts, &key) = script;
+        return script;
+}
+
+/* A ScopeInfo has the function's variables, then such fields as its flags tell. Returns the name, which for a function
+ * without one is what V8 has inferred from an assignment. */
+static char *function_read_scope(V8Function *function, Process *process) {
+        const V8Layout *layout = v8_layout(process);
+        uint64_t scope = v8_field(process, function->identity.shared, layout->shared_scope);
+
+        if (v8_type(process, scope) != layout->type_scope)
+                return NULL;
+
+        uint32_t flags = v8_field32(process, scope, layout->scope_flags);
+        uint64_t n_locals = (uint32_t) v8_small_integer(process, scope, SCOPE_N_LOCALS);
+        uint64_t name_at = 8 * (1 + layout->scope_first_local + (n_locals > SCOPE_INLINE_NAMES_MAX ? 1 : n_locals) +
+                                n_locals + !!(flags & SCOPE_HAS_CLASS_VARIABLE));
+        uint64_t inferred_at = name_at + (flags & SCOPE_HAS_NAME ? 16 : 0);
+        uint64_t start_at = layout->scope_first_local > SCOPE_FIXED_WORDS
+                                    ? 8 * (1 + SCOPE_FIXED_WORDS)
+                                    : inferred_at + (flags & SCOPE_HAS_INFERRED_NAME ? 8 : 0);
+        function->start = v8_small_integer(process, scope, start_at);
+        function->end = v8_small_integer(process, scope, start_at + 8);
+
+        char *name = v8_string_copy(process, flags & SCOPE_HAS_NAME ? v8_field(process, scope, name_at) : 0);
+        if (!name || *name || !(flags & SCOPE_HAS_INFERRED_NAME))
+                return name;
+        free(name);
+        return v8_string_copy(process, v8_field(process, scope, inferred_at));
+}
+
+/* Functions without names are told apart by where they are. */
+static char *function_make_name(const V8Function *function, const char *name) {
+        const char *file = function->script->file, *base = strrchr(file, '/');
+        const char *class = v8_classes_find(&function->script->classes, (uint32_t) function->start);
+
+        if (!*name && !*file)
+                return string_copy("(anonymous)");
+        if (!*name)
+                return string_format("(anonymous %s:%u)", base ? base + 1 : file, function->start_line);
+        return *class && strcmp(class, name) != 0 ? string_format("%s.%s", class, name) : string_copy(name);
+}
+
+V8Function *v8_functions_find(V8Functions *functions, struct v8_identity identity) {
+        Process *process = functions->process;
+        Key key = { functions->thread, identity };
+        V8Function **known = table_get(&functions->functions, &key), function = { identity };
+
+        if (known)
+                return *known;
+
+        process->failed = false;
+        if (!identity_holds(process, identity))
+                return NULL;
+
+        /* The first function of a script is all of it. */
+        _cleanup_free_ char *name = identity.literal_id > 0 ? function_read_scope(&function, process) : string_copy("");
+        function.script = name ? functions_find_script(functions, identity.shared) : NULL;
+        if (!name || !function.script || process->failed)
+                return NULL;
+
+        function.start_line = v8_script_line(function.script, function.start);
+        function.name = function_make_name(&function, name);
+        process->state_bytes += sizeof(function) + 4 * sizeof(key) + strlen(function.name);
+        return *(V8Function **) table_put(&functions->functions, &key) = memory_copy(&function, sizeof(function));
+}
+
+/* Baseline code stands between a function and its bytecode; and so may a copy of the interpreter's entry. */
+uint64_t v8_function_bytecode(Process *process, const V8Function *function) {
+        const V8Layout *layout = v8_layout(process);
+        uint64_t data = identity_holds(process, function->identity)
+                                ? v8_field(process, function->identity.shared, SHARED_DATA)
+                                : 0;
+
+        if (v8_type(process, data) == layout->type_code)
+                data = v8_field(process, data, layout->code_deoptimization);
+        if (v8_type(process, data) == layout->type_interpreter_data)
+                data = v8_field(process, data, INTERPRETER_DATA_BYTECODE);
+        return v8_type(process, data) == layout->type_bytecode ? data : 0;
+}
+
+const V8Positions *v8_function_positions(Process *process, V8Function *function) {
+        _cleanup_(array_cleanup) Bytes buffer = {};
+        const V8Layout *layout = v8_layout(process);
+        uint64_t bytecode = function->has_positions ? 0 : v8_function_bytecode(process, function);
+
+        if (bytecode) {
+                Cursor table = v8_bytes(process, v8_field(process, bytecode, layout->bytecode_positions), &buffer);
+
+                v8_positions_decode(&function->positions, layout, table);
+                function->has_positions = !table.failed;
+                process->state_bytes += function->positions.allocated * sizeof(V8PositionEntry);
+        }
+        return &function->positions;
+}
+
+SourceFrame v8_function_frame(const V8Function *function, int32_t position) {
+        if (!function)
+                return (SourceFrame){};
+        return (SourceFrame){
+                .name = function->name,
+                .file = function->script->file,
+                .line = v8_script_line(function->script, position),
+                .start_line = function->start_line,
+        };
+}
