@@ -7,7 +7,10 @@
 
 #define RETURN_PROBES_MAX 64 /* the kernel's limit for a thread */
 #define PROBE_SLOT_BYTES 128
+/* Since Linux 6.11 the trampoline pushes three words and makes a system call, which puts the return address in the
+ * first. */
 #define TRAMPOLINE_PUSHES_BYTES 24
+#define TRAMPOLINE_AFTER_SYSCALL 13
 
 /* On x86-64, the stack pointer that the kernel notes at a function's entry is where its return address lies. */
 __noinline int probe_restore_return(__u32 stage_index, __u64 address, __u64 trampoline, __u64 return_address) {
@@ -53,6 +56,9 @@ __noinline int probes_undo(__u32 stage_index) {
                  caller_sp - registers[REGISTER_SP] <= TRAMPOLINE_PUSHES_BYTES) {
                 registers[REGISTER_PC] = BPF_CORE_READ(instance, orig_ret_vaddr);
                 registers[REGISTER_SP] = caller_sp;
+        } else if (registers[REGISTER_PC] - trampoline == TRAMPOLINE_AFTER_SYSCALL) {
+                registers[REGISTER_SP] += TRAMPOLINE_PUSHES_BYTES;
+                registers[REGISTER_PC] = user_word(registers[REGISTER_SP] - sizeof(__u64));
         }
 
         for (int i = 0; i < RETURN_PROBES_MAX && instance; i++, instance = BPF_CORE_READ(instance, next))
