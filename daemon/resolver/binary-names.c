@@ -4,7 +4,8 @@
 
 /* A symbol without a size, as assembly leaves them, may be followed by functions whose symbols were stripped. It
  * reaches an address only within its own section, and if the unwind tables start no other function between. Without
- * tables, a local function is not believed: the C runtime puts such ones just before a program's own code. */
+ * tables, its instructions must lead there; and a local function is not believed: the C runtime puts such ones just
+ * before a program's own code. */
 static bool label_reaches(Binary *binary, const ElfSymbol *label, uint64_t address) {
         Extent function;
         GElf_Shdr section;
@@ -18,7 +19,8 @@ static bool label_reaches(Binary *binary, const ElfSymbol *label, uint64_t addre
                         return false;
         }
         return !(label->type == STT_FUNC && label->binding == STB_LOCAL) &&
-               image_section_at(binary->image, address, &section) && label->address >= section.sh_addr;
+               image_section_at(binary->image, address, &section) && label->address >= section.sh_addr &&
+               binary_may_flow_to(binary, label->address, address);
 }
 
 static bool binary_name_by_runtime(Binary *binary, const NameCommand *command, uint64_t address, Naming *naming) {

@@ -269,3 +269,15 @@ const Rule *binary_find_rule(Binary *binary, uint64_t offset, bool exact) {
         *(const Rule **) table_put(&binary->rules_by_offset, &key) = kept;
         return kept;
 }
+
+bool binary_may_flow_to(Binary *binary, uint64_t start, uint64_t address) {
+        int64_t work_left = INT64_MAX;
+        Flow flow;
+
+        for (uint64_t goal = address; goal - address < 2; goal++)
+                if (!ARCH_HAS_DECODER || image_word_size(binary->image) != 8 ||
+                    !flow_follow(&binary->flows, binary->image, (FlowQuery){ start, goal }, &work_left, &flow) ||
+                    !flow_never_arrives(&flow))
+                        return true;
+        return false;
+}

@@ -69,6 +69,9 @@ Description binary_describe(Binary *binary);
 /* Never NULL. It holds until the next call. For `exact`, see arch.h. */
 const Rule *binary_find_rule(Binary *binary, uint64_t offset, bool exact);
 
+/* False if the code at `start` is known never to get to that instruction, or to the call that ends with that byte. */
+bool binary_may_flow_to(Binary *binary, uint64_t start, uint64_t address);
+
 /* From the best source that has a name. `naming` starts out blank; its strings hold until the binary is next used. */
 void binary_name(Binary *binary, const NameCommand *command, Naming *naming);
 

@@ -32,12 +32,12 @@ static CallSite call_site_read(Binary *binary, uint64_t return_address) {
 }
 
 CallSite call_site_find(const Walk *walk) {
-        Table *cache = &walk->binary->call_sites;
         uint64_t address;
 
         if (!walk_code_address(walk, &address))
                 return (CallSite){ CALL_NONE };
 
+        Table *cache = &walk->binary->call_sites;
         const CallSite *cached = table_get(cache, &address);
         if (cached)
                 return *cached;
@@ -51,22 +51,63 @@ CallSite call_site_find(const Walk *walk) {
 static Lead function_leads_to(Binary *binary, uint64_t function, const Walk *caller, const Walk *callee) {
         uint64_t frame_bytes = caller->machine->registers[REGISTER_SP] - 8 - callee->machine->registers[REGISTER_SP];
         FlowQuery query = { function, FLOW_NOWHERE };
+        bool same_file = binary == callee->binary;
         Flow flow;
 
-        if (binary == callee->binary && !walk_code_address(callee, &query.goal))
+        if (same_file && !walk_code_address(callee, &query.goal))
                 return LEAD_ELSEWHERE;
         if (!flow_follow(&binary->flows, binary->image, query, caller->work_left, &flow))
-                return LEAD_ELSEWHERE;
+                return LEAD_UNLIKELY;
 
+        bool same_size = flow.has_size && frame_bytes == (uint64_t) flow.size_bytes;
         if (!flow.arrives)
-                return flow.is_open ? LEAD_POSSIBLE : LEAD_ELSEWHERE;
-        if (flow.base != REGISTER_SP)
+                return flow.jumps_away || (flow.has_switch && same_file && same_size) ? LEAD_POSSIBLE
+                       : flow.has_switch || flow.is_too_long                          ? LEAD_UNLIKELY
+                                                                                      : LEAD_ELSEWHERE;
+        if (!flow.has_size || (flow.has_frame_pointer && frame_bytes > (uint64_t) flow.size_bytes))
                 return LEAD_POSSIBLE;
-        return frame_bytes == (uint64_t) -(int64_t) flow.offset ? LEAD_PROVEN : LEAD_ELSEWHERE;
+        return same_size ? LEAD_PROVEN : LEAD_ELSEWHERE;
+}
+
+/* Tables also start at the cold part of a function, which is entered with a frame. */
+bool walk_find_entry(const Walk *walk, uint64_t *ret_entry) {
+        Binary *binary = walk->binary;
+        ElfSymbol symbol;
+        Extent function;
+        uint64_t address;
+
+        if (!walk_code_address(walk, &address))
+                return false;
+
+        address -= !walk->exact;
+        if (cfi_find_function(binary_cfi(binary), address, &function) && address - function.address < function.size) {
+                const Rule *rule = binary_find_rule(binary, image_offset(binary->image, function.address), true);
+
+                *ret_entry = function.address;
+                return rule->cfa.kind == OPERAND_REGISTER && rule->cfa.base == REGISTER_SP && rule->cfa.offset == 8;
+        }
+        if (!symbols_find(binary_symbols(binary, false, false), address, &symbol))
+                return false;
+        *ret_entry = symbol.address;
+        return symbol.size > 0 && !strstr(symbol.name, ".cold");
+}
+
+Lead frame_size_leads_to(const Walk *caller, const Walk *callee) {
+        uint64_t entry;
+
+        return walk_find_entry(callee, &entry) ? function_leads_to(callee->binary, entry, caller, callee)
+                                               : LEAD_POSSIBLE;
 }
 
 static bool binary_exports(Binary *binary, const char *name, ElfSymbol *ret_symbol) {
         return binary && binary_load(binary) && symbol_find_exported(binary->image, name, ret_symbol);
+}
+
+static bool walk_is_in_plt(const Walk *walk) {
+        uint64_t address;
+        GElf_Shdr plt;
+
+        return walk->exact && walk_code_address(walk, &address) && plt_section_at(walk->binary->image, address, &plt);
 }
 
 /* A file may have several versions of a function, or choose one as it is loaded: so its having the name is enough. */
@@ -76,7 +117,7 @@ static Lead import_leads_to(const char *name, const Walk *caller, const Walk *ca
 
         if (binary_exports(callee->binary, name, &symbol))
                 return MAX(function_leads_to(callee->binary, symbol.address, caller, callee), (Lead) LEAD_POSSIBLE);
-        if (callee->binary && callee->binary->attached.is_vdso)
+        if ((callee->binary && callee->binary->attached.is_vdso) || walk_is_in_plt(callee))
                 return LEAD_POSSIBLE;
 
         for (size_t i = 0; i < space->n_regions && (*caller->work_left -= LOOKUP_WORK) > 0; i++) {

@@ -4,21 +4,23 @@
 
 #define INSTRUCTIONS_MAX 10000
 #define STORES_MAX 12
-#define FLOWS_MAX 50000
+#define FLOWS_MAX 20000
 #define OFFSET_MAX (1 << 30)
 
-static const uint8_t preserved[FLOW_PRESERVED_REGISTERS] = { 3, 6, 12, 13, 14, 15 }; /* rbx, rbp and r12 to r15 */
+static const uint8_t preserved[FLOW_RULE_OPERANDS - 1] = { 3, 6, 12, 13, 14, 15 }; /* rbx, rbp and r12 to r15 */
 
 enum {
         VALUE_UNKNOWN,
         VALUE_SUM,    /* register `base` plus `offset` */
-        VALUE_LOADED, /* the word there */
+        VALUE_LOADED, /* the word at such a sum that is itself indirect */
+        VALUE_ADDED,  /* the sum of two registers, as is the target of a `switch` in position-independent code */
 };
 
 /* In terms of the registers and the memory at the start. */
 typedef struct Value {
         uint8_t kind, base;
-        int32_t offset;
+        bool is_indirect; /* the word at the register plus `slot` takes its place, as where a stack is realigned */
+        int32_t slot, offset;
 } Value;
 
 typedef struct Path {
@@ -45,23 +47,46 @@ typedef struct Explorer {
 } Explorer;
 
 static Value value_add(Value value, int64_t offset) {
-        int64_t sum = value.offset + offset;
-
         if (offset == 0)
                 return value;
-        return value.kind == VALUE_SUM && llabs(sum) < OFFSET_MAX ? (Value){ VALUE_SUM, value.base, (int32_t) sum }
-                                                                  : (Value){};
+        if (value.kind != VALUE_SUM || offset <= -OFFSET_MAX - value.offset || offset >= OFFSET_MAX - value.offset)
+                return (Value){};
+        value.offset += (int32_t) offset;
+        return value;
+}
+
+static Value value_load(Value address) {
+        if (address.kind != VALUE_SUM)
+                return (Value){};
+        if (!address.is_indirect)
+                return (Value){ VALUE_SUM, address.base, true, address.offset };
+        address.kind = VALUE_LOADED;
+        return address;
 }
 
 static bool values_share_base(Value a, Value b) {
-        return a.kind == VALUE_SUM && b.kind == VALUE_SUM && a.base == b.base;
+        return a.kind == b.kind && (a.kind == VALUE_SUM || a.kind == VALUE_LOADED) && a.base == b.base &&
+               a.is_indirect == b.is_indirect && a.slot == b.slot;
+}
+
+static bool values_equal(Value a, Value b) {
+        return values_share_base(a, b) && a.offset == b.offset;
+}
+
+static Value value_of_register(uint8_t reg) {
+        return (Value){ VALUE_SUM, reg };
+}
+
+/* Of a sum. */
+static Operand value_operand(Value value, uint8_t target) {
+        return (Operand){ value.is_indirect ? OPERAND_INDIRECT : OPERAND_REGISTER, target, value.base,
+                          .slot = value.slot, .offset = value.offset };
 }
 
 static size_t path_find_store(const Path *path, Value address) {
         size_t i = 0;
 
-        while (i < path->n_stores &&
-               !(values_share_base(path->stores[i].address, address) && path->stores[i].address.offset == address.offset))
+        while (i < path->n_stores && !values_equal(path->stores[i].address, address))
                 i++;
         return i;
 }
@@ -69,9 +94,7 @@ static size_t path_find_store(const Path *path, Value address) {
 static Value path_load(const Path *path, Value address) {
         size_t i = path_find_store(path, address);
 
-        if (i < path->n_stores)
-                return path->stores[i].value;
-        return address.kind == VALUE_SUM ? (Value){ VALUE_LOADED, address.base, address.offset } : (Value){};
+        return i < path->n_stores ? path->stores[i].value : value_load(address);
 }
 
 /* Only the first few are kept, which are those of a prologue. */
@@ -104,6 +127,8 @@ static void path_compute(Path *path, const Instruction *instruction) {
         switch (instruction->operation) {
         case OPERATION_SET:
                 return path_set(path, instruction->reg, operand);
+        case OPERATION_ADD:
+                return path_set(path, instruction->reg, (Value){ VALUE_ADDED });
         case OPERATION_LOAD:
                 return path_set(path, instruction->reg, path_load(path, operand));
         case OPERATION_STORE:
@@ -127,37 +152,87 @@ static void path_compute(Path *path, const Instruction *instruction) {
         }
 }
 
-static void path_arrive(const Path *path, Flow *flow) {
+static void path_measure(const Path *path, Flow *flow) {
+        Value sp = path->registers[REGISTER_SP];
+
+        flow->has_size = values_share_base(sp, value_of_register(REGISTER_SP));
+        flow->size_bytes = -sp.offset;
+        flow->has_frame_pointer =
+                values_equal(path->registers[REGISTER_FP], value_add(value_of_register(REGISTER_SP), -8));
+}
+
+static void flow_save(Flow *flow, uint8_t target, int64_t offset) {
+        flow->saved[flow->n_saved++] = (Operand){ OPERAND_AT_CFA, target, .offset = offset };
+}
+
+/* The caller's registers are where the prologue has stored them. */
+static void path_reach_goal(const Path *path, Flow *flow) {
+        flow->arrives = true;
+        path_measure(path, flow);
+        if (!flow->has_size || flow->has_frame_pointer)
+                return;
+
+        flow->cfa = (Operand){ OPERAND_REGISTER, .base = REGISTER_SP, .offset = flow->size_bytes + 8 };
+        flow_save(flow, REGISTER_PC, -8);
+        for (size_t i = 0; i < ELEMENTSOF(preserved); i++)
+                for (size_t k = 0; k < path->n_stores; k++)
+                        if (values_equal(path->stores[k].value, value_of_register(preserved[i])) &&
+                            values_share_base(path->stores[k].address, path->registers[REGISTER_SP])) {
+                                flow_save(flow, preserved[i], path->stores[k].address.offset - 8);
+                                break;
+                        }
+}
+
+/* The caller's registers are what the epilogue has made of them. */
+static void path_return(const Path *path, Flow *flow) {
         Value sp = path->registers[REGISTER_SP];
 
         flow->arrives = true;
-        flow->base = sp.kind == VALUE_SUM ? sp.base : NO_REGISTER;
-        flow->offset = sp.offset;
-        for (size_t i = 0; i < ELEMENTSOF(preserved); i++) {
-                Value value = path->registers[preserved[i]];
+        flow->cfa = value_operand(sp, REGISTER_SP);
+        flow->cfa.offset += 8;
+        for (size_t i = 0; i < FLOW_RULE_OPERANDS; i++) {
+                uint8_t target = i == 0 ? REGISTER_PC : preserved[i - 1];
+                Value value = i == 0 ? path_load(path, sp) : path->registers[target];
 
-                flow->saved[i] = value.kind == VALUE_LOADED && value.base == sp.base ? value.offset - sp.offset - 8 : 0;
+                if (value.kind == VALUE_SUM && !values_equal(value, value_of_register(target)))
+                        flow->saved[flow->n_saved++] = value_operand(value, target);
+                else if (values_share_base(value, value_load(sp)))
+                        flow_save(flow, target, (int64_t) value.offset - sp.offset - 8);
         }
 }
 
-/* A path that has run on into the next function returns with the stack pointer that it had at the last call. */
+/* The return address may have been popped into a register, as in vfork(). A path that has run on into the next function
+ * returns with the stack pointer that it had at the last call. */
 static bool path_can_return(const Path *path) {
-        Value sp = path->registers[REGISTER_SP];
+        Value sp = path->registers[REGISTER_SP], target = path_load(path, sp);
+        bool was_popped = values_equal(target, value_of_register(target.base)) && !path->sp_at_call.kind;
 
-        return sp.kind == VALUE_SUM && path_find_store(path, sp) == path->n_stores &&
+        return (values_equal(target, value_load(sp)) || was_popped) &&
                !(values_share_base(sp, path->sp_at_call) && sp.offset <= path->sp_at_call.offset);
 }
 
-static void explorer_leave(Explorer *explorer, const Path *path, const Instruction *instruction) {
-        Value sp = path->registers[REGISTER_SP];
-        bool returns = (explorer->goal == FLOW_RETURN || explorer->goal == FLOW_RETURN_AFTER_CALL) &&
-                       path_can_return(path);
+static void explorer_leave(Explorer *explorer, Path *path, const Instruction *instruction) {
+        Value *sp = &path->registers[REGISTER_SP], target = path->registers[instruction->reg];
+        bool is_jump = instruction->is_indirect;
+        Flow *flow = &explorer->flow;
 
-        explorer->flow.is_open |= instruction->is_indirect || sp.kind != VALUE_SUM;
-        if (returns && (!instruction->is_indirect || instruction->through_slot))
-                path_arrive(path, &explorer->flow);
-        else if (returns && !explorer->tail_call.arrives && (sp.base != REGISTER_SP || sp.offset > 0))
-                path_arrive(path, &explorer->tail_call); /* it follows an epilogue, unlike the jump of a switch */
+        if (is_jump && (instruction->through_table || target.kind == VALUE_ADDED)) {
+                if (!EXCHANGE(flow->has_switch, true))
+                        path_measure(path, flow);
+                return;
+        }
+        if (is_jump && values_equal(target, value_load(value_add(*sp, -8)))) { /* a return, by a pop and a jump */
+                *sp = value_add(*sp, -8);
+                is_jump = false;
+        }
+        flow->jumps_away |= is_jump || !values_equal(path_load(path, *sp), value_load(*sp));
+
+        if ((explorer->goal != FLOW_RETURN && explorer->goal != FLOW_RETURN_AFTER_CALL) || !path_can_return(path))
+                return;
+        if (!is_jump || instruction->through_slot)
+                path_return(path, flow);
+        else if (!explorer->tail_call.arrives && !values_equal(*sp, value_of_register(REGISTER_SP)))
+                path_return(path, &explorer->tail_call); /* it follows an epilogue, unlike an interpreter's jump */
 }
 
 static void explorer_follow(Explorer *explorer, Path *path) {
@@ -167,7 +242,7 @@ static void explorer_follow(Explorer *explorer, Path *path) {
                 if (EXCHANGE(*visited, true))
                         return;
                 if (path->address == explorer->goal)
-                        return path_arrive(path, &explorer->flow);
+                        return path_reach_goal(path, &explorer->flow);
 
                 Instruction instruction = instruction_decode(image_at(explorer->image, path->address));
                 if (instruction.operation == OPERATION_TRAP)
@@ -195,7 +270,7 @@ static Flow explore(const Image *image, FlowQuery query, int64_t *work_left) {
         Path path = { query.start };
 
         for (uint8_t reg = 0; reg < INSTRUCTION_REGISTERS; reg++)
-                path.registers[reg] = (Value){ VALUE_SUM, reg };
+                path.registers[reg] = value_of_register(reg);
         if (query.goal == FLOW_RETURN_AFTER_CALL)
                 path_compute(&path, &(Instruction){ OPERATION_CALL });
 
@@ -206,7 +281,7 @@ static Flow explore(const Image *image, FlowQuery query, int64_t *work_left) {
                         explorer.now = EXCHANGE(explorer.after_call, explorer.now);
         }
 
-        explorer.flow.is_open |= explorer.visited.n == INSTRUCTIONS_MAX;
+        explorer.flow.is_too_long = explorer.visited.n == INSTRUCTIONS_MAX;
         *work_left -= (int64_t) explorer.visited.n;
         array_deinit(&explorer.now);
         array_deinit(&explorer.after_call);
@@ -228,10 +303,13 @@ bool flow_follow(Table *cache, const Image *image, FlowQuery query, int64_t *wor
         return true;
 }
 
-void flow_make_rule(const Flow *flow, Rule *rule) {
-        rule_set_cfa(rule, RULE_OPERANDS, flow->base, (int64_t) flow->offset + 8);
-        rule_save(rule, REGISTER_PC, -8);
-        for (size_t i = 0; i < ELEMENTSOF(preserved); i++)
-                if (flow->saved[i] < 0)
-                        rule_save(rule, preserved[i], flow->saved[i]);
+bool flow_make_rule(const Flow *flow, Rule *rule) {
+        if (flow->n_saved == 0)
+                return false;
+
+        rule->kind = RULE_OPERANDS;
+        rule->cfa = flow->cfa;
+        rule->n_saved = flow->n_saved;
+        memcpy(rule->saved, flow->saved, sizeof(flow->saved));
+        return true;
 }

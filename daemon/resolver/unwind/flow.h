@@ -6,16 +6,20 @@
 #include "daemon/resolver/unwind/rule.h"
 #include "proto/base/table.h"
 
-#define FLOW_PRESERVED_REGISTERS 6
+#define FLOW_RULE_OPERANDS 7
 
 typedef struct Flow {
-        bool arrives;     /* at what was looked for */
-        bool is_open;     /* some paths could not be followed, as after an indirect jump */
-        bool makes_calls; /* on some path */
-        /* On arrival, the stack pointer is `offset` from what register `base` was at the start; or it is NO_REGISTER. */
-        uint8_t base;
-        int32_t offset;
-        int32_t saved[FLOW_PRESERVED_REGISTERS]; /* at a return, from where each was restored, from the CFA; or 0 */
+        bool arrives;                     /* at what was looked for */
+        bool has_switch;                  /* whose cases are not followed */
+        bool jumps_away;                  /* to an address that is not known */
+        bool is_too_long;                 /* to follow all paths */
+        bool makes_calls;                 /* on some path */
+        bool has_size, has_frame_pointer; /* with one, it may have grown by more on other paths */
+        int32_t size_bytes;               /* by which the stack has grown on arrival, or else at the first `switch` */
+        /* The parts of a rule: for the start, if the goal is a return; or for the goal, if the start is an entry. There
+         * is none unless something is saved. */
+        uint8_t n_saved;
+        Operand cfa, saved[FLOW_RULE_OPERANDS];
 } Flow;
 
 typedef struct FlowQuery {
@@ -34,5 +38,11 @@ enum {
 /* Takes the instructions that it reads from `work_left`. With none left, it answers only from the cache, and else
  * returns false. */
 bool flow_follow(Table *cache, const Image *image, FlowQuery query, int64_t *work_left, Flow *ret_flow);
-/* For a flow that has arrived at a return. */
-void flow_make_rule(const Flow *flow, Rule *rule);
+
+/* Whether all paths were followed to their ends, and none arrives. */
+static inline bool flow_never_arrives(const Flow *flow) {
+        return !flow->arrives && !flow->has_switch && !flow->jumps_away && !flow->is_too_long;
+}
+
+/* Fills a blank rule, if the flow has one. */
+bool flow_make_rule(const Flow *flow, Rule *rule);

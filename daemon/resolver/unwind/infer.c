@@ -7,16 +7,36 @@ static bool walk_follow_flow(const Walk *walk, Flow *ret_flow) {
                flow_follow(&walk->binary->flows, walk->binary->image, query, walk->work_left, ret_flow);
 }
 
+static bool walk_may_be_in_fiber(const Walk *walk) {
+        return !(walk->machine->stack->flags & USER_STACK_MAIN) && !walk->exact && walk_is_aligned(walk);
+}
+
+/* Wrong tables lead to 0 too, as in parts of LuaJIT: but on the main stack, or a word away from a return address. */
+bool walk_has_left_fiber(const Walk *walk) {
+        return walk->machine->registers[REGISTER_PC] == 0 && walk_may_be_in_fiber(walk);
+}
+
 /* Generated code cannot be read, so nothing contradicts a return to it. */
-bool infer_step_fits(Walk *caller, const Walk *callee) {
+static bool step_fits(Walk *caller, const Walk *callee) {
         if (!walk_locate(caller))
-                return false;
+                return walk_has_left_fiber(caller);
         if (caller->exact || walk_is_in_generated_code(caller) || !caller->binary || caller->binary->failure)
                 return true;
 
         Lead lead = call_site_leads_to(caller, callee);
-        return lead >= LEAD_POSSIBLE ||
-               (lead == LEAD_NO_CALL && walk_is_aligned(caller) && walk_find_rule(caller)->is_trampoline);
+        if (lead != LEAD_NO_CALL)
+                return lead != LEAD_ELSEWHERE;
+
+        const Rule *rule = walk_find_rule(caller);
+        return rule->interrupts ||
+               (walk_may_be_in_fiber(caller) && (rule->is_trampoline || rule->kind == RULE_UNKNOWN));
+}
+
+static bool trial_accept_if(bool fits, const Trial *trial, Walk *walk) {
+        walk->machine->missed |= trial->machine.missed;
+        if (fits)
+                trial_accept(trial, walk);
+        return fits;
 }
 
 /* Libraries start a fiber by making up a return address, or from a stub that calls through a register and then traps;
@@ -25,50 +45,59 @@ bool infer_is_root(const Walk *walk) {
         uint64_t address;
         Flow flow;
 
-        if (walk->machine->stack->flags & USER_STACK_MAIN || walk->exact || !walk_is_aligned(walk) ||
-            !walk_code_address(walk, &address))
+        if (!walk_may_be_in_fiber(walk) || !walk_code_address(walk, &address))
                 return false;
 
         CallKind kind = call_site_find(walk).kind;
         if (kind == CALL_NONE)
                 return !walk->by_frame_pointer;
-        return kind == CALL_INDIRECT && walk_follow_flow(walk, &flow) && !flow.arrives && !flow.is_open &&
-               !flow.makes_calls;
+        return kind == CALL_INDIRECT && walk_follow_flow(walk, &flow) && flow_never_arrives(&flow) && !flow.makes_calls;
+}
+
+bool infer_return_is_hidden(const Walk *walk) {
+        Flow flow;
+
+        return walk_follow_flow(walk, &flow) && !flow.arrives && !flow.is_too_long;
+}
+
+bool infer_rule(const Walk *walk, Rule *rule) {
+        FlowQuery query;
+        Flow flow;
+
+        if (walk_follow_flow(walk, &flow) && flow_make_rule(&flow, rule))
+                return true;
+        return walk_find_entry(walk, &query.start) && walk_code_address(walk, &query.goal) &&
+               flow_follow(&walk->binary->flows, walk->binary->image, query, walk->work_left, &flow) &&
+               flow_make_rule(&flow, rule);
+}
+
+bool infer_by_rule(Walk *walk, const Rule *rule) {
+        Trial trial;
+
+        return trial_accept_if(walk_apply(trial_init(&trial, walk), rule) && step_fits(&trial.walk, walk), &trial,
+                               walk);
 }
 
 bool infer_by_instructions(Walk *walk) {
+        const uint64_t *registers = walk->machine->registers;
         Rule rule = {};
         Trial trial;
-        Flow flow;
-
-        if (!walk_follow_flow(walk, &flow) || !flow.arrives)
-                return false;
-
-        flow_make_rule(&flow, &rule);
-        if (!walk_apply(trial_init(&trial, walk), &rule) ||
-            trial.machine.registers[REGISTER_SP] <= walk->machine->registers[REGISTER_SP] ||
-            !infer_step_fits(&trial.walk, walk)) {
-                walk->machine->missed |= trial.machine.missed;
-                return false;
-        }
+        Walk *caller = trial_init(&trial, walk);
+        bool fits = infer_rule(walk, &rule) && infer_by_rule(caller, &rule) &&
+                    trial.machine.registers[REGISTER_SP] >= registers[REGISTER_SP];
 
         /* It is no inference if the frame pointer says the same. */
-        trial.walk.by_frame_pointer = trial.machine.registers[REGISTER_SP] == walk->machine->registers[REGISTER_FP] + 16;
-        trial.walk.inferred = !trial.walk.by_frame_pointer;
-        trial_accept(&trial, walk);
-        return true;
+        caller->by_frame_pointer = trial.machine.registers[REGISTER_SP] == registers[REGISTER_FP] + 16;
+        caller->inferred = !caller->by_frame_pointer;
+        return trial_accept_if(fits, &trial, walk);
 }
 
 /* Code that leaves the register alone has its caller's frame pointer, or that of one further out. */
 bool infer_by_frame_pointer(Walk *walk) {
         Trial trial;
-        bool fits = walk_follow_frame_pointer(trial_init(&trial, walk)) && walk_locate(&trial.walk) &&
-                    (walk_is_in_generated_code(&trial.walk) || call_site_leads_to(&trial.walk, walk) != LEAD_ELSEWHERE);
 
-        walk->machine->missed |= trial.machine.missed;
-        if (fits)
-                trial_accept(&trial, walk);
-        return fits;
+        return trial_accept_if(walk_follow_frame_pointer(trial_init(&trial, walk)) && step_fits(&trial.walk, walk),
+                               &trial, walk);
 }
 
 bool infer_frameless_leaf(Walk *walk) {

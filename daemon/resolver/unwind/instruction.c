@@ -12,7 +12,7 @@ typedef struct Encoding {
         bool is_16_bit;
         unsigned extension; /* of the opcode, in the place of a register */
         uint8_t reg, rm, base;
-        bool is_relative;
+        bool is_relative, is_absolute;
         int64_t displacement, immediate;
 } Encoding;
 
@@ -77,6 +77,7 @@ static void read_modrm(Cursor *code, Encoding *encoding) {
         }
 
         bool has_base = mode != 0 || base != 5;
+        encoding->is_absolute = !has_base && !encoding->is_relative;
         if (mode != 0 || !has_base)
                 encoding->displacement = cursor_signed(code, mode == 1 ? 1 : 4);
         if (has_base && !has_index)
@@ -104,14 +105,24 @@ static Instruction overwriting(uint8_t reg) {
 /* Only what compilers do to the stack pointer and to copies of it is told apart. Other writes need not be: before a
  * function returns, it restores the registers that it must preserve, with a pop or a move. */
 static Instruction classify(const Encoding *e) {
-        enum { ADD = 0, SUB = 5, CMP = 7, CALL = 2, JMP = 4, PUSH = 6 };
+        enum {
+                ADD = 0,
+                SUB = 5,
+                CMP = 7,
+                CALL = 2,
+                JMP = 4,
+                PUSH = 6
+        };
         uint8_t in_opcode = register_number(e->opcode, e->rex & REX_B);
         bool is_wide = e->rex & REX_W, in_memory = e->rm == NO_REGISTER;
 
+        /* clang-format off */
         switch (e->map << 8 | e->opcode) {
-        case 0x01: case 0x09: case 0x21: case 0x29: case 0x31: case 0xc7: /* add, or, and, sub, xor, mov */
+        case 0x01:
+                return (Instruction){ OPERATION_ADD, .reg = e->rm };
+        case 0x09: case 0x21: case 0x29: case 0x31: case 0xc7: /* or, and, sub, xor, mov */
                 return overwriting(e->rm);
-        case 0x03: case 0x0b: case 0x23: case 0x2b: case 0x33: case 0x140 ... 0x14f: /* and cmov */
+        case 0x03: case 0x0b: case 0x23: case 0x2b: case 0x33: case 0x140 ... 0x14f: /* add, or, and, sub, xor, cmov */
                 return overwriting(e->reg);
         case 0xb8 ... 0xbf:
                 return overwriting(in_opcode);
@@ -151,11 +162,13 @@ static Instruction classify(const Encoding *e) {
         case 0xff:
                 if (e->extension == CALL || e->extension == JMP)
                         return (Instruction){ e->extension == CALL ? OPERATION_CALL : OPERATION_JUMP,
-                                              .is_indirect = true, .through_slot = e->is_relative };
+                                              .reg = e->rm, .is_indirect = true, .through_slot = e->is_relative,
+                                              .through_table = e->is_absolute };
                 return (Instruction){ e->extension == PUSH ? OPERATION_PUSH : OPERATION_OTHER, .reg = e->rm };
         default:
                 return (Instruction){ OPERATION_OTHER };
         }
+        /* clang-format on */
 }
 
 Instruction instruction_decode(Cursor code) {

@@ -9,6 +9,7 @@
 
 typedef enum OperandKind {
         OPERAND_REGISTER,      /* register `base` plus `offset` */
+        OPERAND_INDIRECT,      /* the word at register `base` plus `slot`, plus `offset` */
         OPERAND_CFA,           /* the CFA plus `offset` */
         OPERAND_AT_CFA,        /* the word there */
         OPERAND_EXPRESSION,    /* the value of `ops` */
@@ -20,7 +21,10 @@ typedef struct Operand {
         uint8_t target; /* the caller's register that this gives */
         uint8_t base;
         uint8_t unused;
-        uint32_t n_ops;
+        union {
+                uint32_t n_ops;
+                int32_t slot;
+        };
         union {
                 int64_t offset;
                 const Dwarf_Op *ops;

@@ -1,148 +1,138 @@
 /* A frame's unused words hold return addresses from earlier calls. Such a stale address leads on through stale frames
- * and then joins the true stack, where the call does not fit: so every step after a search is checked, and one that
- * does not fit sends the search on to the next candidate. A walk that merely cannot go on ends the search, as a
- * candidate further out would leave out true frames. */
+ * and then joins the true stack, where the call does not fit. So the steps after a candidate are checked, and one that
+ * does not fit sends the search on to the next. */
 #include "daemon/resolver/unwind/search.h"
 
+#include "daemon/resolver/runtimes/frames.h"
 #include "daemon/resolver/unwind/infer.h"
 
 #define FRAME_MAX_BYTES (32 * KIB)
-#define SEARCHES_MAX 1024 /* they recurse */
+#define STEPS_CHECKED 12
 /* Return addresses into generated code cannot be checked, so they are passed over. More than this are taken to be a
  * runtime's own stack, which is not to be shown as one frame. */
 #define GENERATED_RETURNS_MAX 2
 /* A prologue saves the caller's registers within this distance of the return address. */
 #define SAVED_REGISTERS_BYTES 256
 
-typedef enum Outcome {
-        OUTCOME_ROOT,
-        OUTCOME_CONTRADICTION,
-        OUTCOME_STUCK,
-} Outcome;
-
-/* The innermost frames' registers are known until a search passes over a frame that may have changed them. */
-typedef struct Skipped {
-        unsigned n_searches;
-        uint32_t unknown; /* a bit for each register */
-        uint64_t end;     /* the address of the return address that was last found */
-} Skipped;
-
-static Outcome walk_checked(Walk *walk, Skipped skipped, Trace *trace);
-
-/* The function that changed the register has saved it. Of the values that fit, the lowest leaves out no frame. */
-static bool walk_recover_base(Walk *walk, const Rule *rule, Skipped skipped) {
-        uint64_t *base = &walk->machine->registers[rule->cfa.base], best = UINT64_MAX, value = *base;
+/* Finds the value of a register that a CFA is based on, and that the searched frame may have changed. If so it has
+ * saved it, below `end`. Of the values that fit, the lowest leaves out no frame. */
+static bool walk_recover_base(const Walk *walk, const Rule *rule, uint64_t end, uint64_t *ret_value) {
+        uint64_t value = walk->machine->registers[rule->cfa.base];
         Trial trial;
 
+        *ret_value = UINT64_MAX;
         for (uint64_t below = 8; below <= SAVED_REGISTERS_BYTES; below += 8) {
                 trial_init(&trial, walk);
                 trial.machine.registers[rule->cfa.base] = value;
-                if (value >= walk->machine->registers[REGISTER_SP] && value < best && walk_apply(&trial.walk, rule) &&
-                    infer_step_fits(&trial.walk, walk))
-                        best = value;
-                machine_read(&trial.machine, skipped.end - below, 8, &value);
+                if (value >= walk->machine->registers[REGISTER_SP] && value < *ret_value &&
+                    infer_by_rule(&trial.walk, rule) && frame_size_leads_to(&trial.walk, walk) != LEAD_ELSEWHERE)
+                        *ret_value = value;
+                machine_read(&trial.machine, end - 8 - below, 8, &value);
         }
-        if (best != UINT64_MAX)
-                *base = best;
-        return best != UINT64_MAX;
+        return *ret_value != UINT64_MAX;
 }
 
-static bool walk_apply_checked(Walk *walk, Rule rule, Skipped *skipped) {
-        Trial trial;
+/* Whether the next steps are free of contradiction. Mends those of the candidate's registers that they need.
+ * An unlikely step may be where stale frames join true ones, so the search goes no further than that. */
+static bool candidate_holds(Walk *candidate, uint64_t *end) {
+        uint64_t *registers = candidate->machine->registers;
+        uint32_t unknown = ~(1U << REGISTER_SP);
+        Trial trial, callee;
+        Walk *walk = trial_init(&trial, candidate);
 
-        if (rule.cfa.kind == OPERAND_REGISTER && skipped->unknown & 1U << rule.cfa.base &&
-            !walk_recover_base(walk, &rule, *skipped))
-                return false;
-        if (!walk_apply(trial_init(&trial, walk), &rule)) {
-                walk->machine->missed = trial.machine.missed;
-                return false;
+        for (unsigned i = 0; i < STEPS_CHECKED; i++) {
+                const Rule *found = walk_find_rule(walk);
+                Rule rule = {};
+
+                if (found->kind == RULE_OPERANDS)
+                        memcpy(&rule, found, rule_size(found));
+                else if (found->kind != RULE_UNKNOWN || infer_is_root(walk) || !infer_rule(walk, &rule))
+                        return true;
+
+                if ((rule.cfa.kind == OPERAND_REGISTER || rule.cfa.kind == OPERAND_INDIRECT) &&
+                    unknown & 1U << rule.cfa.base) {
+                        if (!walk_recover_base(walk, &rule, registers[REGISTER_SP], &registers[rule.cfa.base]))
+                                return false;
+                        trial.machine.registers[rule.cfa.base] = registers[rule.cfa.base];
+                        unknown &= ~(1U << rule.cfa.base);
+                }
+                for (size_t k = 0; k < rule.n_saved; k++)
+                        unknown &= (uint32_t) ~(UINT64_C(1) << rule.saved[k].target);
+
+                trial.machine.missed = false;
+                trial_init(&callee, walk);
+                if (!infer_by_rule(walk, &rule))
+                        return trial.machine.missed && trial.machine.stack->flags & USER_STACK_TRUNCATED;
+                if (!walk->exact && call_site_leads_to(walk, &callee.walk) == LEAD_UNLIKELY) {
+                        *end = MIN(*end, trial.machine.registers[REGISTER_SP]);
+                        return false;
+                }
         }
-        if (!infer_step_fits(&trial.walk, walk))
-                return false;
-
-        for (size_t i = 0; i < rule.n_saved; i++)
-                skipped->unknown &= ~(UINT64_C(1) << rule.saved[i].target);
-        trial_accept(&trial, walk);
         return true;
 }
 
 /* Makes the word at `slot` the return address, if it points into code. */
-static bool trial_return_from(Trial *trial, const Walk *walk, uint64_t slot) {
-        Walk *caller = trial_init(trial, walk);
-
-        caller->exact = caller->by_frame_pointer = false;
-        caller->inferred = true;
+static bool trial_return_from(Trial *trial, uint64_t slot) {
         trial->machine.registers[REGISTER_SP] = slot + 8;
-        trial->machine.missed = false;
-        return machine_read(&trial->machine, slot, 8, &trial->machine.registers[REGISTER_PC]) && walk_locate(caller);
+        return machine_read(&trial->machine, slot, 8, &trial->machine.registers[REGISTER_PC]) &&
+               walk_locate(&trial->walk);
 }
 
-static Outcome search_frame(const Walk *walk, Lead wanted, Skipped skipped, Trace *trace) {
-        uint64_t sp = walk->machine->registers[REGISTER_SP];
-        size_t n_frames = trace->n_frames, n_generated = 0;
-        Trial trial = {};
+/* Takes the first return address below `end` that is as well supported as is wanted. */
+static bool search_frame(Walk *walk, uint64_t end, Lead wanted) {
+        size_t n_generated = 0;
+        uint64_t address;
+        Trial trial;
+        Walk *caller = trial_init(&trial, walk);
 
-        for (uint64_t slot = sp; slot - sp < FRAME_MAX_BYTES && !trial.machine.missed; slot += 8) {
-                if (--*walk->work_left < 0)
-                        return OUTCOME_STUCK;
-                if (!trial_return_from(&trial, walk, slot) || (wanted != LEAD_PROVEN && !walk_is_aligned(&trial.walk)))
+        caller->exact = caller->by_frame_pointer = trial.machine.missed = false;
+        caller->inferred = true;
+        for (uint64_t slot = walk->machine->registers[REGISTER_SP];
+             slot < end && !trial.machine.missed && --*walk->work_left > 0; slot += 8) {
+                if (!trial_return_from(&trial, slot) || (wanted != LEAD_PROVEN && !walk_is_aligned(caller)))
                         continue;
 
-                bool is_generated = walk_is_in_generated_code(&trial.walk);
-                Lead lead = is_generated ? LEAD_NO_CALL : call_site_leads_to(&trial.walk, walk);
-                uint64_t address;
+                /* A signal frame, or a return to code that cannot be read, may be true or stale. */
+                if (wanted != LEAD_PROVEN &&
+                    (walk_is_in_generated_code(caller)
+                             ? ++n_generated > GENERATED_RETURNS_MAX
+                             : !walk_code_address(caller, &address) || walk_find_rule(caller)->interrupts))
+                        return false;
 
-                /* A signal frame, or a return to a file that cannot be read, may be true or stale. */
-                if (is_generated ? ++n_generated > GENERATED_RETURNS_MAX
-                                 : !walk_code_address(&trial.walk, &address) || walk_find_rule(&trial.walk)->interrupts)
-                        break;
-                if (lead != wanted)
+                if (call_site_leads_to(caller, walk) < wanted)
                         continue;
 
-                Outcome outcome = walk_checked(
-                        &trial.walk, (Skipped){ skipped.n_searches + 1, ~(1U << REGISTER_SP), slot }, trace);
-                if (outcome != OUTCOME_CONTRADICTION)
-                        return outcome;
-                trace->n_frames = n_frames;
+                if (candidate_holds(caller, &end) || wanted == LEAD_PROVEN) {
+                        caller->needs_root |= wanted != LEAD_PROVEN;
+                        trial_accept(&trial, walk);
+                        return true;
+                }
+                memcpy(trial.machine.registers, walk->machine->registers, sizeof(trial.machine.registers));
         }
-        return OUTCOME_CONTRADICTION;
+        return false;
 }
 
-static Outcome walk_search(const Walk *walk, Skipped skipped, Trace *trace) {
-        Outcome outcome = OUTCOME_CONTRADICTION;
+/* A frame pointer may be that of a caller, so the words below it are searched first. Not so in a chain of generated
+ * frames, nor in a runtime's own code: there that would cost much, and could only mislead. */
+bool search_caller(Walk *walk) {
+        bool is_generated = walk_is_in_generated_code(walk);
+        uint64_t end = walk->machine->registers[REGISTER_SP] + FRAME_MAX_BYTES;
+        Trial trial;
+        bool has_chain = infer_by_frame_pointer(trial_init(&trial, walk));
 
-        if (skipped.n_searches == SEARCHES_MAX)
-                return OUTCOME_STUCK;
-        if (!walk_is_in_generated_code(walk))
-                outcome = search_frame(walk, LEAD_PROVEN, skipped, trace);
-        if (outcome == OUTCOME_CONTRADICTION)
-                outcome = search_frame(walk, LEAD_POSSIBLE, skipped, trace);
-        return outcome == OUTCOME_ROOT ? OUTCOME_ROOT : OUTCOME_STUCK;
-}
+        if (has_chain)
+                end = MIN(end, walk->machine->registers[REGISTER_FP]);
+        if (is_generated && (walk_has_runtime_frames(walk) || (has_chain && walk_is_in_generated_code(&trial.walk))))
+                end = 0;
 
-static Outcome walk_checked(Walk *walk, Skipped skipped, Trace *trace) {
-        while (trace->n_frames < STACK_FRAMES_MAX && --*walk->work_left > 0) {
-                const Rule *rule = walk_find_rule(walk);
-                bool has_tables = rule->kind == RULE_OPERANDS;
-                Rule copy = {};
+        if (!is_generated && search_frame(walk, end, LEAD_PROVEN))
+                return true;
+        if ((is_generated || (!has_chain && !walk->doubts_tables && infer_return_is_hidden(walk))) &&
+            search_frame(walk, end, LEAD_POSSIBLE))
+                return true;
 
-                trace_add(trace, walk, rule);
-                if (rule->kind == RULE_ROOT || (!has_tables && infer_is_root(walk)))
-                        return *walk->work_left > 0 ? OUTCOME_ROOT : OUTCOME_STUCK;
-                if (walk->binary && walk->binary->runtime.row->step)
-                        return OUTCOME_STUCK;
-
-                walk->machine->missed = false;
-                memcpy(&copy, rule, rule_size(rule));
-                if ((has_tables && walk_apply_checked(walk, copy, &skipped)) || infer_by_instructions(walk))
-                        continue;
-                if (has_tables && skipped.n_searches > 0)
-                        return walk->machine->missed ? OUTCOME_STUCK : OUTCOME_CONTRADICTION;
-                return walk_search(walk, skipped, trace);
-        }
-        return OUTCOME_STUCK;
-}
-
-bool search_stack(Walk *walk, Trace *trace) {
-        return walk_locate(walk) && walk_checked(walk, (Skipped){}, trace) == OUTCOME_ROOT;
+        walk->machine->missed |= trial.machine.missed;
+        if (has_chain)
+                trial_accept(&trial, walk);
+        return has_chain;
 }

@@ -1,7 +1,8 @@
-/* The last resort for a stack that was cut: where no step fits, look through the frame for a return address. */
+/* The last resort, where neither tables nor instructions give a frame's size. */
 #pragma once
 
-#include "daemon/resolver/unwind/unwind.h"
+#include "daemon/resolver/unwind/walk.h"
 
-/* Walks the whole stack, and checks every step. Unless it reaches a root, the trace is to be thrown away. */
-bool search_stack(Walk *walk, Trace *trace);
+/* Moves to the caller's frame, by the frame pointer or by looking through the frame for a return address; or returns
+ * false and leaves the registers alone. */
+bool search_caller(Walk *walk);

@@ -44,8 +44,16 @@ static Step walk_step_without_tables(Walk *walk, const Rule *rule) {
         else if (infer_is_root(walk))
                 return STEP_AT_ROOT;
         else
-                taken = infer_by_instructions(walk) || infer_by_frame_pointer(walk);
+                taken = infer_by_instructions(walk) || search_caller(walk);
         return taken ? STEP_TAKEN : STEP_FAILED;
+}
+
+/* Tables that lead out of the copy are not taken to be wrong: the stack may go on elsewhere. */
+static Step walk_step_in_doubt(Walk *walk, const Rule *rule) {
+        return infer_by_rule(walk, rule) ||
+                               (!walk->machine->missed && (infer_by_instructions(walk) || search_caller(walk)))
+                       ? STEP_TAKEN
+                       : STEP_FAILED;
 }
 
 static Step walk_step(Walk *walk, const Rule *rule) {
@@ -53,7 +61,9 @@ static Step walk_step(Walk *walk, const Rule *rule) {
         case RULE_ROOT:
                 return !rule->is_trampoline || walk_is_aligned(walk) ? STEP_AT_ROOT : STEP_FAILED;
         case RULE_OPERANDS:
-                return walk_apply(walk, rule) ? STEP_TAKEN : STEP_FAILED;
+                return walk->doubts_tables      ? walk_step_in_doubt(walk, rule)
+                       : walk_apply(walk, rule) ? STEP_TAKEN
+                                                : STEP_FAILED;
         case RULE_RUNTIME:
                 return walk->binary->runtime.row->step(walk, rule);
         default:
@@ -85,14 +95,8 @@ void trace_add(Trace *trace, const Walk *walk, const Rule *rule) {
         trace->frames[trace->n_frames++] = frame;
 }
 
-/* A fiber's first function may have 0 for a return address. So may a frame whose tables are wrong, as they are in parts
- * of LuaJIT: but that is on the main stack, or a word away from where a call puts one. */
-static bool walk_has_left_fiber(const Walk *walk) {
-        return walk->machine->registers[REGISTER_PC] == 0 && !walk->exact && walk_is_aligned(walk) &&
-               !(walk->machine->stack->flags & USER_STACK_MAIN);
-}
-
-static Reason walk_run(Walk *walk, Trace *trace) {
+/* Counts the frames that stand even if no root is reached. */
+static Reason walk_run(Walk *walk, Trace *trace, size_t *ret_n_sure) {
         Machine *machine = walk->machine;
 
         while (trace->n_frames < STACK_FRAMES_MAX) {
@@ -111,6 +115,8 @@ static Reason walk_run(Walk *walk, Trace *trace) {
                 trace_add(trace, walk, rule);
 
                 machine->missed = false;
+                if (!walk->needs_root)
+                        *ret_n_sure = trace->n_frames;
                 step = walk_step(walk, rule);
                 if (step == STEP_FAILED)
                         return walk_failure(walk, kind);
@@ -120,27 +126,34 @@ static Reason walk_run(Walk *walk, Trace *trace) {
         return REASON_STACK_TOO_LARGE;
 }
 
-static Walk *walk_start(Trial *trial, const AddressSpace *space, Machine *machine, int64_t *work_left, Trace *trace) {
-        *work_left = WORK_MAX;
+static Reason walk_once(Walk start, Trace *trace) {
+        int64_t work_left = WORK_MAX;
+        size_t n_sure = 0;
+        Trial trial;
+
+        start.work_left = &work_left;
         trace->n_frames = 0;
         trace->runtime = NULL;
-        trace->process = space->process;
-        return trial_init(trial, &(Walk){ .space = space, .machine = machine, .work_left = work_left, .exact = true });
+        trace->process = start.space->process;
+
+        Reason cut = walk_run(trial_init(&trial, &start), trace, &n_sure);
+        if (!cut || !trial.walk.needs_root)
+                return cut;
+
+        trace->n_frames = n_sure;
+        return cut == REASON_STACK_TOO_LARGE ? cut : REASON_NO_UNWIND_TABLES;
 }
 
-/* Most stacks need only the first walk. A search overwrites its frames, so it is repeated if that fails. */
+/* Tables can be wrong, as in assembly that calls a subroutine of its own, and that may show only some steps later. So
+ * such a stack is walked again with every step checked; if that fails too, the first answer stands. */
 static Reason walk_stack(const AddressSpace *space, Machine *machine, Trace *trace) {
-        int64_t work_left;
-        Trial trial;
-        Reason cut = walk_run(walk_start(&trial, space, machine, &work_left, trace), trace);
+        Walk start = { .space = space, .machine = machine, .exact = true }, doubting = start;
+        Reason cut = walk_once(start, trace);
 
-        if (!walk_can_infer(&trial.walk) || walk_has_runtime_frames(&trial.walk) ||
-            machine->stack->flags & USER_STACK_TRUNCATED ||
-            (cut != REASON_NO_UNWIND_TABLES && cut != REASON_BAD_FRAME && cut != REASON_STACK_NOT_COPIED))
+        if (cut != REASON_BAD_FRAME || !walk_can_infer(&start) || walk_has_runtime_frames(&start))
                 return cut;
-        if (search_stack(walk_start(&trial, space, machine, &work_left, trace), trace))
-                return REASON_NONE;
-        return walk_run(walk_start(&trial, space, machine, &work_left, trace), trace);
+        doubting.doubts_tables = true;
+        return walk_once(doubting, trace) ? walk_once(start, trace) : REASON_NONE;
 }
 
 /* The program comes first in memory. It is asked even if the stack is not in it, as a new process is in the loader. */

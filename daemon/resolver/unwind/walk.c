@@ -41,8 +41,9 @@ bool walk_locate(Walk *walk) {
 const Rule *walk_find_rule(const Walk *walk) {
         static const Rule unknown = { .kind = RULE_UNKNOWN };
 
-        return walk->binary ? binary_find_rule(walk->binary, region_offset(walk->region, walk_address(walk)), walk->exact)
-                            : &unknown;
+        return walk->binary
+                       ? binary_find_rule(walk->binary, region_offset(walk->region, walk_address(walk)), walk->exact)
+                       : &unknown;
 }
 
 bool walk_is_in_generated_code(const Walk *walk) {
@@ -66,7 +67,11 @@ static bool operand_evaluate(const Operand *operand, Machine *machine, uint64_t 
                 if (!expression_evaluate(operand->ops, operand->n_ops, machine, cfa, &value))
                         return false;
         } else {
-                value = operand->kind == OPERAND_REGISTER ? machine->registers[operand->base] : cfa;
+                bool is_indirect = operand->kind == OPERAND_INDIRECT;
+
+                value = is_indirect || operand->kind == OPERAND_REGISTER ? machine->registers[operand->base] : cfa;
+                if (is_indirect && !machine_read(machine, value + (uint64_t) operand->slot, machine->word_size, &value))
+                        return false;
                 value = machine_word(machine, value + (uint64_t) operand->offset);
         }
 

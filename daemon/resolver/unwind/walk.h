@@ -20,6 +20,8 @@ struct Walk {
         bool exact;            /* the frame was interrupted, and did not call */
         bool by_frame_pointer; /* how it was reached */
         bool inferred;
+        bool doubts_tables; /* so each step by them is checked */
+        bool needs_root;    /* a step so far was likely but not proven, and stands only if a root is reached */
 };
 
 /* A copy of a walk, for a step that may be taken back. It points into itself, so it is made by trial_init() alone. */
