@@ -7,3 +7,6 @@ benchmarks = [
 foreach bench : benchmarks
   executable('bench-' + bench[0], bench[0] + '.c', dependencies: bench[1], build_by_default: false)
 endforeach
+
+# An integration test runs this one too.
+executable('hidden-tables', 'hidden-tables.c', dependencies: layer['daemon/resolver'])

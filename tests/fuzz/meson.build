@@ -4,6 +4,7 @@ fuzzers = [
   ['elf', layer['daemon/resolver']],
   ['events', [client_core, layer['daemon/serve']]],
   ['expression', layer['daemon/resolver']],
+  ['flow', layer['daemon/resolver']],
   ['gopclntab', layer['daemon/resolver']],
   ['history', layer['daemon/keep']],
   ['perf-map', layer['daemon/resolver']],

@@ -6,6 +6,7 @@ unit_tests = [
   ['codec', layer['proto/wire']],
   ['events', layer['daemon/serve']],
   ['stat', client_core],
+  ['instruction', [layer['daemon/resolver'], dependency('capstone', include_type: 'system')]],
   ['kernel', layer['proto/wire']],
   ['kernel-names', layer['daemon/serve']],
   ['memory', layer['daemon/resolver']],
