@@ -10,7 +10,7 @@ FETCHED = Path(os.environ.get("CPUPROF_PYTHON_CACHE", "/var/tmp/cpuprof-python")
 
 # By its program: a runtime's package in conda-forge, and the versions of that.
 RUNTIMES = {
-    "java": ("openjdk", ("8", "11", "17", "21", "25")),
+    "java": ("openjdk", ("8", "11", "17", "21", "23", "25")),
     "node": ("nodejs", ("18", "20", "22", "24", "25", "26")),
     "ruby": ("ruby", ("3.1", "3.2", "3.3", "3.4", "4.0")),
     "php": ("php", ("8.2", "8.3", "8.4", "8.5")),

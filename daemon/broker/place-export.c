@@ -106,7 +106,7 @@ static Symbol function_export(const Place *place, const ModuleInfo *file, const 
 }
 
 /* Its module is its source file. */
-static FrameId interpreted_export(const NameAnswer *answer, const FrameText *text, Profile *profile) {
+static FrameId interpreted_export(const NameAnswer *answer, const FrameText *text, bool inferred, Profile *profile) {
         const char *slash = strrchr(text->file, '/');
         Module module = {
                 .name = profile_add_string(profile, slash && slash[1] ? slash + 1
@@ -124,7 +124,9 @@ static FrameId interpreted_export(const NameAnswer *answer, const FrameText *tex
                 symbol.unnamed = profile_add_string(profile, code);
         }
 
-        Frame frame = { .symbol = profile_add_row(profile, ROW_SYMBOL, &symbol), .inlined = answer->inlined };
+        Frame frame = { .symbol = profile_add_row(profile, ROW_SYMBOL, &symbol),
+                        .inlined = answer->inlined,
+                        .inferred = inferred };
         if (profile->detail & DETAIL_LINES && text->line) {
                 frame.file = module.path;
                 frame.line = text->line;
@@ -150,7 +152,7 @@ size_t place_export(const PlaceNames *names, PlaceId id, Profile *profile, Table
         }
 
         if (place->kind == FRAME_INTERPRETED) {
-                ret_frames[0] = interpreted_export(answer, texts, profile);
+                ret_frames[0] = interpreted_export(answer, texts, place->inferred, profile);
                 return 1;
         }
 

@@ -85,7 +85,7 @@ static size_t names_compose(char *answer, FrameText text, Reason unnamed, bool i
 }
 
 /* The names are its key, so the processes that run one script share its places, and the child is never asked. */
-PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, bool inlined,
+PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, bool inlined, bool inferred,
                               const char *placeholder) {
         _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
         char answer[sizeof(NameAnswer) + FRAME_MAX_BYTES];
@@ -96,7 +96,7 @@ PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed
                 size = names_compose(answer, (FrameText){ "", "", "" }, REASON_TOO_MANY_NAMES, inlined, placeholder);
 
         uint32_t names = pool_add(&places->names, answer, size);
-        PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0, false);
+        PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0, inferred);
         place_set_level(places, id, LEVEL_MAX);
         pool_unref(&places->names, EXCHANGE(places->places.items[id].names, names));
         return id;

@@ -51,7 +51,7 @@ void places_deinit(Resolver *resolver);
 /* Returns a reference. */
 PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred);
 /* As place_get(), for a frame that is known by its name alone. Without one, `unnamed` tells why. */
-PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, bool inlined,
+PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, bool inlined, bool inferred,
                               const char *placeholder);
 /* Returns false unless all the frames are there. */
 bool names_parse(const void *answer, size_t size, FrameText ret_frames[NAME_FRAMES_MAX]);

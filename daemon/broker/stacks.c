@@ -161,7 +161,7 @@ static PlaceId frame_place(Resolver *resolver, const Pending *pending, const Sta
                         (FrameText){ cursor_string_at(strings, frame->name) ?: "",
                                      frame->qualified ? cursor_string_at(strings, frame->qualified) ?: "" : "",
                                      cursor_string_at(strings, frame->file) ?: "", frame->line, frame->start_line },
-                        frame->unnamed, frame->inlined, placeholder);
+                        frame->unnamed, frame->inlined, frame->inferred, placeholder);
         if (frame->kind == FRAME_GENERATED)
                 return place_get(space_perf_map(pending->space, &pending->task), FRAME_GENERATED, frame->value, uid,
                                  frame->inferred);

@@ -32,6 +32,7 @@ sources = files(
   'runtimes/hotspot/frame.c',
   'runtimes/hotspot/hotspot.c',
   'runtimes/hotspot/layout.c',
+  'runtimes/hotspot/loop.c',
   'runtimes/hotspot/method.c',
   'runtimes/interpreter.c',
   'runtimes/memory.c',

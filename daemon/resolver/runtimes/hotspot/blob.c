@@ -86,9 +86,11 @@ static uint16_t debug_info_add_method(DebugInfo *info, uint32_t index) {
         uint32_t *known = table_put(&info->method_by_index, &index);
 
         if (!*known) {
+                uint64_t address = cursor_peek(info->metadata, 8 * (uint64_t) (index - 1), 8);
+
                 *known = info->methods.n;
-                array_push(&info->methods, (BlobMethod){ cursor_peek(info->metadata, 8 * (uint64_t) (index - 1), 8) });
-                info->is_damaged |= info->methods.n > UINT16_MAX || !array_last(&info->methods)->address;
+                info->is_damaged |= !address || *known == UINT16_MAX;
+                array_push(&info->methods, (BlobMethod){ address });
         }
         return *known;
 }
@@ -143,6 +145,7 @@ static bool blob_read_method(Jvm *jvm, Blob *blob) {
                 return false;
 
         blob->n_safepoints = info.safepoints.n;
+        blob->n_scopes = info.scopes.n;
         blob->safepoints = jvm_keep(jvm, info.safepoints.items, info.safepoints.n * sizeof(Safepoint));
         blob->scopes = jvm_keep(jvm, info.scopes.items, info.scopes.n * sizeof(Scope));
         blob->methods = jvm_keep(jvm, info.methods.items, info.methods.n * sizeof(BlobMethod));
@@ -194,7 +197,7 @@ static Blob *blob_read(Jvm *jvm, const CodeHeap *heap, uint64_t address) {
         Blob blob = { .start = heap_find_blob(jvm, heap, address) };
         char name[64], shown[sizeof(name) + 2];
 
-        if (!blob.start || !blob_read_identity(jvm, &blob).name)
+        if (jvm_is_full(jvm) || !blob.start || !blob_read_identity(jvm, &blob).name)
                 return NULL;
 
         uint64_t frame_words = blob_int(jvm, &blob, jvm->layout.blob.frame_size);
@@ -246,7 +249,9 @@ Blob *blob_find(Jvm *jvm, uint64_t address) {
                 if (blob)
                         blobs_insert(jvm, blob);
         }
-        return blob && lifetime_use(&blob->lifetime, jvm) ? blob : NULL;
+        if (blob)
+                blob->lifetime.used_ns = jvm->process->sample_ns;
+        return blob;
 }
 
 const Safepoint *blob_next_safepoint(const Blob *blob, uint64_t address) {
@@ -256,7 +261,7 @@ const Safepoint *blob_next_safepoint(const Blob *blob, uint64_t address) {
 }
 
 /* Methods outlive the code that was compiled from them, so these need no check of their own. */
-const JavaMethod *blob_scope_method(Jvm *jvm, Blob *blob, uint32_t scope) {
+JavaMethod *blob_scope_method(Jvm *jvm, Blob *blob, uint32_t scope) {
         BlobMethod *entry = &blob->methods[blob->scopes[scope].method];
 
         if (!entry->method)

@@ -28,7 +28,7 @@ typedef struct Safepoint {
 
 typedef struct BlobMethod {
         uint64_t address;
-        const JavaMethod *method; /* once it has been needed */
+        JavaMethod *method; /* once it has been needed */
 } BlobMethod;
 
 /* What is read of a blob at each use. It has no padding. */
@@ -49,7 +49,7 @@ struct Blob {
         /* A frame that has been deoptimised returns to one of these, and holds the true address at this offset. */
         uint64_t deopt_handlers[2];
         uint32_t original_pc_offset;
-        uint32_t n_safepoints;
+        uint32_t n_safepoints, n_scopes;
         const Safepoint *safepoints; /* by offset from `code` */
         const Scope *scopes;
         BlobMethod *methods;
@@ -59,9 +59,9 @@ static inline bool blob_is_method(const Blob *blob) {
         return blob->kind == BLOB_COMPILED || blob->kind == BLOB_NATIVE_WRAPPER;
 }
 
-/* NULL if there is none, or there may have been another at the time of the sample. */
+/* NULL if there is none. */
 Blob *blob_find(Jvm *jvm, uint64_t address);
 /* The first one at the address or after it, or NULL. */
 const Safepoint *blob_next_safepoint(const Blob *blob, uint64_t address);
 /* NULL if it cannot be read. */
-const JavaMethod *blob_scope_method(Jvm *jvm, Blob *blob, uint32_t scope);
+JavaMethod *blob_scope_method(Jvm *jvm, Blob *blob, uint32_t scope);

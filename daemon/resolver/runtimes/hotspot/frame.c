@@ -161,9 +161,12 @@ static bool frame_try_slot(const Unwinder *unwinder, const JavaFrame *frame, uin
                frame_try(unwinder, frame, live, ret_caller);
 }
 
-/* If young code is not what was sampled, a search would sooner or later find a caller that fits it. */
+/* If young code is not what was sampled, a search would sooner or later find a caller that fits it. But if there
+ * are several heaps, stubs have their own, and are never in a method's place. */
 static bool frame_search(const Unwinder *unwinder, const JavaFrame *frame, JavaFrame *ret_caller) {
-        uint64_t limit = java_frame_is_young(unwinder->jvm, frame) ? 16 : SEARCH_MAX_BYTES;
+        bool is_doubtful = lifetime_is_young(java_frame_lifetime(frame), unwinder->jvm) &&
+                           (frame->method || unwinder->jvm->layout.n_heaps == 1);
+        uint64_t limit = is_doubtful ? 16 : SEARCH_MAX_BYTES;
 
         for (uint64_t depth = 8; depth <= limit; depth += 8)
                 if (frame_try_slot(unwinder, frame, frame->at.sp + depth, ret_caller))
@@ -192,7 +195,8 @@ static bool compiled_find_caller(const Unwinder *unwinder, JavaFrame *frame, Jav
                       (frame_try_slot(unwinder, frame, top, ret_caller) ||
                        frame_return_to(unwinder, frame, frame_caller_registers(unwinder, frame), ret_caller))) ||
                      frame_search(unwinder, frame, ret_caller);
-        if (found && ret_caller->at.sp < top)
+        frame->is_whole = found && ret_caller->at.sp >= top;
+        if (found && !frame->is_whole)
                 frame->scope = SCOPE_OUTERMOST;
         return found;
 }
@@ -274,8 +278,7 @@ bool java_frame_caller(Jvm *jvm, const Walk *walk, JavaFrame *frame, JavaFrame *
                              : stub_find_caller(&unwinder, frame, ret_caller);
 }
 
-bool java_frame_is_young(const Jvm *jvm, const JavaFrame *frame) {
-        return lifetime_is_young(frame->blob->kind == BLOB_INTERPRETER && frame->method ? &frame->method->lifetime
-                                                                                        : &frame->blob->lifetime,
-                                 jvm);
+const Lifetime *java_frame_lifetime(const JavaFrame *frame) {
+        return frame->blob->kind == BLOB_INTERPRETER && frame->method ? &frame->method->lifetime
+                                                                      : &frame->blob->lifetime;
 }

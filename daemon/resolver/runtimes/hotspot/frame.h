@@ -26,7 +26,7 @@ typedef struct JavaFrame {
 
 /* The frame that the walk has reached. */
 bool java_frame_first(Jvm *jvm, const Walk *walk, JavaFrame *ret_frame);
-/* If the frame turns out to be in its prologue or epilogue, this corrects its scope. */
+/* It also finds whether a compiled frame is whole, and corrects its scope if not. */
 bool java_frame_caller(Jvm *jvm, const Walk *walk, JavaFrame *frame, JavaFrame *ret_caller);
-/* Whether it was read after the sample. */
-bool java_frame_is_young(const Jvm *jvm, const JavaFrame *frame);
+/* That of what names it. */
+const Lifetime *java_frame_lifetime(const JavaFrame *frame);

@@ -2,7 +2,12 @@
  * from the process's memory. */
 #include "daemon/resolver/elf/symbols.h"
 #include "daemon/resolver/runtimes/hotspot/frame.h"
+#include "daemon/resolver/runtimes/hotspot/loop.h"
 #include "proto/base/memory.h"
+
+/* A walk that fails is made up for by this many that do not. */
+#define MISFIT_WEIGHT 16
+#define MISFIT_LEVEL_MAX (16 * MISFIT_WEIGHT)
 
 static bool hotspot_detect(const Image *image, RuntimeFile *file) {
         ElfSymbol symbol;
@@ -48,20 +53,53 @@ static void trace_add_method(Trace *trace, const Walk *walk, const JavaMethod *m
         trace_add_source(trace, walk, &source);
 }
 
-/* The stub through which native code calls Java is left out: it would follow the same function each time. */
+static void trace_add_compiled(Trace *trace, const Walk *walk, Jvm *jvm, const JavaFrame *frame) {
+        Blob *blob = frame->blob;
+        uint32_t scope = frame->scope;
+        uint16_t bci = blob->scopes[scope].bci;
+        const JavaMethod *looped =
+                frame->is_interrupted && frame->is_whole ? loop_infer_callee(jvm, blob, scope) : NULL;
+
+        if (looped) {
+                trace_add_method(trace, walk, looped, BCI_NONE, true);
+                trace->frames[trace->n_frames - 1].inferred = true;
+                bci = blob_scope_method(jvm, blob, scope)->looped_bci;
+        }
+        do {
+                uint32_t caller = blob->scopes[scope].caller;
+
+                trace_add_method(trace, walk, blob_scope_method(jvm, blob, scope), bci, caller != SCOPE_OUTERMOST);
+                scope = caller;
+                bci = blob->scopes[scope].bci;
+        } while (scope != SCOPE_OUTERMOST);
+}
+
 static void trace_add_java(Trace *trace, const Walk *walk, Jvm *jvm, const JavaFrame *frame) {
         Blob *blob = frame->blob;
 
-        if (blob_is_method(blob))
-                for (uint32_t scope = frame->scope, more = true; more; scope = blob->scopes[scope].caller) {
-                        more = blob->scopes[scope].caller != SCOPE_OUTERMOST;
-                        trace_add_method(trace, walk, blob_scope_method(jvm, blob, scope), blob->scopes[scope].bci,
-                                         more);
-                }
+        /* The stub through which native code calls Java would follow the same function each time. */
+        if (frame->at.pc == jvm->layout.call_stub_return || (blob->kind == BLOB_INTERPRETER && !frame->method))
+                return;
+
+        if (lifetime_is_doubtful(java_frame_lifetime(frame), jvm))
+                trace_add_source(trace, walk, &(SourceFrame){});
+        else if (blob_is_method(blob))
+                trace_add_compiled(trace, walk, jvm, frame);
         else if (frame->method)
                 trace_add_method(trace, walk, frame->method, frame->bci, false);
-        else if (blob->kind != BLOB_INTERPRETER && frame->at.pc != jvm->layout.call_stub_return)
+        else
                 trace_add_source(trace, walk, &(SourceFrame){ .name = blob->name });
+}
+
+/* The signs are that classes have just been unloaded, or that one walk after another fails. */
+static void jvm_check_reuse(Jvm *jvm) {
+        uint64_t n_unloaded;
+
+        if (process_read(jvm->process, jvm->layout.unloaded_classes, &n_unloaded, sizeof(n_unloaded)) &&
+            EXCHANGE(jvm->n_unloaded, n_unloaded) != n_unloaded)
+                jvm->unloaded_ns = clock_now_ns(CLOCK_BOOTTIME);
+        jvm->is_reusing_memory =
+                jvm->misfit_level > 2 * MISFIT_WEIGHT || jvm->process->sample_ns < jvm->unloaded_ns + JVM_RECENT_NS;
 }
 
 /* Walks up to the next native frame. If the frames stop fitting together before that, some of those that were read
@@ -75,11 +113,12 @@ static Step hotspot_unwind_frame(Process *process, Walk *walk, Trace *trace) {
         if (!jvm_layout_heap(&jvm->layout, registers[REGISTER_PC]))
                 return STEP_DECLINED;
 
+        jvm_check_reuse(jvm);
         bool found = java_frame_first(jvm, walk, &frame);
         for (size_t i = 0; found && frame.blob && i < STACK_FRAMES_MAX && trace->n_frames < STACK_FRAMES_MAX; i++) {
                 walk->machine->missed = false;
                 found = java_frame_caller(jvm, walk, &frame, &caller);
-                if (java_frame_is_young(jvm, &frame))
+                if (lifetime_is_young(java_frame_lifetime(&frame), jvm))
                         n_certain = MIN(n_certain, trace->n_frames);
                 trace_add_java(trace, walk, jvm, &frame);
                 frame = caller;
@@ -87,11 +126,14 @@ static Step hotspot_unwind_frame(Process *process, Walk *walk, Trace *trace) {
         process->state_bytes = jvm_size_bytes(jvm);
 
         if (!found) {
-                if (!walk->machine->missed)
+                if (!walk->machine->missed) {
                         trace->n_frames = MIN(trace->n_frames, n_certain);
+                        jvm->misfit_level = MIN(jvm->misfit_level + MISFIT_WEIGHT, (unsigned) MISFIT_LEVEL_MAX);
+                }
                 trace_add_source(trace, walk, &(SourceFrame){});
                 return STEP_FAILED;
         }
+        jvm->misfit_level -= jvm->misfit_level > 0;
         registers[REGISTER_PC] = frame.at.pc;
         registers[REGISTER_SP] = frame.at.sp;
         registers[REGISTER_FP] = frame.at.fp;

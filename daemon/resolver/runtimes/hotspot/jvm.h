@@ -1,15 +1,15 @@
 /* What has been read of one JVM.
  *
  * Code and classes are freed, and their memory is used again, at any time. So what is cached is compared with the
- * process at each use, and what is first read after a sample may not be what was there at the time: it is "young" for
- * that sample, and has to fit the frames around it. */
+ * process at each use. What is first read after a sample is "young" for it, and may not be what was there at the time:
+ * it has to fit the frames around it, and has no name while there are signs that memory is being reused. */
 #pragma once
 
 #include "daemon/resolver/runtimes/hotspot/layout.h"
 #include "proto/base/clock.h"
 #include "proto/base/pool.h"
 
-/* If something is found in the place of what was in use this recently, a sample may have been in either. */
+/* How long such a sign holds. */
 #define JVM_RECENT_NS NS_PER_SEC
 
 typedef struct Blob Blob;
@@ -17,8 +17,8 @@ typedef struct Blob Blob;
 /* Of a blob or a method. */
 typedef struct Lifetime {
         uint64_t read_ns;  /* when it was first read */
-        uint64_t valid_ns; /* it is not used for samples before this */
         uint64_t used_ns;  /* the last sample that it was used for */
+        bool is_successor; /* to another that had just been in use */
 } Lifetime;
 
 typedef struct Jvm {
@@ -29,7 +29,16 @@ typedef struct Jvm {
         Table calls;         /* BytecodePlace → const char * */
         Pool pool;           /* holds all that these point to. It only grows, until the Jvm is freed as too large. */
         Bytes buffer;
+
+        uint64_t n_unloaded, unloaded_ns; /* classes, and when that was last seen to change */
+        unsigned misfit_level;            /* rises with each walk that fails, and falls with the others */
+        bool is_reusing_memory;
 } Jvm;
+
+/* It is freed only between samples, so a single one must not read without end. */
+static inline bool jvm_is_full(const Jvm *jvm) {
+        return jvm->pool.size_bytes > 2 * PROCESS_STATE_MAX_BYTES;
+}
 
 static inline void *jvm_keep(Jvm *jvm, const void *bytes, size_t size) {
         return (void *) pool_get(&jvm->pool, pool_append(&jvm->pool, bytes, size));
@@ -45,16 +54,13 @@ static inline Lifetime lifetime_begin(void) {
 }
 
 static inline void lifetime_replace(Lifetime *lifetime, const Lifetime *former, const Jvm *jvm) {
-        if (former->used_ns + JVM_RECENT_NS > jvm->process->sample_ns)
-                lifetime->valid_ns = lifetime->read_ns;
-}
-
-/* Returns whether it can be used for the sample at hand. */
-static inline bool lifetime_use(Lifetime *lifetime, const Jvm *jvm) {
-        lifetime->used_ns = jvm->process->sample_ns;
-        return lifetime->valid_ns <= jvm->process->sample_ns;
+        lifetime->is_successor |= former->used_ns + JVM_RECENT_NS > jvm->process->sample_ns;
 }
 
 static inline bool lifetime_is_young(const Lifetime *lifetime, const Jvm *jvm) {
         return lifetime->read_ns > jvm->process->sample_ns;
+}
+
+static inline bool lifetime_is_doubtful(const Lifetime *lifetime, const Jvm *jvm) {
+        return lifetime_is_young(lifetime, jvm) && (lifetime->is_successor || jvm->is_reusing_memory);
 }

@@ -23,6 +23,7 @@ static const Field fields[] = {
         { "StubRoutines", "_call_stub_return_address", REQUIRED(statics.call_stub_return) },
         { "CodeCache", "_heap", OPTIONAL(statics.heap) },
         { "CodeCache", "_heaps", OPTIONAL(statics.heaps) },
+        { "PerfMemory", "_prologue", OPTIONAL(statics.counters) },
         { "GrowableArray<int>", "_data", REQUIRED(array_data.growable) },
         { "Array<Method*>", "_data", REQUIRED(array_data.words) },
 
@@ -76,15 +77,18 @@ static const Field fields[] = {
 
         { "ConstantPool", "_pool_holder", REQUIRED(constants.holder) },
         { "ConstantPool", "_cache", REQUIRED(constants.cache) },
+        { "ConstantPool", "_length", REQUIRED(constants.length) },
         { "ConstantPool", "_source_file_name_index", OPTIONAL(constants.source_file) },
         { "ConstantPool", "", REQUIRED(constants.bytes) },
         { "ConstantPoolCache", "", REQUIRED(cache.bytes) },
         { "ConstantPoolCache", "_resolved_method_entries", OPTIONAL(cache.methods) },
         { "ConstantPoolCacheEntry", "", REQUIRED(cache.entry_bytes) },
+        { "ConstantPoolCacheEntry", "_f1", OPTIONAL(cache.entry_method) },
         { "ResolvedMethodEntry", "", REQUIRED(cache.entry_bytes) },
         { "ResolvedMethodEntry", "_cpool_index", OPTIONAL(cache.entry_index) },
 
         { "Klass", "_name", REQUIRED(klass.name) },
+        { "Klass", "", REQUIRED(klass.bytes) },
         { "InstanceKlass", "_methods", REQUIRED(klass.methods) },
         { "InstanceKlass", "_source_file_name_index", OPTIONAL(klass.source_file) },
         { "Symbol", "_length", OPTIONAL(symbol.length) },
@@ -171,11 +175,28 @@ static void layout_read_heaps(Process *process, JvmLayout *layout) {
         }
 }
 
+/* Among the counters that jstat shows. Their header has the first one's offset at 24, and their number at 28. Each
+ * starts with its size and its name's offset, and has its value's at 16. */
+static uint64_t layout_find_counter(Process *process, const JvmLayout *layout, const char *wanted) {
+        uint64_t header = layout->statics.counters ? process_word(process, layout->statics.counters) : 0;
+        char name[64];
+
+        if (!header)
+                return 0;
+
+        uint64_t entry = header + process_unsigned(process, header + 24, 4),
+                 n = process_unsigned(process, header + 28, 4);
+        for (size_t i = 0; i < n && i < ENTRIES_MAX; i++, entry += process_unsigned(process, entry, 4))
+                if (process_string(process, entry + process_unsigned(process, entry + 4, 4), name, sizeof(name)) &&
+                    strcmp(name, wanted) == 0)
+                        return entry + process_unsigned(process, entry + 16, 4);
+        return 0;
+}
+
 bool jvm_layout_read(Process *process, JvmLayout *layout) {
         char release[RUNTIME_VERSION_BYTES - sizeof("HotSpot")];
 
         layout_read_fields(process, layout);
-        layout_read_sizes(process, layout);
         layout->call_stub_return = process_word(process, layout->statics.call_stub_return);
         if (!layout->call_stub_return)
                 return false;
@@ -185,6 +206,8 @@ bool jvm_layout_read(Process *process, JvmLayout *layout) {
         if (layout->statics.heap)
                 layout->version = layout->version == 25 ? 8 : 0;
         process_string(process, process_word(process, layout->statics.release), release, sizeof(release));
+        if (layout->version <= VERSION_LAST)
+                layout_read_sizes(process, layout);
         if (process->failed)
                 return false;
 
@@ -193,6 +216,7 @@ bool jvm_layout_read(Process *process, JvmLayout *layout) {
                 return false;
         }
         layout_read_heaps(process, layout);
+        layout->unloaded_classes = layout_find_counter(process, layout, "java.cls.unloadedClasses");
         return !process->failed && jvm_layout_heap(layout, layout->call_stub_return);
 }
 

@@ -15,7 +15,7 @@ typedef struct CodeHeap {
 
 typedef struct JvmLayout {
         struct {
-                uint64_t major, release, call_stub_return, heap, heaps;
+                uint64_t major, release, call_stub_return, heap, heaps, counters;
         } statics;
         struct {
                 uint64_t growable, words;
@@ -40,13 +40,13 @@ typedef struct JvmLayout {
                 uint64_t body, constants, size, flags, code_size, name, signature, body_bytes;
         } method;
         struct {
-                uint64_t holder, cache, source_file, bytes;
+                uint64_t holder, cache, length, source_file, bytes;
         } constants;
         struct {
-                uint64_t bytes, methods, entry_bytes, entry_index;
+                uint64_t bytes, methods, entry_bytes, entry_index, entry_method;
         } cache;
         struct {
-                uint64_t name, methods, source_file;
+                uint64_t name, methods, source_file, bytes;
         } klass;
         struct {
                 uint64_t length, text;
@@ -54,6 +54,7 @@ typedef struct JvmLayout {
 
         unsigned version;
         uint64_t call_stub_return; /* what a Java method returns to if native code has called it */
+        uint64_t unloaded_classes; /* the address of their count; 0 with -XX:-UsePerfData */
         size_t n_heaps;
         CodeHeap heaps[CODE_HEAPS_MAX];
 } JvmLayout;

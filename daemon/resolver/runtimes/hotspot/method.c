@@ -155,7 +155,8 @@ static void method_read_names(Jvm *jvm, uint64_t address, const Identity *identi
                                          layout->klass.source_file ? identity->holder + layout->klass.source_file
                                                                    : method->constants + layout->constants.source_file,
                                          2);
-        if (file) {
+        /* The JVM's own methods for method handles have their class's index, and a pool of two names. */
+        if (file && file < process_unsigned(jvm->process, method->constants + layout->constants.length, 4)) {
                 const char *slash = memrchr(identity->class, '/', class_size);
 
                 symbol_read(jvm, constant_at(jvm, method->constants, file), symbol);
@@ -201,7 +202,7 @@ static JavaMethod *method_read(Jvm *jvm, uint64_t address, const Identity *ident
                 .code_size = process_unsigned(jvm->process, identity->body + jvm->layout.method.code_size, 2),
         };
 
-        if (!identity->selector[0] || !identity->class[0])
+        if (jvm_is_full(jvm) || !identity->selector[0] || !identity->class[0])
                 return NULL;
         method_read_names(jvm, address, identity, &method);
         method_read_lines(jvm, identity->body, &method);
@@ -209,23 +210,39 @@ static JavaMethod *method_read(Jvm *jvm, uint64_t address, const Identity *ident
         return jvm->process->failed ? NULL : jvm_keep(jvm, &method, sizeof(method));
 }
 
-const JavaMethod *java_method_find(Jvm *jvm, uint64_t address) {
+/* A Klass holds a serial number for JFR, at no published offset. If one of its few other words changes, its methods
+ * are merely young again. */
+static uint64_t class_read_stamp(Jvm *jvm, uint64_t holder) {
+        Cursor bytes = process_bytes(jvm->process, holder, MIN(jvm->layout.klass.bytes, KIB), &jvm->buffer);
+
+        return hash_bytes(bytes.bytes ?: (const uint8_t *) "", bytes.left);
+}
+
+JavaMethod *java_method_find(Jvm *jvm, uint64_t address) {
         JavaMethod **slot = table_get(&jvm->methods, &address), *method = slot ? *slot : NULL;
         Identity identity;
 
         jvm->process->failed = false;
-        uint64_t stamp = identity_read(jvm, address, &identity);
+        uint64_t stamp = identity_read(jvm, address, &identity), class_stamp = class_read_stamp(jvm, identity.holder);
 
-        if (!jvm->process->failed && (!method || method->stamp != stamp)) {
+        /* Once the process has gone, the cache is all there is. */
+        if (jvm->process->failed)
+                return method;
+        if (!method || method->stamp != stamp) {
                 const JavaMethod *former = method;
 
                 method = method_read(jvm, address, &identity, stamp);
-                if (method && former)
+                if (!method)
+                        return NULL;
+                if (former)
                         lifetime_replace(&method->lifetime, &former->lifetime, jvm);
-                if (method)
-                        *(JavaMethod **) table_put(&jvm->methods, &address) = method;
-        }
-        return method && lifetime_use(&method->lifetime, jvm) ? method : NULL;
+                *(JavaMethod **) table_put(&jvm->methods, &address) = method;
+        } else if (method->class_stamp != class_stamp)
+                method->lifetime = lifetime_begin();
+
+        method->class_stamp = class_stamp;
+        method->lifetime.used_ns = jvm->process->sample_ns;
+        return method;
 }
 
 /* The table is in the order of the source, which need not be that of the bytecode. */
@@ -244,13 +261,21 @@ SourceFrame java_method_frame(const JavaMethod *method, uint16_t bci) {
         return frame;
 }
 
-/* The name that a bytecode calls, "" if it is no call, or NULL if it may call any. The operand of a call has been
- * rewritten to the index of a cache entry, which has that of a Methodref. That holds a NameAndType in its upper half,
- * which holds the name in its lower. */
-static const char *method_read_call(Jvm *jvm, const JavaMethod *method, uint16_t bci) {
+/* The operand of a call has been rewritten to the index of an entry in the constant pool's cache. */
+static uint64_t method_call_entry(Jvm *jvm, const JavaMethod *method, uint16_t bci) {
         const JvmLayout *layout = &jvm->layout;
-        Process *process = jvm->process;
-        uint8_t opcode = process_unsigned(process, method->code + bci, 1);
+        uint64_t cache = process_word(jvm->process, method->constants + layout->constants.cache);
+        uint64_t entries = layout->cache.methods ? process_word(jvm->process, cache + layout->cache.methods) +
+                                                           layout->array_data.words
+                                                 : cache + layout->cache.bytes;
+
+        return entries + layout->cache.entry_bytes * process_unsigned(jvm->process, method->code + bci + 1, 2);
+}
+
+/* The name that a bytecode calls, "" if it is no call, or NULL if it may call any. The entry has the index of a
+ * Methodref. That holds a NameAndType in its upper half, which holds the name in its lower. */
+static const char *method_read_call(Jvm *jvm, const JavaMethod *method, uint16_t bci) {
+        uint8_t opcode = process_unsigned(jvm->process, method->code + bci, 1);
         char selector[SYMBOL_MAX_BYTES];
 
         if (opcode == OPCODE_INVOKEDYNAMIC || opcode >= OPCODE_FIRST_PRIVATE)
@@ -258,13 +283,8 @@ static const char *method_read_call(Jvm *jvm, const JavaMethod *method, uint16_t
         if (opcode < OPCODE_INVOKEVIRTUAL || opcode > OPCODE_INVOKEINTERFACE)
                 return "";
 
-        uint64_t cache = process_word(process, method->constants + layout->constants.cache);
-        uint64_t entry = layout->cache.methods
-                                 ? process_word(process, cache + layout->cache.methods) + layout->array_data.words
-                                 : cache + layout->cache.bytes;
-        entry += layout->cache.entry_bytes * process_unsigned(process, method->code + bci + 1, 2);
-
-        uint64_t reference = constant_by_field(jvm, method->constants, entry + layout->cache.entry_index);
+        uint64_t entry = method_call_entry(jvm, method, bci);
+        uint64_t reference = constant_by_field(jvm, method->constants, entry + jvm->layout.cache.entry_index);
         symbol_read(jvm, constant_at(jvm, method->constants, constant_at(jvm, method->constants, reference >> 16)),
                     selector);
         /* These methods of MethodHandle jump to their target, and leave no frame. */
@@ -288,4 +308,12 @@ bool java_method_may_call(Jvm *jvm, const JavaMethod *caller, uint16_t bci, cons
                 *called = selector;
         }
         return !*called || *called == callee->selector;
+}
+
+const JavaMethod *java_method_find_callee(Jvm *jvm, const JavaMethod *caller, uint16_t bci) {
+        uint64_t entry = method_call_entry(jvm, caller, bci);
+        const JavaMethod *callee =
+                java_method_find(jvm, process_word(jvm->process, entry + jvm->layout.cache.entry_method));
+
+        return callee && java_method_may_call(jvm, caller, bci, callee) ? callee : NULL;
 }

@@ -1,0 +1,14 @@
+/* The native methods of Scenes.java. */
+#include <jni.h>
+#include <sys/random.h>
+
+JNIEXPORT void JNICALL Java_Scenes_down(JNIEnv *env, jclass class) {
+        (*env)->CallStaticVoidMethod(env, class, (*env)->GetStaticMethodID(env, class, "up", "()V"));
+}
+
+JNIEXPORT void JNICALL Java_Scenes_bottom(JNIEnv *env, jclass class) {
+        char bytes[32 * 1024];
+
+        if (getrandom(bytes, sizeof(bytes), 0) < 0)
+                (*env)->FatalError(env, "getrandom");
+}
