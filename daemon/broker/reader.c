@@ -1,6 +1,7 @@
 #include "daemon/broker/reader.h"
 
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "bpf/runtimes/signatures.h"
@@ -87,10 +88,21 @@ static void admitted_release(ReaderShared *shared, Admitted *admitted) {
         free(admitted);
 }
 
-static void user_charge(ReaderUser *user, uint64_t since_ns) {
-        uint64_t spent_ns = MIN(clock_now_ns(CLOCK_MONOTONIC) - since_ns, STALL_NS) + ROUND_TRIP_NS;
+static uint64_t usage_cpu_ns(const struct rusage *usage) {
+        return (uint64_t) (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_SEC +
+               (uint64_t) (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_USEC;
+}
 
-        user->spent_until_ns = MAX(user->spent_until_ns, since_ns) + TIME_PARTS * spent_ns;
+/* Returns the time that it took. Waiting for a CPU is not the user's doing, so that counts only if the thread slept. */
+static uint64_t target_read_timed(Target *target, const MemoryRequest *request, MemoryAnswer *answer) {
+        uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC);
+        struct rusage before, after;
+
+        getrusage(RUSAGE_THREAD, &before);
+        target_read(target, request, answer);
+        getrusage(RUSAGE_THREAD, &after);
+        return after.ru_nvcsw == before.ru_nvcsw ? usage_cpu_ns(&after) - usage_cpu_ns(&before)
+                                                 : clock_now_ns(CLOCK_MONOTONIC) - start_ns;
 }
 
 /* One that is in use already is being read by a thread that hangs. */
@@ -115,12 +127,14 @@ static Admitted *thread_begin(ReaderThread *thread, const MemoryRequest *request
 }
 
 /* Returns false if another thread has taken this one's place. */
-static bool thread_end(ReaderThread *thread, Admitted *admitted) {
+static bool thread_end(ReaderThread *thread, Admitted *admitted, uint64_t spent_ns) {
         ReaderShared *shared = thread->shared;
         LOCK_SCOPE(shared);
         ReaderUser *user = admitted_user(shared, admitted);
 
-        user_charge(user, EXCHANGE(thread->since_ns, 0));
+        user->spent_until_ns =
+                MAX(user->spent_until_ns, thread->since_ns) + TIME_PARTS * (MIN(spent_ns, STALL_NS) + ROUND_TRIP_NS);
+        thread->since_ns = 0;
         user->n_in_use--;
         admitted->is_in_use = false;
         admitted_release(shared, admitted);
@@ -149,8 +163,7 @@ static void thread_run(void *userdata) {
 
                 memset(answer, 0, offsetof(MemoryAnswer, blocks[request.n_blocks]));
                 answer->token = request.token;
-                target_read(&admitted->target, &request, answer);
-                if (!thread_end(thread, admitted))
+                if (!thread_end(thread, admitted, target_read_timed(&admitted->target, &request, answer)))
                         break;
                 answer_send(thread->shared, answer, answer->outcome == MEMORY_GRANTED ? request.n_blocks : 0);
         }

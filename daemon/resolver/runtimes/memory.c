@@ -6,7 +6,9 @@
 #include "proto/base/memory.h"
 
 #define BLOCKS_MAX 8192
-#define READS_PER_SAMPLE_MAX 500000
+/* Crafted memory can make every sample as costly as these allow. */
+#define READS_PER_SAMPLE 64000
+#define READS_BURST 512000
 #define REQUESTS_PER_SAMPLE_MAX 4096
 #define RUN_MIN_BYTES (4 * KIB)
 /* What was read this long before a sample is as near to it as what is read in the round after. */
@@ -95,7 +97,8 @@ static void memory_begin_round(Memory *memory) {
 
 void memory_begin_sample(Memory *memory, uint64_t sample_ns) {
         memory->sample_ns = sample_ns;
-        memory->n_reads = memory->n_requests = 0;
+        memory->n_reads = MAX(MIN(memory->n_reads, READS_BURST) - READS_PER_SAMPLE, 0);
+        memory->n_requests = 0;
         if (sample_ns > memory->round_ns || !memory->round_ns)
                 memory_begin_round(memory);
 }
@@ -175,7 +178,7 @@ static Block *memory_find(const Memory *memory, uint64_t address) {
 Cursor memory_at(Memory *memory, uint64_t address, size_t wanted_bytes) {
         uint64_t offset = address % MEMORY_BLOCK_BYTES, start = address - offset;
 
-        if (++memory->n_reads > READS_PER_SAMPLE_MAX || start < 4 * KIB || start > INT64_MAX)
+        if (++memory->n_reads > READS_BURST || start < 4 * KIB || start > INT64_MAX)
                 return CURSOR_FAILED;
 
         Block *block = memory_find(memory, start);

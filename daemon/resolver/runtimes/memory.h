@@ -28,9 +28,10 @@ typedef struct Memory {
         MemoryOutcome outcome; /* of the last request in this round */
 
         uint64_t sample_ns, round_ns;
-        unsigned n_reads, n_requests; /* for this sample */
-        Table blocks;                 /* an address → Block * */
-        ARRAY(uint64_t) expected;     /* the addresses of the last round's, that are yet to be read in this one */
+        int n_reads;              /* of late */
+        int n_requests;           /* for this sample */
+        Table blocks;             /* an address → Block * */
+        ARRAY(uint64_t) expected; /* the addresses of the last round's, that are yet to be read in this one */
 } Memory;
 
 void memory_source_init(MemorySource *source, Channel *commands);
