@@ -1,4 +1,5 @@
-# Each is fuzz-NAME.c, with what it links; its seeds are in seeds/NAME.
+# Each is fuzz-NAME.c, with what it links; its seeds are in seeds/NAME. One that has none starts real processes, and only
+# ./dev fuzz runs it.
 fuzzers = [
   ['dictionary', client_core],
   ['elf', layer['daemon/resolver']],
@@ -11,6 +12,8 @@ fuzzers = [
   ['python', layer['daemon/resolver']],
   ['reply', client_core],
   ['request', layer['daemon/serve']],
+  ['runtime', [layer['daemon/collect'], layer['daemon/resolver'],
+               declare_dependency(link_args: '-Wl,--wrap=resolver_new,--wrap=resolver_submit')]],
   ['saved', client_core],
   ['times', client_core],
   ['unwind', layer['daemon/resolver']],
