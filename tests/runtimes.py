@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
+CHAINS = Path(__file__).resolve().parent / "programs/runtimes"
 FETCHED = Path(os.environ.get("CPUPROF_PYTHON_CACHE", "/var/tmp/cpuprof-python"))
 
 # By its program: a runtime's package in conda-forge, and the versions of that.
@@ -32,6 +34,15 @@ def find(program, version="debian", tool=None):
     if not (folder / "bin" / program).exists():
         pytest.skip(f"{folder.name} has not been fetched: install micromamba, and run ./dev matrix runtimes")
     return folder / "bin" / (tool or program)
+
+
+def chain(program, folder):
+    """The command that runs tests/programs/runtimes/chain.* on Debian's version, from a folder that others can read."""
+    if program == "java":
+        subprocess.run([find("java", tool="javac"), "-J-XX:TieredStopAtLevel=1", "-d", folder, CHAINS / "Chain.java"], check=True)
+        return [find("java"), "-XX:-UsePerfData", "-cp", folder, "Chain"]
+    suffix = {"node": "js", "ruby": "rb", "php": "php", "perl": "pl"}[program]
+    return [find(program), shutil.copy(CHAINS / f"chain.{suffix}", folder)]
 
 
 if __name__ == "__main__":
