@@ -56,12 +56,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 __typeof__(resolver_new) __real_resolver_new, __wrap_resolver_new;
 __typeof__(resolver_submit) __real_resolver_submit, __wrap_resolver_submit;
 
-int __wrap_resolver_new(sd_event *event, const ResolverSettings *settings, const ResolverHooks *hooks,
+int __wrap_resolver_new(sd_event *event, const Config *config, const char *unused, const ResolverHooks *hooks,
                         Resolver **ret_resolver, Error *error) {
         _cleanup_free_ char *self = realpath("/proc/self/exe", NULL);
         _cleanup_free_ char *bin_dir = string_format("%s/../../daemon", dirname(self));
 
-        return __real_resolver_new(event, &(ResolverSettings){ .bin_dir = bin_dir }, hooks, ret_resolver, error);
+        return __real_resolver_new(event, config, bin_dir, hooks, ret_resolver, error);
 }
 
 int __wrap_resolver_submit(Resolver *resolver, Space *space, const struct record_task *task, uint64_t time_ns,
