@@ -93,7 +93,7 @@ struct chain_link {
 
 /* Followed by each range's bytes, then `n_chain` links, then a runtime's payload; each is a multiple of 8. A page
  * that could not be read is zeroes. The second range is where a handler on an alternate signal stack came from,
- * or the coroutine that a runtime works for on the thread's own stack. */
+ * or the coroutine that a runtime works for on the thread's own stack, or what lies beyond a runtime's own data. */
 struct record_user_stack {
         __u64 registers[REGISTER_COUNT];
         struct {

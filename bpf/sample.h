@@ -92,6 +92,7 @@ __noinline __u32 sample_describe(__u32 stage_index, __u32 stream, __u64 value, _
 
         stack_copy_registers(stage_index);
         if (room_bytes > 0) {
+                runtimes_begin(stage_index);
                 stack_copy(stage_index);
                 runtimes_copy(stage_index);
         }

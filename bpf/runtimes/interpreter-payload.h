@@ -16,7 +16,7 @@ enum interpreter_outcome {
 /* How to read a process. */
 struct interpreter_hint {
         __u32 runtime; /* a runtime_tag */
-        __u32 version; /* INTERPRETER_VERSION() */
+        __u32 version; /* of the layout, if the runtime has several */
         __u64 globals; /* an address, if the runtime needs one */
 };
 
@@ -49,9 +49,13 @@ struct interpreter_text {
         char bytes[]; /* with a NUL, and padded to a word. Empty if the page was not mapped in. */
 };
 
-/* Its class and its name lie in hash tables, and are left to the resolver. No serial number or ID is used twice. */
+/* IDs and shapes are never freed, so the resolver can look them up later. */
 struct ruby_method {
-        __u64 entry, serial;
         __u64 id;
         __u64 function; /* if it is written in C */
+        /* Before 3.3, what tells whether `class_name` is that or some other variable: an ID, or a shape and an index.
+         */
+        __u64 variable;
+        __u32 class_name;
+        __u32 is_singleton;
 };

@@ -23,7 +23,8 @@ struct interpreter_walk {
         union {
                 struct {
                         struct ruby_layout layout;
-                        __u64 end;
+                        __u64 start, end;          /* of its stack */
+                        struct ruby_method method; /* while it is put together */
                 } ruby;
                 struct {
                         struct php_layout layout;

@@ -13,7 +13,7 @@
 #define INTERPRETER_LOCALS_WORDS 512
 /* Two short loops, one within the other, are verified sooner than a long one. */
 #define INTERPRETER_STEPS_PER_RUN 64
-#define INTERPRETER_FRAME_MAX_BYTES (sizeof(struct interpreter_frame) + 3 * INTERPRETER_ITEM_MAX_BYTES)
+#define INTERPRETER_FRAME_MAX_BYTES (sizeof(struct interpreter_frame) + 4 * INTERPRETER_ITEM_MAX_BYTES)
 
 /* The hints of programs, so that only their first process waits for one. Addresses count from the program's code. A
  * wrong entry does no harm: the resolver believes only frames that were read by the right hint. */
@@ -24,31 +24,60 @@ struct {
         __type(value, struct interpreter_hint);
 } interpreter_programs SEC(".maps");
 
+/* For a program that is yet to get a hint: "perl" or "ruby", with or without a version. PHP's needs an address. */
+__noinline int interpreter_guess_hint(__u32 stage_index) {
+        struct task_struct *task = (void *) bpf_get_current_task();
+        struct interpreter_walk *walk = interpreter_walk_at(stage_index);
+        union {
+                __u32 start;
+                __u8 text[8];
+        } name;
+
+        bpf_probe_read_kernel(&name, sizeof(name), BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
+        if (!walk || name.text[4] > '9')
+                return false;
+        if (name.start == *(const __u32 *) "perl")
+                walk->header.hint = (struct interpreter_hint){ .runtime = RUNTIME_PERL };
+        else if (name.start == *(const __u32 *) "ruby")
+                walk->header.hint = (struct interpreter_hint){
+                        .runtime = RUNTIME_RUBY,
+                        .version = ruby_walk_version(
+                                name.text[4] ? INTERPRETER_VERSION(name.text[4] - '0', name.text[6] - '0') : -1U),
+                };
+        else
+                return false;
+        return true;
+}
+
 /* Returns whether there is one, which is then in the walk's header. */
 __noinline int interpreter_find_hint(__u32 stage_index, __u32 pid) {
         struct task_struct *task = (void *) bpf_get_current_task();
         struct interpreter_walk *walk = interpreter_walk_at(stage_index);
         const struct process_hint *given = bpf_map_lookup_elem(&hints, &pid);
         __u64 program = task_executable(task);
-        const struct interpreter_hint *known = bpf_map_lookup_elem(&interpreter_programs, &program);
+        const struct interpreter_hint *found = bpf_map_lookup_elem(&interpreter_programs, &program);
+        struct interpreter_hint known = found ? *found : (struct interpreter_hint){};
 
-        if (given && !given->interpreter.runtime)
-                given = NULL;
-        if (!walk || (!given && !known))
+        if (!walk)
                 return false;
 
+        struct interpreter_hint *hint = &walk->header.hint;
+        *hint = given ? given->interpreter : (struct interpreter_hint){};
+        if (!hint->runtime && !known.runtime)
+                return interpreter_guess_hint(stage_index);
+
         __u64 start = BPF_CORE_READ(task, mm, start_code);
-        if (!given) {
-                walk->header.hint = *known;
-                walk->header.hint.globals += known->globals ? start : 0;
+        if (!hint->runtime) {
+                *hint = known;
+                hint->globals += known.globals ? start : 0;
                 return true;
         }
 
-        struct interpreter_hint hint = walk->header.hint = given->interpreter;
-        hint.globals -= hint.globals ? start : 0;
-        if (hint.globals < INTERPRETER_PROGRAM_MAX_BYTES &&
-            (!known || known->version != hint.version || known->globals != hint.globals))
-                bpf_map_update_elem(&interpreter_programs, &program, &hint, BPF_ANY);
+        __u64 offset = hint->globals ? hint->globals - start : 0;
+        if (offset < INTERPRETER_PROGRAM_MAX_BYTES &&
+            (known.runtime != hint->runtime || known.version != hint->version || known.globals != offset))
+                bpf_map_update_elem(&interpreter_programs, &program,
+                                    &(struct interpreter_hint){ hint->runtime, hint->version, offset }, BPF_ANY);
         return true;
 }
 
@@ -84,7 +113,7 @@ __noinline int interpreter_find_thread(__u32 stage_index, __u32 try_specifics) {
 }
 
 /* Returns false if the thread is not the interpreter's. */
-__noinline int interpreter_begin(__u32 stage_index) {
+__noinline int interpreter_find_frames(__u32 stage_index) {
         struct stage *stage = stage_at(stage_index);
 
         if (!stage)
@@ -150,12 +179,21 @@ __noinline int interpreter_run(__u32 stage_index) {
         return true;
 }
 
+/* Prepares the walk, and tags the stage if there is to be one. */
+__noinline int interpreter_begin(__u32 stage_index) {
+        struct stage *stage = stage_at(stage_index);
+
+        if (stage && !(stage->user.flags & USER_STACK_32_BIT) &&
+            interpreter_find_hint(stage_index, stage->sample.task.pid) && interpreter_find_frames(stage_index))
+                stage->user.runtime = ((struct interpreter_walk *) stage->scratch)->header.hint.runtime;
+        return 0;
+}
+
 /* Adds the payload to a stage that has the rest of the user stack. */
 __noinline int interpreter_copy(__u32 stage_index) {
         struct stage *stage = stage_at(stage_index);
 
-        if (!stage || stage->user.flags & USER_STACK_32_BIT ||
-            !interpreter_find_hint(stage_index, stage->sample.task.pid) || !interpreter_begin(stage_index))
+        if (!stage || stage->user.runtime == RUNTIME_NONE)
                 return false;
 
         struct interpreter_walk *walk = (struct interpreter_walk *) stage->scratch;
@@ -170,7 +208,6 @@ __noinline int interpreter_copy(__u32 stage_index) {
         if (!header)
                 return false;
         *header = walk->header;
-        stage->user.runtime = walk->header.hint.runtime;
         stage->user.payload_bytes = walk->used_bytes;
         return true;
 }

@@ -48,10 +48,14 @@ struct ruby_method_entry {
 };
 
 struct ruby_definition {
-        __u64 type, function, unused[2], id, serial;
+        __u64 type, function, unused[2], id;
 };
 
-/* Of an object's flags. */
+struct ruby_object {
+        __u64 flags, class;
+};
+
+/* Of its flags. */
 #define RUBY_TYPE 0x1f
 #define RUBY_TYPE_CLASS 0x02
 #define RUBY_TYPE_MODULE 0x03
@@ -67,10 +71,18 @@ struct ruby_definition {
 #define RUBY_ARRAY_ITEMS 16
 #define RUBY_ARRAY_POINTER 32
 
-/* Before 3.3 a class's name is among its variables: in a hash table in 3.1, and described by a shape in 3.2. */
+/* Four words of a class hold its name and, if it is a singleton, what it belongs to. */
+#define RUBY_CLASS_FIELDS 128
+#define RUBY_CLASS_N_FIELDS 4
+/* Before 3.3 those are among its first variables: in a hash table in 3.1, and described by a shape in 3.2. */
 #define RUBY_31_CLASS_EXTENSION 24
 #define RUBY_31_EXTENSION_VARIABLES 8
-#define RUBY_31_TABLE_START 32
+struct ruby_31_table {
+        __u64 unused[4], start, end, entries;
+};
+struct ruby_31_entry {
+        __u64 hash, id, value;
+};
 #define RUBY_32_CLASS_VARIABLES 32
 #define RUBY_32_VM_SHAPES 376
 struct ruby_32_shape {
@@ -78,21 +90,20 @@ struct ruby_32_shape {
         __u32 n_variables, unused[2], parent;
 };
 
-/* Offsets in bytes, but for the first and the last three. One that a version has no use for is 0. */
+/* Offsets in bytes, but for the first and the last two. */
 struct ruby_layout {
         __u16 version;
-        __u8 thread_context, frame_bytes, body_lines, string_bytes, class_path, class_attached;
+        __u8 thread_context, frame_bytes, body_lines, string_bytes;
         __u8 first_line_shift, last_operator;
-        __u16 singleton_flag;
 };
 
 /* clang-format off */
 static const struct ruby_layout ruby_layouts[] = {
-        { 301, 40, 64, 120, 16, 0, 0, 1, 169, 4096 },
-        { 302, 48, 64, 112, 24, 0, 0, 0, 169, 4096 },
-        { 303, 48, 56, 112, 24, 152, 128, 0, 169, 4096 },
-        { 304, 48, 56, 112, 24, 152, 128, 0, 170, 8192 },
-        { 400, 48, 56, 112, 24, 152, 136, 0, 171, 8192 },
+        { 301, 40, 64, 120, 16, 1, 169 },
+        { 302, 48, 64, 112, 24, 0, 169 },
+        { 303, 48, 56, 112, 24, 0, 169 },
+        { 304, 48, 56, 112, 24, 0, 170 },
+        { 400, 48, 56, 112, 24, 0, 171 },
 };
 /* clang-format on */
 
@@ -102,4 +113,10 @@ static inline const struct ruby_layout *ruby_layout_find(__u32 version) {
                 if (ruby_layouts[i].version == version)
                         return &ruby_layouts[i];
         return 0;
+}
+
+/* From 3.3 on, versions differ only in what the resolver reads. So BPF can take a Ruby that it knows nothing of for
+ * that. */
+static inline __u32 ruby_walk_version(__u32 version) {
+        return version < INTERPRETER_VERSION(3, 3) ? version : INTERPRETER_VERSION(3, 3);
 }

@@ -5,6 +5,7 @@
 #include "bpf/runtimes/interpreter-walk.h"
 
 #define RUBY_BLOCK_DEPTH_MAX 16
+#define RUBY_THREAD_START_MAX_BYTES (64 * 1024)
 
 /* The index of a line table has ranks for the first instructions, 9 to a word, and then bit sets in blocks. */
 #define RUBY_INDEX_DIRECT 54
@@ -25,7 +26,27 @@ static __always_inline void ruby_begin(struct interpreter_walk *walk) {
 
         (void) USER_READ(context, walk->header.thread);
         walk->next = context.frame;
+        walk->ruby.start = context.stack;
         walk->ruby.end = context.stack + context.stack_words * 8;
+}
+
+/* Ruby's own stack takes the top of a fiber's native one; and before 3.3, a megabyte near the top of a thread's.
+ * Returns 0 if it lies elsewhere. */
+__noinline int ruby_copy_stacks(__u32 stage_index) {
+        struct stage *stage = stage_at(stage_index);
+
+        if (!stage || stage->user.runtime != RUNTIME_RUBY)
+                return 0;
+
+        const struct interpreter_walk *walk = (struct interpreter_walk *) stage->scratch;
+        __u64 sp = stage->user.registers[REGISTER_SP], top = stack_top((void *) bpf_get_current_task(), sp);
+        if (walk->ruby.start - sp > THREAD_STACK_REACH_BYTES || (top && top <= walk->ruby.start))
+                return 0;
+
+        stack_copy_range(stage_index, false, sp, walk->ruby.start);
+        if (top - walk->ruby.end <= RUBY_THREAD_START_MAX_BYTES)
+                stack_copy_range(stage_index, true, walk->ruby.end + RED_ZONE_BYTES, top);
+        return 1;
 }
 
 /* How many entries of a line table start at or before an instruction. */
@@ -72,25 +93,78 @@ __noinline __u32 ruby_copy_string(__u32 stage_index, __u64 string) {
                                                           : string + walk->ruby.layout.string_bytes);
 }
 
+/* The object in one of a class's fields, or 0. Notes in the walk's method which variable that is. */
+__noinline __u64 ruby_class_field(__u32 stage_index, __u64 class, __u64 index) {
+        struct interpreter_walk *walk = interpreter_walk_at(stage_index);
+        struct ruby_31_entry entry = {};
+        struct ruby_31_table table;
+
+        if (!walk)
+                return 0;
+        if (walk->ruby.layout.version == INTERPRETER_VERSION(3, 1)) {
+                if (USER_READ(table,
+                              user_word(user_word(class + RUBY_31_CLASS_EXTENSION) + RUBY_31_EXTENSION_VARIABLES)) &&
+                    table.start + index < table.end)
+                        (void) USER_READ(entry, table.entries + (table.start + index) * sizeof(entry));
+        } else if (walk->ruby.layout.version == INTERPRETER_VERSION(3, 2)) {
+                entry.id = user_word(class) >> 32 << 32 | index;
+                entry.value = user_word(user_word(class + RUBY_32_CLASS_VARIABLES) + index * 8);
+        } else
+                entry.value = user_word(class + RUBY_CLASS_FIELDS + index * 8);
+        walk->ruby.method.variable = entry.id;
+        return entry.value >= PAGE_BYTES && entry.value % 8 == 0 ? entry.value : 0;
+}
+
+/* Gives the walk's method the name of a class. If it is the singleton of another class instead, returns that. */
+__noinline __u64 ruby_copy_class(__u32 stage_index, __u64 class) {
+        struct interpreter_walk *walk = interpreter_walk_at(stage_index);
+        struct ruby_object object;
+
+        for (__u64 i = 0; walk && i < RUBY_CLASS_N_FIELDS; i++) {
+                __u64 field = ruby_class_field(stage_index, class, i);
+
+                if (!field || !USER_READ(object, field))
+                        continue;
+
+                __u64 type = object.flags & RUBY_TYPE;
+                if (object.class == class)
+                        return type == RUBY_TYPE_CLASS || type == RUBY_TYPE_MODULE ? field : 0;
+                if (type == RUBY_TYPE_STRING) {
+                        walk->ruby.method.class_name = ruby_copy_string(stage_index, field);
+                        break;
+                }
+        }
+        return 0;
+}
+
 /* Returns the position of a ruby_method. */
 __noinline __u32 ruby_copy_method(__u32 stage_index, __u64 address, __u32 is_in_c) {
         struct interpreter_walk *walk = interpreter_walk_at(stage_index);
-        struct ruby_method *method = walk ? interpreter_output(walk, walk->used_bytes) : NULL;
         struct ruby_method_entry entry;
         struct ruby_definition definition;
 
-        if (!method || !USER_READ(entry, address))
+        if (!walk || !address)
                 return 0;
-        if ((entry.flags & RUBY_INTERNAL_TYPE) == RUBY_INTERNAL_VARIABLES) {
-                address = entry.link;
-                (void) USER_READ(entry, address);
-        }
 
         __u32 position = interpreter_recall(walk, address);
-        if (position || (entry.flags & RUBY_INTERNAL_TYPE) != RUBY_INTERNAL_METHOD ||
-            !USER_READ(definition, entry.definition))
+        if (position || !USER_READ(entry, address))
                 return position;
-        *method = (struct ruby_method){ address, definition.serial, definition.id, is_in_c ? definition.function : 0 };
+        if ((entry.flags & RUBY_INTERNAL_TYPE) == RUBY_INTERNAL_VARIABLES)
+                (void) USER_READ(entry, entry.link);
+        if ((entry.flags & RUBY_INTERNAL_TYPE) != RUBY_INTERNAL_METHOD || !USER_READ(definition, entry.definition))
+                return 0;
+
+        walk->ruby.method = (struct ruby_method){ .id = definition.id, .function = is_in_c ? definition.function : 0 };
+        __u64 attached = ruby_copy_class(stage_index, entry.owner);
+        if (attached) {
+                walk->ruby.method.is_singleton = true;
+                ruby_copy_class(stage_index, attached);
+        }
+
+        struct ruby_method *method = interpreter_output(walk, walk->used_bytes);
+        if (!method)
+                return 0;
+        *method = walk->ruby.method;
         return interpreter_keep(walk, address, sizeof(*method));
 }
 

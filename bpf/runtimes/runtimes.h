@@ -8,12 +8,17 @@
 #include "bpf/runtimes/python.h"
 #include "bpf/runtimes/v8.h"
 
+/* For a runtime that both of the others need to have found: tags a stage that has only the registers. */
+static __always_inline void runtimes_begin(__u32 stage_index) {
+        interpreter_begin(stage_index);
+}
+
 /* For a runtime with stacks of its own: fills the stage's ranges. */
 static __always_inline bool runtimes_copy_stacks(__u32 stage_index) {
-        return go_copy_stacks(stage_index);
+        return go_copy_stacks(stage_index) || ruby_copy_stacks(stage_index);
 }
 
 /* For a runtime with frames off the stack: adds a tagged payload to a stage that has the rest. */
 static __always_inline bool runtimes_copy(__u32 stage_index) {
-        return python_copy(stage_index) || interpreter_copy(stage_index) || v8_copy(stage_index);
+        return interpreter_copy(stage_index) || python_copy(stage_index) || v8_copy(stage_index);
 }

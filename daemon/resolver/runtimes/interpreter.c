@@ -8,24 +8,25 @@
 #define FUNCTION_SCAN_MAX_BYTES MIB
 #define FUNCTION_JUMPS_MAX 256
 
-static Cursor payload_item(Cursor payload, uint64_t position) {
-        return position > 0 ? cursor_at(payload, position * 8) : CURSOR_FAILED;
+Cursor payload_item(const Payload *payload, uint32_t position) {
+        return position > 0 ? cursor_at(payload->bytes, (uint64_t) position * 8) : CURSOR_FAILED;
 }
 
 /* BPF cannot fault a page in, and a forked worker may not have touched all that it shares with its parent. */
-const char *interpreter_text(Process *process, Cursor item, char buffer[static INTERPRETER_TEXT_MAX_BYTES]) {
+const char *payload_text(const Payload *payload, uint32_t position, char buffer[static INTERPRETER_TEXT_MAX_BYTES]) {
+        Cursor item = payload_item(payload, position);
         uint64_t address = cursor_unsigned(&item, sizeof(address));
         const char *text = cursor_string(&item) ?: "";
 
         if (*text || item.failed)
                 return text;
-        process_string(process, address, buffer, INTERPRETER_TEXT_MAX_BYTES);
+        process_string(payload->process, address, buffer, INTERPRETER_TEXT_MAX_BYTES);
         return buffer;
 }
 
 StackFrame interpreter_make_frame(Trace *trace, const CopiedFrame *copied, const char *script_name) {
         char buffer[INTERPRETER_TEXT_MAX_BYTES], qualified[NAME_MAX_BYTES];
-        const char *scope = interpreter_text(copied->process, copied->scope, buffer);
+        const char *scope = payload_text(copied->payload, copied->scope, buffer);
         SourceFrame frame = { copied->is_script ? script_name : copied->name, NULL, copied->file, copied->line,
                               copied->start_line };
 
@@ -34,10 +35,9 @@ StackFrame interpreter_make_frame(Trace *trace, const CopiedFrame *copied, const
         return trace_make_frame(trace, &frame);
 }
 
-static bool merge_add_calls(Merge *merge, Cursor payload, CallNamer *name_call) {
+static bool merge_add_calls(Merge *merge, const Payload *payload, CallNamer *name_call) {
         char name[INTERPRETER_TEXT_MAX_BYTES], file[INTERPRETER_TEXT_MAX_BYTES];
-        Cursor rest = cursor_at(payload, sizeof(struct record_interpreter));
-        Process *process = merge->trace->process;
+        Cursor rest = cursor_at(payload->bytes, sizeof(struct record_interpreter));
         struct interpreter_frame frame;
 
         while (rest.left > 0 && merge->calls.n < INTERPRETER_FRAMES_MAX) {
@@ -51,10 +51,10 @@ static bool merge_add_calls(Merge *merge, Cursor payload, CallNamer *name_call) 
                         .is_switch = frame.flags & INTERPRETER_FRAME_SWITCH,
                 };
                 CopiedFrame copied = {
-                        .process = process,
-                        .name = interpreter_text(process, payload_item(payload, frame.name), name),
-                        .file = interpreter_text(process, payload_item(payload, frame.file), file),
-                        .scope = payload_item(payload, frame.scope),
+                        .payload = payload,
+                        .name = payload_text(payload, frame.name, name),
+                        .file = payload_text(payload, frame.file, file),
+                        .scope = frame.scope,
                         .is_script = frame.flags & INTERPRETER_FRAME_SCRIPT,
                         .is_outermost = rest.left == 0,
                         .line = frame.line,
@@ -73,7 +73,7 @@ bool interpreter_read_calls(Merge *merge, Cursor payload, CallNamer *name_call) 
 
         if (cursor_copy(payload, &header, sizeof(header)) && header.outcome < INTERPRETER_UNREADABLE &&
             memcmp(&header.hint, &trace->process->hint.interpreter, sizeof(header.hint)) == 0 &&
-            merge_add_calls(merge, payload, name_call)) {
+            merge_add_calls(merge, &(Payload){ payload, trace->process }, name_call)) {
                 merge->is_complete = header.outcome == INTERPRETER_COMPLETE;
                 return true;
         }

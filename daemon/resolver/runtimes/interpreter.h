@@ -5,11 +5,16 @@
 #include "daemon/resolver/runtimes/merge.h"
 #include "daemon/resolver/runtimes/process.h"
 
+typedef struct Payload {
+        Cursor bytes;
+        Process *process;
+} Payload;
+
 /* A frame of the payload. Texts are "" where there are none. */
 typedef struct CopiedFrame {
-        Process *process;
+        const Payload *payload;
         const char *name, *file;
-        Cursor scope;
+        uint32_t scope; /* a position */
         bool is_script, is_outermost;
         uint32_t line, start_line;
 } CopiedFrame;
@@ -19,8 +24,9 @@ typedef void CallNamer(Trace *trace, const CopiedFrame *copied, Call *call);
 
 /* Fills a merge that has only its trace. If the payload is of no use, adds a placeholder to the trace and fails. */
 bool interpreter_read_calls(Merge *merge, Cursor payload, CallNamer *name_call);
-/* Of an interpreter_text. It lies in the payload or in `buffer`. */
-const char *interpreter_text(Process *process, Cursor item, char buffer[static INTERPRETER_TEXT_MAX_BYTES]);
+Cursor payload_item(const Payload *payload, uint32_t position);
+/* It lies in the payload or in `buffer`. */
+const char *payload_text(const Payload *payload, uint32_t position, char buffer[static INTERPRETER_TEXT_MAX_BYTES]);
 /* A frame whose qualified name is "SCOPE::NAME". One outside any function takes `script_name`. */
 StackFrame interpreter_make_frame(Trace *trace, const CopiedFrame *copied, const char *script_name);
 

@@ -44,7 +44,7 @@ static bool perl_detect(const Image *image, RuntimeFile *file) {
 }
 
 static bool perl_attach(Process *process) {
-        process->hint.interpreter = (struct interpreter_hint){ RUNTIME_PERL, process->file->version };
+        process->hint.interpreter = (struct interpreter_hint){ RUNTIME_PERL };
         return true;
 }
 

@@ -7,15 +7,12 @@
 #define TEXT_MAX_BYTES 256
 #define DATA_SEARCH_MAX_BYTES (64 * KIB)
 #define SEARCHES_MAX 16
-#define CLASS_VARIABLES_MAX 256
+#define SHAPE_DEPTH_MAX 256
+#define ENTRY_BYTES 96 /* of a table, roughly */
 
 /* The table of IDs is an array of arrays, which hold a string and a symbol for each. */
 #define IDS_PER_ARRAY 512
 #define ID_SCOPE_BITS 4
-
-typedef struct MethodKey {
-        uint64_t entry, serial;
-} MethodKey;
 
 struct RubyNames {
         Process *process;
@@ -23,14 +20,15 @@ struct RubyNames {
         uint64_t ids; /* the variable that points at their table */
         uint64_t vm;  /* likewise */
         unsigned n_searches;
-        Table by_id, by_method; /* uint64_t and MethodKey → char * */
+        Table by_id;     /* uint64_t → char * */
+        Table variables; /* as in a ruby_method → bool, whether it holds the name of a class */
 };
 
 RubyNames *ruby_names_new(Process *process, const struct ruby_layout *layout) {
         RubyNames *names = memory_new(RubyNames, 1);
 
         *names = (RubyNames){ process, layout, .vm = process_symbol(process, "ruby_current_vm_ptr"),
-                              .by_id = TABLE_INIT(uint64_t, char *), .by_method = TABLE_INIT(MethodKey, char *) };
+                              .by_id = TABLE_INIT(uint64_t, char *), .variables = TABLE_INIT(uint64_t, bool) };
         return names;
 }
 
@@ -39,16 +37,9 @@ void ruby_names_free(void *state) {
 
         TABLE_FOREACH(char *, text, &names->by_id)
                 free(*text);
-        TABLE_FOREACH(char *, text, &names->by_method)
-                free(*text);
         table_deinit(&names->by_id);
-        table_deinit(&names->by_method);
+        table_deinit(&names->variables);
         free(names);
-}
-
-static const char *names_keep(RubyNames *names, Table *table, const void *key, const char *text) {
-        names->process->state_bytes += strlen(text) + 96;
-        return *(char **) table_put(table, key) = string_copy(text);
 }
 
 /* 0 for a value that is no object, such as nil. */
@@ -103,93 +94,41 @@ const char *ruby_name_id(RubyNames *names, uint64_t id) {
 
         if (known)
                 return *known;
-        return names_find_ids(names) && id_read(names, names->ids, id, text)
-                       ? names_keep(names, &names->by_id, &id, text)
-                       : "";
+        if (!names_find_ids(names) || !id_read(names, names->ids, id, text))
+                return "";
+        names->process->state_bytes += strlen(text) + ENTRY_BYTES;
+        return *(char **) table_put(&names->by_id, &id) = string_copy(text);
 }
 
-/* An entry of the table is a hash, a key and a value. */
-static uint64_t class_variable_31(RubyNames *names, uint64_t class, const char *name) {
+/* In Ruby 3.2, the ID of an object's variable. A shape adds one to its parent's. */
+static uint64_t shape_find_id(const RubyNames *names, uint32_t shape_id, uint32_t index) {
         Process *process = names->process;
-        uint64_t table = process_word(process, process_word(process, class + RUBY_31_CLASS_EXTENSION) +
-                                                       RUBY_31_EXTENSION_VARIABLES);
-        struct {
-                uint64_t start, end, entries;
-        } used = {};
-        uint64_t entry[3];
+        uint64_t shapes = process_word(process, process_word(process, names->vm) + RUBY_32_VM_SHAPES), id = 0;
+        struct ruby_32_shape shape = { .parent = shape_id };
 
-        if (table)
-                process_read(process, table + RUBY_31_TABLE_START, &used, sizeof(used));
-        for (uint64_t i = used.start; i < used.end && i - used.start < CLASS_VARIABLES_MAX; i++)
-                if (process_read(process, used.entries + i * sizeof(entry), entry, sizeof(entry)) &&
-                    strcmp(ruby_name_id(names, entry[1]), name) == 0)
-                        return entry[2];
-        return 0;
-}
-
-/* A shape adds one variable to its parent's. */
-static uint64_t class_variable_32(RubyNames *names, uint64_t class, const char *name) {
-        Process *process = names->process;
-        uint64_t shapes = process_word(process, process_word(process, names->vm) + RUBY_32_VM_SHAPES);
-        struct ruby_32_shape shape = { .parent = (uint32_t) (object_flags(process, class) >> 32) };
-
-        for (unsigned i = 0; i < CLASS_VARIABLES_MAX; i++) {
-                if (!process_read(process, shapes + shape.parent * sizeof(shape), &shape, sizeof(shape)) ||
-                    !shape.n_variables)
+        for (unsigned i = 0; i < SHAPE_DEPTH_MAX; i++) {
+                if (!process_read(process, shapes + shape.parent * sizeof(shape), &shape, sizeof(shape)))
                         break;
-                if (shape.id && strcmp(ruby_name_id(names, shape.id), name) == 0)
-                        return process_word(process, process_word(process, class + RUBY_32_CLASS_VARIABLES) +
-                                                             (shape.n_variables - 1) * UINT64_C(8));
+                if (shape.n_variables <= index)
+                        return id;
+                id = shape.id;
         }
         return 0;
 }
 
-/* What newer versions have a field for. */
-static uint64_t class_attribute(RubyNames *names, uint64_t class, unsigned offset, const char *variable) {
-        uint64_t type = object_flags(names->process, class) & RUBY_TYPE;
+bool ruby_is_class_name(RubyNames *names, uint64_t variable) {
+        uint32_t version = names->layout->version;
+        const bool *known = table_get(&names->variables, &variable);
 
-        if (type != RUBY_TYPE_CLASS && type != RUBY_TYPE_MODULE)
-                return 0;
-        if (offset)
-                return process_word(names->process, class + offset);
-        return (names->layout->version == INTERPRETER_VERSION(3, 1) ? class_variable_31
-                                                                    : class_variable_32)(names, class, variable);
-}
+        if (version >= INTERPRETER_VERSION(3, 3) || known)
+                return !known || *known;
 
-/* The owner, or 0 if the entry has been freed or moved since the sample. */
-static uint64_t method_read_owner(Process *process, const struct ruby_method *method) {
-        struct ruby_method_entry entry;
-
-        return process_read(process, method->entry, &entry, sizeof(entry)) &&
-                               (entry.flags & RUBY_INTERNAL_TYPE) == RUBY_INTERNAL_METHOD &&
-                               process_word(process, entry.definition + offsetof(struct ruby_definition, serial)) ==
-                                       method->serial
-                       ? entry.owner
-                       : 0;
-}
-
-/* A class with no name has none here either, even if Ruby has made one of its address. */
-const char *ruby_name_owner(RubyNames *names, const struct ruby_method *method) {
-        const struct ruby_layout *layout = names->layout;
-        MethodKey key = { method->entry, method->serial };
-        char **known = table_get(&names->by_method, &key), text[TEXT_MAX_BYTES + 1];
-        Process *process = names->process;
-
-        if (known)
-                return *known;
-        if (!layout->class_path && !names_find_ids(names))
-                return "";
-
-        process->failed = false;
-        uint64_t class = method_read_owner(process, method), flags = object_flags(process, class);
-        bool is_singleton = (flags & RUBY_TYPE) == RUBY_TYPE_CLASS && flags & layout->singleton_flag;
-        if (is_singleton)
-                class = class_attribute(names, class, layout->class_attached, "__attached__");
-
-        uint64_t path = class_attribute(names, class, layout->class_path, "__classpath__");
-        if (string_read(names, path, text, TEXT_MAX_BYTES) && *text != '#')
-                memcpy(text + strlen(text), is_singleton ? "." : "#", 2);
-        else
-                *text = '\0';
-        return process->failed ? "" : names_keep(names, &names->by_method, &key, text);
+        uint64_t id = version == INTERPRETER_VERSION(3, 1)
+                              ? variable
+                              : shape_find_id(names, (uint32_t) (variable >> 32), (uint32_t) variable);
+        const char *name = id ? ruby_name_id(names, id) : "";
+        if (!*name)
+                return false;
+        names->process->state_bytes += ENTRY_BYTES;
+        return *(bool *) table_put(&names->variables, &variable) = strcmp(name, "__classpath__") == 0;
 }

@@ -38,7 +38,8 @@ static bool ruby_detect(const Image *image, RuntimeFile *file) {
 static bool ruby_attach(Process *process) {
         const struct ruby_layout *layout = ruby_layout_find(process->file->version);
 
-        process->hint.interpreter = (struct interpreter_hint){ RUNTIME_RUBY, process->file->version };
+        process->hint.interpreter =
+                (struct interpreter_hint){ RUNTIME_RUBY, ruby_walk_version(process->file->version) };
         process->state = layout ? ruby_names_new(process, layout) : NULL;
         return layout;
 }
@@ -78,24 +79,26 @@ static Step ruby_unwind_frame(Process *process, Walk *walk, Trace *trace) {
         return STEP_DECLINED;
 }
 
-/* As Ruby's own backtraces: the class goes before the last word of a label such as "block in total". */
+/* As in Ruby's own backtraces, the class goes before the last word of a label such as "block in total". A class with no
+ * name may have been given one that starts with its address. */
 static void ruby_name_call(Trace *trace, const CopiedFrame *copied, Call *call) {
         SourceFrame frame = { copied->name, NULL, copied->file, copied->line, copied->start_line };
-        char qualified[NAME_MAX_BYTES];
-        struct ruby_method method;
+        char buffer[INTERPRETER_TEXT_MAX_BYTES], qualified[NAME_MAX_BYTES];
+        RubyNames *names = copied->payload->process->state;
+        struct ruby_method method = {};
 
-        if (cursor_copy(copied->scope, &method, sizeof(method))) {
-                const char *owner = ruby_name_owner(copied->process->state, &method), *space = strrchr(frame.name, ' ');
-                int n_before = space ? (int) (space + 1 - frame.name) : 0;
+        cursor_copy(payload_item(copied->payload, copied->scope), &method, sizeof(method));
+        if (method.function && !*frame.name)
+                frame.name = ruby_name_id(names, method.id);
 
-                call->function = method.function;
-                if (method.function && !*frame.name)
-                        frame.name = ruby_name_id(copied->process->state, method.id);
-                if (*owner && *frame.name &&
-                    snprintf(qualified, sizeof(qualified), "%.*s%s%s", n_before, frame.name, owner,
-                             frame.name + n_before) > 0)
-                        frame.qualified = qualified;
+        const char *class = payload_text(copied->payload, method.class_name, buffer), *space = strrchr(frame.name, ' ');
+        int n_before = space ? (int) (space + 1 - frame.name) : 0;
+        if (*frame.name && *class && *class != '#' && ruby_is_class_name(names, method.variable)) {
+                snprintf(qualified, sizeof(qualified), "%.*s%s%c%s", n_before, frame.name, class,
+                         method.is_singleton ? '.' : '#', frame.name + n_before);
+                frame.qualified = qualified;
         }
+        call->function = method.function;
         call->frame = trace_make_frame(trace, &frame);
 }
 
