@@ -53,3 +53,19 @@ void debug_paths_list(const Resolver *resolver, const Link *link, bool is_debug,
                 candidates_add(candidates, CANDIDATE_DOWNLOADED,
                                string_format("%s/%s/debuginfo", resolver->debuginfod.cache_dir, build_id));
 }
+
+/* A package comes first, as it has every unit. The binary may have been moved along with its .dwo files. */
+void debug_paths_list_split(const Link *link, const char *binary, const char *debug_file, Bytes *candidates) {
+        const char *slash = strrchr(binary, '/') ?: binary;
+
+        candidates_add(candidates, CANDIDATE_NEARBY, string_format("%s.dwp", binary));
+        if (debug_file)
+                candidates_add(candidates, CANDIDATE_NEARBY, string_format("%s.dwp", debug_file));
+        if (*link->name == '/')
+                candidates_add(candidates, CANDIDATE_NEARBY, string_copy(link->name));
+        else
+                candidates_add(candidates, CANDIDATE_NEARBY,
+                               string_format("%.*s/%s", (int) (slash - binary), binary, link->name));
+        candidates_add(candidates, CANDIDATE_NEARBY,
+                       string_format("%.*s/%s", (int) (slash - binary), binary, basename(link->name)));
+}

@@ -11,3 +11,5 @@ const char *build_id_format(const BuildId *id, char buffer[BUILD_ID_TEXT_BYTES])
 /* Appends the candidates of a REQUEST_DEBUG_FILE. `holder` is the path of the file that has the link, which is to a
  * debug file or else to a supplement. */
 void debug_paths_list(const Resolver *resolver, const Link *link, bool is_debug, const char *holder, Bytes *candidates);
+/* Likewise for split DWARF. `debug_file` may be NULL. */
+void debug_paths_list_split(const Link *link, const char *binary, const char *debug_file, Bytes *candidates);

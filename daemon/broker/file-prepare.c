@@ -107,6 +107,56 @@ static bool debug_file_search(File *file) {
         return true;
 }
 
+/* Without a descriptor, the child does without that file. */
+static void split_file_attach(File *file, uint64_t token) {
+        AttachCommand command = { .token = token, .file = file->id, .role = ROLE_SPLIT };
+
+        file->calling = true;
+        supervisor_call(file->resolver, COMMAND_ATTACH, &command, sizeof(command));
+}
+
+static bool split_file_on_found(void *subject, const OpenResult *result, const char *candidate) {
+        _cleanup_(file_unrefp) File *file = subject;
+        DebugFile *split = &file->split;
+
+        file_note_result(file, result);
+        if (file->stage != STAGE_NEEDS_SPLIT)
+                return false;
+
+        /* Whoever may not read one of them is shown none. */
+        if (result->sent && result->reader != READER_ANY)
+                split->reader = EXCHANGE(split->attached, true) && split->reader != result->reader ? 0 : result->reader;
+        if (result->sent)
+                array_push(&split->refused, result->identity);
+        split_file_attach(file, result->sent ? result->token : 0);
+        return result->sent;
+}
+
+/* Returns false if none is wanted. */
+static bool split_file_search(File *file) {
+        _cleanup_(array_cleanup) Bytes candidates = {};
+        OpenRequest request = { .n_known = file->split.refused.n };
+
+        if (!*file->description->split.name)
+                return false;
+        if (!file_may_search(file) || request.n_known == REQUEST_KNOWN_MAX) {
+                split_file_attach(file, 0);
+                return true;
+        }
+
+        for (size_t i = 0; i < request.n_known; i++)
+                request.known[i] = file->split.refused.items[i];
+        debug_paths_list_split(&file->description->split, file_path(file),
+                               file->debug.attached ? file->debug.path : NULL, &candidates);
+        file_request(file, REQUEST_DEBUG_FILE, &request, candidates.items, candidates.n, split_file_on_found);
+        return true;
+}
+
+void file_find_split(File *file) {
+        if (file->kind == FILE_BINARY && file->stage == STAGE_READY && !file->opening && !file->calling)
+                file->stage = STAGE_OPEN;
+}
+
 bool file_prepare(File *file) {
         if (file->failure)
                 return true;
@@ -128,7 +178,8 @@ bool file_prepare(File *file) {
                 file->calling = true;
                 supervisor_call(file->resolver, COMMAND_DESCRIBE, &file->id, sizeof(file->id));
         } else
-                while (file->stage < STAGE_READY && !debug_file_search(file))
+                while (file->stage < STAGE_READY &&
+                       !(file->stage == STAGE_NEEDS_SPLIT ? split_file_search : debug_file_search)(file))
                         file->stage++;
         return file->stage == STAGE_READY;
 }
@@ -159,7 +210,8 @@ bool file_shows_debug(const File *file, uid_t uid) {
 
 bool file_shows_dwarf(const File *file, uid_t uid) {
         return file->description && file->description->has_dwarf && !file->faults.skips_dwarf &&
-               debug_file_shows(&file->debug, uid) && debug_file_shows(&file->supplement, uid);
+               debug_file_shows(&file->debug, uid) && debug_file_shows(&file->supplement, uid) &&
+               debug_file_shows(&file->split, uid);
 }
 
 static bool link_is_valid(const Link *link) {
@@ -190,7 +242,7 @@ int files_on_described(Resolver *resolver, const Packet *packet) {
         File *file = files_find(resolver, description->file);
 
         if (description->failure >= REASON_MAX || !link_is_valid(&description->debug) ||
-            !link_is_valid(&description->supplement))
+            !link_is_valid(&description->supplement) || !link_is_valid(&description->split))
                 return -EBADMSG;
         if (!file || !file->calling || (packet->type == COMMAND_DESCRIBE && file->stage != STAGE_OPEN))
                 return 0;
@@ -205,8 +257,10 @@ int files_on_described(Resolver *resolver, const Packet *packet) {
                 file->stage = STAGE_NEEDS_DEBUG;
         else if (file->stage == STAGE_NEEDS_DEBUG || file->stage == STAGE_NEEDS_SUPPLEMENT)
                 debug_file_on_attached(file, description->accepted);
-        else
+        else if (file->stage != STAGE_NEEDS_SPLIT)
                 return -EBADMSG;
+        if (packet->type == COMMAND_DESCRIBE || description->accepted)
+                file->split.refused.n = 0;
 
         /* After a failure the child still answers for names, with its reason. */
         if (description->failure)

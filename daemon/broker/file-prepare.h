@@ -9,6 +9,9 @@ bool file_prepare(File *file);
 /* Looks again for a debug file that was missing, or for more in a perf map. */
 void file_probe(File *file);
 
+/* The child has said that it wants a .dwo or .dwp file, for this one or for another. */
+void file_find_split(File *file);
+
 /* The handler is given a reference to the file, and calls file_note_result(). */
 void file_request(File *file, RequestType type, OpenRequest *request, const void *text, size_t text_size,
                   OpenedHandler handler);

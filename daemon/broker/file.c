@@ -96,7 +96,7 @@ static void file_mark_closed(File *file) {
         if (EXCHANGE(file->copied, false))
                 file->resolver->files.copied_bytes -= file->key.identity.size;
         file->stage = STAGE_CLOSED;
-        file->calling = file->debug.attached = file->supplement.attached = false;
+        file->calling = file->debug.attached = file->supplement.attached = file->split.attached = false;
 }
 
 static void file_close(File *file) {
@@ -126,6 +126,7 @@ void file_unref(File *file) {
         pool_unref(&files->paths, file->key.path);
         debug_file_deinit(&file->debug);
         debug_file_deinit(&file->supplement);
+        debug_file_deinit(&file->split);
         free(file->description);
         free(file);
 }

@@ -23,6 +23,7 @@ typedef enum Stage {
         STAGE_OPEN,
         STAGE_NEEDS_DEBUG, /* it is described, and its debug file is to be looked for; a perf map is to be read again */
         STAGE_NEEDS_SUPPLEMENT,
+        STAGE_NEEDS_SPLIT, /* until the child wants no more */
         STAGE_READY,
 } Stage;
 
@@ -77,6 +78,7 @@ typedef struct File {
         Description *description;
 
         DebugFile debug, supplement;
+        DebugFile split; /* stands for all its .dwo and .dwp files */
         FileNames names;
         FileFaults faults;
 } File;

@@ -44,9 +44,9 @@ static void place_set_level(Places *places, PlaceId id, NameLevel level) {
         }
 }
 
-PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred) {
+PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred, PlaceId caller) {
         Places *places = &file->resolver->places;
-        PlaceId *slot = table_put(&places->by_key, &(PlaceKey){ value, file->id, uid, kind, inferred });
+        PlaceId *slot = table_put(&places->by_key, &(PlaceKey){ value, file->id, uid, caller, kind, inferred });
 
         if (*slot) {
                 places->places.items[*slot].n_references++;
@@ -59,8 +59,10 @@ PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool in
         }
         PlaceId id = *slot = places->free_ids.items[--places->free_ids.n];
         places->places.items[id] =
-                (Place){ file_ref(file),    value, uid, .n_references = 1, .kind = kind, .inferred = inferred,
+                (Place){ file_ref(file),    value, uid, caller, .n_references = 1, .kind = kind, .inferred = inferred,
                          .level = LEVEL_MAX };
+        if (caller)
+                place_ref(file->resolver, caller);
         file->names.n_places++;
         place_set_level(places, id, LEVEL_NONE);
 
@@ -96,7 +98,7 @@ PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed
                 size = names_compose(answer, (FrameText){ "", "", "" }, REASON_TOO_MANY_NAMES, inlined, placeholder);
 
         uint32_t names = pool_add(&places->names, answer, size);
-        PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0, inferred);
+        PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0, inferred, 0);
         place_set_level(places, id, LEVEL_MAX);
         pool_unref(&places->names, EXCHANGE(places->places.items[id].names, names));
         return id;
@@ -114,12 +116,14 @@ void place_unref(Resolver *resolver, PlaceId id) {
                 return;
 
         place_set_level(places, id, LEVEL_MAX);
-        table_remove(&places->by_key,
-                     &(PlaceKey){ place->value, place->file->id, place->uid, place->kind, place->inferred });
+        table_remove(&places->by_key, &(PlaceKey){ place->value, place->file->id, place->uid, place->caller,
+                                                   place->kind, place->inferred });
         pool_unref(&places->names, place->names);
         array_push(&places->free_ids, id);
         place->file->names.n_places--;
         file_unref(TAKE_PTR(place->file));
+        if (place->caller)
+                place_unref(resolver, place->caller);
 }
 
 bool names_parse(const void *answer, size_t size, FrameText ret_frames[NAME_FRAMES_MAX]) {
@@ -144,6 +148,8 @@ bool names_parse(const void *answer, size_t size, FrameText ret_frames[NAME_FRAM
 static NameLevel place_level_reached(const Place *place, NameLevel level) {
         const File *file = place->file;
 
+        if (place->caller)
+                return level;
         if (place->kind != FRAME_NATIVE || !file->description || !file->description->has_lines)
                 return LEVEL_LINES;
         return level == LEVEL_SYMBOL && !file_shows_dwarf(file, place->uid) ? LEVEL_INLINES : level;
@@ -160,11 +166,19 @@ static void place_request_name(Resolver *resolver, PlaceId id, NameLevel level) 
                 .use_debug = file_shows_debug(place->file, place->uid),
                 .use_dwarf = file_shows_dwarf(place->file, place->uid),
         };
+        NameLevel reached = place_level_reached(place, level);
 
+        if (place->caller && level >= LEVEL_INLINES) {
+                const Place *caller = &places->places.items[place->caller];
+
+                if (!file_prepare(caller->file))
+                        reached = LEVEL_SYMBOL;
+                command.caller_file = file_shows_dwarf(caller->file, place->uid) ? caller->file->id : 0;
+                command.caller_offset = caller->value;
+        }
         place->n_references++;
         place_set_level(places, id, LEVEL_MAX);
-        array_push(&places->requests,
-                   (NameRequest){ id, place->file->names.generation, place_level_reached(place, level) });
+        array_push(&places->requests, (NameRequest){ id, place->file->names.generation, reached });
         supervisor_call(resolver, COMMAND_NAME, &command, sizeof(command));
 }
 
@@ -237,6 +251,11 @@ int places_on_answer(Resolver *resolver, const Packet *packet) {
                 place->file->names.has_unnamed |= answer->unnamed != REASON_NONE;
         }
 
+        if (answer->again == AGAIN_WITH_SPLIT_FILE) {
+                file_find_split(place->file);
+                if (place->caller)
+                        file_find_split(places->places.items[place->caller].file);
+        }
         place_set_level(places, request.place,
                         request.generation != place->file->names.generation ? LEVEL_NONE
                         : answer->again                                     ? LEVEL_SYMBOL

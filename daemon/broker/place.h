@@ -8,15 +8,17 @@
 typedef struct PlaceKey {
         uint64_t value; /* as in NameCommand */
         FileId file;
-        uid_t uid;     /* users differ in which debug files they may read */
-        uint32_t kind; /* FrameKind */
-        uint32_t inferred;
+        uid_t uid; /* users differ in which debug files they may read */
+        PlaceId caller;
+        uint16_t kind; /* FrameKind */
+        uint16_t inferred;
 } PlaceKey;
 
 typedef struct Place {
         File *file; /* NULL if the ID is free */
         uint64_t value;
         uid_t uid;
+        PlaceId caller; /* only where the name depends on it; it has none itself */
         uint32_t n_references;
         uint32_t names;         /* in Places.names; 0 until it has any */
         PlaceId previous, next; /* in the file's list for its level */
@@ -49,7 +51,7 @@ void places_init(Places *places);
 void places_deinit(Resolver *resolver);
 
 /* Returns a reference. */
-PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred);
+PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred, PlaceId caller);
 /* As place_get(), for a frame that is known by its name alone. Without one, `unnamed` tells why. */
 PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, bool inlined, bool inferred,
                               const char *placeholder);

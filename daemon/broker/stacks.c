@@ -144,7 +144,7 @@ void stacks_forget_child(Resolver *resolver) {
 
 /* The child says only where in the process a frame is. So it cannot make a place in a file that is not mapped there. */
 static PlaceId frame_place(Resolver *resolver, const Pending *pending, const StackFrame *frame, Cursor strings,
-                           const char *placeholder) {
+                           const char *placeholder, PlaceId caller) {
         const Layout *layout = pending->layout;
         const Mapping *mapping = frame->region < layout->mappings.n ? &layout->mappings.items[frame->region] : NULL;
         File *file = mapping && mapping->source ? mapping->source->file : NULL;
@@ -152,9 +152,9 @@ static PlaceId frame_place(Resolver *resolver, const Pending *pending, const Sta
 
         if (frame->kind == FRAME_NATIVE && file)
                 return place_get(file, FRAME_NATIVE, frame->value - mapping->start + mapping->offset, uid,
-                                 frame->inferred);
+                                 frame->inferred, frame->needs_caller ? caller : 0);
         if (frame->kind == FRAME_VARIABLE && file)
-                return place_get(file, FRAME_VARIABLE, frame->value, uid, false);
+                return place_get(file, FRAME_VARIABLE, frame->value, uid, false, 0);
         if (frame->kind == FRAME_INTERPRETED && frame->unnamed < REASON_MAX)
                 return place_get_interpreted(
                         resolver,
@@ -164,10 +164,10 @@ static PlaceId frame_place(Resolver *resolver, const Pending *pending, const Sta
                         frame->unnamed, frame->inlined, frame->inferred, placeholder);
         if (frame->kind == FRAME_GENERATED)
                 return place_get(space_perf_map(pending->space, &pending->task), FRAME_GENERATED, frame->value, uid,
-                                 frame->inferred);
+                                 frame->inferred, 0);
 
         _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
-        return place_get(nowhere, FRAME_UNMAPPED, 0, 0, false);
+        return place_get(nowhere, FRAME_UNMAPPED, 0, 0, false, 0);
 }
 
 static void space_take_hint(Space *space, const struct process_hint *hint) {
@@ -202,8 +202,13 @@ int stacks_on_answer(Resolver *resolver, const Packet *packet) {
 
         const Pending *pending = &stacks->pending.items[stacks->pending.first];
         stacks->places.n = 0;
-        for (size_t i = 0; i < n_frames; i++)
-                array_push(&stacks->places, frame_place(resolver, pending, &frames[i], strings, answer->placeholder));
+        array_reserve(&stacks->places, n_frames);
+        stacks->places.n = n_frames;
+        for (size_t i = n_frames, caller = 0; i-- > 0;) {
+                stacks->places.items[i] =
+                        frame_place(resolver, pending, &frames[i], strings, answer->placeholder, (PlaceId) caller);
+                caller = frames[i].kind == FRAME_NATIVE && !frames[i].needs_caller ? stacks->places.items[i] : 0;
+        }
         space_take_hint(pending->space, &answer->hint);
         pending->space->has_runtime |= answer->has_runtime;
         if (pending->space->is_admitted && !pending->space->ended)

@@ -55,6 +55,7 @@ typedef enum Role {
         ROLE_BINARY,
         ROLE_DEBUG,      /* its separate debug file */
         ROLE_SUPPLEMENT, /* the DWARF that dwz moved to a file of its own */
+        ROLE_SPLIT,      /* the .dwo or .dwp file that is wanted; without a descriptor, it is not to be had */
         ROLE_PERF_MAP,
         ROLE_UNWANTED, /* the descriptors up to the token are only to be closed */
 } Role;
@@ -85,6 +86,7 @@ typedef struct Description {
         uint32_t has_dwarf, has_lines;
         uint32_t accepted; /* what was attached is the file that was linked to; or a perf map has changed */
         Link debug, supplement;
+        Link split; /* the next that is wanted */
 } Description;
 
 /* Regions come in order, and do not overlap. */
@@ -124,10 +126,12 @@ typedef struct StackFrame {
                 uint32_t line;
         };
         uint8_t kind;
-        uint8_t inlined : 1;  /* FRAME_INTERPRETED: into the next */
-        uint8_t inferred : 1; /* from instructions or a search of the stack, as its callee has no unwind tables */
-        uint16_t unnamed;     /* Reason */
-        uint32_t qualified;   /* as `name`, with its class; 0 if that is the same */
+        uint8_t inlined : 1;      /* FRAME_INTERPRETED: into the next */
+        uint8_t inferred : 1;     /* from instructions or a search of the stack, as its callee has no unwind tables */
+        uint8_t needs_caller : 1; /* FRAME_NATIVE: several functions share the code, and the next frame may tell which
+                                     ran */
+        uint16_t unnamed;         /* Reason */
+        uint32_t qualified;       /* as `name`, with its class; 0 if that is the same */
         uint32_t start_line;
 } StackFrame;
 
@@ -150,7 +154,8 @@ typedef enum NameLevel {
 
 typedef struct NameCommand {
         uint64_t value; /* FRAME_NATIVE: an offset in the file; else an address */
-        FileId file;
+        uint64_t caller_offset;
+        FileId file, caller_file; /* the latter is 0 unless its DWARF is to be asked what it called */
         uint8_t kind, level;
         uint8_t use_debug, use_dwarf;
 } NameCommand;
@@ -159,6 +164,12 @@ typedef struct NameCommand {
 typedef struct Extent {
         uint64_t offset, address, size;
 } Extent;
+
+typedef enum Again {
+        AGAIN_NOT,
+        AGAIN_SOON,            /* an index is half built, and other work goes first */
+        AGAIN_WITH_SPLIT_FILE, /* the file's Description, or its caller's, tells which */
+} Again;
 
 /* Each frame follows as a uint32_t line and start line, a name, a qualified name or "" if that is the same, and a file.
  */
@@ -169,6 +180,6 @@ typedef struct NameAnswer {
         };
         uint32_t unnamed;  /* Reason */
         uint16_t n_frames; /* innermost first */
-        uint8_t again;     /* an index is half built, and other work goes first */
+        uint8_t again;     /* Again */
         uint8_t inlined;   /* FRAME_INTERPRETED: as in StackFrame */
 } NameAnswer;

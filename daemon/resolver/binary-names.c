@@ -1,5 +1,6 @@
 /* Names for a place in a binary. */
 #include "daemon/resolver/binary.h"
+#include "daemon/resolver/elf/inlines.h"
 #include "daemon/resolver/elf/plt.h"
 
 /* A symbol without a size, as assembly leaves them, may be followed by functions whose symbols were stripped. It
@@ -29,7 +30,8 @@ static bool binary_name_by_runtime(Binary *binary, const NameCommand *command, u
         return naming->is_verbatim = runtime->row->name && runtime->row->name(runtime, address, command->level, naming);
 }
 
-static const char *binary_find_function(Binary *binary, const NameCommand *command, uint64_t address, Naming *naming) {
+static const char *binary_find_function(Binary *binary, const NameCommand *command, uint64_t address,
+                                        ElfSymbol *ret_symbol, Naming *naming) {
         Extent *extent = &naming->answer.extent, found;
         ElfSymbol symbol;
         GElf_Shdr section;
@@ -48,7 +50,7 @@ static const char *binary_find_function(Binary *binary, const NameCommand *comma
         bool has_symbol = !in_plt && symbols_find(symbols, address, &symbol);
         if (has_symbol && symbol.size > 0) {
                 *extent = (Extent){ .address = symbol.address, .size = symbol.size };
-                return symbol.name;
+                return (*ret_symbol = symbol).name;
         }
 
         *extent = (Extent){ .address = address };
@@ -59,27 +61,38 @@ static const char *binary_find_function(Binary *binary, const NameCommand *comma
 
         if (symbol.address != extent->address)
                 *extent = (Extent){ .address = symbol.address };
-        return symbol.name;
+        return (*ret_symbol = symbol).name;
 }
 
 static void binary_add_inlines(Binary *binary, const NameCommand *command, uint64_t address, Naming *naming) {
         const char *function = naming->frames[0].name;
-        bool with_lines = command->level >= LEVEL_LINES;
+        Unit *unit;
 
-        binary->status->in_dwarf = true;
-        if (binary->inlines && with_lines && !inlines_have_lines(binary->inlines))
-                inlines_free(TAKE_PTR(binary->inlines));
-        if (!binary->inlines)
-                binary->inlines = inlines_new(binary->debug ?: binary->image, binary->supplement, with_lines);
-
-        int n = inlines_find(binary->inlines, address, naming->frames);
-        naming->answer.again = n == -EAGAIN;
-        if (n <= 0)
+        int r = units_find(binary_units(binary), address, &unit);
+        naming->answer.again |= r == -EAGAIN;
+        if (r <= 0)
                 return;
 
-        naming->answer.n_frames = (uint16_t) n;
+        naming->answer.n_frames = (uint16_t) inlines_find(unit, address, command->level >= LEVEL_LINES, naming->frames);
         if (function)
-                naming->frames[n - 1].name = function;
+                naming->frames[naming->answer.n_frames - 1].name = function;
+}
+
+static void binary_name_code(Binary *binary, Binary *caller, const NameCommand *command, uint64_t address,
+                             Naming *naming) {
+        ElfSymbol symbol = {};
+
+        naming->frames[0].name = binary_find_function(binary, command, address, &symbol, naming);
+        naming->answer.extent.offset = command->value - (address - naming->answer.extent.address);
+        if (naming->suffix || naming->has_inlines || (command->use_dwarf && command->level < LEVEL_INLINES))
+                return;
+
+        if (command->use_dwarf) {
+                naming->answer.again = !naming->is_verbatim && !binary_read_definitions(binary);
+                binary_add_inlines(binary, command, address, naming);
+        }
+        if (!naming->is_verbatim && !naming->answer.again)
+                binary_qualify(binary, caller, command, &symbol, naming);
 }
 
 static void binary_name_variable(Binary *binary, const NameCommand *command, Naming *naming) {
@@ -93,7 +106,7 @@ static void binary_name_variable(Binary *binary, const NameCommand *command, Nam
         naming->answer.extent.offset = naming->answer.extent.address;
 }
 
-void binary_name(Binary *binary, const NameCommand *command, Naming *naming) {
+void binary_name(Binary *binary, Binary *caller, const NameCommand *command, Naming *naming) {
         NameAnswer *answer = &naming->answer;
         uint64_t address;
 
@@ -105,13 +118,12 @@ void binary_name(Binary *binary, const NameCommand *command, Naming *naming) {
 
         if (command->kind == FRAME_VARIABLE)
                 binary_name_variable(binary, command, naming);
-        else if (image_code_address(binary->image, command->value, &address)) {
-                naming->frames[0].name = binary_find_function(binary, command, address, naming);
-                answer->extent.offset = command->value - (address - answer->extent.address);
-                if (command->level >= LEVEL_INLINES && command->use_dwarf && !naming->suffix && !naming->has_inlines)
-                        binary_add_inlines(binary, command, address, naming);
-        }
+        else if (image_code_address(binary->image, command->value, &address))
+                binary_name_code(binary, caller, command, address, naming);
 
+        if (answer->again && (*split_files_wanted(&binary->split_files).name ||
+                              (caller && *split_files_wanted(&caller->split_files).name)))
+                answer->again = AGAIN_WITH_SPLIT_FILE;
         if (!naming->frames[answer->n_frames - 1].name)
                 answer->unnamed = REASON_NO_SYMBOLS;
 }

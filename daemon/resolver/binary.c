@@ -32,10 +32,12 @@ Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
                 .failure = fd < 0 ? REASON_FILE_UNREADABLE : REASON_NONE,
                 .runtime.row = runtimes[command->role == ROLE_PERF_MAP ? RUNTIME_PERF_MAP : RUNTIME_NONE],
                 .is_elf = true,
+                .archive_fd = -1,
                 .rules_by_offset = TABLE_INIT(uint64_t, const Rule *),
                 .flows = FLOW_CACHE_INIT,
                 .call_sites = TABLE_INIT(uint64_t, CallSite),
         };
+        split_files_init(&binary->split_files);
         if (command->copy)
                 binary_load(binary);
         return binary;
@@ -50,19 +52,26 @@ static void binary_drop_rules(Binary *binary) {
 }
 
 void binary_drop_caches(Binary *binary) {
+        ARRAY_FOREACH(member, &binary->members)
+                binary_drop_caches(*member);
         binary_drop_rules(binary);
         for (size_t i = 0; i < ELEMENTSOF(binary->symbols); i++)
                 symbols_free(TAKE_PTR(binary->symbols[i]));
         image_free(TAKE_PTR(binary->embedded));
-        inlines_free(TAKE_PTR(binary->inlines));
+        for (size_t i = 0; i < ELEMENTSOF(binary->namesakes); i++)
+                namesakes_free(TAKE_PTR(binary->namesakes[i]));
+        definitions_free(TAKE_PTR(binary->definitions));
+        units_free(TAKE_PTR(binary->units));
         if (binary->runtime.state && binary->runtime.row->trim)
                 binary->runtime.row->trim(binary->runtime.state);
 }
 
 void binary_drop_pages(const Binary *binary) {
+        ARRAY_FOREACH(member, &binary->members)
+                binary_drop_pages(*member);
         image_drop_pages(binary->image);
         image_drop_pages(binary->debug);
-        inlines_drop_pages(binary->inlines);
+        units_drop_pages(binary->units);
 }
 
 void binary_free(Binary *binary) {
@@ -75,6 +84,12 @@ void binary_free(Binary *binary) {
         image_free(binary->image);
         image_free(binary->debug);
         image_free(binary->supplement);
+        split_files_deinit(&binary->split_files);
+        array_deinit(&binary->folded);
+        ARRAY_FOREACH(member, &binary->members)
+                binary_free(*member);
+        array_deinit(&binary->members);
+        closep(&binary->archive_fd);
         closep(&binary->fd);
         free(binary);
 }
@@ -84,14 +99,19 @@ bool binary_load(Binary *binary) {
         if (binary->fd < 0)
                 return binary->image && !binary->failure;
 
-        int r = image_map(TAKE_FD(binary->fd), binary->attached.copy, &binary->image);
+        if (file_starts_elf(binary->fd, binary->file_offset) == 0) {
+                binary->archive_fd = TAKE_FD(binary->fd);
+                return binary->is_elf = false;
+        }
+
+        int r = image_map(TAKE_FD(binary->fd), binary->file_offset, binary->attached.copy, &binary->image);
         if (r == -ENOEXEC && binary->attached.size >= SELFMAG)
                 binary->is_elf = false;
         else if (r == -EBADMSG)
                 binary->failure = REASON_FILE_CORRUPT;
         else if (r < 0 && r != -ESTALE)
                 binary->failure = REASON_FILE_UNREADABLE;
-        else if (r < 0 || binary->image->size != binary->attached.size ||
+        else if (r < 0 || binary->file_offset + binary->image->size != binary->attached.size ||
                  binary->image->mtime_ns != binary->attached.mtime_ns)
                 binary->failure = REASON_FILE_CHANGED;
         else
@@ -133,14 +153,20 @@ bool binary_attach(Binary *binary, Role role, int fd) {
                 return false;
 
         binary->status->in_dwarf = true;
-        if (image_map(TAKE_FD(owned), false, &image) < 0)
+        if (role == ROLE_SPLIT && owned < 0)
+                return split_files_attach(&binary->split_files, NULL);
+        if (image_map(TAKE_FD(owned), 0, false, &image) < 0)
                 return false;
+        if (role == ROLE_SPLIT)
+                return split_files_attach(&binary->split_files, TAKE_PTR(image));
         if (role == ROLE_DEBUG ? !debug_file_matches(binary->image, image) || !image_has_names(image)
                                : !supplement_matches(binary->debug ?: binary->image, image))
                 return false;
 
         Image **slot = role == ROLE_DEBUG ? &binary->debug : &binary->supplement;
         binary_drop_caches(binary);
+        array_deinit(&binary->folded);
+        binary->has_listed_folded = false;
         image_free(*slot);
         *slot = TAKE_PTR(image);
         return true;
@@ -180,6 +206,7 @@ Description binary_describe(Binary *binary) {
         description.has_lines = description.has_dwarf || binary->runtime.row->name;
         description.debug = debug_file_link(binary->image);
         description.supplement = supplement_link(holder);
+        description.split = split_files_wanted(&binary->split_files);
         return description;
 }
 

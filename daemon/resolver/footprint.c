@@ -57,14 +57,14 @@ static void caches_drop(const Table *binaries, uint64_t goal_bytes) {
         _cleanup_(array_cleanup) ARRAY(Binary *) by_use = {};
 
         TABLE_FOREACH(Binary *, binary, binaries)
-                if ((*binary)->cfi || (*binary)->inlines || (*binary)->symbols[0] || (*binary)->symbols[1] ||
-                    (*binary)->runtime.row->trim)
+                if ((*binary)->cfi || (*binary)->members.n > 0 || (*binary)->units || (*binary)->symbols[0] ||
+                    (*binary)->symbols[1] || (*binary)->runtime.row->trim)
                         array_push(&by_use, *binary);
         array_sort(&by_use, binary_compare_use);
 
         for (size_t i = 0; i + 1 < by_use.n; i++)
-                if (by_use.items[i]->inlines && heap_allocated_bytes() > goal_bytes)
-                        inlines_free(TAKE_PTR(by_use.items[i]->inlines));
+                if (by_use.items[i]->units && heap_allocated_bytes() > goal_bytes)
+                        units_free(TAKE_PTR(by_use.items[i]->units));
         for (size_t i = 0; i + 1 < by_use.n && heap_allocated_bytes() > goal_bytes; i++)
                 binary_drop_caches(by_use.items[i]);
 }

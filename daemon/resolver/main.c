@@ -77,6 +77,21 @@ static void handle_layout(Child *child, const uint64_t *layout, size_t n_regions
                 table_remove(&child->layouts, layout);
 }
 
+/* If the caller is folded too, its DWARF may be that of another function, which calls another. */
+static void trace_mark_folded(Trace *trace, const AddressSpace *space) {
+        bool caller_tells = false;
+
+        for (size_t i = trace->n_frames; i-- > 0;) {
+                StackFrame *frame = &trace->frames[i];
+                const Region *region = frame->kind == FRAME_NATIVE ? &space->regions[frame->region] : NULL;
+                Binary *binary = region_binary(space, region);
+                bool is_folded = binary && binary_is_folded(binary, region_offset(region, frame->value));
+
+                frame->needs_caller = is_folded && caller_tells;
+                caller_tells = binary && !is_folded;
+        }
+}
+
 static void handle_stack(Child *child, const Packet *packet) {
         const StackCommand *command = packet->body;
         const Regions *regions = table_get(&child->layouts, &command->layout) ?: &(const Regions){};
@@ -94,6 +109,7 @@ static void handle_stack(Child *child, const Packet *packet) {
                 trace->n_frames = 0;
         }
 
+        trace_mark_folded(trace, &space);
         trace->answer.n_frames = (uint16_t) trace->n_frames;
         child->text.n = 0;
         array_append(&child->text, trace->frames, trace->n_frames * sizeof(StackFrame));
@@ -124,7 +140,7 @@ static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
 
                 array_append(text, lines, sizeof(lines));
                 text_add(text, name, is_last && naming->suffix ? naming->suffix : "", "");
-                text_add(text, frame->qualified ?: "", "", "");
+                text_add(text, frame->qualified && strcmp(frame->qualified, name) != 0 ? frame->qualified : "", "", "");
                 text_add(text, relative ? frame->directory : "", relative ? "/" : "", file);
         }
 }
@@ -133,10 +149,11 @@ static void handle_name(Child *child, const Packet *packet) {
         const NameCommand *command = packet->body;
         char buffer[NAME_MAX_BYTES];
         Naming naming = { .answer = { .extent.offset = command->value, .n_frames = 1 }, .buffer = buffer };
-        Binary *binary = binaries_find(&child->binaries, command->file);
+        Binary *caller = binaries_find(&child->binaries, command->caller_file);
+        Binary *binary = binary_at(binaries_find(&child->binaries, command->file), command->value);
 
         if (binary)
-                binary_name(binary, command, &naming);
+                binary_name(binary, caller, command, &naming);
         else
                 naming.answer.unnamed = REASON_FILE_UNREADABLE;
 

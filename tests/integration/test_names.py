@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import resource
 import shutil
 import socket
+import zipfile
 
 import pytest
 
@@ -36,7 +38,8 @@ def unique(programs):
 
 def test_names_are_bare_and_demangled(daemon, programs):
     assert_stacks(daemon.profile([programs("stacks/names.c")]), "main", "allocate", "shape::Circle::draw",
-                  "shape::area<double>", "mycrate::lexer::next", "mycrate::parser::parse", "hashed", "piece")
+                  "shape::area<double>", "mycrate::lexer::next", "mycrate::parser::parse", "shop.Cart.total",
+                  "Stdlib.List.map", r"Shop\.\+\+", "hashed", "piece")
 
 
 def test_a_stripped_function_does_not_take_its_neighbours_name(daemon, programs, scratch):
@@ -75,6 +78,15 @@ def lines_of(daemon, pid):
     for frame in rows(profile, "frames"):
         found.setdefault(strings[symbols[frame["symbol"]]["name"]], set()).add((strings[frame["file"]], frame["line"]))
     return found
+
+
+def test_pprof_has_the_line_that_each_function_starts_at(daemon, programs, scratch):
+    pid = run_to_end([programs("stacks/chain.c", "-gdwarf-5")])
+    wait_until(lambda: "slow-names" not in daemon.run("dump", "--pid", pid, "-o", scratch / "default.pgo").stderr,
+               "the lines to be read")
+    raw = tool("go", "tool", "pprof", "-raw", scratch / "default.pgo")
+    for name in "outer", "inner", "middle", "innermost":
+        assert re.search(rf" {name} \S+ s={marked_line('chain.c', name) - 1}\b", raw)
 
 
 def test_each_frame_has_its_line(daemon, programs):
@@ -117,6 +129,61 @@ def test_dwz(daemon, programs, scratch, options):
     tool("dwz", "--multifile", scratch / "common", *options, one, other)
     assert b"innermost" not in one.read_bytes()
     assert_stacks(daemon.profile([split_debug(one, scratch / "stripped", scratch / "debug")]), *INLINED)
+
+
+def test_libraries_that_are_mapped_from_an_archive(daemon, programs, scratch):
+    offsets = []
+    with zipfile.ZipFile(scratch / "app.apk", "w") as archive:
+        for name in "first", "second":
+            library = programs("stacks/bundled.c", "-shared", "-fPIC", f"-DINNER={name}")
+            entry = zipfile.ZipInfo(name)
+            entry.extra = bytes(-(archive.fp.tell() + 30 + len(name)) % resource.getpagesize())
+            offsets.append(archive.fp.tell() + 30 + len(name) + len(entry.extra) + symbol_address(library, "outer"))
+            archive.writestr(entry, library.read_bytes())
+    dump = daemon.profile([programs("stacks/bundled.c"), scratch / "app.apk", *offsets], "--user-only")
+    for name in "first", "second":
+        assert_stacks(dump, "main", "outer", name, share=0.4, within=0.2)
+
+
+SPLIT = {
+    "gcc 4": "gcc -gdwarf-4", "gcc 5": "gcc -gdwarf-5", "gcc compressed": "gcc -g -gz", "gcc 32-bit": "gcc -g -m32",
+    "clang 4": "clang -gdwarf-4", "clang 5": "clang -gdwarf-5 -ffunction-sections",
+}
+
+
+def build_split(folder, compiler="gcc -g", *flags):
+    """The sampled unit is the second, so that its tables start at no section's start."""
+    for name, more in ("other", ["-DLIBRARY", "-Douter=other"]), ("chain", flags):
+        tool(*compiler.split(), "-O2", "-gsplit-dwarf", *more, "-c", SOURCES / "chain.c", "-o", f"{name}.o", cwd=folder)
+    tool(*compiler.split(), "other.o", "chain.o", "-o", "chain", cwd=folder)
+    assert (folder / "chain.dwo").exists()
+    return folder / "chain"
+
+
+@pytest.mark.parametrize("compiler", SPLIT)
+def test_split_dwarf(daemon, scratch, compiler):
+    pid = run_to_end([build_split(scratch, SPLIT[compiler])])
+    assert_stacks(daemon.dump("--pid", pid), *INLINED)
+    assert (str(SOURCES / "chain.c"), marked_line("chain.c", "middle")) in lines_of(daemon, pid)["middle"]
+
+
+@pytest.mark.parametrize("compiler, packer", [("gcc 4", "dwp"), ("clang 5", "llvm-dwp")])
+def test_a_package_of_split_dwarf(daemon, scratch, compiler, packer):
+    program = build_split(scratch, SPLIT[compiler])
+    tool(packer, "-o", "chain.dwp", "other.dwo", "chain.dwo", cwd=scratch)
+    for file in scratch.glob("*.dwo"):
+        file.unlink()
+    assert_stacks(daemon.profile([program]), *INLINED)
+
+
+@pytest.mark.parametrize("flaw", ["missing", "stale", "another's", "unreadable"])
+def test_split_dwarf_that_cannot_be_trusted_is_left_out(daemon, scratch, flaw):
+    program, split = copy(build_split(scratch), scratch / "program"), scratch / "chain.dwo"
+    {"missing": split.unlink, "stale": lambda: build_split(scratch, "gcc -g", "-DINNER=wrong"),
+     "another's": lambda: os.chown(split, BOB, BOB), "unreadable": lambda: split.chmod(0o600)}[flaw]()
+    dump = daemon.profile([program], "--comm", "program", **as_user(ALICE))
+    assert_stacks(dump, *CHAIN)
+    assert samples(dump, "middle") == 0
 
 
 def test_minidebuginfo(daemon, programs, scratch):

@@ -19,7 +19,7 @@ static void test_sizes_are_those_of_capstone(void **state) {
         csh capstone;
 
         assert_true(dladdr(dlsym(RTLD_NEXT, "gnu_get_libc_version"), &libc));
-        assert_int_equal(image_map(open(libc.dli_fname, O_RDONLY | O_CLOEXEC), false, &image), 0);
+        assert_int_equal(image_map(open(libc.dli_fname, O_RDONLY | O_CLOEXEC), 0, false, &image), 0);
         if (image->header.e_machine != EM_X86_64)
                 return;
         assert_int_equal(cs_open(CS_ARCH_X86, CS_MODE_64, &capstone), CS_ERR_OK);

@@ -24,7 +24,8 @@ static int file_measure(int fd, size_t *ret_size, uint64_t *ret_mtime_ns) {
 }
 
 static int image_reserve(Image *image, int protection, int fd) {
-        void *bytes = mmap(NULL, image->size, protection, MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
+        void *bytes = mmap(NULL, image->size, protection, MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd,
+                           fd < 0 ? 0 : (off_t) image->file_offset);
 
         if (bytes == MAP_FAILED)
                 return -ENOMEM;
@@ -67,20 +68,28 @@ static Image *image_new(int fd, size_t size) {
         return memory_copy(&(Image){ .fd = fd, .size = size }, sizeof(Image));
 }
 
-int image_map(int fd, bool copy, Image **ret_image) {
+int file_starts_elf(int fd, uint64_t offset) {
+        char magic[SELFMAG];
+
+        return pread(fd, magic, SELFMAG, (off_t) offset) == SELFMAG ? memcmp(magic, ELFMAG, SELFMAG) == 0 : -EIO;
+}
+
+int image_map(int fd, uint64_t file_offset, bool copy, Image **ret_image) {
         _cleanup_(image_freep) Image *image = image_new(fd, 0);
         int r;
 
         r = file_measure(fd, &image->size, &image->mtime_ns);
         if (r < 0)
                 return r;
-        if (image->size < SELFMAG)
+        if (image->size < file_offset + SELFMAG)
                 return -ENOEXEC;
+        image->size -= image->file_offset = file_offset;
 
         r = copy ? image_reserve(image, PROT_READ | PROT_WRITE, -1) : image_reserve(image, PROT_READ, fd);
         if (r < 0)
                 return r;
-        if (copy && (pread(fd, image->bytes, image->size, 0) != (ssize_t) image->size || image_changed(image)))
+        if (copy && (pread(fd, image->bytes, image->size, (off_t) file_offset) != (ssize_t) image->size ||
+                     image_changed(image)))
                 return -ESTALE;
         if (copy)
                 closep(&image->fd);
@@ -112,7 +121,8 @@ int image_with_prefix(const Image *image, size_t prefix_bytes, Image **ret_image
         if (image->fd < 0)
                 memcpy(view->bytes + start, image->bytes, image->size);
         else if ((view->fd = fcntl(image->fd, F_DUPFD_CLOEXEC, 0)) < 0 ||
-                 mmap(view->bytes + start, image->size, PROT_READ, MAP_PRIVATE | MAP_FIXED, view->fd, 0) == MAP_FAILED)
+                 mmap(view->bytes + start, image->size, PROT_READ, MAP_PRIVATE | MAP_FIXED, view->fd,
+                      (off_t) image->file_offset) == MAP_FAILED)
                 return -ENOMEM;
 
         *ret_image = TAKE_PTR(view);
@@ -136,7 +146,8 @@ bool image_changed(const Image *image) {
 
         if (!image || image->fd < 0)
                 return false;
-        return file_measure(image->fd, &size, &mtime_ns) < 0 || size != image->size || mtime_ns != image->mtime_ns;
+        return file_measure(image->fd, &size, &mtime_ns) < 0 || size != image->file_offset + image->size ||
+               mtime_ns != image->mtime_ns;
 }
 
 void image_drop_pages(const Image *image) {
@@ -163,6 +174,7 @@ const GElf_Phdr *image_segment_at(const Image *image, uint64_t address) {
 bool image_code_address(const Image *image, uint64_t offset, uint64_t *ret_address) {
         const GElf_Phdr *found = NULL;
 
+        offset -= image->file_offset;
         ARRAY_FOREACH(segment, &image->segments)
                 if (segment->p_type == PT_LOAD && offset - segment->p_offset < segment->p_filesz &&
                     (!found || segment->p_flags & PF_X))
@@ -175,7 +187,7 @@ bool image_code_address(const Image *image, uint64_t offset, uint64_t *ret_addre
 uint64_t image_offset(const Image *image, uint64_t address) {
         const GElf_Phdr *segment = image_segment_at(image, address);
 
-        return segment ? segment->p_offset + (address - segment->p_vaddr) : 0;
+        return segment ? image->file_offset + segment->p_offset + (address - segment->p_vaddr) : 0;
 }
 
 static Cursor segment_bytes(const Image *image, const GElf_Phdr *segment) {

@@ -13,15 +13,19 @@ typedef struct Image {
         uint64_t mtime_ns;
         uint8_t *bytes;
         size_t size;
-        size_t prefix_bytes; /* at the start, which are not the file's */
+        size_t prefix_bytes;  /* at the start, which are not the file's */
+        uint64_t file_offset; /* where it starts in an archive; only image_code_address() and image_offset() count it */
         Elf *elf;
         GElf_Ehdr header;
         ARRAY(GElf_Phdr) segments;
 } Image;
 
+/* 1, 0, or -EIO if the file ends before. */
+int file_starts_elf(int fd, uint64_t offset);
+
 /* Takes the descriptor. A copy survives the file's being rewritten. Fails with -ENOEXEC if it is not ELF at all, and
  * with -EBADMSG if it is damaged. */
-int image_map(int fd, bool copy, Image **ret_image);
+int image_map(int fd, uint64_t file_offset, bool copy, Image **ret_image);
 /* NULL unless they are ELF. */
 Image *image_copy(const void *bytes, size_t size);
 /* Another mapping of the same file, after at least this many writable zeroes. Fill them, and call image_parse(). */

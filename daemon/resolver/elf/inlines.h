@@ -1,16 +1,10 @@
-/* Inlined functions, files and lines, from DWARF. A unit is read only once an address in it is asked for. */
+/* Inlined functions, files, lines and calls at an address, from DWARF. */
 #pragma once
 
-#include "daemon/resolver/elf/image.h"
 #include "daemon/resolver/elf/naming.h"
+#include "daemon/resolver/elf/unit.h"
 
-typedef struct Inlines Inlines;
-
-/* `supplement` may be NULL. Neither image need outlive it. */
-Inlines *inlines_new(const Image *image, const Image *supplement, bool with_lines);
-void inlines_free(Inlines *inlines);
-bool inlines_have_lines(const Inlines *inlines);
-void inlines_drop_pages(const Inlines *inlines);
-
-/* Returns how many frames it filled, innermost first. -EAGAIN asks for another call, after a slice of a long search. */
-int inlines_find(Inlines *inlines, uint64_t address, NamedFrame ret_frames[NAME_FRAMES_MAX]);
+/* Returns how many frames it filled, innermost first. */
+size_t inlines_find(Unit *unit, uint64_t address, bool with_lines, NamedFrame ret_frames[NAME_FRAMES_MAX]);
+/* The name of the function that the call which returns here was written to call, or NULL. */
+const char *inlines_find_callee(Unit *unit, uint64_t return_address);

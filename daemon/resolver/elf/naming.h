@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "daemon/channel/messages.h"
+#include "daemon/resolver/elf/function.h"
 
 /* The strings are borrowed, and may be NULL. Names are as the file has them, mangled. */
 typedef struct NamedFrame {
@@ -12,6 +13,7 @@ typedef struct NamedFrame {
         const char *directory; /* for a relative `file` */
         const char *file;
         uint32_t line, start_line;
+        Function function; /* as DWARF describes it */
 } NamedFrame;
 
 typedef struct Naming {

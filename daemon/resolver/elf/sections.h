@@ -18,6 +18,7 @@ typedef enum SectionsFor {
 typedef struct Sections {
         Image *image;
         Dwarf *dwarf;
+        Dwarf_Die split_root;
 } Sections;
 
 /* `name` is as ".debug_info", and also finds ".zdebug_info". */
@@ -25,5 +26,7 @@ bool sections_exist(const Image *image, const char *name);
 
 /* NULL if they are missing, damaged or too large. The image need not outlive them. */
 Sections *sections_new(const Image *image, unsigned purposes);
+/* Those of one unit of a .dwo or .dwp file, under the names that ordinary ones have. NULL if it lacks the unit. */
+Sections *sections_new_split(const Image *image, uint64_t unit_id);
 void sections_free(Sections *sections);
 DEFINE_CLEANUP(Sections *, sections_free)

@@ -22,7 +22,8 @@ typedef struct Entry {
 struct Symbols {
         SymbolsKind kind;
         SymbolTable tables[TABLES_MAX];
-        ARRAY(Entry) entries; /* by address, with aliases in no order */
+        ARRAY(Entry) entries;              /* by address, with aliases in no order */
+        ARRAY(uint32_t) files[TABLES_MAX]; /* each STT_FILE is followed by the local symbols of one object file */
 };
 
 static size_t entry_size(const Image *image) {
@@ -101,6 +102,9 @@ bool symbol_table_get(const SymbolTable *table, uint64_t index, ElfSymbol *ret_s
                 .size = entry.st_size,
                 .type = ELF64_ST_TYPE(entry.st_info),
                 .binding = ELF64_ST_BIND(entry.st_info),
+                /* Linkers make a hidden symbol local. */
+                .is_static =
+                        ELF64_ST_BIND(entry.st_info) == STB_LOCAL && ELF64_ST_VISIBILITY(entry.st_other) == STV_DEFAULT,
         };
         return entry.st_name != 0 && ret_symbol->name && *ret_symbol->name;
 }
@@ -176,6 +180,8 @@ static void symbols_add_table(Symbols *symbols, unsigned number) {
 
                 if (i % STRIDE == STRIDE - 1)
                         image_drop_pages(table->image);
+                if (ELF64_ST_TYPE(symbol.st_info) == STT_FILE && symbols->files[number].n < SYMBOLS_MAX)
+                        array_push(&symbols->files[number], (uint32_t) i);
                 if (!entry_is_wanted(&symbol, symbols->kind))
                         continue;
                 array_push(&symbols->entries, entry);
@@ -197,8 +203,11 @@ Symbols *symbols_new(const Image *const images[SYMBOLS_IMAGES_MAX], SymbolsKind 
                         symbols->tables[i] = symbol_table_find(images[i], SHT_SYMTAB);
         symbols->tables[SYMBOLS_IMAGES_MAX] = symbol_table_find(images[0], SHT_DYNSYM);
 
+        /* A debug file's table has all that the others have, and may tell more of it. */
+        size_t n_debug = symbol_table_size(&symbols->tables[SYMBOLS_IMAGES_MAX - 1]);
         for (unsigned i = 0; i < TABLES_MAX; i++)
-                symbols_add_table(symbols, i);
+                if (i >= SYMBOLS_IMAGES_MAX - 1 || symbol_table_size(&symbols->tables[i]) > n_debug)
+                        symbols_add_table(symbols, i);
         array_sort(&symbols->entries, entry_compare);
         return symbols;
 }
@@ -207,7 +216,46 @@ void symbols_free(Symbols *symbols) {
         if (!symbols)
                 return;
         array_deinit(&symbols->entries);
+        for (size_t i = 0; i < TABLES_MAX; i++)
+                array_deinit(&symbols->files[i]);
         free(symbols);
+}
+
+void symbols_drop_pages(const Symbols *symbols) {
+        for (size_t i = 0; i < TABLES_MAX; i++)
+                image_drop_pages(symbols->tables[i].image);
+}
+
+size_t symbols_count(const Symbols *symbols) {
+        return symbols->entries.n;
+}
+
+uint64_t symbols_address(const Symbols *symbols, size_t position) {
+        return position < symbols->entries.n ? symbols->entries.items[position].address : UINT64_MAX;
+}
+
+size_t symbols_first_from(const Symbols *symbols, uint64_t address) {
+        return COUNT_WHILE(i, symbols->entries.n, symbols->entries.items[i].address < address);
+}
+
+bool symbols_get(const Symbols *symbols, size_t position, ElfSymbol *ret_symbol) {
+        const Entry *entry = &symbols->entries.items[position];
+        const SymbolTable *table = &symbols->tables[entry->table];
+        const uint32_t *files = symbols->files[entry->table].items;
+        size_t n_files = COUNT_WHILE(i, symbols->files[entry->table].n, files[i] < entry->index);
+        bool has_name = symbol_table_get(table, entry->index, ret_symbol);
+        ElfSymbol file;
+
+        ret_symbol->address = entry->address;
+        ret_symbol->size = entry->size;
+
+        /* GNU ld lists what it has made local under a file with no name. */
+        if (ret_symbol->is_static && n_files > 0 &&
+            (ret_symbol->is_static = symbol_table_get(table, files[n_files - 1], &file))) {
+                ret_symbol->object = (uint32_t) n_files;
+                ret_symbol->file = file.name;
+        }
+        return has_name;
 }
 
 /* Of aliases, the one that a programmer would write: exported, with the fewest underscores, and short. In the vDSO it
@@ -241,8 +289,7 @@ bool symbols_find(const Symbols *symbols, uint64_t address, ElfSymbol *ret_symbo
 
                 /* The name of one that has ended is not needed, and would cost a page. */
                 bool has_ended = entry->size > 0 && address - entry->address >= entry->size;
-                if (!has_ended && (!symbol_table_get(&symbols->tables[entry->table], entry->index, &symbol) ||
-                                   symbol_is_marker(&symbol)))
+                if (!has_ended && (!symbols_get(symbols, n - 1, &symbol) || symbol_is_marker(&symbol)))
                         continue;
 
                 n_starts += entry->address != last_start;

@@ -13,6 +13,11 @@ typedef struct ElfSymbol {
         const char *name;
         uint64_t address, size;
         uint8_t type, binding;
+        bool is_static;
+
+        /* Of a static one in Symbols, if the table tells: its source file, and a number for its object file. */
+        uint32_t object;
+        const char *file;
 } ElfSymbol;
 
 /* SHT_SYMTAB or SHT_DYNSYM; the latter is found without section headers too. It is empty if there is none. */
@@ -32,10 +37,19 @@ typedef enum SymbolsKind {
         SYMBOLS_VARIABLES,
 } SymbolsKind;
 
-/* Merges the tables of up to three images, which must outlive it. Some may be NULL. */
+/* Merges the tables of up to three images, which must outlive it. Some may be NULL; the last is the debug file. */
 #define SYMBOLS_IMAGES_MAX 3
 Symbols *symbols_new(const Image *const images[SYMBOLS_IMAGES_MAX], SymbolsKind kind);
 void symbols_free(Symbols *symbols);
+
+void symbols_drop_pages(const Symbols *symbols);
+
+/* They are in the order of their addresses. Past the last, the address is UINT64_MAX. */
+size_t symbols_count(const Symbols *symbols);
+uint64_t symbols_address(const Symbols *symbols, size_t position);
+size_t symbols_first_from(const Symbols *symbols, uint64_t address);
+/* Returns whether it has a name. */
+bool symbols_get(const Symbols *symbols, size_t position, ElfSymbol *ret_symbol);
 
 /* The symbol that holds the address, or else one of size 0 if that is the last before it. */
 bool symbols_find(const Symbols *symbols, uint64_t address, ElfSymbol *ret_symbol);

@@ -30,10 +30,13 @@ Binary *region_binary(const AddressSpace *space, const Region *region) {
 
 bool walk_locate(Walk *walk) {
         uint64_t address = walk_address(walk);
+        bool in_archive = walk->binary && (!walk->binary->is_elf || walk->binary->file_offset);
 
-        if (!walk->region || address < walk->region->start || address >= walk->region->end) {
+        if (!walk->region || in_archive || address < walk->region->start || address >= walk->region->end) {
                 walk->region = region_find(walk->space, address);
-                walk->binary = region_binary(walk->space, walk->region);
+                walk->binary = walk->region ? binary_at(region_binary(walk->space, walk->region),
+                                                        region_offset(walk->region, address))
+                                            : NULL;
         }
         return walk->region;
 }
@@ -47,8 +50,6 @@ const Rule *walk_find_rule(const Walk *walk) {
 }
 
 bool walk_is_in_generated_code(const Walk *walk) {
-        if (walk->binary && walk->binary->fd >= 0)
-                binary_load(walk->binary);
         return walk->region && (walk->binary ? !walk->binary->is_elf : !walk->region->failure);
 }
 

@@ -1,0 +1,9 @@
+#include "../work.h"
+
+static DISTINCT void flush(void) {
+        WORK;
+}
+
+DISTINCT void net(void) {
+        flush();
+}
