@@ -13,6 +13,34 @@
 
 #define USER_READ(object, address) (bpf_probe_read_user(&(object), sizeof(object), (void *) (address)) == 0)
 
+/* What a step reads lies here too: a chain of calls has only 512 bytes of stack. */
+struct ruby_walk {
+        struct ruby_layout layout;
+        __u64 start, end; /* of its stack */
+        struct ruby_frame frame;
+        struct ruby_environment environment;
+        struct ruby_body body;
+        struct ruby_method_entry entry;
+        struct ruby_definition definition;
+        struct ruby_method method;
+};
+
+struct php_walk {
+        struct php_layout layout;
+        __u64 instruction; /* of the innermost frame, if a register holds it */
+        struct php_frame frame;
+};
+
+struct perl_walk {
+        __u64 statement;
+        __s32 index; /* of a context, in the stack that is `next` */
+        struct perl_stack stack;
+        struct perl_context context;
+        struct perl_code code;
+        struct perl_glob glob;
+        struct perl_package package;
+};
+
 /* It lies in the stage, where the verifier does not follow its values. */
 struct interpreter_walk {
         struct record_interpreter header;
@@ -21,19 +49,9 @@ struct interpreter_walk {
         struct interpreter_frame out; /* what a step makes of it */
         __u32 last_flags;             /* of the frame before */
         union {
-                struct {
-                        struct ruby_layout layout;
-                        __u64 start, end;          /* of its stack */
-                        struct ruby_method method; /* while it is put together */
-                } ruby;
-                struct {
-                        struct php_layout layout;
-                        __u64 instruction; /* of the innermost frame, if a register holds it */
-                } php;
-                struct {
-                        __u64 statement;
-                        __s32 index; /* of a context, in the stack that is `next` */
-                } perl;
+                struct ruby_walk ruby;
+                struct php_walk php;
+                struct perl_walk perl;
         };
         struct {
                 __u64 address, position;

@@ -158,7 +158,7 @@ __noinline int interpreter_step(__u32 stage_index) {
         walk->last_flags = walk->out.flags;
         walk->out = (struct interpreter_frame){};
         walk->used_bytes += sizeof(walk->out);
-        walk->header.outcome = runtime == RUNTIME_RUBY  ? ruby_step(stage_index)
+        walk->header.outcome = runtime == RUNTIME_RUBY  ? ruby_step(stage_index, walk)
                                : runtime == RUNTIME_PHP ? php_step(stage_index)
                                                         : perl_step(stage_index);
 

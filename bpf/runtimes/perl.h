@@ -26,23 +26,24 @@ static __always_inline void perl_begin(struct interpreter_walk *walk) {
 }
 
 /* Returns false unless the subroutine is running: a context that is being made still holds an earlier one. */
-__noinline int perl_copy_names(__u32 stage_index, __u64 address) {
-        struct interpreter_walk *walk = interpreter_walk_at(stage_index);
-        struct perl_package package;
-        struct perl_code code;
+static __always_inline bool perl_copy_names(__u32 stage_index, struct interpreter_walk *walk, __u64 address) {
+        struct perl_package *package = &walk->perl.package;
+        struct perl_glob *glob = &walk->perl.glob;
+        struct perl_code *code = &walk->perl.code;
 
-        if (!walk || !USER_READ(code, user_word(address)) || !code.depth)
+        if (!USER_READ(*code, user_word(address)) || !code->depth)
                 return false;
 
-        struct perl_glob glob = { .name = code.name, .package = code.package };
-        if (!(code.flags & PERL_CODE_NAMED))
-                (void) USER_READ(glob, user_word(code.name));
-        (void) USER_READ(package, user_word(glob.package));
+        glob->name = code->name;
+        glob->package = code->package;
+        if (!(code->flags & PERL_CODE_NAMED))
+                (void) USER_READ(*glob, user_word(code->name));
+        (void) USER_READ(*package, user_word(glob->package));
 
-        walk->out.name = interpreter_copy_text(stage_index, glob.name + PERL_KEY_BYTES);
+        walk->out.name = interpreter_copy_text(stage_index, glob->name + PERL_KEY_BYTES);
         walk->out.scope = interpreter_copy_text(
-                stage_index, (package.n_names ? user_word(package.name) : package.name) + PERL_KEY_BYTES);
-        walk->out.file = interpreter_copy_text(stage_index, code.file);
+                stage_index, (package->n_names ? user_word(package->name) : package->name) + PERL_KEY_BYTES);
+        walk->out.file = interpreter_copy_text(stage_index, code->file);
         return true;
 }
 
@@ -53,42 +54,44 @@ static __always_inline void perl_add_script(__u32 stage_index, struct interprete
 
 __noinline int perl_step(__u32 stage_index) {
         struct interpreter_walk *walk = interpreter_walk_at(stage_index);
-        struct perl_context context;
-        struct perl_stack stack;
 
         if (!walk || !walk->next)
                 return INTERPRETER_COMPLETE;
-        if (!USER_READ(stack, walk->next))
+
+        struct perl_context *context = &walk->perl.context;
+        struct perl_stack *stack = &walk->perl.stack;
+        if (!USER_READ(*stack, walk->next))
                 return INTERPRETER_UNREADABLE;
         walk->out.line = user_word(walk->perl.statement + PERL_STATEMENT_LINE);
 
         /* The program and the block of a `sort` are run without a call. */
         if (walk->perl.index < 0) {
-                if (!stack.previous || (stack.type == PERL_STACK_SORT && !(walk->last_flags & INTERPRETER_FRAME_ENTRY)))
+                if (!stack->previous ||
+                    (stack->type == PERL_STACK_SORT && !(walk->last_flags & INTERPRETER_FRAME_ENTRY)))
                         walk->out.flags = INTERPRETER_FRAME_ENTRY;
-                if (stack.previous)
+                if (stack->previous)
                         walk->out.flags |= INTERPRETER_FRAME_HIDDEN;
                 else
                         perl_add_script(stage_index, walk);
-                perl_enter_stack(walk, stack.previous);
+                perl_enter_stack(walk, stack->previous);
                 return INTERPRETER_UNFINISHED;
         }
 
-        if (!USER_READ(context, stack.contexts + (__u64) walk->perl.index * PERL_CONTEXT_BYTES))
+        if (!USER_READ(*context, stack->contexts + (__u64) walk->perl.index * PERL_CONTEXT_BYTES))
                 return INTERPRETER_UNREADABLE;
-        walk->perl.index = context.previous_call < walk->perl.index ? context.previous_call : walk->perl.index - 1;
+        walk->perl.index = context->previous_call < walk->perl.index ? context->previous_call : walk->perl.index - 1;
 
-        bool is_eval = (context.type & PERL_CONTEXT_TYPE) == PERL_CONTEXT_EVAL;
-        if (is_eval && context.type & PERL_CONTEXT_EVAL_BLOCK) {
+        bool is_eval = (context->type & PERL_CONTEXT_TYPE) == PERL_CONTEXT_EVAL;
+        if (is_eval && context->type & PERL_CONTEXT_EVAL_BLOCK) {
                 walk->out.flags = INTERPRETER_FRAME_HIDDEN;
                 return INTERPRETER_UNFINISHED;
         }
 
-        walk->out.flags = context.return_op ? 0 : INTERPRETER_FRAME_ENTRY;
+        walk->out.flags = context->return_op ? 0 : INTERPRETER_FRAME_ENTRY;
         if (is_eval)
                 perl_add_script(stage_index, walk);
-        else if (context.type & PERL_CONTEXT_IN_PATTERN || !perl_copy_names(stage_index, context.code))
+        else if (context->type & PERL_CONTEXT_IN_PATTERN || !perl_copy_names(stage_index, walk, context->code))
                 walk->out.flags |= INTERPRETER_FRAME_HIDDEN;
-        walk->perl.statement = context.statement;
+        walk->perl.statement = context->statement;
         return INTERPRETER_UNFINISHED;
 }

@@ -30,20 +30,21 @@ __noinline int php_step(__u32 stage_index) {
         struct interpreter_walk *walk = interpreter_walk_at(stage_index);
         struct php_function function;
         struct php_source source;
-        struct php_frame frame;
 
         if (!walk || !walk->next)
                 return INTERPRETER_COMPLETE;
-        if (!USER_READ(frame, walk->next) || (!USER_READ(function, frame.function) && frame.function))
+
+        struct php_frame *frame = &walk->php.frame;
+        if (!USER_READ(*frame, walk->next) || (!USER_READ(function, frame->function) && frame->function))
                 return INTERPRETER_UNREADABLE;
 
         __u64 instruction = walk->php.instruction;
         walk->php.instruction = 0;
-        walk->next = frame.previous;
+        walk->next = frame->previous;
         /* A generator that delegates has a frame with no function; a fiber starts with one that has no name. */
-        if (!frame.function || (function.type == PHP_FUNCTION_IN_C && !function.name)) {
+        if (!frame->function || (function.type == PHP_FUNCTION_IN_C && !function.name)) {
                 walk->out.flags =
-                        INTERPRETER_FRAME_HIDDEN | (frame.function && !instruction ? INTERPRETER_FRAME_SWITCH : 0);
+                        INTERPRETER_FRAME_HIDDEN | (frame->function && !instruction ? INTERPRETER_FRAME_SWITCH : 0);
                 return INTERPRETER_UNFINISHED;
         }
 
@@ -55,13 +56,13 @@ __noinline int php_step(__u32 stage_index) {
                 return INTERPRETER_UNFINISHED;
 
         const struct php_layout *layout = &walk->php.layout;
-        (void) USER_READ(source, frame.function + layout->function_source);
-        walk->out.flags = (frame.flags & PHP_FRAME_TOP ? INTERPRETER_FRAME_ENTRY : 0) |
+        (void) USER_READ(source, frame->function + layout->function_source);
+        walk->out.flags = (frame->flags & PHP_FRAME_TOP ? INTERPRETER_FRAME_ENTRY : 0) |
                           (function.name ? 0 : INTERPRETER_FRAME_SCRIPT);
         walk->out.file = interpreter_copy_text(stage_index, source.file + PHP_STRING_BYTES);
         walk->out.start_line = source.start_line;
-        walk->out.line = php_line(user_word(frame.function + layout->function_instructions),
-                                  user_word(frame.function + layout->function_size), instruction, frame.instruction)
+        walk->out.line = php_line(user_word(frame->function + layout->function_instructions),
+                                  user_word(frame->function + layout->function_size), instruction, frame->instruction)
                                  ?: source.start_line;
         return INTERPRETER_UNFINISHED;
 }

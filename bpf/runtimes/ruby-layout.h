@@ -77,8 +77,9 @@ struct ruby_object {
 /* Before 3.3 those are among its first variables: in a hash table in 3.1, and described by a shape in 3.2. */
 #define RUBY_31_CLASS_EXTENSION 24
 #define RUBY_31_EXTENSION_VARIABLES 8
+#define RUBY_31_TABLE_START 32
 struct ruby_31_table {
-        __u64 unused[4], start, end, entries;
+        __u64 start, end, entries;
 };
 struct ruby_31_entry {
         __u64 hash, id, value;

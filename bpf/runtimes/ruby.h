@@ -50,7 +50,7 @@ __noinline int ruby_copy_stacks(__u32 stage_index) {
 }
 
 /* How many entries of a line table start at or before an instruction. */
-__noinline __u32 ruby_rank(__u64 index, __u64 instruction) {
+static __always_inline __u32 ruby_rank(__u64 index, __u64 instruction) {
         if (instruction < RUBY_INDEX_DIRECT)
                 return user_word(index + instruction / 9 * 8) >> instruction % 9 * 7 & 0x7f;
 
@@ -72,8 +72,9 @@ __noinline __u32 ruby_line(__u64 table, __u64 done) {
         return entry < lines.n_entries ? user_word(lines.entries + entry * RUBY_LINE_ENTRY_BYTES) : 0;
 }
 
-/* A path may be a pair: as it was given, and the real one if it is a file's. */
-__noinline __u32 ruby_copy_string(__u32 stage_index, __u64 string) {
+/* Returns the address of the characters, or 0. A path may be a pair: as it was given, and the real one if it is a
+ * file's. */
+__noinline __u64 ruby_find_text(__u32 stage_index, __u64 string) {
         const struct interpreter_walk *walk = interpreter_walk_at(stage_index);
         __u64 flags = user_word(string);
 
@@ -88,140 +89,148 @@ __noinline __u32 ruby_copy_string(__u32 stage_index, __u64 string) {
         }
         if (!walk || (flags & RUBY_TYPE) != RUBY_TYPE_STRING)
                 return 0;
-        return interpreter_copy_text(stage_index, flags & RUBY_STRING_ON_HEAP
-                                                          ? user_word(string + RUBY_STRING_POINTER)
-                                                          : string + walk->ruby.layout.string_bytes);
+        return flags & RUBY_STRING_ON_HEAP ? user_word(string + RUBY_STRING_POINTER)
+                                           : string + walk->ruby.layout.string_bytes;
 }
 
-/* The object in one of a class's fields, or 0. Notes in the walk's method which variable that is. */
-__noinline __u64 ruby_class_field(__u32 stage_index, __u64 class, __u64 index) {
-        struct interpreter_walk *walk = interpreter_walk_at(stage_index);
+static __always_inline __u32 ruby_copy_string(__u32 stage_index, __u64 string) {
+        return interpreter_copy_text(stage_index, ruby_find_text(stage_index, string));
+}
+
+/* What one of a class's fields holds. Notes in the walk's method which variable that is. */
+static __always_inline __u64 ruby_class_field(struct ruby_walk *walk, __u64 class, __u64 index) {
         struct ruby_31_entry entry = {};
         struct ruby_31_table table;
 
-        if (!walk)
-                return 0;
-        if (walk->ruby.layout.version == INTERPRETER_VERSION(3, 1)) {
+        if (walk->layout.version == INTERPRETER_VERSION(3, 1)) {
                 if (USER_READ(table,
-                              user_word(user_word(class + RUBY_31_CLASS_EXTENSION) + RUBY_31_EXTENSION_VARIABLES)) &&
+                              user_word(user_word(class + RUBY_31_CLASS_EXTENSION) + RUBY_31_EXTENSION_VARIABLES) +
+                                      RUBY_31_TABLE_START) &&
                     table.start + index < table.end)
                         (void) USER_READ(entry, table.entries + (table.start + index) * sizeof(entry));
-        } else if (walk->ruby.layout.version == INTERPRETER_VERSION(3, 2)) {
+        } else if (walk->layout.version == INTERPRETER_VERSION(3, 2)) {
                 entry.id = user_word(class) >> 32 << 32 | index;
                 entry.value = user_word(user_word(class + RUBY_32_CLASS_VARIABLES) + index * 8);
         } else
                 entry.value = user_word(class + RUBY_CLASS_FIELDS + index * 8);
-        walk->ruby.method.variable = entry.id;
-        return entry.value >= PAGE_BYTES && entry.value % 8 == 0 ? entry.value : 0;
+        walk->method.variable = entry.id;
+        return entry.value;
 }
 
-/* Gives the walk's method the name of a class. If it is the singleton of another class instead, returns that. */
-__noinline __u64 ruby_copy_class(__u32 stage_index, __u64 class) {
+/* Returns the field if it is a string, or a class of which this one is the singleton, as the walk's method then says.
+ */
+__noinline __u64 ruby_try_field(__u32 stage_index, __u64 class, __u64 index) {
         struct interpreter_walk *walk = interpreter_walk_at(stage_index);
+        __u64 field = walk ? ruby_class_field(&walk->ruby, class, index) : 0;
         struct ruby_object object;
 
-        for (__u64 i = 0; walk && i < RUBY_CLASS_N_FIELDS; i++) {
-                __u64 field = ruby_class_field(stage_index, class, i);
+        if (!walk || field < PAGE_BYTES || field % 8 || !USER_READ(object, field))
+                return 0;
 
-                if (!field || !USER_READ(object, field))
-                        continue;
-
-                __u64 type = object.flags & RUBY_TYPE;
-                if (object.class == class)
-                        return type == RUBY_TYPE_CLASS || type == RUBY_TYPE_MODULE ? field : 0;
-                if (type == RUBY_TYPE_STRING) {
-                        walk->ruby.method.class_name = ruby_copy_string(stage_index, field);
-                        break;
-                }
-        }
-        return 0;
+        __u64 type = object.flags & RUBY_TYPE;
+        if (object.class != class)
+                return type == RUBY_TYPE_STRING ? field : 0;
+        walk->ruby.method.is_singleton = true;
+        return type == RUBY_TYPE_CLASS || type == RUBY_TYPE_MODULE ? field : 0;
 }
 
-/* Returns the position of a ruby_method. */
-__noinline __u32 ruby_copy_method(__u32 stage_index, __u64 address, __u32 is_in_c) {
-        struct interpreter_walk *walk = interpreter_walk_at(stage_index);
-        struct ruby_method_entry entry;
-        struct ruby_definition definition;
+static __always_inline __u64 ruby_search_class(__u32 stage_index, __u64 class) {
+        __u64 found = 0;
 
-        if (!walk || !address)
-                return 0;
-
-        __u32 position = interpreter_recall(walk, address);
-        if (position || !USER_READ(entry, address))
-                return position;
-        if ((entry.flags & RUBY_INTERNAL_TYPE) == RUBY_INTERNAL_VARIABLES)
-                (void) USER_READ(entry, entry.link);
-        if ((entry.flags & RUBY_INTERNAL_TYPE) != RUBY_INTERNAL_METHOD || !USER_READ(definition, entry.definition))
-                return 0;
-
-        walk->ruby.method = (struct ruby_method){ .id = definition.id, .function = is_in_c ? definition.function : 0 };
-        __u64 attached = ruby_copy_class(stage_index, entry.owner);
-        if (attached) {
-                walk->ruby.method.is_singleton = true;
-                ruby_copy_class(stage_index, attached);
-        }
-
-        struct ruby_method *method = interpreter_output(walk, walk->used_bytes);
-        if (!method)
-                return 0;
-        *method = walk->ruby.method;
-        return interpreter_keep(walk, address, sizeof(*method));
+        for (__u64 i = 0; i < RUBY_CLASS_N_FIELDS && !found; i++)
+                found = ruby_try_field(stage_index, class, i);
+        return found;
 }
 
 static __always_inline bool ruby_read_environment(struct ruby_environment *environment, __u64 pointer) {
         return USER_READ(*environment, (pointer & ~3ULL) - __builtin_offsetof(struct ruby_environment, flags));
 }
 
-/* The entry of the method in whose text the code of a frame stands, or 0. */
-__noinline __u64 ruby_find_method(__u64 pointer) {
-        struct ruby_environment environment;
+/* The entry of the method in whose text the code of the frame stands, or 0. */
+__noinline __u64 ruby_find_method(__u32 stage_index) {
+        struct interpreter_walk *walk = interpreter_walk_at(stage_index);
 
-        for (int i = 0; i < RUBY_BLOCK_DEPTH_MAX && ruby_read_environment(&environment, pointer); i++) {
-                if (environment.flags & RUBY_ENVIRONMENT_LOCAL)
-                        return (environment.flags & RUBY_FRAME_KIND) == RUBY_FRAME_METHOD ? environment.method : 0;
-                pointer = environment.outer;
+        for (int i = 0; walk && i < RUBY_BLOCK_DEPTH_MAX; i++) {
+                struct ruby_environment *environment = &walk->ruby.environment;
+                __u64 kind = environment->flags & RUBY_FRAME_KIND;
+
+                if (kind == RUBY_FRAME_METHOD || kind == RUBY_FRAME_C_METHOD)
+                        return environment->method;
+                if (kind == RUBY_FRAME_EVAL || environment->flags & RUBY_ENVIRONMENT_LOCAL ||
+                    !ruby_read_environment(environment, environment->outer))
+                        break;
         }
         return 0;
 }
 
-__noinline int ruby_step(__u32 stage_index) {
+/* Gives the frame that ruby_read_frame() has just read its ruby_method. */
+__noinline int ruby_add_method(__u32 stage_index) {
         struct interpreter_walk *walk = interpreter_walk_at(stage_index);
-        struct ruby_environment environment;
-        struct ruby_frame frame;
-        struct ruby_body body;
+        __u64 address = ruby_find_method(stage_index);
+
+        if (!walk || !address || (walk->out.scope = interpreter_recall(walk, address)))
+                return 0;
+
+        struct ruby_walk *ruby = &walk->ruby;
+        if (USER_READ(ruby->entry, address) && (ruby->entry.flags & RUBY_INTERNAL_TYPE) == RUBY_INTERNAL_VARIABLES)
+                (void) USER_READ(ruby->entry, ruby->entry.link);
+        if ((ruby->entry.flags & RUBY_INTERNAL_TYPE) != RUBY_INTERNAL_METHOD ||
+            !USER_READ(ruby->definition, ruby->entry.definition))
+                return 0;
+
+        ruby->method = (struct ruby_method){ .id = ruby->definition.id,
+                                             .function = walk->out.name ? 0 : ruby->definition.function };
+        __u64 name = ruby_search_class(stage_index, ruby->entry.owner);
+        if (ruby->method.is_singleton)
+                name = name ? ruby_search_class(stage_index, name) : 0;
+        ruby->method.class_name = name ? ruby_copy_string(stage_index, name) : 0;
+
+        struct ruby_method *method = interpreter_output(walk, walk->used_bytes);
+        if (method) {
+                *method = ruby->method;
+                walk->out.scope = interpreter_keep(walk, address, sizeof(*method));
+        }
+        return 0;
+}
+
+__noinline int ruby_read_frame(__u32 stage_index) {
+        struct interpreter_walk *walk = interpreter_walk_at(stage_index);
 
         if (!walk || walk->next >= walk->ruby.end)
                 return INTERPRETER_COMPLETE;
-        if (!USER_READ(frame, walk->next) || !ruby_read_environment(&environment, frame.environment))
-                return INTERPRETER_UNREADABLE;
-        walk->next += walk->ruby.layout.frame_bytes;
 
-        __u64 kind = environment.flags & RUBY_FRAME_KIND;
-        if (kind == RUBY_FRAME_C_METHOD) {
-                walk->out.scope = ruby_copy_method(stage_index, environment.method, true);
-                return INTERPRETER_UNFINISHED;
-        }
-        /* The last is made for the start-up code of an extension. */
-        if (kind == RUBY_FRAME_C_BLOCK || kind == RUBY_FRAME_DUMMY || (kind == RUBY_FRAME_TOP && !frame.pc)) {
+        struct ruby_walk *ruby = &walk->ruby;
+        if (!USER_READ(ruby->frame, walk->next) || !ruby_read_environment(&ruby->environment, ruby->frame.environment))
+                return INTERPRETER_UNREADABLE;
+        walk->next += ruby->layout.frame_bytes;
+
+        /* The last kind is made for the start-up code of an extension. */
+        __u64 kind = ruby->environment.flags & RUBY_FRAME_KIND;
+        if (kind == RUBY_FRAME_C_BLOCK || kind == RUBY_FRAME_DUMMY || (kind == RUBY_FRAME_TOP && !ruby->frame.pc))
                 walk->out.flags = INTERPRETER_FRAME_HIDDEN;
+        if (kind == RUBY_FRAME_C_METHOD || walk->out.flags)
                 return INTERPRETER_UNFINISHED;
-        }
 
-        __u64 address = user_word(frame.code + RUBY_CODE_BODY);
-        if (!USER_READ(body, address))
+        __u64 address = user_word(ruby->frame.code + RUBY_CODE_BODY);
+        if (!USER_READ(ruby->body, address))
                 return INTERPRETER_UNREADABLE;
-        walk->out.flags = environment.flags & RUBY_FRAME_FINISH ? INTERPRETER_FRAME_ENTRY : 0;
-        walk->out.name = ruby_copy_string(stage_index, body.label);
-        walk->out.file = ruby_copy_string(stage_index, body.path);
-        if (kind != RUBY_FRAME_EVAL)
-                walk->out.scope = ruby_copy_method(
-                        stage_index,
-                        kind == RUBY_FRAME_METHOD ? environment.method : ruby_find_method(frame.environment), false);
+        walk->out.flags = ruby->environment.flags & RUBY_FRAME_FINISH ? INTERPRETER_FRAME_ENTRY : 0;
+        walk->out.name = ruby_copy_string(stage_index, ruby->body.label);
+        walk->out.file = ruby_copy_string(stage_index, ruby->body.path);
 
         /* Compiled code writes the program counter only when something may look at it. */
-        __u64 done = (frame.pc - body.instructions) / 8;
-        walk->out.line = walk->out.start_line = body.first_line >> walk->ruby.layout.first_line_shift;
-        if (done - 1 < body.n_instructions)
-                walk->out.line = ruby_line(address + walk->ruby.layout.body_lines, done);
+        __u64 done = (ruby->frame.pc - ruby->body.instructions) / 8;
+        walk->out.line = walk->out.start_line = ruby->body.first_line >> ruby->layout.first_line_shift;
+        if (done - 1 < ruby->body.n_instructions)
+                walk->out.line = ruby_line(address + ruby->layout.body_lines, done);
         return INTERPRETER_UNFINISHED;
+}
+
+/* In two parts, as calls may only go eight deep. */
+static __always_inline int ruby_step(__u32 stage_index, const struct interpreter_walk *walk) {
+        int outcome = ruby_read_frame(stage_index);
+
+        if (outcome == INTERPRETER_UNFINISHED && !(walk->out.flags & INTERPRETER_FRAME_HIDDEN))
+                ruby_add_method(stage_index);
+        return outcome;
 }

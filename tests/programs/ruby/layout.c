@@ -71,8 +71,8 @@ static void show_names(const struct ruby_layout *layout) {
 #if VERSION == 301
         SHOW(RUBY_31_CLASS_EXTENSION, offsetof(struct RClass, ptr));
         SHOW(RUBY_31_EXTENSION_VARIABLES, offsetof(rb_classext_t, iv_tbl));
-        SHOW_FIELD(ruby_31_table, start, st_table, entries_start);
-        SHOW_FIELD(ruby_31_table, entries, st_table, entries);
+        SHOW(RUBY_31_TABLE_START, offsetof(st_table, entries_start));
+        SHOW(RUBY_31_TABLE_START + offsetof(struct ruby_31_table, entries), offsetof(st_table, entries));
 #elif VERSION == 302
         SHOW(RUBY_32_CLASS_VARIABLES, sizeof(struct RClass) + offsetof(rb_classext_t, iv_ptr));
         SHOW(RUBY_32_VM_SHAPES, offsetof(rb_vm_t, shape_list));
