@@ -45,10 +45,10 @@ static void add_losses(Warnings *warnings, const ProfileTotals *totals) {
         static const struct {
                 const char *cause, *fix;
         } losses[LOSS_MAX] = {
-                [LOSS_BUFFER] = { "the kernel's buffer was full", "lower the frequency" },
+                [LOSS_BUFFER] = { "the kernel's buffer was full", "lower the frequency, in cpuprofd.conf or with -F" },
                 [LOSS_RESOLVER] = { "the resolver crashed, stalled or fell behind", "see the daemon's log" },
                 [LOSS_MEMORY] = { "the window was at its size limit",
-                                  "raise window-size, shorten the window, or lower the frequency" },
+                                  "in cpuprofd.conf, raise window-size, or lower window or frequency" },
                 [LOSS_THROTTLE] = { "the kernel throttled sampling, or skipped ticks, as it does while a "
                                     "tracepoint is being traced",
                                     "stop tracing frequent events, lower the frequency, or raise "
@@ -113,6 +113,16 @@ static void count_unnamed(Table *counts, const Profile *profile, Stack stack, co
         }
 }
 
+/* A reason's own fix is for a file that can be built again. */
+static const char *flaw_fix(const ReasonInfo *reason, const Module *module, const char *place) {
+        if (module->kind == MODULE_JIT &&
+            (reason == reason_info(REASON_NO_UNWIND_TABLES) || reason == reason_info(REASON_STACK_NOT_COPIED)))
+                return "if its runtime can keep frame pointers in the code that it generates, turn that on";
+        if (reason == reason_info(REASON_NO_SYMBOLS) && strcmp(place, "[vdso]") == 0)
+                return "";
+        return reason ? reason->fix : "";
+}
+
 static void add_flaw(Warnings *warnings, const Profile *profile, const Flaw *flaw, uint64_t samples, uint64_t busy) {
         const Module *module = profile_module(profile, flaw->module);
         const char *code = profile_string(profile, flaw->reason);
@@ -122,7 +132,7 @@ static void add_flaw(Warnings *warnings, const Profile *profile, const Flaw *fla
         char *message = string_format("%.1f%% of samples have %s%s%s: %s", percent,
                                       flaw->is_cut ? "a stack that stops short" : "unnamed frames",
                                       *place ? " in " : "", place, reason ? reason->message : code);
-        Notice *notice = warnings_add(warnings, SEVERITY_NAMES, code, message, reason ? reason->fix : "");
+        Notice *notice = warnings_add(warnings, SEVERITY_NAMES, code, message, flaw_fix(reason, module, place));
 
         notice->module = flaw->module;
         notice->is_cut = flaw->is_cut;

@@ -59,8 +59,8 @@ Sample access_anonymous_sample(Profile *profile, FrameId leaf) {
 
 void access_warn_hidden(const Access *access, Profile *profile) {
         _cleanup_free_ char *fix = string_format(
-                "to see everything, use sudo or join the group %s (sudo usermod -aG %s $USER)%s", access->group_name,
-                access->group_name,
+                "to see everything, use sudo or join the group %s (sudo usermod -aG %s $USER, and log in again)%s",
+                access->group_name, access->group_name,
                 access->shows_kernel ? "" : "; the daemon's setting show-kernel shows everyone the kernel's own work");
 
         profile_warn(profile, "hidden", "work that is not yours is hidden", fix);

@@ -8,17 +8,15 @@
 static const ReasonInfo reasons[REASON_MAX] = {
         [REASON_NONE] = { "", "", "" },
         [REASON_NO_SYMBOLS] = { "no-symbols", "the file has no symbol for this code",
-                                "install its debug package (NAME-dbgsym or NAME-debuginfo; cpuprof doctor --symbols names it), "
-                                "or do not strip it" },
+                                "install its debug package, or do not strip it; cpuprof doctor --symbols gives the command" },
         [REASON_NO_KERNEL_SYMBOL] = { "no-kernel-symbol", "the kernel lists no name for this code",
                                       "for BPF programs, set the sysctl net.core.bpf_jit_kallsyms to 1" },
         [REASON_NO_MAPPING] = { "no-mapping", "the address is in no known mapping",
                                 "if the program moves its code with mremap(), restart the daemon after it has" },
         [REASON_NO_PERF_MAP] = { "no-perf-map", "the code was generated at run time, and there is no /tmp/perf-PID.map",
-                                 "run node with --perf-basic-prof; for Java, pass -XX:+PreserveFramePointer and run "
-                                 "jcmd PID Compiler.perfmap; for .NET, set DOTNET_PerfMapEnabled=1" },
+                                 "if its runtime can write a perf map, turn that on: the manual's symbols.md lists the options" },
         [REASON_NOT_IN_PERF_MAP] = { "not-in-perf-map", "/tmp/perf-PID.map has no entry for this code",
-                                     "have the runtime write the map again; for Java, jcmd PID Compiler.perfmap" },
+                                     "if its runtime writes the map only on request, request it again" },
         [REASON_PERF_MAP_REFUSED] = { "perf-map-refused",
                                       "/tmp/perf-PID.map is not a plain file that the process's user owns",
                                       "remove it, and let the process itself write it" },
@@ -35,7 +33,7 @@ static const ReasonInfo reasons[REASON_MAX] = {
         [REASON_NOT_YET_NAMED] = { "not-yet-named", "the file's symbols are still being read", "ask again" },
         [REASON_RUNTIME_UNSUPPORTED] = { "-unsupported",
                                          "this version or build of the runtime is not known, so only native frames are shown",
-                                         "run a version that the manual lists, or a later cpuprof" },
+                                         "run one that the manual's runtimes.md lists" },
         [REASON_RUNTIME_UNREAD] = { "-unread",
                                     "the runtime's frames could not be read at that moment, as when a process has just started",
                                     "" },
@@ -43,17 +41,16 @@ static const ReasonInfo reasons[REASON_MAX] = {
                                     "the window holds as many names of interpreted functions as it may",
                                     "look for a program that makes functions with ever new names" },
         [REASON_NO_UNWIND_TABLES] = { "no-unwind-tables", "the code has neither unwind tables nor frame pointers",
-                                      "build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer; for "
-                                      "Java, pass -XX:+PreserveFramePointer" },
+                                      "build it with -fasynchronous-unwind-tables; in assembly, add .cfi directives" },
         [REASON_BAD_FRAME] = { "bad-frame", "the unwind tables do not fit the stack, as when code switches stacks",
                                "in assembly, describe each change of the stack pointer with .cfi directives" },
         [REASON_STACK_NOT_COPIED] = { "stack-not-copied",
                                       "the stack goes on in memory that was not copied, as a coroutine's may",
-                                      "build with -fno-omit-frame-pointer" },
+                                      "build the program and its libraries with -fno-omit-frame-pointer" },
         [REASON_STACK_TOO_LARGE] = { "stack-too-large", "the stack is larger than a sample can hold",
                                      "look for deep recursion or large local arrays in the frames that are shown" },
         [REASON_OVERLOAD] = { "overload", "the daemon fell behind, so the stack was not copied",
-                              "lower the frequency" },
+                              "lower the frequency, in cpuprofd.conf or with -F" },
 };
 
 const ReasonInfo *reason_info(Reason reason) {

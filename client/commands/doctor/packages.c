@@ -73,12 +73,13 @@ char *packages_debug_fix(Packages *packages, const char *path, const char *build
         const uint32_t *id = table_get(&packages->by_path, &(uint64_t){ path_hash(path) });
         if (id)
                 return debian_fix(pool_get(&packages->names, *id));
-        if (packages->by_path.n > 0)
-                return string_copy("it is from no package: do not strip it, or put its debug file (objcopy "
-                                   "--only-keep-debug) under /usr/lib/debug/.build-id");
-        if (access("/usr/bin/dnf", X_OK) == 0 && strlen(build_id) > 2 &&
-            !build_id[strspn(build_id, "0123456789abcdef")])
-                return string_format("dnf --enablerepo='*debug*' install /usr/lib/debug/.build-id/%.2s/%s.debug",
-                                     build_id, build_id + 2);
-        return NULL;
+        if (strlen(build_id) <= 2 || build_id[strspn(build_id, "0123456789abcdef")])
+                return string_copy(
+                        "do not strip it: without a build ID, only its .gnu_debuglink can name a debug file");
+
+        _cleanup_free_ char *debug = string_format("/usr/lib/debug/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+        if (packages->by_path.n == 0 && access("/usr/bin/dnf", X_OK) == 0)
+                return string_format("dnf --enablerepo='*debug*' install %s", debug);
+        return string_format("do not strip it; or, given the same build unstripped: install -D -m 644 UNSTRIPPED %s",
+                             debug);
 }
