@@ -20,6 +20,7 @@ struct python_object {
 #define PYTHON_COPIES_ITEMS 8
 #define PYTHON_TYPE_NAME 24
 #define PYTHON_TYPE_SIZE 32
+#define PYTHON_REFERENCE_TAG 7ULL /* from 3.14 on, in a frame's pointer to its code */
 /* Only before 3.11. */
 #define PYTHON_TUPLE_ITEMS 24
 #define PYTHON_CODE_N_ARGUMENTS 16

@@ -49,7 +49,7 @@ static __always_inline struct python_walk *python_walk_at(__u32 stage_index) {
 }
 
 /* From "python3.N", "python3.NN" or "python3.NNt", which the links of every installation lead to. Otherwise 0. */
-static __always_inline __u32 python_version_by_name(struct task_struct *task) {
+static __always_inline __u32 python_minor_by_name(struct task_struct *task) {
         union {
                 __u64 start;
                 __u8 text[16];
@@ -58,27 +58,24 @@ static __always_inline __u32 python_version_by_name(struct task_struct *task) {
         bpf_probe_read_kernel_str(&name, sizeof(name), BPF_CORE_READ(task, mm, exe_file, f_path.dentry, d_name.name));
         if (name.start != *(const __u64 *) "python3." || (name.text[10] && name.text[10] != 't') || name.text[11])
                 return 0;
-        if (!name.text[9])
-                return name.text[8] - '0';
-        return ((name.text[8] - '0') * 10 + name.text[9] - '0') | (name.text[10] ? PYTHON_FREE_THREADED : 0);
+        return name.text[9] ? (name.text[8] - '0') * 10 + name.text[9] - '0' : name.text[8] - '0';
 }
 
-/* A free-threaded build may lack the "t" in its name, so there too what was learnt of the program counts. */
 __noinline __u32 python_version(__u32 pid) {
         struct task_struct *task = (void *) bpf_get_current_task();
         const struct process_hint *hint = bpf_map_lookup_elem(&hints, &pid);
+        __u32 version = hint && hint->python_version ? 0 : python_minor_by_name(task);
+
+        if (version)
+                return version;
+
         __u64 program = task_executable(task);
-        const __u32 *found = bpf_map_lookup_elem(&python_programs, &program);
-        __u32 known = found ? *found : 0;
-
-        if (hint && hint->python_version) {
-                if (known != hint->python_version)
-                        bpf_map_update_elem(&python_programs, &program, &hint->python_version, BPF_ANY);
-                return hint->python_version;
-        }
-
-        __u32 named = python_version_by_name(task);
-        return named && named != PYTHON_MINOR(known) ? named : known;
+        const __u32 *known = bpf_map_lookup_elem(&python_programs, &program);
+        if (!hint || !hint->python_version)
+                return known ? *known : 0;
+        if (!known || *known != hint->python_version)
+                bpf_map_update_elem(&python_programs, &program, &hint->python_version, BPF_ANY);
+        return hint->python_version;
 }
 
 /* Returns the word of this index in the walk's specifics, if it points at the state of the thread. */

@@ -181,8 +181,7 @@ __noinline int python_step(__u32 stage_index) {
         if (layout->frame_owner && walk->frame_bytes[layout->frame_owner] >= PYTHON_OWNER_C_STACK)
                 return python_add_frame(stage_index, PYTHON_FRAME_ENTRY | PYTHON_FRAME_HIDDEN, address);
 
-        /* From 3.14 on, the lowest bits of a reference are a tag. */
-        __u64 code = FIELD(__u64, walk->frame_bytes, layout->frame_code) & ~7ULL;
+        __u64 code = FIELD(__u64, walk->frame_bytes, layout->frame_code) & ~PYTHON_REFERENCE_TAG;
         if ((!code || code != walk->code) && !python_read_code(stage_index, code))
                 return python_stop(walk, PYTHON_UNREADABLE);
 
@@ -200,6 +199,26 @@ __noinline int python_run(__u32 stage_index) {
                 if (!python_step(stage_index))
                         return false;
         return true;
+}
+
+/* A free-threaded build need not say so in its name. Its threads are found alike, but its objects are larger. */
+__noinline int python_try_free_threaded(__u32 stage_index) {
+        struct python_walk *walk = python_walk_at(stage_index);
+        const struct python_layout *other = walk ? python_layout_find(walk->version | PYTHON_FREE_THREADED) : NULL;
+
+        if (!walk || !other)
+                return 0;
+
+        struct python_layout usual = walk->layout;
+        __u64 code = user_word(walk->frame + usual.frame_code) & ~PYTHON_REFERENCE_TAG;
+        if (python_read_code(stage_index, code))
+                return 0;
+
+        walk->layout = *other;
+        if (!python_read_code(stage_index, code))
+                walk->layout = usual;
+        walk->version = walk->layout.version;
+        return 0;
 }
 
 /* Returns false if the thread has no state of that version. */
@@ -224,6 +243,7 @@ __noinline int python_begin(__u32 stage_index, __u32 version) {
         walk->code = 0;
         walk->code_type = -1ULL;
         __builtin_memset(walk->recent, 0, sizeof(walk->recent));
+        python_try_free_threaded(stage_index);
         return true;
 }
 

@@ -232,10 +232,11 @@ def test_libpython_in_a_program_with_its_own_name(daemon, programs, script, spaw
     assert_share(samples(later, r"\[python\]"), samples(later), (0, 0.001), within=0.015)
 
 
-def test_a_script_is_named_though_it_ends_before_the_daemon_runs(start_daemon, script):
+@pytest.mark.parametrize("version", versions("debian", "3.13t", "3.14t", "3.15"))
+def test_a_script_is_named_though_it_ends_before_the_daemon_runs(start_daemon, script, version):
     daemon = start_daemon("--frequency", "999", "--history", "no")
     with daemon.paused():
-        pid = run_to_end(["nice", "-n", "-20", DEBIAN, "-S", script, 0.4, "plain"])
+        pid = run_to_end(["nice", "-n", "-20", fetched(version), "-S", script, 0.4, "plain"])
     assert_stacks(daemon.dump("--pid", pid), "plain", "inner", "burn", share=0.65)
 
 

@@ -72,24 +72,24 @@ def constructor():
 
 class Cart:
     def total(self):  # line of Cart's total
-        burn(1 / 4)
+        burn(1 / 16)
 
 
 class Invoice:
     def total(self):  # line of Invoice's total
-        burn(1 / 4)
+        burn(1 / 16)
 
 
 def namesakes():
     def total():  # line of the nested total
-        burn(1 / 4)
+        burn(1 / 16)
 
     functions = [
         lambda: Cart().total(),  # line of the first lambda
         lambda: Invoice().total(),  # line of the second lambda
         total,
     ]
-    for function in functions:
+    for function in functions * 8:
         function()
 
 
