@@ -8,6 +8,7 @@ fuzzers = [
   ['flow', layer['daemon/resolver']],
   ['gopclntab', layer['daemon/resolver']],
   ['history', layer['daemon/keep']],
+  ['names', layer['daemon/resolver']],
   ['perf-map', layer['daemon/resolver']],
   ['python', layer['daemon/resolver']],
   ['reply', client_core],

@@ -2,10 +2,11 @@
 
 import os
 import re
+import subprocess
 
 import pytest
 
-from harness import ROOT, rows, run_to_end
+from harness import ROOT, rows, run_to_end, wait_until
 from integration.test_python import fetched
 from stacks import marked_line, samples, tool
 
@@ -93,3 +94,17 @@ def test_functions_have_their_start_lines(daemon, pid, dump, compiler):
     for name in ("innermost", "middle", "inlining"):
         line = marked_line(SOURCES / "work.go", name)
         assert {start for function, start in found if function == name} == {0 if is_old else line}
+
+
+@pytest.mark.matrix
+def test_a_profile_guides_the_compiler(daemon, scratch, public):
+    def build(*options):
+        return tool(fetched("go-1.26", "go"), "build", "-buildvcs=false", "-gcflags=-m", "-o", scratch / "guided",
+                    *options, "guided.go", cwd=SOURCES, stderr=subprocess.STDOUT,
+                    env={"GOCACHE": str(public / "go-cache"), **os.environ})
+
+    assert "inlining call to" not in build()
+    pid = run_to_end([scratch / "guided"])
+    wait_until(lambda: "slow-names" not in daemon.run("dump", "--pid", pid, "-o", scratch / "default.pgo").stderr,
+               "the lines to be read")
+    assert re.findall(r"inlining call to (\w+)", build(f"-pgo={scratch / 'default.pgo'}")) == ["hot"]

@@ -137,8 +137,9 @@ static const Function *namesakes_inlined(const Namesakes *namesakes, uint32_t nu
         const Definitions *definitions = namesakes->definitions;
         size_t n_symbols = symbols_count(namesakes->symbols);
 
-        return number < n_symbols ? NULL
-                                  : &definitions->functions.items[definitions->inlined.items[number - n_symbols]];
+        if (!definitions || number < n_symbols)
+                return NULL;
+        return &definitions->functions.items[definitions->inlined.items[number - n_symbols]];
 }
 
 static ElfSymbol namesakes_symbol(const Namesakes *namesakes, uint32_t number) {
