@@ -1,5 +1,6 @@
 """Java's frames."""
 
+import bisect
 import collections
 import re
 import shutil
@@ -8,10 +9,10 @@ import zipfile
 
 import pytest
 
-from harness import ROOT, wait_until
+from harness import ROOT, Daemon, run_to_end, wait_until
 from runtimes import find, versions
 from shares import assert_share
-from stacks import assert_stacks, daemon_with_largest_ring, for_large_stacks, reasons, samples, tool
+from stacks import assert_stacks, daemon_with_largest_ring, reasons, samples, tool
 
 SOURCES = ROOT / "tests/programs/java"
 THREAD = ("start_thread", r"java\.lang\.Thread\.run", r"Scenes\.play", r"Scenes\.step")
@@ -160,34 +161,45 @@ def test_an_unknown_version_has_native_frames_and_a_warning(daemon, programs, sp
     assert samples(daemon.dump("--pid", future.pid), "main", complete=True)
 
 
-def inclusive(stacks):
-    """How many samples each method of javac is in, and how many are in any."""
-    counts = collections.Counter()
-    for names, count in stacks:
-        methods = {name for name in names if name.startswith("com.sun.tools.javac.") and "Lambda" not in name}
-        counts.update(dict.fromkeys(methods | {"all"} if methods else (), count))
-    return counts
+def javac_methods(names):
+    """JFR hides the classes of lambdas."""
+    return [name for name in names if name.startswith("com.sun.tools.javac.") and "$$Lambda" not in name]
+
+
+def jfr_samples(jfr, recording):
+    """Each one's time of day, and its methods of javac, innermost first."""
+    text = tool(jfr, "-J-Duser.timezone=UTC", "-J-XX:TieredStopAtLevel=1", "print", "--events", "jdk.ExecutionSample",
+                "--stack-depth", 2048, recording)
+    for event in text.split("jdk.ExecutionSample")[1:]:
+        hours, minutes, seconds = map(float, re.search(r"startTime = (\d+):(\d+):([\d.]+)", event).groups())
+        if methods := javac_methods(re.findall(r"^ +([\w.$<>]+)\(", event, re.M)):
+            yield 3600 * hours + 60 * minutes + seconds, methods
 
 
 @pytest.mark.parametrize("version", versions("java", "21"))
-def test_javac_agrees_with_jfr(daemon, scratch, version):
-    """JFR samples by the clock, and only in Java code, so the shares agree only roughly."""
+def test_javac_agrees_with_jfr(root, binaries, scratch, version):
+    """JFR samples by the clock, and drops what it cannot walk, so it weighs javac's phases differently. Each of its
+    samples is therefore compared with the next of ours."""
     javac = find("java", version, "javac")
     with zipfile.ZipFile(javac.resolve().parent.parent / "lib/src.zip") as archive:
         archive.extractall(scratch, [name for name in archive.namelist() if name.startswith("java.base/java/util/")])
-    with for_large_stacks(daemon):
-        dump = daemon.profile([javac, "-J-XX:FlightRecorderOptions=stackdepth=2048",
-                               f"-J-XX:StartFlightRecording=filename={scratch}/jfr,jdk.ExecutionSample#period=10ms",
-                               "-nowarn", "--patch-module", f"java.base={scratch}/java.base", "-d", scratch / "out",
-                               *scratch.glob("java.base/java/util/**/*.java")], "--comm", "javac")
-    assert_stacks(dump, "start_thread", share=0.95, within=0.05)
+    with Daemon(binaries, scratch, "--frequency", 299, "--window", "10m", "--history", "no") as daemon:
+        pid = run_to_end([javac, "-J-XX:FlightRecorderOptions=stackdepth=2048",
+                          f"-J-XX:StartFlightRecording=filename={scratch}/a.jfr,jdk.ExecutionSample#period=10ms",
+                          "-nowarn", "--patch-module", f"java.base={scratch}/java.base", "-d", scratch / "out",
+                          *scratch.glob("java.base/java/util/*.java")])
+        dump = daemon.dump("--pid", pid, "--comm", "javac")
+        events = daemon.json("dump", "--events", "--pid", pid, "--comm", "javac")
+    assert_share(samples(dump, complete=True), samples(dump), (0.95, 1), 0.05)
 
-    events = tool(find("java", version, "jfr"), "print", "--events", "jdk.ExecutionSample", "--stack-depth", 2048,
-                  scratch / "jfr").split("jdk.ExecutionSample")
-    theirs = inclusive((re.findall(r"^ +([\w.$<>]+)\(", event, re.M), 1) for event in events)
-    ours = inclusive((stack["user_syms"], stack["count"]) for stack in dump["stacks"]
-                     if "." in "".join(stack["user_syms"][:1]) and "+" not in stack["user_syms"][0])
-    for name, count in theirs.most_common(50):
-        share = ours[name] / ours["all"]
-        print(f"{share:6.1%} {count / theirs['all']:6.1%} {name}")
-        assert_share(count, theirs["all"], (max(share - 0.1, 0), min(share + 0.1, 1)), 0.2, name)
+    ours = sorted((event["time"] % 86400, methods) for event in events
+                  if (methods := javac_methods(event["user_syms"])))
+    pairs = [(methods, ours[index][1]) for time, methods in jfr_samples(find("java", version, "jfr"), scratch / "a.jfr")
+             if ours[0][0] < time and (index := bisect.bisect(ours, (time,))) < len(ours)]
+    print(f"{samples(dump, complete=True)} of {samples(dump)} samples are complete; {len(pairs)} pairs")
+    for column, counted in (("total", set), ("self", lambda methods: methods[:1])):
+        jfr, cpuprof = (collections.Counter(name for pair in pairs for name in counted(pair[side])) for side in (0, 1))
+        for name, count in jfr.most_common(30):
+            share = cpuprof[name] / len(pairs)
+            print(f"{column:5} JFR {count / len(pairs):6.1%}, cpuprof {share:6.1%} {name}")
+            assert_share(count, len(pairs), (max(share - 0.05, 0), min(share + 0.05, 1)), 0.2, name)
