@@ -226,9 +226,7 @@ static void blobs_insert(Jvm *jvm, Blob *blob) {
         for (; end < jvm->blobs.n && jvm->blobs.items[end]->start < blob->start + blob->identity.size; end++)
                 lifetime_replace(&blob->lifetime, &jvm->blobs.items[end]->lifetime, jvm);
         array_remove(&jvm->blobs, at, end - at);
-        array_push(&jvm->blobs, NULL);
-        memmove(jvm->blobs.items + at + 1, jvm->blobs.items + at, (jvm->blobs.n - 1 - at) * sizeof(Blob *));
-        jvm->blobs.items[at] = blob;
+        array_insert(&jvm->blobs, at, blob);
 }
 
 Blob *blob_find(Jvm *jvm, uint64_t address) {
