@@ -13,7 +13,7 @@ typedef enum CallKind {
         CALL_NONE,
         CALL_DIRECT,
         CALL_IMPORT,
-        CALL_THROUGH_SLOT, /* a global variable */
+        CALL_THROUGH_SLOT, /* that the loader has filled */
         CALL_INDIRECT,
 } CallKind;
 

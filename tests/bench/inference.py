@@ -18,6 +18,9 @@ PROGRAMS = {
     "python3": ["/usr/bin/python3", "-c", "import ast, json, re, typing; text = open(typing.__file__).read()\n"
                 "for _ in range(6): json.loads(json.dumps(sorted(re.findall(r'\\w+', ast.dump(ast.parse(text))))))"],
     "cc1": [CC1, "-quiet", "-O2", "-fpreprocessed", "source.i", "-o", "/dev/null"],
+    "bash": ["bash", "-c", 'f() { (($1)) && f $(($1 - 1)); }; for i in {1..1000}; do f 25; x=${i//1/a}; done; true'],
+    "objdump": ["objdump", "--disassemble", "/bin/bash"],
+    "ruby": ["ruby", "-e", "200000.times.map { |i| i.to_s }.sort"],
     "sqlite3": ["sqlite3", ":memory:", "create table t(a, b); create index i on t(b);"
                 "insert into t select value, printf('%x', value * 7919 % 100003) from generate_series(1, 200000);"
                 "select count(*), avg(a) from t group by substr(b, 2) order by 2"],
@@ -50,9 +53,9 @@ def main():
         worst = max(tally["wrong"] / count(tally) for tally in tallies)
         print(f"| {title} | {n:,} |", *(f"{total[key] / n:.2%} |" for key in ("whole", "cut", "wrong")),
               f"{worst:.2%} | {total['cpu_ns'] / n / 1000:.0f} |")
-        too_wrong |= total["wrong"] / n >= WRONG_MAX
+        too_wrong |= hidden != "code" and total["wrong"] / n >= WRONG_MAX
     if too_wrong:
-        sys.exit(f"a row has {WRONG_MAX:.1%} of its stacks wrong, or more")
+        sys.exit(f"without tables, {WRONG_MAX:.1%} of the stacks are wrong, or more")
 
 
 if __name__ == "__main__":

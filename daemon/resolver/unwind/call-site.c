@@ -8,6 +8,18 @@
 /* A look-up of a symbol costs about as much as this many instructions. */
 #define LOOKUP_WORK 16
 
+static CallKind indirect_call_kind(const Image *image, uint64_t return_address) {
+        Instruction call = instruction_decode(image_at(image, return_address - 6));
+        const GElf_Phdr *constants = image_segment(image, PT_GNU_RELRO);
+
+        if (!arch_follows_call(image, return_address))
+                return CALL_NONE;
+        return call.through_slot && constants &&
+                               return_address + (uint64_t) call.offset - constants->p_vaddr < constants->p_memsz
+                       ? CALL_THROUGH_SLOT
+                       : CALL_INDIRECT;
+}
+
 static CallSite call_site_read(Binary *binary, uint64_t return_address) {
         const Image *image = binary->image;
         Instruction call = instruction_decode(image_at(image, return_address - 5));
@@ -17,13 +29,8 @@ static CallSite call_site_read(Binary *binary, uint64_t return_address) {
         Extent entry;
 
         if (call.operation != OPERATION_CALL || call.is_indirect || call.size != 5 || !segment ||
-            !(segment->p_flags & PF_X)) {
-                bool through_slot = instruction_decode(image_at(image, return_address - 6)).through_slot;
-
-                return (CallSite){ !arch_follows_call(image, return_address) ? CALL_NONE
-                                   : through_slot                            ? CALL_THROUGH_SLOT
-                                                                             : CALL_INDIRECT };
-        }
+            !(segment->p_flags & PF_X))
+                return (CallSite){ indirect_call_kind(image, return_address) };
         if (!plt_section_at(image, target, &plt))
                 return (CallSite){ CALL_DIRECT, .target = target };
 
@@ -58,6 +65,11 @@ static Lead function_leads_to(Binary *binary, uint64_t function, const Walk *cal
                 return LEAD_ELSEWHERE;
         if (!flow_follow(&binary->flows, binary->image, query, caller->work_left, &flow))
                 return LEAD_UNLIKELY;
+
+        /* Many functions end in a tail call through a pointer, but few of those lead to generated code. */
+        if (flow.jumps_away && walk_is_in_generated_code(callee))
+                return flow.jumps_in_frame || (flow.jumps_by_pointer && !flow.makes_calls) ? LEAD_POSSIBLE
+                                                                                           : LEAD_UNLIKELY;
 
         bool same_size = flow.has_size && frame_bytes == (uint64_t) flow.size_bytes;
         if (!flow.arrives)
@@ -117,7 +129,8 @@ static Lead import_leads_to(const char *name, const Walk *caller, const Walk *ca
 
         if (binary_exports(callee->binary, name, &symbol))
                 return MAX(function_leads_to(callee->binary, symbol.address, caller, callee), (Lead) LEAD_POSSIBLE);
-        if ((callee->binary && callee->binary->attached.is_vdso) || walk_is_in_plt(callee))
+        if ((callee->binary && callee->binary->attached.is_vdso) || walk_is_in_plt(callee) ||
+            binary_exports(callee->binary, "_r_debug", &symbol)) /* the loader, which binds a name at its first call */
                 return LEAD_POSSIBLE;
 
         for (size_t i = 0; i < space->n_regions && (*caller->work_left -= LOOKUP_WORK) > 0; i++) {
@@ -140,6 +153,8 @@ Lead call_site_leads_to(const Walk *caller, const Walk *callee) {
                 return function_leads_to(caller->binary, site.target, caller, callee);
         case CALL_IMPORT:
                 return import_leads_to(site.name, caller, callee);
+        case CALL_THROUGH_SLOT:
+                return walk_is_in_generated_code(callee) ? LEAD_UNLIKELY : LEAD_POSSIBLE;
         default:
                 return LEAD_POSSIBLE;
         }

@@ -26,7 +26,7 @@ typedef struct Value {
 typedef struct Path {
         uint64_t address;
         Value registers[NO_REGISTER + 1]; /* the last stays unknown */
-        Value sp_at_call;
+        Value sp_at_call;                 /* the highest */
         size_t n_stores;
         struct {
                 Value address, value;
@@ -36,11 +36,12 @@ typedef struct Path {
 typedef ARRAY(Path) Paths;
 
 /* Nothing shows that a call never returns, and what follows one that does not is other code. So paths with fewer calls
- * go first. */
+ * go first. The targets of a `switch` or of an interpreter's dispatch are not known, but the code after the jump is
+ * nearly always one of them: that is the last resort. */
 typedef struct Explorer {
         const Image *image;
         uint64_t goal;
-        Paths now, after_call;
+        Paths now, after_call, after_jump;
         Table visited;
         Flow flow;
         Flow tail_call; /* serves if no path returns */
@@ -120,6 +121,12 @@ static void path_pop(Path *path, uint8_t reg) {
         path_set(path, reg, value);
 }
 
+static bool path_is_above_calls(const Path *path) {
+        Value sp = path->registers[REGISTER_SP];
+
+        return !values_share_base(sp, path->sp_at_call) || sp.offset > path->sp_at_call.offset;
+}
+
 static void path_compute(Path *path, const Instruction *instruction) {
         Value *registers = path->registers, operand = value_add(registers[instruction->base], instruction->offset);
         Value value = registers[instruction->reg];
@@ -142,7 +149,8 @@ static void path_compute(Path *path, const Instruction *instruction) {
                 registers[REGISTER_SP] = registers[REGISTER_FP];
                 return path_pop(path, REGISTER_FP);
         case OPERATION_CALL:
-                path->sp_at_call = registers[REGISTER_SP];
+                if (!path->sp_at_call.kind || path_is_above_calls(path))
+                        path->sp_at_call = registers[REGISTER_SP];
                 for (uint8_t reg = 0; reg < INSTRUCTION_REGISTERS; reg++)
                         if (reg != REGISTER_SP && !memchr(preserved, reg, sizeof(preserved)))
                                 registers[reg] = (Value){};
@@ -202,13 +210,21 @@ static void path_return(const Path *path, Flow *flow) {
 }
 
 /* The return address may have been popped into a register, as in vfork(). A path that has run on into the next function
- * returns with the stack pointer that it had at the last call. */
+ * returns with the stack pointer that it had at a call. */
 static bool path_can_return(const Path *path) {
         Value sp = path->registers[REGISTER_SP], target = path_load(path, sp);
         bool was_popped = values_equal(target, value_of_register(target.base)) && !path->sp_at_call.kind;
 
-        return (values_equal(target, value_load(sp)) || was_popped) &&
-               !(values_share_base(sp, path->sp_at_call) && sp.offset <= path->sp_at_call.offset);
+        return (values_equal(target, value_load(sp)) || was_popped) && path_is_above_calls(path);
+}
+
+static bool explorer_seeks_return(const Explorer *explorer) {
+        return explorer->goal == FLOW_RETURN || explorer->goal == FLOW_RETURN_AFTER_CALL;
+}
+
+static void explorer_pass_jump(Explorer *explorer, const Path *path) {
+        if (explorer_seeks_return(explorer))
+                array_push(&explorer->after_jump, *path);
 }
 
 static void explorer_leave(Explorer *explorer, Path *path, const Instruction *instruction) {
@@ -219,7 +235,7 @@ static void explorer_leave(Explorer *explorer, Path *path, const Instruction *in
         if (is_jump && (instruction->through_table || target.kind == VALUE_ADDED)) {
                 if (!EXCHANGE(flow->has_switch, true))
                         path_measure(path, flow);
-                return;
+                return explorer_pass_jump(explorer, path);
         }
         if (is_jump && values_equal(target, value_load(value_add(*sp, -8)))) { /* a return, by a pop and a jump */
                 *sp = value_add(*sp, -8);
@@ -227,11 +243,17 @@ static void explorer_leave(Explorer *explorer, Path *path, const Instruction *in
         }
         flow->jumps_away |= is_jump || !values_equal(path_load(path, *sp), value_load(*sp));
 
-        if ((explorer->goal != FLOW_RETURN && explorer->goal != FLOW_RETURN_AFTER_CALL) || !path_can_return(path))
+        flow->jumps_by_pointer |= is_jump && !instruction->through_slot;
+        flow->jumps_in_frame |= is_jump && !values_equal(*sp, value_of_register(REGISTER_SP));
+
+        if (is_jump && !instruction->through_slot &&
+            (values_equal(*sp, value_of_register(REGISTER_SP)) || !path_can_return(path)))
+                return explorer_pass_jump(explorer, path);
+        if (!explorer_seeks_return(explorer) || !path_can_return(path))
                 return;
         if (!is_jump || instruction->through_slot)
                 path_return(path, flow);
-        else if (!explorer->tail_call.arrives && !values_equal(*sp, value_of_register(REGISTER_SP)))
+        else if (!explorer->tail_call.arrives)
                 path_return(path, &explorer->tail_call); /* it follows an epilogue, unlike an interpreter's jump */
 }
 
@@ -245,6 +267,7 @@ static void explorer_follow(Explorer *explorer, Path *path) {
                         return path_reach_goal(path, &explorer->flow);
 
                 Instruction instruction = instruction_decode(image_at(explorer->image, path->address));
+                path->address += instruction.size;
                 if (instruction.operation == OPERATION_TRAP)
                         return;
                 if (instruction.operation == OPERATION_RETURN ||
@@ -252,7 +275,6 @@ static void explorer_follow(Explorer *explorer, Path *path) {
                         return explorer_leave(explorer, path, &instruction);
 
                 path_compute(path, &instruction);
-                path->address += instruction.size;
                 if (instruction.operation == OPERATION_CALL) {
                         explorer->flow.makes_calls = true;
                         array_push(&explorer->after_call, *path);
@@ -279,12 +301,15 @@ static Flow explore(const Image *image, FlowQuery query, int64_t *work_left) {
                 explorer_follow(&explorer, &path);
                 if (explorer.now.n == 0)
                         explorer.now = EXCHANGE(explorer.after_call, explorer.now);
+                if (explorer.now.n == 0 && !explorer.tail_call.arrives)
+                        explorer.now = EXCHANGE(explorer.after_jump, explorer.now);
         }
 
         explorer.flow.is_too_long = explorer.visited.n == INSTRUCTIONS_MAX;
         *work_left -= (int64_t) explorer.visited.n;
         array_deinit(&explorer.now);
         array_deinit(&explorer.after_call);
+        array_deinit(&explorer.after_jump);
         table_deinit(&explorer.visited);
         return !explorer.flow.arrives && explorer.tail_call.arrives ? explorer.tail_call : explorer.flow;
 }

@@ -9,13 +9,16 @@
 #define FLOW_RULE_OPERANDS 7
 
 typedef struct Flow {
-        bool arrives;                     /* at what was looked for */
-        bool has_switch;                  /* whose cases are not followed */
-        bool jumps_away;                  /* to an address that is not known */
-        bool is_too_long;                 /* to follow all paths */
-        bool makes_calls;                 /* on some path */
-        bool has_size, has_frame_pointer; /* with one, it may have grown by more on other paths */
-        int32_t size_bytes;               /* by which the stack has grown on arrival, or else at the first `switch` */
+        bool arrives;           /* at what was looked for */
+        bool has_switch;        /* whose cases are not followed */
+        bool jumps_away;        /* to an address that is not known */
+        bool jumps_by_pointer;  /* one such is not from a global variable */
+        bool jumps_in_frame;    /* or is no tail call, as where an interpreter is entered */
+        bool is_too_long;       /* to follow all paths */
+        bool makes_calls;       /* on some path */
+        bool has_size;          /* which is the following */
+        bool has_frame_pointer; /* so the stack may have grown by more on other paths */
+        int32_t size_bytes;     /* by which the stack has grown on arrival, or else at the first `switch` */
         /* The parts of a rule: for the start, if the goal is a return; or for the goal, if the start is an entry. There
          * is none unless something is saved. */
         uint8_t n_saved;

@@ -28,8 +28,8 @@ static bool step_fits(Walk *caller, const Walk *callee) {
                 return lead != LEAD_ELSEWHERE;
 
         const Rule *rule = walk_find_rule(caller);
-        return rule->interrupts ||
-               (walk_may_be_in_fiber(caller) && (rule->is_trampoline || rule->kind == RULE_UNKNOWN));
+        return rule->is_trampoline ? walk_is_aligned(caller)
+                                   : rule->kind == RULE_UNKNOWN && walk_may_be_in_fiber(caller);
 }
 
 static bool trial_accept_if(bool fits, const Trial *trial, Walk *walk) {

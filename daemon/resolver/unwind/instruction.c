@@ -163,7 +163,8 @@ static Instruction classify(const Encoding *e) {
                 if (e->extension == CALL || e->extension == JMP)
                         return (Instruction){ e->extension == CALL ? OPERATION_CALL : OPERATION_JUMP,
                                               .reg = e->rm, .is_indirect = true, .through_slot = e->is_relative,
-                                              .through_table = e->is_absolute };
+                                              .through_table = e->is_absolute,
+                                              .offset = e->displacement };
                 return (Instruction){ e->extension == PUSH ? OPERATION_PUSH : OPERATION_OTHER, .reg = e->rm };
         default:
                 return (Instruction){ OPERATION_OTHER };

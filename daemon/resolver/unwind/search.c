@@ -8,6 +8,8 @@
 
 #define FRAME_MAX_BYTES (32 * KIB)
 #define STEPS_CHECKED 12
+/* An unlikely return address is taken to be stale only if a likelier one follows within this distance. */
+#define STALE_FRAMES_BYTES 512
 /* Return addresses into generated code cannot be checked, so they are passed over. More than this are taken to be a
  * runtime's own stack, which is not to be shown as one frame. */
 #define GENERATED_RETURNS_MAX 2
@@ -99,7 +101,11 @@ static bool search_frame(Walk *walk, uint64_t end, Lead wanted) {
                              : !walk_code_address(caller, &address) || walk_find_rule(caller)->interrupts))
                         return false;
 
-                if (call_site_leads_to(caller, walk) < wanted)
+                Lead lead = call_site_leads_to(caller, walk);
+                if (lead == LEAD_UNLIKELY && wanted != LEAD_PROVEN &&
+                    candidate_holds(trial_init(&(Trial){}, caller), &end))
+                        end = MIN(end, slot + STALE_FRAMES_BYTES);
+                if (lead < wanted)
                         continue;
 
                 if (candidate_holds(caller, &end) || wanted == LEAD_PROVEN) {

@@ -1,4 +1,4 @@
-/* The decoder of x86-64 instructions, against Capstone's on the C library, and on encodings that Capstone 4 lacks. */
+/* The decoder of x86-64 instructions, against Capstone on the C library; and the frames that are worked out with it. */
 #include <capstone.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/resolver/elf/image.h"
+#include "daemon/resolver/unwind/flow.h"
 #include "daemon/resolver/unwind/instruction.h"
 
 static void test_sizes_are_those_of_capstone(void **state) {
@@ -58,10 +58,47 @@ static void test_sizes_of_vector_instructions(void **state) {
         ASSERT_SIZE("\xc5\xf8\x77");                           /* vzeroupper */
 }
 
+static Flow follow(const char *code, size_t size, uint64_t goal) {
+        GElf_Phdr segment = { PT_LOAD, PF_X, .p_vaddr = 0x1000, .p_filesz = size, .p_memsz = size };
+        Image image = { .bytes = (uint8_t *) code, .size = size, .segments = { .items = &segment, .n = 1 } };
+        Table cache = FLOW_CACHE_INIT;
+        int64_t work_left = 1;
+        Flow flow;
+
+        assert_true(flow_follow(&cache, &image, (FlowQuery){ segment.p_vaddr, goal }, &work_left, &flow));
+        table_deinit(&cache);
+        return flow;
+}
+
+#define FOLLOW(code, goal) follow(code, sizeof(code) - 1, goal)
+
+static void test_an_epilogue_gives_the_frame(void **state) {
+        Flow flow = FOLLOW("\x48\x83\xc4\x18\x5b\xc3", FLOW_RETURN); /* add $24, %rsp; pop %rbx; ret */
+
+        assert_true(flow.cfa.kind == OPERAND_REGISTER && flow.cfa.base == REGISTER_SP && flow.cfa.offset == 40);
+        assert_true(flow.n_saved == 2 && flow.saved[1].target == 3 && flow.saved[1].slot == 24);
+}
+
+static void test_a_stack_pointer_that_was_saved(void **state) {
+        /* mov 40(%rsp), %rsi; mov -16(%rsi), %rbx; lea (%rsi), %rsp; ret */
+        Flow flow = FOLLOW("\x48\x8b\x74\x24\x28\x48\x8b\x5e\xf0\x48\x8d\x26\xc3", FLOW_RETURN);
+
+        assert_true(flow.cfa.kind == OPERAND_INDIRECT && flow.cfa.slot == 40 && flow.cfa.offset == 8);
+        assert_true(flow.n_saved == 2 && flow.saved[1].kind == OPERAND_AT_CFA && flow.saved[1].offset == -24);
+}
+
+static void test_the_next_function_is_not_taken_for_an_epilogue(void **state) {
+        assert_false(FOLLOW("\x53\x5b\xc3", FLOW_RETURN_AFTER_CALL).arrives);         /* push; pop; ret */
+        assert_false(FOLLOW("\x53\xff\xd0\x5b\xc3", FLOW_RETURN_AFTER_CALL).arrives); /* with a call between */
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_sizes_are_those_of_capstone),
                 cmocka_unit_test(test_sizes_of_vector_instructions),
+                cmocka_unit_test(test_an_epilogue_gives_the_frame),
+                cmocka_unit_test(test_a_stack_pointer_that_was_saved),
+                cmocka_unit_test(test_the_next_function_is_not_taken_for_an_epilogue),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
