@@ -8,6 +8,7 @@ import pytest
 from harness import Programs, run_to_end
 from shares import assert_share
 from stacks import assert_stacks, copy, daemon_with_largest_ring, for_large_stacks, samples, tool
+from test_python import EVAL, fetched
 
 NO_TABLES = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fomit-frame-pointer")
 PARTS = "sorting|printing|copying"
@@ -21,10 +22,20 @@ SHAPES = {
 }
 FOREIGN = {
     "multiply": ("main", "multiply", "__gmpz_mul"),
-    "match": ("main", "match", "pcre2_match_8", "pcre2_jit_match_8"),
     "wrong_tables": ("main", "wrong_tables", "mistaken", "work"),
 }
 LUA = "local t = 0; while os.clock() < 0.2 do for i = 1, 1e5 do t = (t + i * i) % 1000003 + math.sin(i) end end"
+PYTHON = """
+import time
+def length(i):
+    return len(str(i)) + sum(sorted([i % 7, i % 5]))
+def work():
+    found = {}
+    for i in range(20000):
+        found[i % 99] = length(i) * 1.5 + i * i % 13
+while time.process_time() < 1:
+    work()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -84,8 +95,15 @@ def test_what_tables_give_is_not_marked_as_inferred(daemon, programs):
 
 
 @pytest.mark.parametrize("kind", FOREIGN)
-def test_assembly_and_generated_code(daemon, programs, kind):
+def test_assembly(daemon, programs, kind):
     assert_stacks(daemon.profile([foreign(programs), kind]), *FOREIGN[kind], share=0.9)
+
+
+def test_the_jit_of_pcre2(daemon, programs):
+    program = foreign(programs)
+    with for_large_stacks(daemon):
+        dump = daemon.profile(["sh", "-c", f"{program} match; {program} match"])
+    assert_stacks(dump, "main", "match", "pcre2_match_8", "pcre2_jit_match_8", ".*", GENERATED, share=0.85, within=0.2)
 
 
 @pytest.mark.parametrize("flag", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
@@ -109,6 +127,23 @@ def test_luajit(daemon, jit):
     assert_stacks(dump, "__libc_start_main.*", "lua_cpcall", "lua_pcall", adjacent=False)
 
 
+@pytest.mark.matrix
+def test_the_trampolines_of_python(daemon):
+    dump = daemon.profile([fetched("3.12"), "-X", "perf", "-c", PYTHON])
+    assert_stacks(dump, "_start", "Py_BytesMain", "py::work:.*", "work", share=0.7, adjacent=False)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("version", ["3.13", "3.14"])
+def test_the_jit_of_python_is_called_by_the_interpreter(daemon, version):
+    """Its frames are large, and hold return addresses from the interpreter's earlier calls."""
+    dump = daemon.profile(["env", "PYTHON_JIT=1", fetched(version), "-c", PYTHON])
+    native = {row["symbol"] for row in dump["symbols"] if row["module"].startswith(("python", "lib", "[jit]"))}
+    stacks = [{**stack, "user_syms": [name for name in stack["user_syms"] if name in native]}
+              for stack in dump["stacks"] if samples({"stacks": [stack]}, GENERATED)]
+    assert_stacks({"stacks": stacks}, EVAL, GENERATED)
+
+
 def test_return_probes(daemon, programs):
     """The workload's own probes take a while to set and to remove."""
     program = programs("stacks/probed.c")
@@ -117,8 +152,8 @@ def test_return_probes(daemon, programs):
 
 
 def test_hidden_tables_give_the_same_stacks(root, build):
-    query = "select count(distinct printf('%x', value * 7919 % 100003)) from generate_series(1, 150000)"
-    output = subprocess.run([build / "tests/bench/hidden-tables", "100", "sqlite3", ":memory:", query], check=True,
+    query = "select count(distinct printf('%x', value * 7919 % 100003)) from generate_series(1, 400000)"
+    output = subprocess.run([build / "tests/bench/hidden-tables", "250", "sqlite3", ":memory:", query], check=True,
                             stdout=subprocess.PIPE).stdout
     tally = json.loads(output)["all"]
     total = tally["whole"] + tally["cut"] + tally["wrong"]

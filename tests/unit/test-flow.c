@@ -87,6 +87,12 @@ static void test_a_stack_pointer_that_was_saved(void **state) {
         assert_true(flow.n_saved == 2 && flow.saved[1].kind == OPERAND_AT_CFA && flow.saved[1].offset == -24);
 }
 
+static void test_the_return_of_an_interpreter(void **state) {
+        Flow flow = FOLLOW("\xff\xe0\x5b\xc3", FLOW_RETURN); /* jmp *%rax; pop %rbx; ret */
+
+        assert_true(flow.arrives && flow.cfa.offset == 16);
+}
+
 static void test_the_next_function_is_not_taken_for_an_epilogue(void **state) {
         assert_false(FOLLOW("\x53\x5b\xc3", FLOW_RETURN_AFTER_CALL).arrives);         /* push; pop; ret */
         assert_false(FOLLOW("\x53\xff\xd0\x5b\xc3", FLOW_RETURN_AFTER_CALL).arrives); /* with a call between */
@@ -98,6 +104,7 @@ int main(void) {
                 cmocka_unit_test(test_sizes_of_vector_instructions),
                 cmocka_unit_test(test_an_epilogue_gives_the_frame),
                 cmocka_unit_test(test_a_stack_pointer_that_was_saved),
+                cmocka_unit_test(test_the_return_of_an_interpreter),
                 cmocka_unit_test(test_the_next_function_is_not_taken_for_an_epilogue),
         };
 

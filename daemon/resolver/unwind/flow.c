@@ -242,7 +242,6 @@ static void explorer_leave(Explorer *explorer, Path *path, const Instruction *in
                 is_jump = false;
         }
         flow->jumps_away |= is_jump || !values_equal(path_load(path, *sp), value_load(*sp));
-
         flow->jumps_by_pointer |= is_jump && !instruction->through_slot;
         flow->jumps_in_frame |= is_jump && !values_equal(*sp, value_of_register(REGISTER_SP));
 

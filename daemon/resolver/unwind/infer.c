@@ -1,5 +1,8 @@
 #include "daemon/resolver/unwind/infer.h"
 
+/* To check a step costs about as much as to read this many instructions. */
+#define CHECK_WORK 8
+
 static bool walk_follow_flow(const Walk *walk, Flow *ret_flow) {
         FlowQuery query = { .goal = walk->exact ? FLOW_RETURN : FLOW_RETURN_AFTER_CALL };
 
@@ -18,6 +21,7 @@ bool walk_has_left_fiber(const Walk *walk) {
 
 /* Generated code cannot be read, so nothing contradicts a return to it. */
 static bool step_fits(Walk *caller, const Walk *callee) {
+        *caller->work_left -= CHECK_WORK;
         if (!walk_locate(caller))
                 return walk_has_left_fiber(caller);
         if (caller->exact || walk_is_in_generated_code(caller) || !caller->binary || caller->binary->failure)

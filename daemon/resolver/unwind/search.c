@@ -34,6 +34,15 @@ static bool walk_recover_base(const Walk *walk, const Rule *rule, uint64_t end, 
         return *ret_value != UINT64_MAX;
 }
 
+/* Such a rule does not outlive the next look-up of one, even as a copy. */
+static bool rule_has_expressions(const Rule *rule) {
+        bool found = rule->cfa.kind >= OPERAND_EXPRESSION;
+
+        for (size_t i = 0; i < rule->n_saved; i++)
+                found |= rule->saved[i].kind >= OPERAND_EXPRESSION;
+        return found;
+}
+
 /* Whether the next steps are free of contradiction. Mends those of the candidate's registers that they need.
  * An unlikely step may be where stale frames join true ones, so the search goes no further than that. */
 static bool candidate_holds(Walk *candidate, uint64_t *end) {
@@ -51,8 +60,7 @@ static bool candidate_holds(Walk *candidate, uint64_t *end) {
                 else if (found->kind != RULE_UNKNOWN || infer_is_root(walk) || !infer_rule(walk, &rule))
                         return true;
 
-                if ((rule.cfa.kind == OPERAND_REGISTER || rule.cfa.kind == OPERAND_INDIRECT) &&
-                    unknown & 1U << rule.cfa.base) {
+                if (!rule_has_expressions(&rule) && unknown & 1U << rule.cfa.base) {
                         if (!walk_recover_base(walk, &rule, registers[REGISTER_SP], &registers[rule.cfa.base]))
                                 return false;
                         trial.machine.registers[rule.cfa.base] = registers[rule.cfa.base];
