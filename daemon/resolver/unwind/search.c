@@ -127,7 +127,7 @@ static bool search_frame(Walk *walk, uint64_t end, Lead wanted) {
 }
 
 /* A frame pointer may be that of a caller, so the words below it are searched first. Not so in a chain of generated
- * frames, nor in a runtime's own code: there that would cost much, and could only mislead. */
+ * frames, nor in generated code that a runtime has declined: there that would cost much, and could only mislead. */
 bool search_caller(Walk *walk) {
         bool is_generated = walk_is_in_generated_code(walk);
         uint64_t end = walk->machine->registers[REGISTER_SP] + FRAME_MAX_BYTES;
