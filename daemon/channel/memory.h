@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-#define MEMORY_BLOCK_BYTES 512
-#define MEMORY_BATCH_BLOCKS 64
+#define MEMORY_BLOCK_BYTES 2048
+#define MEMORY_BATCH_BLOCKS 32
 
 /* That the process of the stack being unwound maps a runtime. */
 typedef struct MemoryClaim {

@@ -20,7 +20,8 @@
 /* The last of them are kept: by then BPF has its hint, and code has been compiled. */
 #define SAMPLES_TAKEN 1500
 #define SAMPLES_KEPT 256
-#define CHANGES_MAX 64
+#define SAMPLES_PER_INPUT 4
+#define CHANGES_MAX 128
 #define PROGRAMS "tests/programs/runtimes/"
 
 static char *const commands[][6] = {
@@ -174,14 +175,14 @@ static void trace_check(const Trace *trace) {
                         cursor_string_at(text, frame->file)));
 }
 
-/* Two samples, as the second meets what the reader has kept from the first. */
+/* Several samples, as the later meet what the reader has kept from the earlier. */
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         static Attachments attachments = { .source = { source_claim, source_read } };
         static Trace trace;
         Cursor input = cursor_make(bytes, size);
 
         subject = &subjects[cursor_unsigned(&input, 1) % ELEMENTSOF(subjects)];
-        uint64_t chosen[] = { cursor_unsigned(&input, 1), cursor_unsigned(&input, 1) };
+        uint64_t first = cursor_unsigned(&input, 1);
         for (n_changes = n_blocks = 0; n_changes < CHANGES_MAX && input.left > 0; n_changes++) {
                 Change *change = &changes[n_changes];
 
@@ -192,8 +193,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         }
 
         attachments.by_id = TABLE_INIT(uint64_t, void *);
-        for (size_t i = 0; i < ELEMENTSOF(chosen); i++) {
-                const Bytes *sample = &subject->samples[chosen[i] % SAMPLES_KEPT];
+        for (size_t i = 0; i < SAMPLES_PER_INPUT; i++) {
+                const Bytes *sample = &subject->samples[(first + i) % SAMPLES_KEPT];
                 _cleanup_free_ void *record = memory_copy(sample->items, sample->n);
                 Machine machine;
 

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -40,7 +41,7 @@ def named(stacks, key="user_syms"):
     """How `outer` and `inner` are written in the whole stacks that go through both."""
     found = ([name for name in stack[key][::-1] if re.fullmatch("|".join(CALLS), name)]
              for stack in stacks if stack["complete"])
-    return {tuple(names) for names in found if len(names) == len(CALLS)}
+    return {tuple(names) for names in found if len(names) == len(CALLS) and all(map(re.fullmatch, CALLS, names))}
 
 
 def observe(daemon, pid, folder, has_lock):
@@ -117,13 +118,13 @@ def test_a_process_that_lives_for_a_second(daemon, chains, program):
     assert_share(samples(dump, *CALLS, adjacent=False), samples(dump), (0.5, 1), 0.15)
 
 
-# Each line of input names a new method to run, and what to do after it. A method's name comes with the sample, and that
-# of its class is read later.
+# Each line of input names a method of String to run, and what to do after it. The name of a method in C is read from
+# memory, while that of the caller comes with the sample.
 OBEDIENT = """
 STDOUT.sync = true
 ARGV.chain(STDIN.each_line).each do |line|
   name, afterwards = line.split " ", 2
-  eval "module M#{name}; def self.#{name}; i = 0; i += 1 while i < 5_000_000; end; end; M#{name}.#{name}; #{afterwards}"
+  eval "def with_#{name}; text = 0xe9.chr('UTF-8') * 100_000; 30.times { text.#{name} }; end; with_#{name}; #{afterwards}"
   puts "done"
 end
 """
@@ -142,7 +143,7 @@ def test_a_process_that_is_no_longer_the_users_when_it_would_be_read(daemon, spa
         assert child.stdout.readline() == "done\n"
 
     def names(uid=None):
-        return {row["qualified"] for row in daemon.dump("--pid", child.pid, uid=uid)["symbols"]}
+        return {row["symbol"] for row in daemon.dump("--pid", child.pid, uid=uid)["symbols"]}
 
     script, setuid = scratch / "obedient.rb", copy(find("ruby"), scratch / "ruby")
     script.write_text(OBEDIENT)
@@ -150,13 +151,14 @@ def test_a_process_that_is_no_longer_the_users_when_it_would_be_read(daemon, spa
     setuid.chmod(0o4750)
     child = spawn([find("ruby"), "--disable-gems", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
                   **as_user(ALICE))
-    wait_until(lambda: run("earlier") or "Mearlier.earlier" in names(ALICE), "a name")
+    wait_until(lambda: run("swapcase") or "swapcase" in names(ALICE), "a name")
 
     with daemon.paused():
         wait_until(lambda: is_stopped(daemon.process.pid), "the pause")
-        run({"undumpable": f"unread syscall {PRCTL}, 4, 0",
-             "setuid": f"unread exec '{setuid}', '--disable-gems', '{script}', 'first'"}[change])
-    assert names(ALICE) & {"unread", "Munread.unread"} == {"unread"}
+        time.sleep(0.3)  # until what was read before is too old to serve
+        run({"undumpable": f"capitalize syscall {PRCTL}, 4, 0",
+             "setuid": f"capitalize exec '{setuid}', '--disable-gems', '{script}', 'itself'"}[change])
+    assert names(ALICE) & {"with_capitalize", "capitalize"} == {"with_capitalize"}
 
-    wait_until(lambda: run("later") or "Mlater.later" in names(), "a name for root")
-    assert not any("later" in name for name in names(ALICE) | names(BOB))
+    wait_until(lambda: run("squeeze") or "squeeze" in names(), "a name for root")
+    assert not any("squeeze" in name for name in names(ALICE) | names(BOB))

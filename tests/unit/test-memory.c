@@ -84,8 +84,9 @@ static void test_what_rounds_keep_needing_comes_in_batches(void **state) {
 
         for (int round = 0; round < 3; round++) {
                 begin_round(fixture, 1);
-                for (size_t i = 0; i < 100; i++)
-                        assert_int_equal(process_unsigned(&fixture->process, START + i * KIB, 1), 1 + i * KIB % 251);
+                for (size_t i = 0; i < 60; i++)
+                        assert_int_equal(process_unsigned(&fixture->process, START + i * MEMORY_BLOCK_BYTES, 1),
+                                         1 + i * MEMORY_BLOCK_BYTES % 251);
         }
         assert_int_equal(fixture->n_requests, 2);
 }

@@ -5,12 +5,12 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
-#define BLOCKS_MAX 8192
+#define BLOCKS_MAX 2048
 /* Crafted memory can make every sample as costly as these allow. */
 #define READS_PER_SAMPLE 64000
 #define READS_BURST 512000
 #define REQUESTS_PER_SAMPLE_MAX 4096
-#define RUN_MIN_BYTES (4 * KIB)
+#define RUN_MIN_BYTES (8 * KIB)
 /* What was read this long before a sample is as near to it as what is read in the round after. */
 #define STALE_MAX_NS (250 * NS_PER_MSEC)
 
