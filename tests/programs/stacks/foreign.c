@@ -4,6 +4,7 @@
 #include <pcre2.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "../burn.h"
 
@@ -61,7 +62,7 @@ static _Alignas(16) char fiber_stack[16384];
 
 static DISTINCT void fiber_main(void) {
         work();
-        __builtin__exit(0);
+        _exit(0);
 }
 
 static DISTINCT void fiber_to_zero(void) {

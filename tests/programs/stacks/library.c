@@ -70,7 +70,7 @@ DISTINCT int main(int argc, char **argv) {
                 pthread_create(&thread, NULL, work, NULL);
                 pthread_join(thread, NULL);
         } else if (strcmp(argv[1], "signal") == 0) {
-                signal(SIGUSR1, on_signal);
+                sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_signal }, NULL);
                 raise(SIGUSR1);
         } else
                 forking();
