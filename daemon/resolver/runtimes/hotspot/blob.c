@@ -229,26 +229,31 @@ static void blobs_insert(Jvm *jvm, Blob *blob) {
         array_insert(&jvm->blobs, at, blob);
 }
 
+Blob *blob_find_cached(const Jvm *jvm, uint64_t address) {
+        size_t at = blobs_search(jvm, address);
+
+        return at < jvm->blobs.n && jvm->blobs.items[at]->start <= address ? jvm->blobs.items[at] : NULL;
+}
+
 Blob *blob_find(Jvm *jvm, uint64_t address) {
         const CodeHeap *heap = jvm_layout_heap(&jvm->layout, address);
 
         if (!heap)
                 return NULL;
 
-        size_t at = blobs_search(jvm, address);
-        Blob *blob = at < jvm->blobs.n && jvm->blobs.items[at]->start <= address ? jvm->blobs.items[at] : NULL;
-
+        Blob *blob = blob_find_cached(jvm, address);
         jvm->process->failed = false;
         BlobIdentity identity = blob ? blob_read_identity(jvm, blob) : (BlobIdentity){};
 
-        /* Once the process has gone, the cache is all there is. */
-        if (!blob || (!jvm->process->failed && memcmp(&identity, &blob->identity, sizeof(identity)) != 0)) {
+        if (blob && jvm->process->failed)
+                return lifetime_is_after_unloading(&blob->lifetime, jvm) ? blob : NULL;
+        if (!blob || memcmp(&identity, &blob->identity, sizeof(identity)) != 0) {
                 blob = blob_read(jvm, heap, address);
                 if (blob)
                         blobs_insert(jvm, blob);
         }
         if (blob)
-                blob->lifetime.used_ns = jvm->process->sample_ns;
+                lifetime_set_checked(&blob->lifetime, jvm);
         return blob;
 }
 

@@ -61,6 +61,7 @@ static inline bool blob_is_method(const Blob *blob) {
 
 /* NULL if there is none. */
 Blob *blob_find(Jvm *jvm, uint64_t address);
+Blob *blob_find_cached(const Jvm *jvm, uint64_t address);
 /* The first one at the address or after it, or NULL. */
 const Safepoint *blob_next_safepoint(const Blob *blob, uint64_t address);
 /* NULL if it cannot be read. */

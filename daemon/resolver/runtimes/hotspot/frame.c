@@ -25,6 +25,7 @@ typedef struct Unwinder {
         Jvm *jvm;
         const Walk *walk;
         const uint64_t *registers; /* of the first frame */
+        bool is_trusting;          /* what is cached is not compared with the process */
 } Unwinder;
 
 /* 0 if it was not copied. */
@@ -66,7 +67,9 @@ static bool frame_decode_interpreted(const Unwinder *unwinder, JavaFrame *frame)
         if (frame->at.sp > frame->at.fp + (uint64_t) (8 * bcp_slot))
                 return false;
 
-        frame->method = java_method_find(unwinder->jvm, stack_word(unwinder, frame->at.fp, SLOT_METHOD));
+        uint64_t method = stack_word(unwinder, frame->at.fp, SLOT_METHOD);
+        frame->method = unwinder->is_trusting ? java_method_find_cached(unwinder->jvm, method)
+                                              : java_method_find(unwinder->jvm, method);
         frame->is_at_call = stack_word(unwinder, frame->at.fp, SLOT_LAST_SP) != 0;
         /* A native method has no bytecode; and in 8, a collection leaves an index in place of the pointer. */
         return frame->method && (frame->method->code_size == 0 || frame_set_bci(frame, bcp) ||
@@ -92,8 +95,11 @@ static bool frame_decode_compiled(const Unwinder *unwinder, JavaFrame *frame) {
 
 /* From `at` and `is_interrupted`. */
 static bool frame_decode(const Unwinder *unwinder, JavaFrame *frame) {
+        uint64_t address = frame->at.pc - !frame->is_interrupted;
+
         frame->bci = BCI_NONE;
-        frame->blob = blob_find(unwinder->jvm, frame->at.pc - !frame->is_interrupted);
+        frame->blob =
+                unwinder->is_trusting ? blob_find_cached(unwinder->jvm, address) : blob_find(unwinder->jvm, address);
         if (!frame->blob)
                 return false;
         if (frame->blob->kind == BLOB_INTERPRETER)
@@ -130,6 +136,32 @@ static bool is_native_return_address(const Unwinder *unwinder, uint64_t pc) {
                arch_follows_call(walk->binary->image, address);
 }
 
+static uint64_t call_hash(const JavaFrame *caller, const JavaFrame *callee) {
+        uint64_t parts[] = { (uintptr_t) java_frame_lifetime(caller), caller->at.pc, caller->bci,
+                             (uintptr_t) callee->method };
+
+        return hash_bytes(parts, sizeof(parts));
+}
+
+/* Reading each frame of each sample would cost too much. Other code in the caller's place would have to call the very
+ * same method from the same address. */
+static bool frame_decode_known_caller(const Unwinder *unwinder, const JavaFrame *callee, JavaFrame *frame) {
+        Unwinder trusting = *unwinder;
+        JavaFrame caller = *frame;
+        Jvm *jvm = unwinder->jvm;
+
+        trusting.is_trusting = true;
+        if (!frame_decode(&trusting, &caller) || !lifetime_is_trusted(java_frame_lifetime(&caller), jvm))
+                return false;
+
+        uint64_t hash = call_hash(&caller, callee);
+        if (jvm->known_calls[hash % JVM_KNOWN_CALLS] != hash >> 32)
+                return false;
+        java_frame_lifetime(&caller)->used_ns = jvm->process->sample_ns;
+        *frame = caller;
+        return true;
+}
+
 /* Whether `callee` can have been called from these registers. Native code calls only stubs. */
 static bool frame_return_to(const Unwinder *unwinder, const JavaFrame *callee, FrameRegisters at,
                             JavaFrame *ret_caller) {
@@ -138,8 +170,16 @@ static bool frame_return_to(const Unwinder *unwinder, const JavaFrame *callee, F
                 return false;
         if (!jvm_layout_heap(&unwinder->jvm->layout, at.pc))
                 return !callee->method && is_native_return_address(unwinder, at.pc);
-        return frame_decode(unwinder, ret_caller) &&
-               (!callee->method || frame_may_call(unwinder, ret_caller, callee->method));
+        if (!callee->method)
+                return frame_decode(unwinder, ret_caller);
+        if (frame_decode_known_caller(unwinder, callee, ret_caller))
+                return true;
+        if (!frame_decode(unwinder, ret_caller) || !frame_may_call(unwinder, ret_caller, callee->method))
+                return false;
+
+        uint64_t hash = call_hash(ret_caller, callee);
+        unwinder->jvm->known_calls[hash % JVM_KNOWN_CALLS] = hash >> 32;
+        return true;
 }
 
 /* As that, for registers that are a guess. */
@@ -278,7 +318,7 @@ bool java_frame_caller(Jvm *jvm, const Walk *walk, JavaFrame *frame, JavaFrame *
                              : stub_find_caller(&unwinder, frame, ret_caller);
 }
 
-const Lifetime *java_frame_lifetime(const JavaFrame *frame) {
+Lifetime *java_frame_lifetime(const JavaFrame *frame) {
         return frame->blob->kind == BLOB_INTERPRETER && frame->method ? &frame->method->lifetime
                                                                       : &frame->blob->lifetime;
 }

@@ -15,10 +15,10 @@ typedef struct FrameRegisters {
 /* It stands for several calls if methods were inlined. */
 typedef struct JavaFrame {
         FrameRegisters at;
-        Blob *blob;               /* NULL for a native caller */
-        const JavaMethod *method; /* the outermost; NULL in a stub */
-        uint32_t scope;           /* if it is compiled */
-        uint16_t bci;             /* if it is interpreted */
+        Blob *blob;         /* NULL for a native caller */
+        JavaMethod *method; /* the outermost; NULL in a stub */
+        uint32_t scope;     /* if it is compiled */
+        uint16_t bci;       /* if it is interpreted */
         bool is_interrupted;
         bool is_whole;
         bool is_at_call; /* of the kind that the JVM can walk from */
@@ -29,4 +29,4 @@ bool java_frame_first(Jvm *jvm, const Walk *walk, JavaFrame *ret_frame);
 /* It also finds whether a compiled frame is whole, and corrects its scope if not. */
 bool java_frame_caller(Jvm *jvm, const Walk *walk, JavaFrame *frame, JavaFrame *ret_caller);
 /* That of what names it. */
-const Lifetime *java_frame_lifetime(const JavaFrame *frame);
+Lifetime *java_frame_lifetime(const JavaFrame *frame);

@@ -42,7 +42,7 @@ static void hotspot_detach(void *state) {
 }
 
 static size_t jvm_size_bytes(const Jvm *jvm) {
-        return jvm->pool.size_bytes + jvm->buffer.allocated + jvm->blobs.allocated * sizeof(Blob *) +
+        return sizeof(*jvm) + jvm->pool.size_bytes + jvm->buffer.allocated + jvm->blobs.allocated * sizeof(Blob *) +
                (jvm->methods.n_slots + jvm->calls.n_slots) * (sizeof(BytecodePlace) + sizeof(void *));
 }
 

@@ -1,8 +1,9 @@
 /* What has been read of one JVM.
  *
  * Code and classes are freed, and their memory is used again, at any time. So what is cached is compared with the
- * process at each use. What is first read after a sample is "young" for it, and may not be what was there at the time:
- * it has to fit the frames around it, and has no name while there are signs that memory is being reused. */
+ * process at each use, unless it is the caller in a call that has been seen before. What is first read after a sample
+ * is "young" for it, and may not be what was there at the time: it has to fit the frames around it, and has no name
+ * while there are signs that memory is being reused. */
 #pragma once
 
 #include "daemon/resolver/runtimes/hotspot/layout.h"
@@ -12,13 +13,18 @@
 /* How long such a sign holds. */
 #define JVM_RECENT_NS NS_PER_SEC
 
+/* How long such a caller goes without being compared. */
+#define JVM_TRUST_NS (30 * NS_PER_SEC)
+#define JVM_KNOWN_CALLS 32768
+
 typedef struct Blob Blob;
 
 /* Of a blob or a method. */
 typedef struct Lifetime {
-        uint64_t read_ns;  /* when it was first read */
-        uint64_t used_ns;  /* the last sample that it was used for */
-        bool is_successor; /* to another that had just been in use */
+        uint64_t read_ns;    /* when it was first read */
+        uint64_t checked_ns; /* the last sample for which it was compared */
+        uint64_t used_ns;    /* the last sample that it was used for */
+        bool is_successor;   /* to another that had just been in use */
 } Lifetime;
 
 typedef struct Jvm {
@@ -33,6 +39,7 @@ typedef struct Jvm {
         uint64_t n_unloaded, unloaded_ns; /* classes, and when that was last seen to change */
         unsigned misfit_level;            /* rises with each walk that fails, and falls with the others */
         bool is_reusing_memory;
+        uint32_t known_calls[JVM_KNOWN_CALLS]; /* the upper half of a hash, by its lower */
 } Jvm;
 
 /* It is freed only between samples, so a single one must not read without end. */
@@ -55,6 +62,20 @@ static inline Lifetime lifetime_begin(void) {
 
 static inline void lifetime_replace(Lifetime *lifetime, const Lifetime *former, const Jvm *jvm) {
         lifetime->is_successor |= former->used_ns + JVM_RECENT_NS > jvm->process->sample_ns;
+}
+
+static inline void lifetime_set_checked(Lifetime *lifetime, const Jvm *jvm) {
+        lifetime->checked_ns = lifetime->used_ns = jvm->process->sample_ns;
+}
+
+/* For what cannot be compared: the process has gone, or else the memory has, with the classes that were in it. */
+static inline bool lifetime_is_after_unloading(const Lifetime *lifetime, const Jvm *jvm) {
+        return lifetime->checked_ns > jvm->unloaded_ns + JVM_RECENT_NS;
+}
+
+static inline bool lifetime_is_trusted(const Lifetime *lifetime, const Jvm *jvm) {
+        return !jvm->is_reusing_memory && lifetime_is_after_unloading(lifetime, jvm) &&
+               lifetime->checked_ns + JVM_TRUST_NS > jvm->process->sample_ns;
 }
 
 static inline bool lifetime_is_young(const Lifetime *lifetime, const Jvm *jvm) {

@@ -218,16 +218,21 @@ static uint64_t class_read_stamp(Jvm *jvm, uint64_t holder) {
         return hash_bytes(bytes.bytes ?: (const uint8_t *) "", bytes.left);
 }
 
+JavaMethod *java_method_find_cached(const Jvm *jvm, uint64_t address) {
+        JavaMethod **slot = table_get(&jvm->methods, &address);
+
+        return slot ? *slot : NULL;
+}
+
 JavaMethod *java_method_find(Jvm *jvm, uint64_t address) {
-        JavaMethod **slot = table_get(&jvm->methods, &address), *method = slot ? *slot : NULL;
+        JavaMethod *method = java_method_find_cached(jvm, address);
         Identity identity;
 
         jvm->process->failed = false;
         uint64_t stamp = identity_read(jvm, address, &identity), class_stamp = class_read_stamp(jvm, identity.holder);
 
-        /* Once the process has gone, the cache is all there is. */
         if (jvm->process->failed)
-                return method;
+                return method && lifetime_is_after_unloading(&method->lifetime, jvm) ? method : NULL;
         if (!method || method->stamp != stamp) {
                 const JavaMethod *former = method;
 
@@ -241,7 +246,7 @@ JavaMethod *java_method_find(Jvm *jvm, uint64_t address) {
                 method->lifetime = lifetime_begin();
 
         method->class_stamp = class_stamp;
-        method->lifetime.used_ns = jvm->process->sample_ns;
+        lifetime_set_checked(&method->lifetime, jvm);
         return method;
 }
 

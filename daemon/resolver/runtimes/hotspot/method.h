@@ -29,6 +29,7 @@ typedef struct JavaMethod {
 
 /* From the address of a Method. NULL if it is none. */
 JavaMethod *java_method_find(Jvm *jvm, uint64_t address);
+JavaMethod *java_method_find_cached(const Jvm *jvm, uint64_t address);
 /* Of an invokestatic or an invokespecial. NULL until it has run. */
 const JavaMethod *java_method_find_callee(Jvm *jvm, const JavaMethod *caller, uint16_t bci);
 SourceFrame java_method_frame(const JavaMethod *method, uint16_t bci);
