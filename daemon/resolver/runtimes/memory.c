@@ -175,6 +175,13 @@ static Block *memory_find(const Memory *memory, uint64_t address) {
         return slot && (*slot)->read_ns + grace_ns >= memory->sample_ns ? *slot : NULL;
 }
 
+void memory_expire(Memory *memory, uint64_t address) {
+        Block *block = memory_find(memory, address - address % MEMORY_BLOCK_BYTES);
+
+        if (block && memory->outcome == MEMORY_GRANTED)
+                block->read_ns = 0;
+}
+
 Cursor memory_at(Memory *memory, uint64_t address, size_t wanted_bytes) {
         uint64_t offset = address % MEMORY_BLOCK_BYTES, start = address - offset;
 

@@ -42,5 +42,6 @@ void memory_deinit(Memory *memory);
 size_t memory_size_bytes(const Memory *memory);
 
 void memory_begin_sample(Memory *memory, uint64_t sample_ns);
+void memory_expire(Memory *memory, uint64_t address);
 /* From the address to the end of its block, or further if much is wanted. It holds until the next call. */
 Cursor memory_at(Memory *memory, uint64_t address, size_t wanted_bytes);

@@ -54,6 +54,10 @@ Cursor process_bytes(Process *process, uint64_t address, size_t size, Bytes *buf
         return cursor_make(buffer->items, size);
 }
 
+void process_expire(Process *process, uint64_t address) {
+        memory_expire(process->memory, address);
+}
+
 uint64_t process_symbol(const Process *process, const char *name) {
         ElfSymbol symbol;
 

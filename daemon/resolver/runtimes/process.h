@@ -38,6 +38,9 @@ bool process_string(Process *process, uint64_t address, char *ret_text, size_t s
 /* Replaces what `buffer` holds. */
 Cursor process_bytes(Process *process, uint64_t address, size_t size, Bytes *buffer);
 
+/* Makes the next read of this word a later one than all so far. */
+void process_expire(Process *process, uint64_t address);
+
 static inline uint64_t process_word(Process *process, uint64_t address) {
         return process_unsigned(process, address, sizeof(uint64_t));
 }

@@ -211,7 +211,7 @@ static Blob *blob_read(Jvm *jvm, const CodeHeap *heap, uint64_t address) {
 
         snprintf(shown, sizeof(shown), "[%s]", name);
         blob.name = jvm_intern(jvm, shown);
-        blob.lifetime = lifetime_begin();
+        blob.lifetime = lifetime_begin(jvm);
         return jvm_keep(jvm, &blob, sizeof(blob));
 }
 

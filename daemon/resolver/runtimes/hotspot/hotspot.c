@@ -46,8 +46,10 @@ static size_t jvm_size_bytes(const Jvm *jvm) {
                (jvm->methods.n_slots + jvm->calls.n_slots) * (sizeof(BytecodePlace) + sizeof(void *));
 }
 
-static void trace_add_method(Trace *trace, const Walk *walk, const JavaMethod *method, uint16_t bci, bool inlined) {
-        SourceFrame source = method ? java_method_frame(method, bci) : (SourceFrame){};
+static void trace_add_method(Trace *trace, const Walk *walk, const Jvm *jvm, const JavaMethod *method, uint16_t bci,
+                             bool inlined) {
+        SourceFrame source = method && !lifetime_is_doubtful(&method->lifetime, jvm) ? java_method_frame(method, bci)
+                                                                                     : (SourceFrame){};
 
         source.inlined = inlined;
         trace_add_source(trace, walk, &source);
@@ -61,14 +63,14 @@ static void trace_add_compiled(Trace *trace, const Walk *walk, Jvm *jvm, const J
                 frame->is_interrupted && frame->is_whole ? loop_infer_callee(jvm, blob, scope) : NULL;
 
         if (looped) {
-                trace_add_method(trace, walk, looped, BCI_NONE, true);
+                trace_add_method(trace, walk, jvm, looped, BCI_NONE, true);
                 trace->frames[trace->n_frames - 1].inferred = true;
                 bci = blob_scope_method(jvm, blob, scope)->looped_bci;
         }
         do {
                 uint32_t caller = blob->scopes[scope].caller;
 
-                trace_add_method(trace, walk, blob_scope_method(jvm, blob, scope), bci, caller != SCOPE_OUTERMOST);
+                trace_add_method(trace, walk, jvm, blob_scope_method(jvm, blob, scope), bci, caller != SCOPE_OUTERMOST);
                 scope = caller;
                 bci = blob->scopes[scope].bci;
         } while (scope != SCOPE_OUTERMOST);
@@ -86,7 +88,7 @@ static void trace_add_java(Trace *trace, const Walk *walk, Jvm *jvm, const JavaF
         else if (blob_is_method(blob))
                 trace_add_compiled(trace, walk, jvm, frame);
         else if (frame->method)
-                trace_add_method(trace, walk, frame->method, frame->bci, false);
+                trace_add_method(trace, walk, jvm, frame->method, frame->bci, false);
         else
                 trace_add_source(trace, walk, &(SourceFrame){ .name = blob->name });
 }
@@ -95,6 +97,8 @@ static void trace_add_java(Trace *trace, const Walk *walk, Jvm *jvm, const JavaF
 static void jvm_check_reuse(Jvm *jvm) {
         uint64_t n_unloaded;
 
+        if (EXCHANGE(jvm->has_read_more, false))
+                process_expire(jvm->process, jvm->layout.unloaded_classes);
         if (process_read(jvm->process, jvm->layout.unloaded_classes, &n_unloaded, sizeof(n_unloaded)) &&
             EXCHANGE(jvm->n_unloaded, n_unloaded) != n_unloaded)
                 jvm->unloaded_ns = clock_now_ns(CLOCK_BOOTTIME);
@@ -104,39 +108,59 @@ static void jvm_check_reuse(Jvm *jvm) {
 
 /* Walks up to the next native frame. If the frames stop fitting together before that, some of those that were read
  * after the sample may be others than were sampled, so all from the first of them on become one without a name. */
-static Step hotspot_unwind_frame(Process *process, Walk *walk, Trace *trace) {
-        uint64_t *registers = walk->machine->registers;
+static bool jvm_walk(Jvm *jvm, const Walk *walk, Trace *trace, FrameRegisters *ret_caller) {
         size_t n_certain = SIZE_MAX;
-        Jvm *jvm = process->state;
         JavaFrame frame, caller;
-
-        if (!jvm_layout_heap(&jvm->layout, registers[REGISTER_PC]))
-                return STEP_DECLINED;
-
-        jvm_check_reuse(jvm);
         bool found = java_frame_first(jvm, walk, &frame);
+
         for (size_t i = 0; found && frame.blob && i < STACK_FRAMES_MAX && trace->n_frames < STACK_FRAMES_MAX; i++) {
                 walk->machine->missed = false;
                 found = java_frame_caller(jvm, walk, &frame, &caller);
                 if (lifetime_is_young(java_frame_lifetime(&frame), jvm))
                         n_certain = MIN(n_certain, trace->n_frames);
                 trace_add_java(trace, walk, jvm, &frame);
-                frame = caller;
+                if (found)
+                        frame = caller;
+        }
+        *ret_caller = frame.at;
+        if (found) {
+                jvm->misfit_level -= jvm->misfit_level > 0;
+                return true;
+        }
+        if (!walk->machine->missed) {
+                trace->n_frames = MIN(trace->n_frames, n_certain);
+                jvm->misfit_level = MIN(jvm->misfit_level + MISFIT_WEIGHT, (unsigned) MISFIT_LEVEL_MAX);
+        }
+        trace_add_source(trace, walk, &(SourceFrame){});
+        return false;
+}
+
+/* Classes may be unloaded while they are being read, so they are counted before and after. */
+static Step hotspot_unwind_frame(Process *process, Walk *walk, Trace *trace) {
+        uint64_t *registers = walk->machine->registers;
+        size_t n_frames = trace->n_frames;
+        Jvm *jvm = process->state;
+        FrameRegisters caller;
+
+        if (!jvm_layout_heap(&jvm->layout, registers[REGISTER_PC]))
+                return STEP_DECLINED;
+
+        jvm_check_reuse(jvm);
+        bool was_reusing_memory = jvm->is_reusing_memory, found = jvm_walk(jvm, walk, trace, &caller);
+        if (!was_reusing_memory && jvm->has_read_more) {
+                jvm_check_reuse(jvm);
+                if (jvm->is_reusing_memory) {
+                        trace->n_frames = n_frames;
+                        found = jvm_walk(jvm, walk, trace, &caller);
+                }
         }
         process->state_bytes = jvm_size_bytes(jvm);
-
-        if (!found) {
-                if (!walk->machine->missed) {
-                        trace->n_frames = MIN(trace->n_frames, n_certain);
-                        jvm->misfit_level = MIN(jvm->misfit_level + MISFIT_WEIGHT, (unsigned) MISFIT_LEVEL_MAX);
-                }
-                trace_add_source(trace, walk, &(SourceFrame){});
+        if (!found)
                 return STEP_FAILED;
-        }
-        jvm->misfit_level -= jvm->misfit_level > 0;
-        registers[REGISTER_PC] = frame.at.pc;
-        registers[REGISTER_SP] = frame.at.sp;
-        registers[REGISTER_FP] = frame.at.fp;
+
+        registers[REGISTER_PC] = caller.pc;
+        registers[REGISTER_SP] = caller.sp;
+        registers[REGISTER_FP] = caller.fp;
         return STEP_TAKEN;
 }
 

@@ -39,6 +39,7 @@ typedef struct Jvm {
         uint64_t n_unloaded, unloaded_ns; /* classes, and when that was last seen to change */
         unsigned misfit_level;            /* rises with each walk that fails, and falls with the others */
         bool is_reusing_memory;
+        bool has_read_more;                    /* since the classes were counted */
         uint32_t known_calls[JVM_KNOWN_CALLS]; /* the upper half of a hash, by its lower */
 } Jvm;
 
@@ -56,7 +57,8 @@ static inline const char *jvm_intern(Jvm *jvm, const char *text) {
         return pool_get(&jvm->pool, pool_add(&jvm->pool, text, strlen(text)));
 }
 
-static inline Lifetime lifetime_begin(void) {
+static inline Lifetime lifetime_begin(Jvm *jvm) {
+        jvm->has_read_more = true;
         return (Lifetime){ .read_ns = clock_now_ns(CLOCK_BOOTTIME) };
 }
 

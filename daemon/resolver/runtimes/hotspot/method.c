@@ -206,7 +206,7 @@ static JavaMethod *method_read(Jvm *jvm, uint64_t address, const Identity *ident
                 return NULL;
         method_read_names(jvm, address, identity, &method);
         method_read_lines(jvm, identity->body, &method);
-        method.lifetime = lifetime_begin();
+        method.lifetime = lifetime_begin(jvm);
         return jvm->process->failed ? NULL : jvm_keep(jvm, &method, sizeof(method));
 }
 
@@ -243,7 +243,7 @@ JavaMethod *java_method_find(Jvm *jvm, uint64_t address) {
                         lifetime_replace(&method->lifetime, &former->lifetime, jvm);
                 *(JavaMethod **) table_put(&jvm->methods, &address) = method;
         } else if (method->class_stamp != class_stamp)
-                method->lifetime = lifetime_begin();
+                method->lifetime = lifetime_begin(jvm);
 
         method->class_stamp = class_stamp;
         lifetime_set_checked(&method->lifetime, jvm);
