@@ -39,7 +39,8 @@ def find(program, version="debian", tool=None):
 def chain(program, folder):
     """The command that runs tests/programs/runtimes/chain.* on Debian's version, from a folder that others can read."""
     if program == "java":
-        subprocess.run([find("java", tool="javac"), "-J-XX:TieredStopAtLevel=1", "-d", folder, CHAINS / "Chain.java"], check=True)
+        javac = find("java", tool="javac")
+        subprocess.run([javac, "-J-XX:TieredStopAtLevel=1", "-d", folder, CHAINS / "Chain.java"], check=True)
         return [find("java"), "-XX:-UsePerfData", "-cp", folder, "Chain"]
     suffix = {"node": "js", "ruby": "rb", "php": "php", "perl": "pl"}[program]
     return [find(program), shutil.copy(CHAINS / f"chain.{suffix}", folder)]

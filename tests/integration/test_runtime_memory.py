@@ -124,7 +124,8 @@ OBEDIENT = """
 STDOUT.sync = true
 ARGV.chain(STDIN.each_line).each do |line|
   name, afterwards = line.split " ", 2
-  eval "def with_#{name}; text = 0xe9.chr('UTF-8') * 100_000; 30.times { text.#{name} }; end; with_#{name}; #{afterwards}"
+  eval "def with_#{name}; text = 0xe9.chr('UTF-8') * 100_000; 30.times { text.#{name} }; end"
+  eval "with_#{name}; #{afterwards}"
   puts "done"
 end
 """

@@ -8,18 +8,18 @@
 /* Linkers leave what they discard at address 0, or 1. */
 void ranges_add(Ranges *ranges, uint64_t start, uint64_t end, Dwarf_Off offset) {
         if (start > 1 && start < end && ranges->n < RANGES_MAX)
-                array_push(ranges, (Range){ start, end, offset });
+                array_push(ranges, (CodeRange){ start, end, offset });
 }
 
 static int range_compare(const void *a, const void *b) {
-        return COMPARE(((const Range *) a)->start, ((const Range *) b)->start);
+        return COMPARE(((const CodeRange *) a)->start, ((const CodeRange *) b)->start);
 }
 
 void ranges_sort(Ranges *ranges) {
         array_sort(ranges, range_compare);
 }
 
-const Range *ranges_find(const Ranges *ranges, uint64_t address) {
+const CodeRange *ranges_find(const Ranges *ranges, uint64_t address) {
         size_t n = COUNT_WHILE(i, ranges->n, ranges->items[i].start <= address);
 
         return n > 0 && address < ranges->items[n - 1].end ? &ranges->items[n - 1] : NULL;

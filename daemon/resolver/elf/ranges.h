@@ -5,16 +5,16 @@
 #include "daemon/resolver/elf/die.h"
 #include "daemon/resolver/elf/image.h"
 
-typedef struct Range {
+typedef struct CodeRange {
         uint64_t start, end;
         Dwarf_Off offset; /* of what covers it */
-} Range;
+} CodeRange;
 
-typedef ARRAY(Range) Ranges;
+typedef ARRAY(CodeRange) Ranges;
 
 void ranges_add(Ranges *ranges, uint64_t start, uint64_t end, Dwarf_Off offset);
 void ranges_sort(Ranges *ranges);
-const Range *ranges_find(const Ranges *ranges, uint64_t address);
+const CodeRange *ranges_find(const Ranges *ranges, uint64_t address);
 
 /* What the entries of a split unit refer to. All zeroes stands for an ordinary unit. */
 typedef struct SplitTables {

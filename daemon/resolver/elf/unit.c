@@ -110,7 +110,7 @@ bool unit_die(const Unit *unit, Dwarf_Off offset, Dwarf_Die *ret_die) {
 }
 
 bool unit_find_function(const Unit *unit, uint64_t address, Dwarf_Die *ret_function) {
-        const Range *range = ranges_find(&unit->functions, address);
+        const CodeRange *range = ranges_find(&unit->functions, address);
 
         return range && unit_die(unit, range->offset, ret_function);
 }

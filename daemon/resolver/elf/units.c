@@ -140,7 +140,7 @@ int units_root(Units *units, size_t index, Dwarf_Die *ret_root) {
 int units_find(Units *units, uint64_t address, Unit **ret_unit) {
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + SLICE_NS, id;
         const Image *split_file;
-        const Range *range;
+        const CodeRange *range;
         Dwarf_Die root;
 
         while (!(range = ranges_find(&units->ranges, address)) || range->offset >= units->walked_end) {
