@@ -45,18 +45,18 @@ union v8_offsets {
         };
 };
 
-/* The payload starts with this. Calls follow. */
-struct record_v8 {
-        __u64 thread;  /* its start time. Each has a heap of its own, in pages that may have been another's */
-        __u32 offsets; /* that they were read with */
-        __u32 is_truncated;
-};
-
 /* The address of a function's SharedFunctionInfo may soon be another's; these two numbers never are. */
 struct v8_identity {
         __u64 shared;
         __u32 script_id;
         __s32 literal_id; /* negative for a builtin */
+};
+
+/* The payload starts with this. Calls follow. */
+struct record_v8 {
+        __u64 thread;  /* its start time. Each has a heap of its own, in pages that may have been another's */
+        __u64 offsets; /* that they were read with */
+        struct v8_identity callee; /* if the tick came as a function was entered; else anything */
 };
 
 /* A JavaScript frame, and an address that the stack has with it. Some are left over from calls that have returned. */

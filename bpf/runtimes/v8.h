@@ -9,6 +9,7 @@
 #include "bpf/task.h"
 
 #define V8_PROGRAMS_MAX 64
+#define V8_REGISTER_CALLEE 5 /* rdi */
 /* Short loops, one within the other, are verified sooner than a long one. */
 #define V8_RUN_BYTES 256
 #define V8_RUNS_PER_PART 32
@@ -141,8 +142,11 @@ __noinline int v8_copy(__u32 stage_index) {
         OPAQUE(start);
         if (start > STAGE_TAIL_BYTES)
                 return 0;
-        *(struct record_v8 *) (stage->tail + start) =
-                (struct record_v8){ BPF_CORE_READ(task, start_boottime), offsets, walk->n_calls >= V8_CALLS_MAX };
+
+        struct record_v8 *record = (struct record_v8 *) (stage->tail + (start & ~7ULL));
+        *record = (struct record_v8){ .thread = BPF_CORE_READ(task, start_boottime), .offsets = offsets };
+        if (v8_is_object(registers[V8_REGISTER_CALLEE]))
+                v8_identify(&record->callee, registers[V8_REGISTER_CALLEE], walk->offsets);
         stage->user.runtime = RUNTIME_V8;
         stage->user.payload_bytes = sizeof(struct record_v8) + walk->n_calls * sizeof(struct v8_call);
         return 1;

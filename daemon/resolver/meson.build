@@ -64,6 +64,7 @@ sources = files(
   'runtimes/v8/function.c',
   'runtimes/v8/heap.c',
   'runtimes/v8/layout.c',
+  'runtimes/v8/maglev.c',
   'runtimes/v8/positions.c',
   'runtimes/v8/script.c',
   'runtimes/v8/v8.c',

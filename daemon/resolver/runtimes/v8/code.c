@@ -1,21 +1,24 @@
 #include "daemon/resolver/runtimes/v8/code.h"
 
+#include "daemon/resolver/runtimes/v8/maglev.h"
 #include "proto/base/memory.h"
 #include "proto/base/search.h"
 
 #define CODE_ALIGNMENT 64
 #define CODE_MAX_BYTES (512 * KIB)
-/* Code that has no JavaScript frame may be WebAssembly's, with no header to find; or else it is in its prologue. */
-#define PROLOGUE_MAX_BYTES 256
 #define INLININGS_MAX 1024
 #define INLINING_BYTES 16
 
 #define KIND_MASK 15
 #define KIND_BUILTIN 2
+#define TRAP 0xcc
 
 /* Entries of DeoptimizationData, from its literals on. */
 #define DEOPTIMIZATION_SHARED 4
 #define DEOPTIMIZATION_INLININGS 5
+#define DEOPTIMIZATION_FIRST_EXIT 6
+#define DEOPTIMIZATION_N_EAGER 7
+#define DEOPTIMIZATION_N_LAZY 8
 #define WRAPPER_SHARED 8
 
 static size_t code_size_bytes(const V8Code *code) {
@@ -44,16 +47,15 @@ static uint32_t chunk_read_hash(Process *process, uint64_t address) {
         return process_read(process, address & -V8_CHUNK_BYTES, words, sizeof(words)) ? v8_chunk_hash(words) : 0;
 }
 
-/* The two words after the map, which point at the code's other parts. */
 static bool header_read(Process *process, uint64_t start, uint64_t ret_words[2]) {
         return process_read(process, start - v8_layout(process)->header_bytes + 8, ret_words, 2 * sizeof(uint64_t));
 }
 
 /* Instructions start at a multiple of the alignment, just after a header. Returns the Code, or 0. */
-static uint64_t code_locate(V8Code *code, Process *process, uint64_t address, uint64_t reach_bytes) {
+static uint64_t code_locate(V8Code *code, Process *process, uint64_t address) {
         const V8Layout *layout = v8_layout(process);
 
-        for (code->start = address & -CODE_ALIGNMENT; address - code->start < reach_bytes;
+        for (code->start = address & -CODE_ALIGNMENT; address - code->start < CODE_MAX_BYTES;
              code->start -= CODE_ALIGNMENT) {
                 uint64_t object = code->start - layout->header_bytes + V8_TAG;
 
@@ -78,27 +80,17 @@ static uint64_t code_locate(V8Code *code, Process *process, uint64_t address, ui
 static bool code_read_baseline(V8Code *code, Process *process, uint64_t object, V8Function *function) {
         _cleanup_(array_cleanup) Bytes sizes = {}, bytes = {};
         const V8Layout *layout = v8_layout(process);
-        uint64_t bytecode = function ? v8_function_bytecode(process, function) : 0;
+        uint64_t bytecode = v8_function_bytecode(process, function);
         uint64_t data = v8_field(process, object, layout->code_deoptimization);
 
         if (!bytecode || (data != bytecode && v8_field(process, data, 8) != bytecode))
                 return false;
 
-        code->function = function;
         v8_positions_decode_baseline(&code->positions, layout,
                                      v8_bytes(process, v8_field(process, object, layout->code_positions), &sizes),
                                      v8_bytes_at(process, bytecode, layout->bytecode_data, &bytes),
                                      v8_function_positions(process, function));
         return true;
-}
-
-static const V8Function *functions_find_shared(V8Functions *functions, uint64_t shared) {
-        Process *process = functions->process;
-
-        if (v8_layout(process)->type_shared_wrapper &&
-            v8_type(process, shared) == v8_layout(process)->type_shared_wrapper)
-                shared = v8_field(process, shared, WRAPPER_SHARED);
-        return v8_functions_find(functions, v8_identity_read(process, shared));
 }
 
 /* The parts of code that has just died may already be other code's. Then its positions are not in its functions. */
@@ -109,37 +101,69 @@ static bool code_holds_position(const V8Code *code, V8Position position, size_t 
                 return false;
 
         const V8Function *function = code->inlinings.items[position.inlining].function;
-        return !function || position.character < 0 ||
+        return position.character <= 0 ||
                (position.character >= function->start && position.character <= function->end);
 }
 
-static bool code_read_optimized(V8Code *code, V8Functions *functions, uint64_t object) {
+static bool code_read_inlinings(V8Code *code, V8Functions *functions, uint64_t data) {
         _cleanup_(array_cleanup) Bytes buffer = {};
         Process *process = functions->process;
-        const V8Layout *layout = v8_layout(process);
-        uint64_t data = v8_field(process, object, layout->code_deoptimization), first = layout->deoptimization_literals;
-        uint64_t literals = v8_element(process, data, first);
-
-        code->function = functions_find_shared(functions, v8_element(process, data, first + DEOPTIMIZATION_SHARED));
-        if (!code->function)
-                return false;
-
+        uint64_t first = v8_layout(process)->deoptimization_literals, literals = v8_element(process, data, first);
         Cursor calls = v8_bytes(process, v8_element(process, data, first + DEOPTIMIZATION_INLININGS), &buffer);
-        if (calls.failed || calls.left > INLININGS_MAX * INLINING_BYTES)
-                return false;
-        for (; calls.left >= INLINING_BYTES; cursor_skip(&calls, INLINING_BYTES)) {
+
+        for (; calls.left >= INLINING_BYTES && code->inlinings.n < INLININGS_MAX; cursor_skip(&calls, INLINING_BYTES)) {
                 V8Inlining inlining = { code->function, v8_position_unpack(cursor_peek(calls, 0, 8)) };
                 int32_t literal = (int32_t) cursor_peek(calls, 8, 4);
 
                 if (literal >= 0)
-                        inlining.function =
-                                functions_find_shared(functions, v8_element(process, literals, (uint64_t) literal));
+                        inlining.function = v8_functions_find(
+                                functions,
+                                v8_identity_read(process, v8_element(process, literals, (uint64_t) literal)));
                 if (!inlining.function || !code_holds_position(code, inlining.call, code->inlinings.n))
                         return false;
                 array_push(&code->inlinings, inlining);
         }
+        return !calls.failed && calls.left == 0;
+}
+
+/* The size of what follows the instructions, which starts with the safepoints, is stored after theirs. */
+static bool code_read_maglev(V8Code *code, Process *process, uint64_t object, uint64_t data, Cursor instructions) {
+        _cleanup_(array_cleanup) Bytes safepoints = {}, relocations = {};
+        const V8Layout *layout = v8_layout(process);
+        uint64_t first = layout->deoptimization_literals;
+        V8MaglevParts parts = {
+                instructions,
+                process_bytes(process, code->start + code->size, v8_field32(process, object, layout->code_size + 4),
+                              &safepoints),
+                v8_bytes(process, code->header[1], &relocations),
+                v8_element(process, data, first + DEOPTIMIZATION_FIRST_EXIT) >> 32,
+                (v8_element(process, data, first + DEOPTIMIZATION_N_EAGER) +
+                 v8_element(process, data, first + DEOPTIMIZATION_N_LAZY)) >>
+                        32,
+        };
+
+        v8_maglev_find_positions(code, layout, &parts);
+        return !parts.safepoints.failed && (code->positions.n > 1 || code->inlinings.n == 0);
+}
+
+static bool code_read_optimized(V8Code *code, V8Functions *functions, uint64_t object, uint32_t kind,
+                                Cursor instructions) {
+        _cleanup_(array_cleanup) Bytes buffer = {};
+        Process *process = functions->process;
+        const V8Layout *layout = v8_layout(process);
+        uint64_t data = v8_field(process, object, layout->code_deoptimization);
+        uint64_t shared = v8_element(process, data, layout->deoptimization_literals + DEOPTIMIZATION_SHARED);
+
+        if (layout->type_shared_wrapper && v8_type(process, shared) == layout->type_shared_wrapper)
+                shared = v8_field(process, shared, WRAPPER_SHARED);
+        if (!v8_identity_equal(v8_identity_read(process, shared), code->function->identity) ||
+            !code_read_inlinings(code, functions, data))
+                return false;
 
         Cursor table = v8_bytes(process, v8_field(process, object, layout->code_positions), &buffer);
+        if (table.left == 0 && !table.failed && kind == layout->kind_baseline + 1)
+                return code_read_maglev(code, process, object, data, instructions);
+
         v8_positions_decode(&code->positions, layout, table);
         ARRAY_FOREACH(entry, &code->positions)
                 if (!code_holds_position(code, entry->position, code->inlinings.n))
@@ -147,44 +171,46 @@ static bool code_read_optimized(V8Code *code, V8Functions *functions, uint64_t o
         return !table.failed && (code->positions.n > 0 || code->inlinings.n == 0);
 }
 
-static bool code_read_hashes(V8Code *code, Process *process) {
-        _cleanup_(array_cleanup) Bytes buffer = {};
-        Cursor bytes =
-                process_bytes(process, code->start, (code->size + V8_CHUNK_BYTES - 1) & -V8_CHUNK_BYTES, &buffer);
-
-        for (__u64 words[V8_CHUNK_BYTES / 8]; bytes.left > 0; cursor_skip(&bytes, sizeof(words)))
-                array_push(&code->chunk_hashes, v8_chunk_hash(memcpy(words, bytes.bytes, sizeof(words))));
-        return !bytes.failed;
-}
-
-static V8Code *code_read(V8Functions *functions, V8CodeQuery query) {
+/* The kinds after baseline code are Maglev's and TurboFan's. */
+static V8Code *code_read(V8Functions *functions, uint64_t address, V8Function *function) {
         _cleanup_(code_freep) V8Code *code = memory_new(V8Code, 1);
+        _cleanup_(array_cleanup) Bytes buffer = {};
         Process *process = functions->process;
         const V8Layout *layout = v8_layout(process);
-        uint64_t object =
-                code_locate(code, process, query.address, query.function ? CODE_MAX_BYTES : PROLOGUE_MAX_BYTES);
+        uint64_t object = code_locate(code, process, address);
 
         if (!object)
                 return NULL;
 
         uint32_t kind = v8_field32(process, object, layout->code_flags) & KIND_MASK;
-        bool is_read = kind == layout->kind_baseline  ? code_read_baseline(code, process, object, query.function)
-                       : kind > layout->kind_baseline ? code_read_optimized(code, functions, object)
-                                                      : kind == KIND_BUILTIN;
-        return is_read && code_read_hashes(code, process) ? TAKE_PTR(code) : NULL;
+        Cursor bytes =
+                process_bytes(process, code->start, (code->size + V8_CHUNK_BYTES - 1) & -V8_CHUNK_BYTES, &buffer);
+        code->function = kind == KIND_BUILTIN ? NULL : function;
+        code->is_erased = cursor_peek(bytes, 0, 1) == TRAP;
+        if (bytes.failed || !(kind == layout->kind_baseline  ? code_read_baseline(code, process, object, function)
+                              : kind > layout->kind_baseline ? code_read_optimized(code, functions, object, kind, bytes)
+                                                             : kind == KIND_BUILTIN))
+                return NULL;
+
+        for (__u64 words[V8_CHUNK_BYTES / 8]; bytes.left > 0; cursor_skip(&bytes, sizeof(words)))
+                array_push(&code->chunk_hashes, v8_chunk_hash(memcpy(words, bytes.bytes, sizeof(words))));
+        return TAKE_PTR(code);
 }
 
-static bool code_has_chunk(const V8Code *code, V8CodeQuery query) {
-        return query.address - code->start < code->size &&
-               code->chunk_hashes.items[(query.address - code->start) / V8_CHUNK_BYTES] == query.chunk_hash;
+static uint32_t code_chunk_hash(const V8Code *code, uint64_t address) {
+        return code->chunk_hashes.items[(address - code->start) / V8_CHUNK_BYTES];
 }
 
-/* A function that is compiled again may get the same address and nearly the same instructions, with others inlined. */
-static bool code_is_current(const V8Code *code, Process *process, V8CodeQuery query) {
+static bool code_fits(const V8Code *code, Process *process, V8Place place) {
+        return code_chunk_hash(code, place.address) ==
+               (place.chunk_hash && !code->is_erased ? place.chunk_hash : chunk_read_hash(process, place.address));
+}
+
+/* Once the process has gone, nothing speaks against it. */
+static bool code_has_stayed(const V8Code *code, Process *process) {
         uint64_t header[2];
 
-        return code_has_chunk(code, query) && (code->inlinings.n == 0 || !header_read(process, code->start, header) ||
-                                               memcmp(header, code->header, sizeof(header)) == 0);
+        return !header_read(process, code->start, header) || memcmp(header, code->header, sizeof(header)) == 0;
 }
 
 static void codes_add(V8Codes *codes, V8Code *code) {
@@ -205,21 +231,35 @@ static void codes_add(V8Codes *codes, V8Code *code) {
         *state_bytes += code_size_bytes(code);
 }
 
-const V8Code *v8_codes_find(V8Codes *codes, V8CodeQuery query) {
+static const V8Code *codes_at(const V8Codes *codes, uint64_t address) {
+        size_t n = COUNT_WHILE(i, codes->by_address.n, codes->by_address.items[i]->start <= address);
+        const V8Code *code = n > 0 ? codes->by_address.items[n - 1] : NULL;
+
+        return code && address - code->start < code->size ? code : NULL;
+}
+
+const V8Code *v8_codes_recall(const V8Codes *codes, V8Place place) {
         Process *process = codes->functions.process;
-        size_t n = COUNT_WHILE(i, codes->by_address.n, codes->by_address.items[i]->start <= query.address);
-        V8Code *code = n > 0 ? codes->by_address.items[n - 1] : NULL;
+        const V8Code *code = codes_at(codes, place.address);
 
-        if (!query.chunk_hash)
-                query.chunk_hash = chunk_read_hash(process, query.address);
-        if (code && code_is_current(code, process, query) &&
-            (!query.function || !code->function ||
-             v8_identity_equal(code->function->identity, query.function->identity)))
-                return code;
+        return code && code_fits(code, process, place) && code_has_stayed(code, process) ? code : NULL;
+}
 
-        V8Code *fresh = code_read(&codes->functions, query);
-        if (!fresh)
+const V8Code *v8_codes_find(V8Codes *codes, V8Place place, V8Function *function) {
+        Process *process = codes->functions.process;
+        const V8Code *known = codes_at(codes, place.address);
+
+        if (known && (!known->function || v8_identity_equal(known->function->identity, function->identity))) {
+                /* Compiled again, a function may get the same address and nearly the same instructions. */
+                if (code_fits(known, process, place) && (known->inlinings.n == 0 || code_has_stayed(known, process)))
+                        return known;
+                if (code_fits(known, process, (V8Place){ place.address }) && code_has_stayed(known, process))
+                        return NULL; /* it has changed since the tick */
+        }
+
+        V8Code *code = code_read(&codes->functions, place.address, function);
+        if (!code)
                 return NULL;
-        codes_add(codes, fresh);
-        return code_has_chunk(fresh, query) ? fresh : NULL;
+        codes_add(codes, code);
+        return code_fits(code, process, place) ? code : NULL;
 }

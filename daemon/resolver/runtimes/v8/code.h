@@ -15,7 +15,8 @@ typedef struct V8Code {
         V8Positions positions;
         ARRAY(V8Inlining) inlinings;
         ARRAY(uint32_t) chunk_hashes;
-        uint64_t header[2];
+        uint64_t header[2]; /* the words after its map, which point at its other parts */
+        bool is_erased;     /* V8 has deoptimized it, and overwritten the instructions with traps */
 } V8Code;
 
 typedef struct V8Codes {
@@ -23,12 +24,13 @@ typedef struct V8Codes {
         ARRAY(V8Code *) by_address; /* they do not overlap */
 } V8Codes;
 
-typedef struct V8CodeQuery {
+typedef struct V8Place {
         uint64_t address;
-        uint32_t chunk_hash;  /* 0 if BPF has not told */
-        V8Function *function; /* whose it probably is, or NULL. Baseline code does not say */
-} V8CodeQuery;
+        uint32_t chunk_hash; /* 0 if BPF has not told */
+} V8Place;
 
 void v8_codes_deinit(V8Codes *codes);
-/* NULL if it is no JavaScript function's, or cannot be told. It holds until the next call. */
-const V8Code *v8_codes_find(V8Codes *codes, V8CodeQuery query);
+/* The code at a place if it is this function's, or a copy of a builtin; else NULL. It holds until the next call. */
+const V8Code *v8_codes_find(V8Codes *codes, V8Place place, V8Function *function);
+/* Whoever's code is there, if it has been found before and is there still. */
+const V8Code *v8_codes_recall(const V8Codes *codes, V8Place place);

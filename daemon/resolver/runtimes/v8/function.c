@@ -121,7 +121,7 @@ V8Function *v8_functions_find(V8Functions *functions, struct v8_identity identit
                 return *known;
 
         process->failed = false;
-        if (!identity_holds(process, identity))
+        if (identity.literal_id < 0 || !identity_holds(process, identity))
                 return NULL;
 
         /* The first function of a script is all of it. */

@@ -84,6 +84,7 @@ bool v8_string_read(Process *process, uint64_t string, uint32_t limit, V8StringS
                 StringPart part = pending[--n_pending];
                 uint32_t type = v8_type(process, part.string), form = type & STRING_FORM;
 
+                process->failed |= type == V8_NO_TYPE; /* it is being moved */
                 if (type >= STRING_TYPES_END || type & STRING_UNCACHED ||
                     (uint64_t) part.start + part.length > v8_field32(process, part.string, STRING_LENGTH))
                         return false;

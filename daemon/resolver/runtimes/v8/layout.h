@@ -15,7 +15,7 @@ typedef struct V8Layout {
         uint32_t code_start; /* 0 if a Code holds its own instructions, and no InstructionStream does */
         uint32_t bytecode_positions;
         uint32_t deoptimization_literals; /* an index, which those of later entries follow */
-        uint32_t scope_flags;
+        uint32_t scope_flags, safepoints_length;
         uint32_t position_flag_bits; /* below each offset in a table of positions */
 
         /* Exported. */

@@ -16,7 +16,7 @@ V8Position v8_position_unpack(uint64_t packed) {
         return (V8Position){ (int32_t) (packed >> 1 & 0x3fffffff) - 1, (int32_t) (packed >> 31 & 0xffff) - 1 };
 }
 
-static void positions_add(V8Positions *positions, uint64_t offset, V8Position position) {
+void v8_positions_add(V8Positions *positions, uint64_t offset, V8Position position) {
         const V8PositionEntry *last = array_last(positions);
 
         if (!last || memcmp(&last->position, &position, sizeof(position)) != 0)
@@ -38,7 +38,7 @@ void v8_positions_decode(V8Positions *positions, const V8Layout *layout, Cursor 
 
                 uint64_t step = cursor_varint(&table);
                 packed += step >> 1 ^ -(step & 1);
-                positions_add(positions, offset, v8_position_unpack(packed));
+                v8_positions_add(positions, offset, v8_position_unpack(packed));
         }
         positions_finish(positions, !table.failed);
 }
@@ -57,9 +57,10 @@ void v8_positions_decode_baseline(V8Positions *positions, const V8Layout *layout
         uint64_t offset = cursor_varint(&sizes);
         size_t n_bytes = bytecode.left;
 
-        positions_add(positions, 0, v8_positions_find(of_bytecode, -1));
+        v8_positions_add(positions, 0, v8_positions_find(of_bytecode, -1));
         for (; sizes.left > 0 && bytecode.left > 0; offset += cursor_varint(&sizes)) {
-                positions_add(positions, offset, v8_positions_find(of_bytecode, (int64_t) (n_bytes - bytecode.left)));
+                v8_positions_add(positions, offset,
+                                 v8_positions_find(of_bytecode, (int64_t) (n_bytes - bytecode.left)));
                 cursor_skip(&bytecode, bytecode_size(layout, bytecode));
         }
         positions_finish(positions, !sizes.failed && !bytecode.failed && sizes.left == 0 && bytecode.left == 0);

@@ -19,7 +19,9 @@ typedef ARRAY(V8PositionEntry) V8Positions;
 
 V8Position v8_position_unpack(uint64_t packed);
 
-/* These add to an empty array. */
+/* In the order of offsets. */
+void v8_positions_add(V8Positions *positions, uint64_t offset, V8Position position);
+/* These fill an empty array. */
 void v8_positions_decode(V8Positions *positions, const V8Layout *layout, Cursor table);
 /* Baseline code has instead the size of the machine code for each bytecode. */
 void v8_positions_decode_baseline(V8Positions *positions, const V8Layout *layout, Cursor sizes, Cursor bytecode,

@@ -18,7 +18,8 @@
 
 typedef struct V8 {
         V8Codes codes;
-        ARRAY(struct v8_call) calls; /* of the sample at hand, by frame */
+        struct record_v8 record;     /* of the sample at hand */
+        ARRAY(struct v8_call) calls; /* likewise, by frame */
 } V8;
 
 /* What the frame pointer points at. */
@@ -27,8 +28,9 @@ typedef struct Frame {
         Process *process;
         Walk *walk;
         Trace *trace;
-        bool is_whole;        /* it is not being built or taken down */
-        bool is_script;       /* of JavaScript that is no builtin */
+        bool is_whole; /* it is not being built or taken down */
+        bool is_javascript;
+        bool is_script;       /* and no builtin, such as Array.prototype.map */
         V8Function *function; /* NULL if that cannot be told */
         size_t first_call;
 } Frame;
@@ -59,11 +61,14 @@ static void v8_begin_sample(V8 *v8, const Process *process, const Machine *machi
         Cursor payload = machine->stack->runtime == RUNTIME_V8 ? machine->payload : CURSOR_FAILED;
         Cursor calls = cursor_at(payload, sizeof(struct record_v8));
 
+        v8->record = (struct record_v8){};
         v8->calls.n = 0;
-        v8->codes.functions.thread = cursor_peek(payload, offsetof(struct record_v8, thread), 8);
-        if (cursor_peek(payload, offsetof(struct record_v8, offsets), 4) == process->hint.v8_offsets)
+        if (!calls.failed && cursor_peek(payload, offsetof(struct record_v8, offsets), 8) == process->hint.v8_offsets) {
+                memcpy(&v8->record, payload.bytes, sizeof(v8->record));
                 array_append(&v8->calls, calls.bytes, calls.left / sizeof(struct v8_call));
+        }
         array_sort(&v8->calls, call_compare);
+        v8->codes.functions.thread = v8->record.thread;
 }
 
 static uint64_t stack_word(const Walk *walk, uint64_t address) {
@@ -90,7 +95,7 @@ static void frame_identify(Frame *frame) {
         V8 *v8 = frame->v8;
 
         frame->is_whole = fp - registers[REGISTER_SP] >= sizeof(words);
-        frame->is_script = frame->is_whole && v8_frame_is_javascript(&words);
+        frame->is_script = frame->is_javascript = frame->is_whole && v8_frame_is_javascript(&words);
         frame->first_call = COUNT_WHILE(i, v8->calls.n, v8->calls.items[i].frame < fp);
         if (!frame->is_script || frame->first_call == v8->calls.n || v8->calls.items[frame->first_call].frame != fp)
                 return;
@@ -101,15 +106,28 @@ static void frame_identify(Frame *frame) {
                 frame->function = v8_functions_find(&v8->codes.functions, identity);
 }
 
-static const V8Code *frame_find_code(const Frame *frame, uint64_t address) {
-        V8CodeQuery query = { address, .function = frame->function };
-        V8 *v8 = frame->v8;
+static V8Place frame_place(const Frame *frame, uint64_t address) {
+        const V8 *v8 = frame->v8;
 
         for (size_t i = frame->first_call;
              i < v8->calls.n && v8->calls.items[i].frame == frame->walk->machine->registers[REGISTER_FP]; i++)
                 if (v8->calls.items[i].pc == (uint32_t) address)
-                        query.chunk_hash = v8->calls.items[i].chunk_hash;
-        return v8_codes_find(&v8->codes, query);
+                        return (V8Place){ address, v8->calls.items[i].chunk_hash };
+        return (V8Place){ address };
+}
+
+static const V8Code *frame_find_code(const Frame *frame, uint64_t address, V8Function *function) {
+        return function ? v8_codes_find(&frame->v8->codes, frame_place(frame, address), function) : NULL;
+}
+
+/* Code that is being entered or left is not yet, or no longer, that of the frame. */
+static const V8Code *frame_find_interrupted_code(const Frame *frame) {
+        uint64_t address = walk_address(frame->walk);
+        V8 *v8 = frame->v8;
+
+        return v8_codes_recall(&v8->codes, frame_place(frame, address))
+                       ?: frame_find_code(frame, address, frame->function)
+                       ?: frame_find_code(frame, address, v8_functions_find(&v8->codes.functions, v8->record.callee));
 }
 
 static bool frame_runs(const Frame *frame, const V8Code *code) {
@@ -167,8 +185,8 @@ static bool frame_return_into(const Frame *frame) {
                 trial.machine.registers[REGISTER_SP] = sp += 8;
                 caller->exact = false;
                 if (walk_locate(caller) &&
-                    (walk_is_in_builtin(caller) || (frame->function && walk_is_in_generated_code(caller) &&
-                                                    frame_runs(frame, frame_find_code(frame, walk_address(caller)))))) {
+                    (walk_is_in_builtin(caller) || (walk_is_in_generated_code(caller) &&
+                                                    frame_find_code(frame, walk_address(caller), frame->function)))) {
                         trial_accept(&trial, frame->walk);
                         return true;
                 }
@@ -207,12 +225,13 @@ static Step frame_unwind_generated(const Frame *frame) {
                 return frame_leave(frame);
         }
 
-        const V8Code *code = frame->function || walk->exact ? frame_find_code(frame, walk_address(walk)) : NULL;
+        const V8Code *code = walk->exact ? frame_find_interrupted_code(frame)
+                                         : frame_find_code(frame, walk_address(walk), frame->function);
         if (code && !code->function)
                 return frame_unwind_builtin(frame);
-        if (!code || (!walk->exact && !frame_runs(frame, code)))
-                return frame->is_script ? frame_leave_unknown(frame) : STEP_DECLINED;
-        if (frame->is_script && !frame->function)
+        if (!code && !frame->is_javascript)
+                return STEP_DECLINED;
+        if (!code || (frame->is_script && !frame->function))
                 return frame_leave_unknown(frame);
 
         frame_add_compiled(frame, code);
