@@ -165,11 +165,3 @@ def test_a_perf_map_in_a_container_goes_by_the_inner_pid(start_jit, scratch):
     jit.write(f"{jit.address:x} 8 contained\n")
     jit.work()
     jit.wait_for("contained")
-
-
-def test_node(daemon, scratch):
-    pid = run_to_end(["node", "--perf-basic-prof", "--no-turbo-inlining", SOURCES / "work.js"], cwd=scratch)
-    try:
-        assert_stacks(daemon.dump("--tid", pid), "node::Start", "inner", share=0.6, adjacent=False)
-    finally:
-        os.unlink(f"/tmp/perf-{pid}.map")

@@ -14,6 +14,7 @@
 #define TRAP 0xcc
 
 /* Entries of DeoptimizationData, from its literals on. */
+#define DEOPTIMIZATION_ID 3
 #define DEOPTIMIZATION_SHARED 4
 #define DEOPTIMIZATION_INLININGS 5
 #define DEOPTIMIZATION_FIRST_EXIT 6
@@ -77,17 +78,17 @@ static uint64_t code_locate(V8Code *code, Process *process, uint64_t address) {
         return 0;
 }
 
-static bool code_read_baseline(V8Code *code, Process *process, uint64_t object, V8Function *function) {
+static bool code_read_baseline(V8Code *code, Process *process, V8Function *function) {
         _cleanup_(array_cleanup) Bytes sizes = {}, bytes = {};
         const V8Layout *layout = v8_layout(process);
         uint64_t bytecode = v8_function_bytecode(process, function);
-        uint64_t data = v8_field(process, object, layout->code_deoptimization);
+        uint64_t data = v8_field(process, code->object, layout->code_deoptimization);
 
         if (!bytecode || (data != bytecode && v8_field(process, data, 8) != bytecode))
                 return false;
 
         v8_positions_decode_baseline(&code->positions, layout,
-                                     v8_bytes(process, v8_field(process, object, layout->code_positions), &sizes),
+                                     v8_bytes(process, v8_field(process, code->object, layout->code_positions), &sizes),
                                      v8_bytes_at(process, bytecode, layout->bytecode_data, &bytes),
                                      v8_function_positions(process, function));
         return true;
@@ -105,6 +106,14 @@ static bool code_holds_position(const V8Code *code, V8Position position, size_t 
                (position.character >= function->start && position.character <= function->end);
 }
 
+/* No other code of the thread has it. */
+static uint64_t code_read_optimization_id(const V8Code *code, Process *process) {
+        const V8Layout *layout = v8_layout(process);
+        uint64_t data = v8_field(process, code->object, layout->code_deoptimization);
+
+        return v8_element(process, data, layout->deoptimization_literals + DEOPTIMIZATION_ID);
+}
+
 static bool code_read_inlinings(V8Code *code, V8Functions *functions, uint64_t data) {
         _cleanup_(array_cleanup) Bytes buffer = {};
         Process *process = functions->process;
@@ -116,9 +125,8 @@ static bool code_read_inlinings(V8Code *code, V8Functions *functions, uint64_t d
                 int32_t literal = (int32_t) cursor_peek(calls, 8, 4);
 
                 if (literal >= 0)
-                        inlining.function = v8_functions_find(
-                                functions,
-                                v8_identity_read(process, v8_element(process, literals, (uint64_t) literal)));
+                        inlining.function = v8_functions_find_inlined(
+                                functions, v8_element(process, literals, (uint64_t) literal), code->function);
                 if (!inlining.function || !code_holds_position(code, inlining.call, code->inlinings.n))
                         return false;
                 array_push(&code->inlinings, inlining);
@@ -127,14 +135,14 @@ static bool code_read_inlinings(V8Code *code, V8Functions *functions, uint64_t d
 }
 
 /* The size of what follows the instructions, which starts with the safepoints, is stored after theirs. */
-static bool code_read_maglev(V8Code *code, Process *process, uint64_t object, uint64_t data, Cursor instructions) {
+static bool code_read_maglev(V8Code *code, Process *process, uint64_t data, Cursor instructions) {
         _cleanup_(array_cleanup) Bytes safepoints = {}, relocations = {};
         const V8Layout *layout = v8_layout(process);
         uint64_t first = layout->deoptimization_literals;
         V8MaglevParts parts = {
                 instructions,
-                process_bytes(process, code->start + code->size, v8_field32(process, object, layout->code_size + 4),
-                              &safepoints),
+                process_bytes(process, code->start + code->size,
+                              v8_field32(process, code->object, layout->code_size + 4), &safepoints),
                 v8_bytes(process, code->header[1], &relocations),
                 v8_element(process, data, first + DEOPTIMIZATION_FIRST_EXIT) >> 32,
                 (v8_element(process, data, first + DEOPTIMIZATION_N_EAGER) +
@@ -146,12 +154,11 @@ static bool code_read_maglev(V8Code *code, Process *process, uint64_t object, ui
         return !parts.safepoints.failed && (code->positions.n > 1 || code->inlinings.n == 0);
 }
 
-static bool code_read_optimized(V8Code *code, V8Functions *functions, uint64_t object, uint32_t kind,
-                                Cursor instructions) {
+static bool code_read_optimized(V8Code *code, V8Functions *functions, uint32_t kind, Cursor instructions) {
         _cleanup_(array_cleanup) Bytes buffer = {};
         Process *process = functions->process;
         const V8Layout *layout = v8_layout(process);
-        uint64_t data = v8_field(process, object, layout->code_deoptimization);
+        uint64_t data = v8_field(process, code->object, layout->code_deoptimization);
         uint64_t shared = v8_element(process, data, layout->deoptimization_literals + DEOPTIMIZATION_SHARED);
 
         if (layout->type_shared_wrapper && v8_type(process, shared) == layout->type_shared_wrapper)
@@ -160,9 +167,11 @@ static bool code_read_optimized(V8Code *code, V8Functions *functions, uint64_t o
             !code_read_inlinings(code, functions, data))
                 return false;
 
-        Cursor table = v8_bytes(process, v8_field(process, object, layout->code_positions), &buffer);
+        code->optimization_id = code_read_optimization_id(code, process);
+
+        Cursor table = v8_bytes(process, v8_field(process, code->object, layout->code_positions), &buffer);
         if (table.left == 0 && !table.failed && kind == layout->kind_baseline + 1)
-                return code_read_maglev(code, process, object, data, instructions);
+                return code_read_maglev(code, process, data, instructions);
 
         v8_positions_decode(&code->positions, layout, table);
         ARRAY_FOREACH(entry, &code->positions)
@@ -177,18 +186,18 @@ static V8Code *code_read(V8Functions *functions, uint64_t address, V8Function *f
         _cleanup_(array_cleanup) Bytes buffer = {};
         Process *process = functions->process;
         const V8Layout *layout = v8_layout(process);
-        uint64_t object = code_locate(code, process, address);
 
-        if (!object)
+        code->object = code_locate(code, process, address);
+        if (!code->object)
                 return NULL;
 
-        uint32_t kind = v8_field32(process, object, layout->code_flags) & KIND_MASK;
+        uint32_t kind = v8_field32(process, code->object, layout->code_flags) & KIND_MASK;
         Cursor bytes =
                 process_bytes(process, code->start, (code->size + V8_CHUNK_BYTES - 1) & -V8_CHUNK_BYTES, &buffer);
         code->function = kind == KIND_BUILTIN ? NULL : function;
         code->is_erased = cursor_peek(bytes, 0, 1) == TRAP;
-        if (bytes.failed || !(kind == layout->kind_baseline  ? code_read_baseline(code, process, object, function)
-                              : kind > layout->kind_baseline ? code_read_optimized(code, functions, object, kind, bytes)
+        if (bytes.failed || !(kind == layout->kind_baseline  ? code_read_baseline(code, process, function)
+                              : kind > layout->kind_baseline ? code_read_optimized(code, functions, kind, bytes)
                                                              : kind == KIND_BUILTIN))
                 return NULL;
 
@@ -206,11 +215,11 @@ static bool code_fits(const V8Code *code, Process *process, V8Place place) {
                (place.chunk_hash && !code->is_erased ? place.chunk_hash : chunk_read_hash(process, place.address));
 }
 
-/* Once the process has gone, nothing speaks against it. */
-static bool code_has_stayed(const V8Code *code, Process *process) {
+static bool code_has_stayed(const V8Code *code, Process *process, bool if_unreadable) {
         uint64_t header[2];
 
-        return !header_read(process, code->start, header) || memcmp(header, code->header, sizeof(header)) == 0;
+        return header_read(process, code->start, header) ? memcmp(header, code->header, sizeof(header)) == 0
+                                                         : if_unreadable;
 }
 
 static void codes_add(V8Codes *codes, V8Code *code) {
@@ -223,11 +232,7 @@ static void codes_add(V8Codes *codes, V8Code *code) {
                 code_free(all[end]);
         }
         array_remove(&codes->by_address, at, end - at);
-        array_push(&codes->by_address, code);
-
-        all = codes->by_address.items;
-        memmove(all + at + 1, all + at, (codes->by_address.n - 1 - at) * sizeof(V8Code *));
-        all[at] = code;
+        array_insert(&codes->by_address, at, code);
         *state_bytes += code_size_bytes(code);
 }
 
@@ -242,7 +247,9 @@ const V8Code *v8_codes_recall(const V8Codes *codes, V8Place place) {
         Process *process = codes->functions.process;
         const V8Code *code = codes_at(codes, place.address);
 
-        return code && code_fits(code, process, place) && code_has_stayed(code, process) ? code : NULL;
+        if (!code || !code->optimization_id || code_read_optimization_id(code, process) != code->optimization_id)
+                return NULL;
+        return code_fits(code, process, place) && code_has_stayed(code, process, false) ? code : NULL;
 }
 
 const V8Code *v8_codes_find(V8Codes *codes, V8Place place, V8Function *function) {
@@ -251,11 +258,13 @@ const V8Code *v8_codes_find(V8Codes *codes, V8Place place, V8Function *function)
 
         if (known && (!known->function || v8_identity_equal(known->function->identity, function->identity))) {
                 /* Compiled again, a function may get the same address and nearly the same instructions. */
-                if (code_fits(known, process, place) && (known->inlinings.n == 0 || code_has_stayed(known, process)))
+                if (code_fits(known, process, place) &&
+                    (known->inlinings.n == 0 || code_has_stayed(known, process, true)))
                         return known;
-                if (code_fits(known, process, (V8Place){ place.address }) && code_has_stayed(known, process))
+                if (code_fits(known, process, (V8Place){ place.address }) && code_has_stayed(known, process, false))
                         return NULL; /* it has changed since the tick */
-        }
+        } else if (v8_codes_recall(codes, place))
+                return NULL;
 
         V8Code *code = code_read(&codes->functions, place.address, function);
         if (!code)

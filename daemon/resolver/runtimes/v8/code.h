@@ -15,8 +15,9 @@ typedef struct V8Code {
         V8Positions positions;
         ARRAY(V8Inlining) inlinings;
         ARRAY(uint32_t) chunk_hashes;
-        uint64_t header[2]; /* the words after its map, which point at its other parts */
-        bool is_erased;     /* V8 has deoptimized it, and overwritten the instructions with traps */
+        uint64_t header[2];               /* the words after its map, which point at its other parts */
+        uint64_t object, optimization_id; /* the latter is 0 unless it is optimized */
+        bool is_erased;                   /* V8 has deoptimized it, and overwritten the instructions with traps */
 } V8Code;
 
 typedef struct V8Codes {
@@ -32,5 +33,5 @@ typedef struct V8Place {
 void v8_codes_deinit(V8Codes *codes);
 /* The code at a place if it is this function's, or a copy of a builtin; else NULL. It holds until the next call. */
 const V8Code *v8_codes_find(V8Codes *codes, V8Place place, V8Function *function);
-/* Whoever's code is there, if it has been found before and is there still. */
+/* Whoever's optimized code is there, if it has been found before and is there still. */
 const V8Code *v8_codes_recall(const V8Codes *codes, V8Place place);

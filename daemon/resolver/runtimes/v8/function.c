@@ -1,5 +1,6 @@
 #include "daemon/resolver/runtimes/v8/function.h"
 
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
 #define SHARED_DATA 8
@@ -55,16 +56,17 @@ static bool identity_holds(Process *process, struct v8_identity identity) {
         return now.shared && v8_identity_equal(now, identity);
 }
 
-static const V8Script *functions_find_script(V8Functions *functions, uint64_t shared) {
-        Process *process = functions->process;
+static uint64_t shared_read_script(Process *process, uint64_t shared) {
         const V8Layout *layout = v8_layout(process);
         uint64_t object = v8_field(process, shared, layout->shared_script);
 
         if (v8_type(process, object) == layout->type_debug_info)
                 object = v8_field(process, object, DEBUG_INFO_SCRIPT);
-        if (v8_type(process, object) != layout->type_script)
-                return NULL;
+        return v8_type(process, object) == layout->type_script ? object : 0;
+}
 
+static V8Script *functions_find_script(V8Functions *functions, uint64_t object) {
+        Process *process = functions->process;
         Key key = { functions->thread, { object, v8_field32(process, object, V8_SCRIPT_ID) } };
         V8Script **known = table_get(&functions->scripts, &key),
                  *script = known ? *known : v8_script_read(process, object);
@@ -112,13 +114,21 @@ static char *function_make_name(const V8Function *function, const char *name) {
         return *class && strcmp(class, name) != 0 ? string_format("%s.%s", class, name) : string_copy(name);
 }
 
-V8Function *v8_functions_find(V8Functions *functions, struct v8_identity identity) {
-        Process *process = functions->process;
-        Key key = { functions->thread, identity };
-        V8Function **known = table_get(&functions->functions, &key), function = { identity };
+/* A function that has died since the tick may lie untouched, while its name's place is already another's. A name that
+ * the source does not bear out has to wait for a later sample, which proves that the function was alive. */
+static bool function_has_plausible_name(const V8Function *function, Process *process, uint64_t script,
+                                        const char *name) {
+        const char *word = name + strlen(name);
 
-        if (known)
-                return *known;
+        while (word > name && word[-1] != '.' && word[-1] != ' ')
+                word--;
+        return !*name || strcmp(v8_classes_find(&function->script->classes, (uint32_t) function->start), name) == 0 ||
+               v8_script_has_word_before(process, script, word, (uint32_t) function->start);
+}
+
+static V8Function *function_read(V8Functions *functions, struct v8_identity identity) {
+        Process *process = functions->process;
+        V8Function function = { identity };
 
         process->failed = false;
         if (identity.literal_id < 0 || !identity_holds(process, identity))
@@ -126,14 +136,44 @@ V8Function *v8_functions_find(V8Functions *functions, struct v8_identity identit
 
         /* The first function of a script is all of it. */
         _cleanup_free_ char *name = identity.literal_id > 0 ? function_read_scope(&function, process) : string_copy("");
-        function.script = name ? functions_find_script(functions, identity.shared) : NULL;
-        if (!name || !function.script || process->failed)
+        uint64_t script = shared_read_script(process, identity.shared);
+        if (!name || !script || process->failed || !(function.script = functions_find_script(functions, script)))
                 return NULL;
 
+        if (!function_has_plausible_name(&function, process, script, name))
+                function.trusted_ns = clock_now_ns(CLOCK_BOOTTIME);
         function.start_line = v8_script_line(function.script, function.start);
         function.name = function_make_name(&function, name);
-        process->state_bytes += sizeof(function) + 4 * sizeof(key) + strlen(function.name);
-        return *(V8Function **) table_put(&functions->functions, &key) = memory_copy(&function, sizeof(function));
+        process->state_bytes += sizeof(function) + 4 * sizeof(Key) + strlen(function.name);
+        return memory_copy(&function, sizeof(function));
+}
+
+static V8Function *functions_find(V8Functions *functions, struct v8_identity identity) {
+        Key key = { functions->thread, identity };
+        V8Function **known = table_get(&functions->functions, &key),
+                   *function = known ? *known : function_read(functions, identity);
+
+        if (function && !known)
+                *(V8Function **) table_put(&functions->functions, &key) = function;
+        return function && function->trusted_ns <= functions->process->sample_ns ? function : NULL;
+}
+
+V8Function *v8_functions_find(V8Functions *functions, struct v8_identity identity) {
+        V8Function *function = functions_find(functions, identity);
+
+        if (function)
+                function->script->known_ns = 0;
+        return function;
+}
+
+/* The code may have died since the tick, and a new script's function lie where one of its own did. IDs only grow. */
+const V8Function *v8_functions_find_inlined(V8Functions *functions, uint64_t shared, const V8Function *outer) {
+        const V8Function *function = functions_find(functions, v8_identity_read(functions->process, shared));
+
+        if (function && function->identity.script_id > outer->identity.script_id &&
+            function->script->known_ns > functions->process->sample_ns)
+                return NULL;
+        return function;
 }
 
 /* Baseline code stands between a function and its bytecode; and so may a copy of the interpreter's entry. */

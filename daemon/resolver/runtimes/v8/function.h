@@ -9,9 +9,10 @@
 typedef struct V8Function {
         struct v8_identity identity;
         char *name;
-        const V8Script *script;
+        V8Script *script;
         int32_t start, end; /* in the source */
         uint32_t start_line;
+        uint64_t trusted_ns; /* earlier samples go without it */
         bool has_positions;
         V8Positions positions; /* of its bytecode, once they are needed */
 } V8Function;
@@ -35,6 +36,8 @@ static inline bool v8_identity_equal(struct v8_identity a, struct v8_identity b)
 
 /* NULL if it has moved or died before it was first read. */
 V8Function *v8_functions_find(V8Functions *functions, struct v8_identity identity);
+/* By a SharedFunctionInfo that the code of `outer` points at. */
+const V8Function *v8_functions_find_inlined(V8Functions *functions, uint64_t shared, const V8Function *outer);
 
 /* Its BytecodeArray, or 0. */
 uint64_t v8_function_bytecode(Process *process, const V8Function *function);

@@ -75,11 +75,12 @@ static bool part_read_flat(Process *process, StringPart part, uint32_t type, V8S
 }
 
 /* A string may be a tree of others. */
-bool v8_string_read(Process *process, uint64_t string, uint32_t limit, V8StringSink *sink, Bytes *output) {
-        StringPart pending[STRING_PARTS_MAX + 1] = { { string, 0,
-                                                       MIN(v8_field32(process, string, STRING_LENGTH), limit) } };
+bool v8_string_read(Process *process, uint64_t string, uint32_t start, uint32_t limit, V8StringSink *sink,
+                    Bytes *output) {
+        StringPart pending[STRING_PARTS_MAX + 1];
         size_t n_pending = 1;
 
+        pending[0] = (StringPart){ string, start, MIN(v8_field32(process, string, STRING_LENGTH) - start, limit) };
         for (size_t i = 0; i < STRING_PARTS_MAX && n_pending > 0; i++) {
                 StringPart part = pending[--n_pending];
                 uint32_t type = v8_type(process, part.string), form = type & STRING_FORM;
@@ -124,13 +125,12 @@ static void utf8_append(Cursor characters, unsigned width, Bytes *text) {
         }
 }
 
-char *v8_string_copy(Process *process, uint64_t string) {
+char *v8_string_copy_part(Process *process, uint64_t string, uint32_t start, uint32_t limit) {
         _cleanup_(array_cleanup) Bytes text = {};
         uint32_t type = v8_type(process, string);
 
-        if (type == V8_NO_TYPE
-                    ? v8_is_object(string)
-                    : type < STRING_TYPES_END && !v8_string_read(process, string, NAME_MAX_BYTES, utf8_append, &text))
-                return NULL;
-        return memory_copy(text.items ?: "", text.n);
+        if (!v8_is_object(string) || (type >= STRING_TYPES_END && type != V8_NO_TYPE))
+                return string_copy("");
+        return v8_string_read(process, string, start, limit, utf8_append, &text) ? memory_copy(text.items ?: "", text.n)
+                                                                                 : NULL;
 }

@@ -33,7 +33,12 @@ Cursor v8_bytes(Process *process, uint64_t array, Bytes *buffer);
 /* Is given a string's characters, a run at a time. Each has `width` bytes. */
 typedef void V8StringSink(Cursor characters, unsigned width, Bytes *output);
 
-/* Reads up to `limit` characters. */
-bool v8_string_read(Process *process, uint64_t string, uint32_t limit, V8StringSink *sink, Bytes *output);
+/* Reads up to `limit` characters from `start` on. */
+bool v8_string_read(Process *process, uint64_t string, uint32_t start, uint32_t limit, V8StringSink *sink,
+                    Bytes *output);
 /* Allocated UTF-8, which is "" if the object is no string. NULL if it cannot be read. */
-char *v8_string_copy(Process *process, uint64_t string);
+char *v8_string_copy_part(Process *process, uint64_t string, uint32_t start, uint32_t limit);
+
+static inline char *v8_string_copy(Process *process, uint64_t string) {
+        return v8_string_copy_part(process, string, 0, NAME_MAX_BYTES);
+}

@@ -1,5 +1,6 @@
 #include "daemon/resolver/runtimes/v8/script.h"
 
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/search.h"
 #include "proto/base/text.h"
@@ -39,7 +40,7 @@ V8Script *v8_script_read(Process *process, uint64_t object) {
         _cleanup_(array_cleanup) Bytes source = {};
         _cleanup_free_ char *name = v8_string_copy(process, v8_field(process, object, SCRIPT_NAME));
         int32_t first_line = v8_small_integer(process, object, SCRIPT_LINE_OFFSET);
-        bool has_source = v8_string_read(process, v8_field(process, object, SCRIPT_SOURCE), SOURCE_MAX_CHARACTERS,
+        bool has_source = v8_string_read(process, v8_field(process, object, SCRIPT_SOURCE), 0, SOURCE_MAX_CHARACTERS,
                                          source_append, &source);
 
         if (!name || process->failed)
@@ -47,6 +48,7 @@ V8Script *v8_script_read(Process *process, uint64_t object) {
 
         V8Script *script = memory_new(V8Script, 1);
         script->file = string_copy(text_after(name, "file://") ?: name);
+        script->known_ns = clock_now_ns(CLOCK_BOOTTIME);
         script->first_line = first_line;
         if (has_source && source.n < SOURCE_MAX_CHARACTERS) {
                 array_push(&source, '\0');
@@ -56,6 +58,14 @@ V8Script *v8_script_read(Process *process, uint64_t object) {
         process->state_bytes += sizeof(*script) + strlen(name) + script->line_starts.n * sizeof(uint32_t) +
                                 script->classes.spans.n * sizeof(V8ClassSpan) + script->classes.names.n;
         return script;
+}
+
+bool v8_script_has_word_before(Process *process, uint64_t object, const char *word, uint32_t position) {
+        uint32_t length = MIN((uint32_t) (strlen(word) + strlen(" = async function* ")), position);
+        _cleanup_free_ char *text =
+                v8_string_copy_part(process, v8_field(process, object, SCRIPT_SOURCE), position - length, length);
+
+        return text && strstr(text, word);
 }
 
 void v8_script_free(V8Script *script) {

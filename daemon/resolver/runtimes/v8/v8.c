@@ -13,8 +13,9 @@
 #define REGISTER_BYTECODE_OFFSET 9
 #define REGISTER_BYTECODE 12
 
-/* What a function without a frame may have pushed. */
-#define FRAMELESS_WORDS_MAX 4
+/* How far up its return address may be: for code that is being entered or left, and for a builtin without a frame. */
+#define ENTRY_WORDS_MAX 2
+#define BUILTIN_WORDS_MAX 4
 
 typedef struct V8 {
         V8Codes codes;
@@ -125,8 +126,7 @@ static const V8Code *frame_find_interrupted_code(const Frame *frame) {
         uint64_t address = walk_address(frame->walk);
         V8 *v8 = frame->v8;
 
-        return v8_codes_recall(&v8->codes, frame_place(frame, address))
-                       ?: frame_find_code(frame, address, frame->function)
+        return frame_find_code(frame, address, frame->function) ?: v8_codes_recall(&v8->codes, frame_place(frame, address))
                        ?: frame_find_code(frame, address, v8_functions_find(&v8->codes.functions, v8->record.callee));
 }
 
@@ -174,10 +174,10 @@ static Step frame_leave(const Frame *frame) {
 
 /* From a function that has no frame, into that of the frame pointer. Returns false if the address to return to is not
  * on the stack, as while arguments are moved. */
-static bool frame_return_into(const Frame *frame) {
+static bool frame_return_into(const Frame *frame, size_t n_words) {
         uint64_t *registers = frame->walk->machine->registers, sp = registers[REGISTER_SP];
 
-        for (size_t i = 0; i < FRAMELESS_WORDS_MAX && sp < registers[REGISTER_FP]; i++) {
+        for (size_t i = 0; i < n_words && sp < registers[REGISTER_FP]; i++) {
                 Trial trial;
                 Walk *caller = trial_init(&trial, frame->walk);
 
@@ -209,7 +209,7 @@ static Step frame_unwind_builtin(const Frame *frame) {
         }
 
         trace_add_address(frame->trace, frame->walk);
-        if (frame->is_script && frame_return_into(frame))
+        if (frame->is_script && frame_return_into(frame, BUILTIN_WORDS_MAX))
                 return STEP_TAKEN;
         if (frame->is_script)
                 frame_add_interpreted(frame);
@@ -234,12 +234,18 @@ static Step frame_unwind_generated(const Frame *frame) {
         if (!code || (frame->is_script && !frame->function))
                 return frame_leave_unknown(frame);
 
+        size_t n_frames = frame->trace->n_frames;
         frame_add_compiled(frame, code);
-        if (frame_runs(frame, code))
+        if (frame_runs(frame, code) || !frame->is_whole)
                 return frame_leave(frame);
-        if (frame->is_whole && frame_return_into(frame))
+        if (frame_return_into(frame, ENTRY_WORDS_MAX))
                 return STEP_TAKEN;
-        return frame->is_script ? frame_leave_unknown(frame) : frame_leave(frame);
+        if (!frame->is_script)
+                return frame_leave(frame);
+
+        /* Nothing bears out that this code was called from the frame. */
+        frame->trace->n_frames = n_frames;
+        return frame_leave_unknown(frame);
 }
 
 static Step v8_unwind_frame(Process *process, Walk *walk, Trace *trace) {
