@@ -132,7 +132,8 @@ def test_a_perf_map_names_webassembly(play, scratch, version):
 @pytest.mark.parametrize("version", versions("node", "22", "26"))
 def test_regular_expressions(play, version):
     dump = play(find("node", version), "regexp")
-    assert_stacks(part(dump, "regexp"), "play", "regexp", r"\(regular expression\)", share=0.6, within=0.2, adjacent=False)
+    assert_stacks(part(dump, "regexp"), "play", "regexp", r"\(regular expression\)", share=0.6, within=0.2,
+                  adjacent=False)
 
 
 @pytest.mark.matrix

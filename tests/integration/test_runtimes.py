@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ALICE, BOB, as_user, run_to_end, wait_until
+from harness import ALICE, BOB, as_user, wait_until
 from stacks import (ENOUGH_SAMPLES, SOURCES, assert_stacks, daemon_with_largest_ring, for_large_stacks, marked_line,
                     reasons, samples, tool)
 
