@@ -180,16 +180,18 @@ static bool attachment_fits(const Attachment *attachment, const StackCommand *sa
 }
 
 /* One frame, just outside the runtime's own, tells why they have no names. */
-static void trace_add_placeholder(Trace *trace, const AddressSpace *space, const Attachment *attachment) {
-        for (size_t at = trace->n_frames; at > 0 && trace->n_frames < STACK_FRAMES_MAX; at--) {
-                StackFrame *inner = &trace->frames[at - 1];
+static void attachment_add_placeholder(const Attachment *attachment, const AddressSpace *space, Trace *trace) {
+        const char *unsupported = attachment->process.unsupported;
+        StackFrame placeholder = trace_make_frame(trace, &(SourceFrame){ .file = unsupported });
+
+        if (*unsupported)
+                placeholder.unnamed = REASON_RUNTIME_UNSUPPORTED;
+        for (size_t at = trace->n_frames; at > 0; at--) {
+                const StackFrame *inner = &trace->frames[at - 1];
 
                 if (inner->kind == FRAME_GENERATED ||
                     (inner->kind == FRAME_NATIVE && space->regions[inner->region].file == attachment->file)) {
-                        memmove(inner + 2, inner + 1, (trace->n_frames++ - at) * sizeof(*inner));
-                        inner[1] = trace_make_frame(trace, &(SourceFrame){ .file = attachment->process.unsupported });
-                        inner[1].unnamed =
-                                *attachment->process.unsupported ? REASON_RUNTIME_UNSUPPORTED : REASON_RUNTIME_UNREAD;
+                        trace_insert(trace, at, placeholder);
                         return;
                 }
         }
@@ -214,7 +216,7 @@ static void attachment_unwind(Attachment *attachment, const StackCommand *sample
         space.process = attachment->is_attached ? process : NULL;
         unwind(&space, &machine, trace);
         if (*process->unsupported || (!attachment->is_attached && attachment->memory.outcome != MEMORY_GRANTED))
-                trace_add_placeholder(trace, &space, attachment);
+                attachment_add_placeholder(attachment, &space, trace);
 
         trace->answer.has_runtime = true;
         if (row->placeholder && !*trace->answer.placeholder)

@@ -40,6 +40,13 @@ StackFrame trace_make_frame(Trace *trace, const SourceFrame *frame) {
         };
 }
 
+void trace_insert(Trace *trace, size_t at, StackFrame frame) {
+        if (trace->n_frames == STACK_FRAMES_MAX)
+                return;
+        memmove(trace->frames + at + 1, trace->frames + at, (trace->n_frames++ - at) * sizeof(frame));
+        trace->frames[at] = frame;
+}
+
 void trace_add_source(Trace *trace, const Walk *walk, const SourceFrame *frame) {
         if (trace->n_frames == STACK_FRAMES_MAX)
                 return;

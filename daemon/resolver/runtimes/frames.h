@@ -13,6 +13,8 @@ typedef struct SourceFrame {
 
 /* Copies the strings into the trace. */
 StackFrame trace_make_frame(Trace *trace, const SourceFrame *frame);
+/* Into a trace that is otherwise finished, if there is room. */
+void trace_insert(Trace *trace, size_t at, StackFrame frame);
 /* These append a frame if there is room: by its name; or by its address, for an ELF symbol or a perf map to name. */
 void trace_add_source(Trace *trace, const Walk *walk, const SourceFrame *frame);
 void trace_add_address(Trace *trace, const Walk *walk);

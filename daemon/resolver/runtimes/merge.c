@@ -1,5 +1,7 @@
 #include "daemon/resolver/runtimes/merge.h"
 
+#include "daemon/resolver/runtimes/frames.h"
+
 void merge_deinit(Merge *merge) {
         array_deinit(&merge->calls);
 }
@@ -112,8 +114,6 @@ void trace_add_placeholder(Trace *trace, StackFrame frame) {
 
         while (at > 0 && !trace->in_interpreter[at - 1])
                 at--;
-        if (at == 0 || trace->n_frames == STACK_FRAMES_MAX)
-                return;
-        memmove(trace->frames + at + 1, trace->frames + at, (trace->n_frames++ - at) * sizeof(StackFrame));
-        trace->frames[at] = frame;
+        if (at > 0)
+                trace_insert(trace, at, frame);
 }
