@@ -20,6 +20,10 @@ from stacks import copy, samples
 CALLS = r"(.*\W)?outer", r"(.*\W)?inner"
 CONTAINER = ["unshare", "--pid", "--fork", "--mount-proc", "setpriv", f"--reuid={ALICE}", f"--regid={ALICE}",
              "--clear-groups"]
+SERVICE_USER = BOB + 1
+CAPABILITIES = "-all,+sys_admin,+sys_ptrace,+dac_read_search"
+AS_IN_THE_UNIT = ["setpriv", f"--reuid={SERVICE_USER}", f"--regid={SERVICE_USER}", "--clear-groups", "--no-new-privs",
+                  *(f"--{kind}={CAPABILITIES}" for kind in ("inh-caps", "ambient-caps", "bounding-set"))]
 ENOUGH_SAMPLES = 20
 
 
@@ -83,7 +87,9 @@ def observed(root, binaries, public, chains):
     os.chown(folder, ALICE, ALICE)
     with contextlib.ExitStack() as stack:
         pids = {program: stack.enter_context(stopped_in_container(argv)) for program, argv in chains.items()}
-        daemon = stack.enter_context(Daemon(binaries, public, "--frequency", 499))
+        daemon = Daemon(binaries, public, "--frequency", 499, prefix=AS_IN_THE_UNIT)
+        os.chown(daemon.folder, SERVICE_USER, SERVICE_USER)
+        stack.enter_context(daemon)
         found = {program: observe(daemon, pid, folder, program == "java") for program, pid in pids.items()}
         daemon.stop()
         daemon.start()
