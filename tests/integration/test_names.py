@@ -160,14 +160,16 @@ def build_split(folder, compiler="gcc -g", *flags):
     return folder / "chain"
 
 
-@pytest.mark.parametrize("compiler", SPLIT)
+@pytest.mark.parametrize("compiler", [
+    pytest.param(name, marks=() if name[-1] in "45" else pytest.mark.matrix) for name in SPLIT])
 def test_split_dwarf(daemon, scratch, compiler):
     pid = run_to_end([build_split(scratch, SPLIT[compiler])])
     assert_stacks(daemon.dump("--pid", pid), *INLINED)
     assert (str(SOURCES / "chain.c"), marked_line("chain.c", "middle")) in lines_of(daemon, pid)["middle"]
 
 
-@pytest.mark.parametrize("compiler, packer", [("gcc 4", "dwp"), ("clang 5", "llvm-dwp")])
+@pytest.mark.parametrize("compiler, packer", [("gcc 4", "llvm-dwp"), ("clang 5", "llvm-dwp"),
+                                              pytest.param("gcc 4", "dwp", marks=pytest.mark.matrix)])
 def test_a_package_of_split_dwarf(daemon, scratch, compiler, packer):
     program = build_split(scratch, SPLIT[compiler])
     tool(packer, "-o", "chain.dwp", "other.dwo", "chain.dwo", cwd=scratch)

@@ -67,6 +67,7 @@ def test_a_name_is_the_same_whatever_is_selected_or_saved(daemon, binaries, over
     assert rows_of(saved, "encode") == ["encode(char const*)", "encode(int)"]
 
 
+@pytest.mark.matrix
 def test_history_keeps_qualified_names(start_daemon, programs):
     daemon = start_daemon("--frequency", 999)
     pid = run_to_end([programs(*STATICS)])
@@ -77,7 +78,7 @@ def test_history_keeps_qualified_names(start_daemon, programs):
     assert rows_of(dump, "process") == ["process (main.c)", "process (store.c)"]
 
 
-@pytest.mark.parametrize("flags", [(), ("-g",)], ids=["symbols", "dwarf"])
+@pytest.mark.parametrize("flags", [pytest.param((), marks=pytest.mark.matrix), ("-g",)], ids=["symbols", "dwarf"])
 def test_rusts_generics_and_closures(daemon, scratch, flags):
     tool("rustc", "-O", *flags, "-o", scratch / "generics", SOURCES / "generics.rs")
     dump = daemon.profile([scratch / "generics"])
