@@ -34,7 +34,8 @@ def read_functions(path):
     sections = {index: (name, int(offset, 16)) for index, name, offset in sections}
     relocations = dict(re.findall(r"section '\.rel(\S+)'(.*?)(?:\n\n|$)", tool("readelf", "-rW", path), re.S))
     functions = {}
-    for start, size, index, name in re.findall(r": (\w+) +(\d+) FUNC +\w+ +\w+ +(\d+) (\w+)", tool("readelf", "-sW", path)):
+    symbols = re.findall(r": (\w+) +(\d+) FUNC +\w+ +\w+ +(\d+) (\w+)", tool("readelf", "-sW", path))
+    for start, size, index, name in symbols:
         (section, offset), start = sections[index], int(start, 16)
         calls = re.findall(r"^(\w+) +\w+ R_BPF_(?:64_32|INSN_DISP32) +\w+ (\w+)", relocations.get(section, ""), re.M)
         functions[name] = (stack_bytes(data[offset + start:][:int(size)]),

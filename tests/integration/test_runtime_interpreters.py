@@ -15,7 +15,8 @@ from runtimes import find, versions
 from shares import assert_share
 from stacks import marked_line, samples, tool
 
-SCENE_SECONDS = 0.08
+SCENE_SECONDS = 0.06
+SCENE_SAMPLES = 60
 SCRIPTS = {"ruby": "ruby/scenes.rb", "php": "php/scenes.php", "perl": "perl/scenes.pl"}
 OPCACHE = ("-dopcache.enable_cli=1", "-dopcache.file_update_protection=0", "-dopcache.jit_buffer_size=16M")
 MODES = {
@@ -40,7 +41,7 @@ SCENES = {
     },
     "php": {
         "plain": ["{main}", "plain", r"Shop\Cart::open", r"Shop\Cart::total", r"Shop\Cart::price"],
-        "callback": ["{main}", "callback", "mapped"],
+        "callback": ["{main}", "callback", "mapped", "{closure}"],
         "recursion": ["{main}", "recursion", *["descend"] * 300],
         "unicode": ["{main}", "unicode", "größe"],
         "generator": ["{main}", "generator", "produce"],
@@ -60,12 +61,19 @@ SCENES = {
     },
 }
 
+OTHER_SCENES = {
+    "ruby": [("long", "burn"), (r"a_\d+", r"b_\d+")],
+    "php": [("matching",)],
+    "perl": [(r"a_\d+", r"b_\d+")],
+}
+
 # Frames that must come in this order, with native ones among them.
 LOOP = "Perl_runops_standard"
 ORDERS = {
-    "ruby": [("ruby_run_node", "<main>", "callback", "sort_by", "rb_block_call", "each", "rb_yield", "block in callback",
-              "flat_map", "rb_block_call", "each", r"block \(2 levels\) in callback")],
-    "php": [("zend_execute", "execute_ex", "{main}", "callback", "array_map", "zend_call_function", "execute_ex", "mapped"),
+    "ruby": [("ruby_run_node", "<main>", "callback", "sort_by", "rb_block_call", "each", "rb_yield",
+              "block in callback", "flat_map", "rb_block_call", "each", r"block \(2 levels\) in callback")],
+    "php": [("zend_execute", "execute_ex", "{main}", "callback", "array_map", "zend_call_function", "execute_ex",
+             "mapped"),
             ("{main}", "start", "zend_call_function", "execute_ex", "fibered")],
     "perl": [("perl_run", LOOP, r"\(main\)", "callback", LOOP, "__ANON__"),
              (LOOP, "sorting", LOOP, "burn"),
@@ -76,7 +84,8 @@ ORDERS = {
 
 
 def builds(language, mode="plain", *chosen):
-    return [pytest.param((language, *version.values, mode), marks=version.marks, id=f"{language}-{version.values[0]}-{mode}")
+    return [pytest.param((language, *version.values, mode), marks=version.marks,
+                         id=f"{language}-{version.values[0]}-{mode}")
             for version in versions(language, *chosen)]
 
 
@@ -85,9 +94,7 @@ def count(stacks):
 
 
 def through(dump, name):
-    found = [stack for stack in dump["stacks"] if name in stack["user_syms"]]
-    assert found, (name, dump["samples"], dump["losses"], dump["warnings"])
-    return found
+    return [stack for stack in dump["stacks"] if name in stack["user_syms"]]
 
 
 def assert_most(stacks, condition):
@@ -103,7 +110,7 @@ def source_frames(stack):
 
 
 def source_names(stack):
-    names = [name for name, _ in source_frames(stack)]
+    names = [re.sub(r"{closure.*", "{closure}", name) for name, _ in source_frames(stack)]
     return next((names[:i] for i, name in enumerate(names) if name.endswith("burn")), names)
 
 
@@ -126,12 +133,20 @@ def played(request, daemon, public):
     language, version, mode = request.param
     script = shutil.copy(ROOT / "tests/programs" / SCRIPTS[language], public)
     argv = [find(language, version), *MODES[mode], script, str(SCENE_SECONDS)]
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
-        wait_until(lambda: samples(daemon.dump("--tree", child.pid), "warm"), "the first frames")
-        print(file=child.stdin, flush=True)
-        assert child.stdout.readline() == "done\n"
-        dump = daemon.dump("--tree", child.pid, "--lines")
-    return {**dump, "language": language, "mode": mode, "script": script}
+    stacks = []
+
+    def play():
+        """A busy machine loses samples in runs, so one performance may not give each scene enough."""
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+            wait_until(lambda: samples(daemon.dump("--tree", child.pid), "warm"), "the first frames")
+            print(file=child.stdin, flush=True)
+            assert child.stdout.readline() == "done\n"
+            stacks.extend(daemon.dump("--tree", child.pid, "--lines")["stacks"])
+        return all(samples({"stacks": stacks}, *calls, adjacent=False) >= SCENE_SAMPLES
+                   for calls in (*zip(SCENES[language]), *OTHER_SCENES[language]))
+
+    wait_until(play, "samples of every scene")
+    return {"stacks": stacks, "language": language, "mode": mode, "script": script}
 
 
 def test_each_scene_has_its_frames(played):
@@ -157,9 +172,14 @@ def test_what_only_one_language_has(played):
     if played["language"] == "ruby":
         burning = [stack for stack in through(played, "long") if "burn" in stack["user_syms"]]
         assert_most(burning, lambda stack: ("Object#long", "/long.rb:502") in source_frames(stack))
-        assert_most(through(played, "callback"), lambda stack: {"Enumerable#sort_by", "Array#each"} <= {*stack["user_qualified"]})
+        assert_most(through(played, "callback"),
+                    lambda stack: {"Enumerable#sort_by", "Array#each"} <= {*stack["user_qualified"]})
     if played["language"] == "php":
-        assert_most(through(played, "matching"), lambda stack: stack["user_syms"].count("execute_ex") <= 1)
+        closure = rf"{{closure.*:{marked_line(ROOT / 'tests/programs' / SCRIPTS['php'], 'mapped')}}}?"
+        assert_most(through(played, "mapped"),
+                    lambda stack: any(re.fullmatch(closure, name) for name in stack["user_qualified"]))
+        assert_most(through(played, "matching"),
+                    lambda stack: stack["complete"] and stack["user_syms"].count("execute_ex") == 1)
     else:
         assert_pairs_match(played)
 
@@ -212,7 +232,8 @@ def test_a_version_that_is_not_known_is_named(daemon, scratch):
     os.chmod(scratch / "php", 0o755)
     dump = daemon.profile([scratch / "php", "-n", "-r", "function f() { for ($i = 0; $i < 2e7; $i++); } f();"])
     assert samples(dump, "execute_ex") and not samples(dump, "f")
-    assert ["PHP 9.9" in warning["message"] for warning in dump["warnings"] if warning["code"] == "php-unsupported"] == [True]
+    (warning,) = [warning for warning in dump["warnings"] if warning["code"] == "php-unsupported"]
+    assert "PHP 9.9" in warning["message"]
 
 
 def assert_layout(program):

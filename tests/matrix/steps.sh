@@ -46,7 +46,7 @@ step_runtimes() {
 
     command -v micromamba >/dev/null || fail "the other versions of the runtimes come through micromamba: install it"
     [ $# -gt 0 ] || set -- tests/integration/test_runtime_*.py
-    need build smoke test
+    need build smoke test runtimes
     /usr/bin/python3 tests/runtimes.py | while read -r package version; do
         fetch_conda "$package-$version" "$package=$version" </dev/null
     done

@@ -61,7 +61,8 @@ void trace_add_address(Trace *trace, const Walk *walk) {
 }
 
 bool walk_has_runtime_frames(const Walk *walk) {
-        return walk->space->process && walk->space->process->file->row->unwind_frame;
+        return walk->space->process && walk->space->process->file->row->unwind_frame &&
+               !walk->space->process->file->row->shares_generated_code;
 }
 
 /* A step that adds no frame must go up the stack, or a walk might never end. */
@@ -71,7 +72,7 @@ Step walk_offer_frame(Walk *walk, Trace *trace) {
         uint64_t sp = machine->registers[REGISTER_SP];
         size_t n_frames = trace->n_frames;
 
-        if (!walk_has_runtime_frames(walk))
+        if (!process || !process->file->row->unwind_frame)
                 return STEP_DECLINED;
 
         machine->missed = false;

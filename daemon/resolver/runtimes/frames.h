@@ -19,9 +19,9 @@ void trace_insert(Trace *trace, size_t at, StackFrame frame);
 void trace_add_source(Trace *trace, const Walk *walk, const SourceFrame *frame);
 void trace_add_address(Trace *trace, const Walk *walk);
 
-/* Whether a runtime that unwinds its own frames is attached to the process. If so, the second offers it the current
- * one. */
+/* Whether all generated code in the process is that of a runtime which unwinds its own frames. */
 bool walk_has_runtime_frames(const Walk *walk);
+/* Offers the current frame to the process's runtime, if it has one. */
 Step walk_offer_frame(Walk *walk, Trace *trace);
 
 /* As UTF-8. What that cannot hold, such as a surrogate, becomes U+FFFD. */

@@ -1,5 +1,6 @@
 #include "daemon/resolver/runtimes/interpreter.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "daemon/resolver/arch.h"
@@ -24,14 +25,17 @@ const char *payload_text(const Payload *payload, uint32_t position, char buffer[
         return buffer;
 }
 
-StackFrame interpreter_make_frame(Trace *trace, const CopiedFrame *copied, const char *script_name) {
+StackFrame interpreter_make_frame(Trace *trace, const CopiedFrame *copied, const char *script_name, bool is_anonymous) {
         char buffer[INTERPRETER_TEXT_MAX_BYTES], qualified[NAME_MAX_BYTES];
         const char *scope = payload_text(copied->payload, copied->scope, buffer);
         SourceFrame frame = { copied->is_script ? script_name : copied->name, NULL, copied->file, copied->line,
                               copied->start_line };
 
-        if (*scope && *copied->name && snprintf(qualified, sizeof(qualified), "%s::%s", scope, copied->name) > 0)
+        if (*copied->name && (*scope || is_anonymous)) {
+                snprintf(qualified, sizeof(qualified), "%s%s%s%s%.0" PRIu32, scope, *scope ? "::" : "", copied->name,
+                         is_anonymous ? ":" : "", is_anonymous ? copied->start_line : 0);
                 frame.qualified = qualified;
+        }
         return trace_make_frame(trace, &frame);
 }
 
@@ -67,6 +71,14 @@ static bool merge_add_calls(Merge *merge, const Payload *payload, CallNamer *nam
         return !rest.failed;
 }
 
+/* A walk that has run on without finding a function was in state that is being made or freed. */
+static bool merge_makes_sense(const Merge *merge) {
+        ARRAY_FOREACH(call, &merge->calls)
+                if (!call->is_hidden)
+                        return true;
+        return merge->is_complete;
+}
+
 bool interpreter_read_calls(Merge *merge, Cursor payload, CallNamer *name_call) {
         Trace *trace = merge->trace;
         struct record_interpreter header;
@@ -75,10 +87,17 @@ bool interpreter_read_calls(Merge *merge, Cursor payload, CallNamer *name_call) 
             memcmp(&header.hint, &trace->process->hint.interpreter, sizeof(header.hint)) == 0 &&
             merge_add_calls(merge, &(Payload){ payload, trace->process }, name_call)) {
                 merge->is_complete = header.outcome == INTERPRETER_COMPLETE;
-                return true;
+                if (merge_makes_sense(merge))
+                        return true;
         }
         trace_add_placeholder(trace, trace_make_frame(trace, &(SourceFrame){}));
         return false;
+}
+
+bool process_returns_to_runtime(const Process *process, uint64_t address) {
+        const GElf_Phdr *segment = image_segment_at(process->image, address - process->bias);
+
+        return segment && segment->p_flags & PF_X && arch_follows_call(process->image, address - process->bias);
 }
 
 static uint32_t cursor_decimal(Cursor *text) {

@@ -27,8 +27,12 @@ bool interpreter_read_calls(Merge *merge, Cursor payload, CallNamer *name_call);
 Cursor payload_item(const Payload *payload, uint32_t position);
 /* It lies in the payload or in `buffer`. */
 const char *payload_text(const Payload *payload, uint32_t position, char buffer[static INTERPRETER_TEXT_MAX_BYTES]);
-/* A frame whose qualified name is "SCOPE::NAME". One outside any function takes `script_name`. */
-StackFrame interpreter_make_frame(Trace *trace, const CopiedFrame *copied, const char *script_name);
+/* A frame whose qualified name is "SCOPE::NAME", or "SCOPE::NAME:LINE" if it is anonymous. One outside any function
+ * takes `script_name`. */
+StackFrame interpreter_make_frame(Trace *trace, const CopiedFrame *copied, const char *script_name, bool is_anonymous);
+
+/* Whether the address follows a call in the runtime's file. */
+bool process_returns_to_runtime(const Process *process, uint64_t address);
 
 /* For `detect`. From "MAJOR.MINOR", or 0. */
 uint32_t version_parse(Cursor text);

@@ -59,7 +59,7 @@ static bool trace_runs_program(const Trace *trace) {
 
 /* The outermost frame is always there, but stands for nothing in BEGIN, in END, and in a thread. */
 static void perl_name_call(Trace *trace, const CopiedFrame *copied, Call *call) {
-        call->frame = interpreter_make_frame(trace, copied, copied->is_outermost ? "(main)" : "(eval)");
+        call->frame = interpreter_make_frame(trace, copied, copied->is_outermost ? "(main)" : "(eval)", false);
         if (copied->is_script && copied->is_outermost && !trace_runs_program(trace))
                 *call = (Call){ .is_hidden = true };
 }

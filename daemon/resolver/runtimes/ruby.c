@@ -44,12 +44,6 @@ static bool ruby_attach(Process *process) {
         return layout;
 }
 
-static bool process_returns_to_runtime(const Process *process, uint64_t address) {
-        const GElf_Phdr *segment = image_segment_at(process->image, address - process->bias);
-
-        return segment && segment->p_flags & PF_X && arch_follows_call(process->image, address - process->bias);
-}
-
 /* All of YJIT's methods run in one native frame. It holds the saved
  * registers, and a few more words around some calls. On arm64 it has a frame pointer. */
 static Step ruby_unwind_frame(Process *process, Walk *walk, Trace *trace) {
@@ -152,5 +146,6 @@ const Runtime ruby_runtime = {
         .attach = ruby_attach,
         .detach = ruby_names_free,
         .unwind_frame = ruby_unwind_frame,
+        .shares_generated_code = true,
         .merge = ruby_merge,
 };

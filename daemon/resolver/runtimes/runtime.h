@@ -55,6 +55,7 @@ struct Runtime {
         /* Is offered every frame of an attached process first. Unless it declines, it adds what the frame stands for to
          * the trace, and moves the registers to the caller's. */
         Step (*unwind_frame)(Process *process, Walk *walk, Trace *trace);
+        bool shares_generated_code; /* what that declines may be a library's, and is unwound as in any process */
         /* Adds interpreted frames to a native stack that goes through the interpreter's file, or whose sample has this
          * runtime's payload. The payload is untrusted, or empty. If it needs a hint to be copied, this gives one. */
         void (*merge)(Cursor payload, Trace *trace);

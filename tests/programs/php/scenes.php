@@ -38,7 +38,7 @@ namespace {
     }
 
     function plain() { Shop\Cart::open(); }
-    function mapped() { burn(); }
+    function mapped() { (fn() => burn())(); } // line of mapped
     function callback() { array_map("mapped", [1]); }
     function descend($depth) { $depth > 1 ? descend($depth - 1) : burn(); }
     function recursion() { descend(300); }
