@@ -72,7 +72,10 @@ static __always_inline void *interpreter_output(struct interpreter_walk *walk, _
 
         offset += walk->start;
         OPAQUE(offset);
-        return offset <= STAGE_TAIL_BYTES - INTERPRETER_ITEM_MAX_BYTES ? stage->tail + offset : NULL;
+        if (offset > STAGE_TAIL_BYTES - INTERPRETER_ITEM_MAX_BYTES)
+                return NULL;
+        OPAQUE(offset); /* or the sum may be made before the check, and an old verifier finds it unbounded */
+        return stage->tail + offset;
 }
 
 static __always_inline __u64 interpreter_slot(__u64 address) {
