@@ -67,6 +67,13 @@ static __always_inline struct stage *stage_at(__u32 index) {
         return bpf_map_lookup_elem(&stages, &index);
 }
 
+static __always_inline void *stage_scratch(struct stage *stage) {
+        if (!stage)
+                return NULL;
+        OPAQUE(stage); /* or the offset may be added before the check */
+        return stage->scratch;
+}
+
 /* Stages are not tied to CPUs: a sample can interrupt a tracepoint, and a large host would need too many. The lock
  * makes do with an add that returns nothing, which is all that arm64 has before Linux 5.18. */
 __noinline __u32 stage_claim(void) {

@@ -61,9 +61,7 @@ struct interpreter_walk {
 _Static_assert(sizeof(struct interpreter_walk) <= STAGE_SCRATCH_BYTES, "the walk must fit in the stage");
 
 static __always_inline struct interpreter_walk *interpreter_walk_at(__u32 stage_index) {
-        struct stage *stage = stage_at(stage_index);
-
-        return stage ? (struct interpreter_walk *) stage->scratch : NULL;
+        return stage_scratch(stage_at(stage_index));
 }
 
 /* Room for an item at this offset in the payload; or NULL. */

@@ -45,7 +45,7 @@ _Static_assert(sizeof(struct python_walk) <= STAGE_SCRATCH_BYTES, "the walk must
 static __always_inline struct python_walk *python_walk_at(__u32 stage_index) {
         struct stage *stage = stage_at(stage_index);
 
-        return stage ? (struct python_walk *) stage->scratch : NULL;
+        return stage_scratch(stage);
 }
 
 /* From "python3.N", "python3.NN" or "python3.NNt", which the links of every installation lead to. Otherwise 0. */
