@@ -43,9 +43,7 @@ struct python_walk {
 _Static_assert(sizeof(struct python_walk) <= STAGE_SCRATCH_BYTES, "the walk must fit in the stage");
 
 static __always_inline struct python_walk *python_walk_at(__u32 stage_index) {
-        struct stage *stage = stage_at(stage_index);
-
-        return stage_scratch(stage);
+        return stage_scratch(stage_at(stage_index));
 }
 
 /* From "python3.N", "python3.NN" or "python3.NNt", which the links of every installation lead to. Otherwise 0. */
