@@ -88,7 +88,7 @@ static inline bool collector_is_sampling(const Collector *collector) {
 }
 
 /* Does nothing while a round is paused. */
-void collector_run_round(void *collector);
+void collector_run_round(void *userdata);
 
 /* `done` is never called from within this, and is called in the order of asking. The Sync must not move until then. One
  * that is already waiting starts over. */

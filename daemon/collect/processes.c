@@ -89,13 +89,12 @@ static LiveProcess *process_begin(Processes *processes, StoredProcess model, uin
         return process;
 }
 
-/* Returns the allocated text that the process now points into. */
-static char *set_executable(StoredProcess *process, const char *path) {
-        char *bare = memory_copy(path, strlen(path) - (text_ends_with(path, " (deleted)") ? strlen(" (deleted)") : 0));
-
-        process->executable = bare;
-        process->name = basename(bare);
-        return bare;
+/* Changes the path, which the process then points into. */
+static void set_executable(StoredProcess *process, char *path) {
+        if (text_ends_with(path, " (deleted)"))
+                path[strlen(path) - strlen(" (deleted)")] = 0;
+        process->executable = path;
+        process->name = basename(path);
 }
 
 static void process_adopt(Processes *processes, uint32_t pid, const ProcfsProcess *found) {
@@ -106,7 +105,6 @@ static void process_adopt(Processes *processes, uint32_t pid, const ProcfsProces
                                 .parent = parent ? parent->stored : 0,
                                 .kernel_thread = found->kernel_thread,
                                 .executable = "" };
-        _cleanup_free_ char *executable = NULL;
         MapEvent mapping;
 
         if (old && found->start_ns <= old->start_ns + START_TOLERANCE_NS)
@@ -114,7 +112,8 @@ static void process_adopt(Processes *processes, uint32_t pid, const ProcfsProces
         if (!*model.executable || (*found->executable && !text_after(found->executable, model.executable))) {
                 model.name = found->comm;
                 model.cmdline = found->cmdline;
-                executable = *found->executable ? set_executable(&model, found->executable) : NULL;
+                if (*found->executable)
+                        set_executable(&model, found->executable);
         }
         model.uid = found->uid;
         model.owner = found->owner;
@@ -251,8 +250,9 @@ void processes_map(Processes *processes, const PerfMmap *mapping, uint64_t time_
                 return;
         /* The kernel maps the program before its interpreter. */
         if (process->in_exec && !*stored.executable && mapping->inode) {
-                _cleanup_free_ char *executable = set_executable(&stored, mapping->path);
+                _cleanup_free_ char *path = string_copy(mapping->path);
 
+                set_executable(&stored, path);
                 store_rename_process(store_of(processes), process->stored, stored);
         }
         space_map(process->space, &(MapEvent){

@@ -6,7 +6,8 @@
 #include "daemon/resolver/unwind/rule.h"
 
 /* Whether the frame pointer tells where the caller's stack pointer was; and the bits of a return address that are not
- * its signature. On arm64, code lies below 2^48 unless a program asks for more. Whether instruction.h knows its code. */
+ * its signature. On arm64, code lies below 2^48 unless a program asks for more. Whether instruction.h knows its code.
+ */
 #ifdef __x86_64__
 #define ARCH_FRAME_RECORD_AT_TOP true
 #define ARCH_CODE_MASK UINT64_MAX

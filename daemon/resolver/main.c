@@ -85,7 +85,7 @@ static void trace_mark_folded(Trace *trace, const AddressSpace *space) {
                 StackFrame *frame = &trace->frames[i];
                 const Region *region = frame->kind == FRAME_NATIVE ? &space->regions[frame->region] : NULL;
                 Binary *binary = region_binary(space, region);
-                bool is_folded = binary && binary_is_folded(binary, region_offset(region, frame->value));
+                bool is_folded = region && binary && binary_is_folded(binary, region_offset(region, frame->value));
 
                 frame->needs_caller = is_folded && caller_tells;
                 caller_tells = binary && !is_folded;

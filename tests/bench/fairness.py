@@ -45,7 +45,8 @@ def measure(daemon, label, *requests):
 
 def main():
     bench = Bench()
-    crowd = ["setpriv", f"--reuid={ALICE}", f"--regid={ALICE}", "--clear-groups", bench.programs("crowd.c", "-g"), 1, 1, 30]
+    crowd = ["setpriv", f"--reuid={ALICE}", f"--regid={ALICE}", "--clear-groups",
+             bench.programs("crowd.c", "-g"), 1, 1, 30]
     with running(crowd), bench.daemon("--frequency", 3000, "--window-size", "1G") as daemon:
         time.sleep(45)
         print(len(daemon.call("profile", compact=True)["stacks"]), "stacks in the window", flush=True)

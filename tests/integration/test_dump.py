@@ -49,8 +49,8 @@ def test_json(dump):
         (100, "app", 550, 50, 0.6), (200, "postgres", 300, 0, 0.3), (101, "loader", 100, 0, 0.1)]
     assert found["symbols"][2] == {"symbol": "walk", "qualified": "walk", "module": "app", "in_kernel": False,
                                    "self": 150, "total": 150}
-    assert found["symbols"][4] == {"symbol": "vfs_read", "qualified": "vfs_read", "module": "[kernel]", "in_kernel": True,
-                                   "self": 50, "total": 50}
+    assert found["symbols"][4] == {"symbol": "vfs_read", "qualified": "vfs_read", "module": "[kernel]",
+                                   "in_kernel": True, "self": 50, "total": 50}
     assert found["stacks"][-1] == {"pid": 100, "tid": 100, "comm": "app", "count": 50, "complete": True,
                                    "kernel_syms": ["vfs_read", "do_syscall_64"], "user_syms": ["read", "serve", "main"],
                                    "user_qualified": ["read", "serve", "main"]}

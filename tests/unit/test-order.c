@@ -253,6 +253,8 @@ static void read_lines(void) {
                 line.parent += PID_BASE;
                 array_push(&world.lines, line);
         }
+        if (world.lines.n == 0)
+                abort();
 }
 
 static void start_collector(sd_event *event) {
@@ -285,7 +287,7 @@ static void replay(uint64_t seed, uint32_t longest_ns) {
         assert_true(sd_event_new(&event) >= 0);
         start_collector(event);
 
-        while (world.collector->round_ns <= array_last(&world.lines)->time_ns || world.collector->paused ||
+        while (world.collector->round_ns <= world.lines.items[world.lines.n - 1].time_ns || world.collector->paused ||
                sync.userdata) {
                 world.now_ns += 1 + roll(&world.dice, longest_ns);
                 while (world.n_written < world.lines.n &&

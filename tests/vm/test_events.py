@@ -17,7 +17,8 @@ def test_ordinary_user_records_and_counts(vm, programs):
     # On one CPU the work cannot run on, and fill the ring, while the host keeps the daemon's CPU waiting.
     vm.afterwards("systemctl set-property --runtime cpuprofd AllowedCPUs=0-1")
     vm.check("systemctl set-property --runtime cpuprofd AllowedCPUs=0")
-    vm.check(f"taskset -c 0 cpuprof --timeout 100 record -F 199 -e {events} -o /tmp/events.cpuprof {work}", user="alice")
+    vm.check(f"taskset -c 0 cpuprof --timeout 100 record -F 199 -e {events} -o /tmp/events.cpuprof {work}",
+             user="alice")
 
     assert report(vm, "--event cpu-clock --sym spin_outer")
     for function, size in (("grow_much", 3), ("grow_huge", 8)):

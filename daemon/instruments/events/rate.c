@@ -29,7 +29,8 @@ static uint64_t allowed_frequency(const Measurement *measurement) {
 
 Rate rate_limit(Rate rate, const Measurement *measurement, const EventSpec *spec, Profile *warnings) {
         _cleanup_free_ char *message = NULL;
-        uint64_t kernel_max = kernel_max_frequency(), max = MIN(allowed_frequency(measurement), kernel_max);
+        uint64_t kernel_max = kernel_max_frequency(),
+                 max = CLAMP(allowed_frequency(measurement), UINT64_C(1), kernel_max);
         uint64_t min_period = event_spec_is_clock(spec)      ? NS_PER_SEC / max
                               : event_spec_is_hardware(spec) ? RECORDING_HARDWARE_PERIOD_MIN
                                                              : 1;

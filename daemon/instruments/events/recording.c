@@ -71,13 +71,14 @@ static void on_round(void *userdata, uint64_t now_ns, uint64_t slept_ns) {
                 EXCHANGE(event->counted, probes_read_paces(event->sampled.probes, event->sampled.stream));
         Profile *warnings = event->recording->warnings;
 
-        for (uint16_t cpu = 0; cpu < event->sampled.probes->n_cpus; cpu++) {
+        for (uint32_t cpu = 0; cpu < event->sampled.probes->n_cpus; cpu++) {
                 const struct pace *now = &event->counted[cpu], *old = &before[cpu];
 
                 on_loss(event, now_ns - 1,
-                        (LossEntry){ .cpu = cpu, .cause = LOSS_HIDDEN, .count = now->n_hidden - old->n_hidden });
+                        (LossEntry){
+                                .cpu = (uint16_t) cpu, .cause = LOSS_HIDDEN, .count = now->n_hidden - old->n_hidden });
                 on_loss(event, now_ns - 1,
-                        (LossEntry){ .cpu = cpu,
+                        (LossEntry){ .cpu = (uint16_t) cpu,
                                      .cause = LOSS_THROTTLE,
                                      .count = now->n_skipped + now->n_throttled + now->n_over_limit - old->n_skipped -
                                               old->n_throttled - old->n_over_limit });

@@ -168,7 +168,7 @@ static int add_slices(Answer *answer, const HistoryDir *dir, const Plan *plan, E
                 if (r > 0 && done.part)
                         add_part(answer, done.part,
                                  !is_costly  ? SIZE_MAX
-                                 : has_steps ? SERIES_ROWS / plan->slices.n
+                                 : has_steps ? SERIES_ROWS / (plan->slices.n ?: 1)
                                              : rows_for_sum(answer->asked, done.slice, done.part));
                 else
                         profile_free(done.part);
