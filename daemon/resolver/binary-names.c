@@ -21,7 +21,7 @@ static bool label_reaches(Binary *binary, const ElfSymbol *label, uint64_t addre
         }
         return !(label->type == STT_FUNC && label->binding == STB_LOCAL) &&
                image_section_at(binary->image, address, &section) && label->address >= section.sh_addr &&
-               binary_may_flow_to(binary, label->address, address);
+               (binary->attached.is_vdso || binary_may_flow_to(binary, label->address, address));
 }
 
 static bool binary_name_by_runtime(Binary *binary, const NameCommand *command, uint64_t address, Naming *naming) {
