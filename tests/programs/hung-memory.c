@@ -1,26 +1,25 @@
-/* hung-memory FILE LONG_ARGUMENT: maps a page of FILE into its command line, and another into the used part of its
- * stack, and sleeps. It touches neither, but whoever reads them waits for that file. */
+/* hung-memory FILE: one thread holds the lock on the process's mappings while it waits for a page of FILE. The main
+ * thread then waits to change them, and whoever wants to read them or the memory queues behind it. */
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Replaces the first whole page after `start`. */
-static int cover(const char *start, int file) {
-        uintptr_t page = (uintptr_t) getpagesize();
+static void *read_page(void *page) {
+        char byte;
 
-        return mmap((char *) start + (page - (uintptr_t) start % page), page, PROT_READ, MAP_PRIVATE | MAP_FIXED, file,
-                    0) == MAP_FAILED;
+        _exit(pread(open("/proc/self/mem", O_RDONLY), &byte, 1, (off_t) (uintptr_t) page) == 1 ? 0 : 1);
 }
 
 int main(int argc, char **argv) {
-        char unused[3 * 4096];
-        int file = open(argv[1], O_RDONLY);
+        void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE, open(argv[1], O_RDONLY), 0);
+        pthread_t thread;
 
-        if (cover(argv[2], file) || cover(unused, file))
+        if (page == MAP_FAILED || pthread_create(&thread, NULL, read_page, page) != 0)
                 return 1;
-        puts("ready");
-        fflush(stdout);
-        return pause();
+        for (;;) {
+                munmap(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+                usleep(10000);
+        }
 }

@@ -42,9 +42,11 @@ def test_hung_memory_stops_no_sampling(vm, programs):
     vm.check(f"modprobe fuse && mkdir -p {folder} && "
              f"systemd-run --unit hanging-memory hanging-fs read {folder} /usr/local/bin/spin")
     vm.wait_for(f"mountpoint {folder}")
-    vm.check(f"systemd-run --unit hung-memory -p StandardOutput=truncate:/tmp/hung hung-memory {folder}/f {'x' * 9000}")
-    vm.wait_for("grep ready /tmp/hung")
-    vm.check("systemctl reset-failed cpuprofd; systemctl restart cpuprofd")
+    vm.check("systemctl stop cpuprofd.socket cpuprofd && "
+             f"systemd-run --unit hung-memory --uid alice hung-memory {folder}/f")
+    pid = vm.check("systemctl show --value -p MainPID hung-memory").strip()
+    vm.wait_for(f"grep rwsem /proc/{pid}/wchan")
+    vm.check("systemctl reset-failed cpuprofd; systemctl start cpuprofd.socket cpuprofd")
     vm.wait_for("journalctl --boot --unit cpuprofd | grep 'does not let its mappings be read'")
 
     for _ in range(2):
