@@ -45,7 +45,7 @@ def test_hung_memory_stops_no_sampling(vm, programs):
     vm.check("systemctl stop cpuprofd.socket cpuprofd && "
              f"systemd-run --unit hung-memory --uid alice hung-memory {folder}/f")
     pid = vm.check("systemctl show --value -p MainPID hung-memory").strip()
-    vm.wait_for(f"grep rwsem /proc/{pid}/wchan")
+    vm.wait_for(f"grep 'State:.D' /proc/{pid}/status")
     vm.check("systemctl reset-failed cpuprofd; systemctl start cpuprofd.socket cpuprofd")
     vm.wait_for("journalctl --boot --unit cpuprofd | grep 'does not let its mappings be read'")
 
