@@ -50,13 +50,14 @@ def test_time_off_the_cpu_is_not_made_up(start_daemon, record, tall, programs, s
     assert median(accounted(record(daemon, *tall)) for _ in RUNS) == pytest.approx(DUE, rel=0.15)
 
 
-def test_ticks_that_cannot_be_made_up_are_lost_and_not_idle(start_daemon, record, tall, programs, spawn):
-    """With two such clocks and other timers besides, the kernel stops them all now and then."""
-    daemon = start_daemon("--history", "no", "--frequency", FREQUENCY)
+def test_ticks_that_cannot_be_made_up_are_lost_and_not_idle(start_daemon, record, programs, spawn):
+    """With two such clocks and other timers besides, the kernel stops them all now and then, for up to 0.1 s. No tick
+    tells of a stop during which the program ends, so it runs for twenty times as long."""
+    daemon, seconds = start_daemon("--history", "no", "--frequency", FREQUENCY), 2
     for microseconds in (200, 310):
         spawn([*ON_ONE_CPU, programs("napper.c"), microseconds])
 
-    recorded = [record(daemon, *tall) for _ in RUNS]
+    recorded = record(daemon, *ON_ONE_CPU, programs("tall.c"), seconds)
 
-    assert median(map(accounted, recorded)) > 0.9 * DUE
-    assert accounted(daemon.dump("--process", "tall")["samples"]) > 0.9 * DUE * len(RUNS)
+    assert accounted(recorded) > 0.9 * FREQUENCY * seconds
+    assert accounted(daemon.dump("--process", "tall")["samples"]) > 0.9 * FREQUENCY * seconds
