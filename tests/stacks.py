@@ -14,8 +14,15 @@ from shares import assert_share
 SOURCES = ROOT / "tests/programs/stacks"
 CHAIN = ("main", "outer", "inner")
 INLINED = (*CHAIN, "middle", "innermost")
+THREAD_START = r"start_thread|libc\.so\.6\+0x\w+"  # it has a name only with the C library's debug file
 LOADING_AND_EXIT = {"bprm_execve", "_dl_start", "do_exit"}
 ENOUGH_SAMPLES = 400  # to tell any share within 0.15, with some to spare
+
+
+def system_caller(stack):
+    """From glibc 2.41 on, functions such as read() make their system calls through helpers with no exported names."""
+    helpers = r"libc\.so\.6\+0x\w+|\w*syscall_cancel\w*"
+    return next((name for name in stack["user_syms"] if not re.fullmatch(helpers, name)), "")
 
 
 def tool(*argv, **options):

@@ -202,6 +202,6 @@ def test_a_file_that_went_before_it_was_opened_says_so(start_daemon, programs, s
     with daemon.paused():
         pid = run_to_end([copy(programs("stacks/chain.c"), scratch / "gone"), 0.1], stdin=subprocess.DEVNULL)
         (scratch / "gone").unlink()
-    dump = daemon.dump("--pid", pid)
+    dump = daemon.dump("--pid", pid, "--user-only")
     assert_stacks(dump, r"gone\+0x\w+", complete=False)
     assert reasons(dump, scratch / "gone") == {"file-gone"}

@@ -96,7 +96,10 @@ def folding(linker):
 @pytest.mark.parametrize("flags", [("-g", *folding("lld")), ("-gdwarf-4", *folding("gold")), ("-g", "-DSTATIC"),
                                    ("-g", "-gsplit-dwarf", *folding("mold"))], ids=["lld", "gold", "gcc", "mold"])
 def test_the_call_tells_which_folded_function_ran(daemon, programs, flags):
-    dump = daemon.profile([programs("namesakes/folded.c", *flags)])
+    program = programs("namesakes/folded.c", *flags)
+    if "-fuse-ld=mold" in flags and "sum_prices" not in tool("nm", program):
+        pytest.skip("this mold drops the symbols of folded functions, a limit that docs/symbols.md states")
+    dump = daemon.profile([program])
     assert (callees(dump, "by_name"), callees(dump, "by_pointer")) == ({"sum_prices"}, {ALL_SUMS})
     assert rows_of(dump, "sum_prices") == ["sum_prices"]
 

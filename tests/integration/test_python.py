@@ -12,7 +12,7 @@ import pytest
 
 from harness import ALICE, BOB, ROOT, as_user, run_to_end, wait_until
 from shares import assert_share
-from stacks import assert_stacks, copy, marked_line, reasons, samples, tool
+from stacks import assert_stacks, copy, marked_line, reasons, samples, system_caller, tool
 
 FETCHED = Path(os.environ.get("CPUPROF_PYTHON_CACHE", "/var/tmp/cpuprof-python"))
 SOURCES = ROOT / "tests/programs/python"
@@ -119,9 +119,7 @@ def test_native_frames_lie_between_in_order(played):
         return "PyEval_EvalCode" in before and len(between) >= 3 and between[-1] == before[-1] == EVAL
 
     def is_in_read(stack):
-        """From glibc 2.41 on, read() makes its system call through helpers, which have no exported names."""
-        helpers = r"libc\.so\.6\+0x\w+|\w*syscall_cancel\w*"
-        caller = next(name for name in stack["user_syms"] if not re.fullmatch(helpers, name))
+        caller = system_caller(stack)
         return re.fullmatch(r"(\w+_)?read", caller) and any("sys_read" in name for name in stack["kernel_syms"])
 
     assert_most(stacks_through(played, "callback"), is_in_order)

@@ -12,10 +12,10 @@ import pytest
 from harness import ROOT, Daemon, run_to_end, wait_until
 from runtimes import find, versions
 from shares import assert_share
-from stacks import assert_stacks, daemon_with_largest_ring, reasons, samples, tool
+from stacks import THREAD_START, assert_stacks, daemon_with_largest_ring, reasons, samples, tool
 
 SOURCES = ROOT / "tests/programs/java"
-THREAD = ("start_thread", r"java\.lang\.Thread\.run", r"Scenes\.play", r"Scenes\.step")
+THREAD = (THREAD_START, r"java\.lang\.Thread\.run", r"Scenes\.play", r"Scenes\.step")
 CHAIN = (r"Scenes\.outer", r"Scenes\.middle", r"Scenes\.leaf")
 SCENES = {
     "chain": CHAIN,
@@ -137,7 +137,7 @@ def test_compilers_and_collectors(daemon, classes, version, mode):
 @pytest.mark.parametrize("version", versions("java", "21", "25"))
 def test_virtual_threads(daemon, classes, version):
     dump = part(play(daemon, classes, find("java", version), "virtual", milliseconds=1000), through="Scenes.leaf")
-    carrier = "start_thread", r"java\.util\.concurrent\.ForkJoinWorkerThread\.run", r".*\.Continuation\.run"
+    carrier = THREAD_START, r"java\.util\.concurrent\.ForkJoinWorkerThread\.run", r".*\.Continuation\.run"
     assert_stacks(dump, *carrier, *CHAIN, share=0.9, adjacent=False)
     assert samples(dump, r"java\.lang\.VirtualThread\.run", *CHAIN, adjacent=False)
 

@@ -11,7 +11,7 @@ import pytest
 from harness import ROOT, wait_until
 from runtimes import find, versions
 from shares import assert_share
-from stacks import assert_stacks, daemon_with_largest_ring, for_large_stacks, reasons, samples, tool
+from stacks import THREAD_START, assert_stacks, daemon_with_largest_ring, for_large_stacks, reasons, samples, tool
 
 SOURCES = ROOT / "tests/programs/node"
 ANONYMOUS = r"\(anonymous scenes\.js:\d+\)"
@@ -105,7 +105,7 @@ def test_lines(scenes):
 
 def test_a_worker_thread(scenes):
     in_worker = [stack for stack in part(scenes, through="play")["stacks"] if "_start" not in stack["user_syms"]]
-    assert_stacks({"stacks": in_worker}, "start_thread", *CHAIN, share=0.6, within=0.2, adjacent=False)
+    assert_stacks({"stacks": in_worker}, THREAD_START, *CHAIN, share=0.6, within=0.2, adjacent=False)
 
 
 @pytest.mark.parametrize("version, tier", [

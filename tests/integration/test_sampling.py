@@ -10,6 +10,7 @@ import pytest
 
 from harness import FREQUENCY, PATIENCE_SECONDS, rows, run_to_end, wait_until
 from shares import assert_share
+from stacks import system_caller
 
 pytestmark = pytest.mark.alone
 
@@ -85,7 +86,7 @@ def test_kernel_time_goes_to_the_user_stack_that_entered_it(daemon):
     dump = daemon.profile(["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=400", "status=none"])
     reading = [stack for stack in dump["stacks"] if "vfs_read" in stack["kernel_syms"]]
 
-    in_read = sum(stack["count"] for stack in reading if stack["user_syms"][0] == "read" and stack["complete"])
+    in_read = sum(stack["count"] for stack in reading if system_caller(stack) == "read" and stack["complete"])
     assert_share(in_read, dump["samples"]["total"], (0.95, 1))
 
 

@@ -72,6 +72,16 @@ static Flow follow(const char *code, size_t size, uint64_t goal) {
 
 #define FOLLOW(code, goal) follow(code, sizeof(code) - 1, goal)
 
+static void test_a_loop_that_probes_the_stack_runs_to_its_end(void **state) {
+        /* lea -0x8000(%rsp), %r11; 1: sub $0x1000, %rsp; orq $0, (%rsp); cmp %r11, %rsp; jne 1b; nop */
+        Flow flow = FOLLOW("\x4c\x8d\x9c\x24\x00\x80\xff\xff\x48\x81\xec\x00\x10\x00\x00\x48\x83\x0c\x24\x00"
+                           "\x4c\x39\xdc\x75\xef\x90",
+                           0x1000 + 25);
+
+        assert_true(flow.arrives && flow.has_size);
+        assert_int_equal(flow.size_bytes, 0x8000);
+}
+
 static void test_an_epilogue_gives_the_frame(void **state) {
         Flow flow = FOLLOW("\x48\x83\xc4\x18\x5b\xc3", FLOW_RETURN); /* add $24, %rsp; pop %rbx; ret */
 
@@ -102,6 +112,7 @@ int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_sizes_are_those_of_capstone),
                 cmocka_unit_test(test_sizes_of_vector_instructions),
+                cmocka_unit_test(test_a_loop_that_probes_the_stack_runs_to_its_end),
                 cmocka_unit_test(test_an_epilogue_gives_the_frame),
                 cmocka_unit_test(test_a_stack_pointer_that_was_saved),
                 cmocka_unit_test(test_the_return_of_an_interpreter),

@@ -5,6 +5,8 @@
 #define INSTRUCTIONS_MAX 10000
 #define STORES_MAX 12
 #define FLOWS_MAX 20000
+#define PROBE_LOOP_MAX_BYTES 24
+#define PROBE_STEP_BYTES 4096
 #define OFFSET_MAX (1 << 30)
 
 static const uint8_t preserved[FLOW_RULE_OPERANDS - 1] = { 3, 6, 12, 13, 14, 15 }; /* rbx, rbp and r12 to r15 */
@@ -256,6 +258,15 @@ static void explorer_leave(Explorer *explorer, Path *path, const Instruction *in
                 path_return(path, &explorer->tail_call); /* it follows an epilogue, unlike an interpreter's jump */
 }
 
+/* With -fstack-clash-protection, a large frame grows by a page at a time, in a short loop that ends at r11. */
+static void path_finish_probes(Path *path, const Instruction *branch) {
+        Value *sp = &path->registers[REGISTER_SP], end = path->registers[11];
+
+        if (branch->offset < 0 && branch->offset >= -PROBE_LOOP_MAX_BYTES && values_share_base(*sp, end) &&
+            end.offset < sp->offset && (sp->offset - end.offset) % PROBE_STEP_BYTES == 0)
+                *sp = end;
+}
+
 static void explorer_follow(Explorer *explorer, Path *path) {
         while (explorer->visited.n < INSTRUCTIONS_MAX) {
                 bool *visited = table_put(&explorer->visited, &path->address);
@@ -279,8 +290,10 @@ static void explorer_follow(Explorer *explorer, Path *path) {
                         array_push(&explorer->after_call, *path);
                         return;
                 }
-                if (instruction.operation == OPERATION_BRANCH)
+                if (instruction.operation == OPERATION_BRANCH) {
+                        path_finish_probes(path, &instruction);
                         array_push(&explorer->now, *path);
+                }
                 if (instruction.operation == OPERATION_BRANCH || instruction.operation == OPERATION_JUMP)
                         path->address += (uint64_t) instruction.offset;
         }
