@@ -38,9 +38,11 @@ def measure(daemon, label, *requests):
         flooder.join()
 
     spans = rows(daemon.call("profile", since_ns=start_ns, pid=1), "spans")
-    lost = sum(count for span in spans for column, count in span.items() if column.startswith("lost_"))
+    lost = sum(span[f"lost_{cause}"] for span in spans for cause in ("buffer", "resolver", "memory"))
+    withheld = sum(span["lost_throttle"] for span in spans)
     print(f"{label:24} median {statistics.median(times):5.1f} ms, 99th percentile "
-          f"{statistics.quantiles(times, n=100)[-1]:5.1f} ms, longest {max(times):5.0f} ms; {lost} lost", flush=True)
+          f"{statistics.quantiles(times, n=100)[-1]:5.1f} ms, longest {max(times):5.0f} ms; {lost} lost, "
+          f"{withheld} withheld by the kernel", flush=True)
 
 
 def main():
