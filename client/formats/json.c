@@ -8,6 +8,7 @@ typedef struct Group {
         const Sample *first;
         Cost cost;
         uint64_t kernel;
+        StringId title; /* the latest */
 } Group;
 
 typedef struct GroupKey {
@@ -21,11 +22,11 @@ typedef struct Writer {
         Scale scale;
 } Writer;
 
-/* A process that changes its owner or cgroup stays one row; one that runs another program starts a new one. */
+/* A process that changes its owner, cgroup or title stays one row; one that runs another program starts a new one. */
 static GroupKey process_key(const Profile *profile, const Sample *sample) {
         const Process *process = profile_thread_process(profile, sample->thread);
 
-        return (GroupKey){ { process->pid, process->start_ns, process->name } };
+        return (GroupKey){ { process->pid, process->start_ns, process->name, process_label(process) } };
 }
 
 static GroupKey thread_key(const Profile *profile, const Sample *sample) {
@@ -59,6 +60,7 @@ static void write_groups(Writer *writer, const char *name, GroupKey (*key_of)(co
                 Group *group = array_find_or_push(&groups, &positions, &key, (Group){ sample });
                 cost_add(&group->cost, sample);
                 group->kernel += sample->kernel_stack ? sample->count : 0;
+                group->title = profile_thread_process(writer->profile, sample->thread)->title ?: group->title;
         }
         array_sort(&groups, compare_groups);
 
@@ -97,11 +99,17 @@ static void write_process(Writer *writer, const Group *group) {
         json_uint(json_key(json, "ppid"), process->ppid);
         json_uint(json_key(json, "uid"), process->uid);
         write_text(writer, "process", process->name);
+        write_text(writer, "name", process_started(process));
+        write_text(writer, "script", process->script);
+        write_text(writer, "title", group->title);
         write_text(writer, "executable", process->executable);
         write_text(writer, "cmdline", process->cmdline);
         write_text(writer, "unit", process->unit);
         write_text(writer, "cgroup", process->cgroup);
         write_text(writer, "container", process->container);
+        write_text(writer, "container_name", process->container_name);
+        write_text(writer, "pod", process->pod);
+        write_text(writer, "namespace", process->pod_namespace);
         write_usage(writer, group);
 }
 

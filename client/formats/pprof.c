@@ -11,7 +11,7 @@
 /* A profile holds offsets in files, not addresses. Each module gets a made-up mapping of this size, from offset 0. */
 #define MAPPING_BYTES (UINT64_C(1) << 40)
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define LABELS_MAX 8
+#define LABELS_MAX 16
 
 typedef struct Writer {
         const Profile *profile;
@@ -151,11 +151,16 @@ static void add_labels(Writer *writer, Labels *labels, const Sample *sample) {
         const Process *process = profile_process(profile, thread->process);
 
         add_label(writer, labels, "process", profile_string(profile, process->name));
+        add_label(writer, labels, "name", profile_string(profile, process->started));
+        add_label(writer, labels, "script", profile_string(profile, process->script));
         add_id_label(writer, labels, "pid", process->pid);
         add_label(writer, labels, "thread", profile_string(profile, thread->comm));
         add_id_label(writer, labels, "tid", thread->tid);
         add_label(writer, labels, "unit", profile_string(profile, process->unit));
         add_label(writer, labels, "container", profile_string(profile, process->container));
+        add_label(writer, labels, "container_name", profile_string(profile, process->container_name));
+        add_label(writer, labels, "pod", profile_string(profile, process->pod));
+        add_label(writer, labels, "namespace", profile_string(profile, process->pod_namespace));
         add_label(writer, labels, "incomplete", profile_string(profile, sample->cut));
 }
 

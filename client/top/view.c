@@ -36,7 +36,7 @@ FocusTarget focus_target_process(const Profile *rows, ProcessId id) {
         const Process *process = profile_process(rows, id);
 
         return (FocusTarget){ process->pid ? FILTER_PID : FILTER_PROCESS, process->pid,
-                              profile_string(rows, process->name) };
+                              profile_string(rows, process_label(process)) };
 }
 
 RowTarget row_target_symbol(const Selection *selection, SymbolId symbol) {

@@ -87,12 +87,20 @@ static bool judge(Matcher *matcher, RowKind kind, uint32_t id, bool (*rule)(Matc
         return *verdict == TAKEN;
 }
 
+static bool takes_program(const Matcher *matcher, const Process *process) {
+        const StringId names[] = { process->started, process->script, process->label };
+
+        for (size_t i = 0; i < ELEMENTSOF(names); i++)
+                if (names[i] && takes_text(matcher, FILTER_PROCESS, names[i], fits_whole))
+                        return true;
+        return takes_text(matcher, FILTER_PROCESS, process->name, fits_whole);
+}
+
 static bool process_rule(Matcher *matcher, ProcessId id) {
         const Process *process = profile_process(matcher->profile, id);
 
         return takes_number(matcher, FILTER_PID, process->pid) && takes_number(matcher, FILTER_UID, process->uid) &&
-               takes_text(matcher, FILTER_PROCESS, process->name, fits_whole) &&
-               takes_text(matcher, FILTER_UNIT, process->unit, fits_unit) &&
+               takes_program(matcher, process) && takes_text(matcher, FILTER_UNIT, process->unit, fits_unit) &&
                takes_text(matcher, FILTER_CGROUP, process->cgroup, fits_cgroup) && descends(matcher, id);
 }
 

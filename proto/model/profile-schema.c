@@ -56,6 +56,14 @@ static const Column process_columns[] = {
         ID(Process, unit, ROW_STRING),
         ID(Process, container, ROW_STRING),
         HOST(Process),
+        ID(Process, started, ROW_STRING),
+        ID(Process, script, ROW_STRING),
+        ID(Process, label, ROW_STRING),
+        ID(Process, title, ROW_STRING),
+        ID(Process, container_name, ROW_STRING),
+        ID(Process, pod, ROW_STRING),
+        ID(Process, pod_namespace, ROW_STRING),
+        NUMBER(Process, end_ns),
         {},
 };
 

@@ -60,9 +60,10 @@ typedef struct Frame {
         uint32_t unused;
 } Frame;
 
-/* One program run by one process. A process that changes its owner or cgroup has a row for each. */
+/* One program run by one process. A process that changes its owner, cgroup or title has a row for each. */
 typedef struct Process {
         uint64_t start_ns; /* with the PID, its identity */
+        uint64_t end_ns;   /* when it exited, if that was known as the row was made; else 0 */
         uint32_t pid, ppid;
         ProcessId parent; /* the nearest ancestor in the profile, sampled or not; always a lower id */
         uint32_t uid;
@@ -70,7 +71,12 @@ typedef struct Process {
         uint32_t kernel_thread;
         StringId name; /* the last part of `executable`; a kernel thread's own name; "[kernel]" for interrupts */
         StringId executable, cmdline, cgroup, unit, container;
-        StringId host, unused;
+        StringId started; /* the name that it was started by, which may be a link's; 0 if `name` is that */
+        StringId script;  /* an interpreter's script, module, jar or main class, without its folder */
+        StringId label;   /* "python3 worker.py"; 0 if it has no script */
+        StringId title;   /* what it has written over its arguments, for ps to show; as secret as `cmdline` */
+        StringId container_name, pod, pod_namespace;
+        StringId host;
 } Process;
 
 typedef struct Thread {
@@ -237,6 +243,24 @@ DEFINE_ROW_GETTER(Thread, profile_thread, ROW_THREAD)
 DEFINE_ROW_GETTER(Wait, profile_wait, ROW_WAIT)
 DEFINE_ROW_GETTER(Event, profile_event, ROW_EVENT)
 DEFINE_ROW_GETTER(Warning, profile_warning, ROW_WARNING)
+
+static inline StringId process_started(const Process *process) {
+        return process->started ?: process->name;
+}
+
+/* The name that people see: "redis-server", "python3 worker.py". */
+static inline StringId process_label(const Process *process) {
+        return process->label ?: process_started(process);
+}
+
+/* Tells the workers of one program apart: "nginx: worker process". */
+static inline StringId process_title(const Process *process) {
+        return process->title ?: process_label(process);
+}
+
+static inline StringId process_container(const Process *process) {
+        return process->container_name ?: process->container;
+}
 
 static inline StringId symbol_qualified(const Symbol *symbol) {
         return symbol->qualified ?: symbol->name;

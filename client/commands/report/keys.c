@@ -16,6 +16,27 @@ static uint32_t find_tid(KeyFinder *finder, const Sample *sample, FrameId frame)
         return profile_thread(finder->profile, sample->thread)->tid;
 }
 
+static const Process *process_of(const KeyFinder *finder, const Sample *sample) {
+        return profile_thread_process(finder->profile, sample->thread);
+}
+
+static uint32_t find_process(KeyFinder *finder, const Sample *sample, FrameId frame) {
+        return finder->for_people ? process_label(process_of(finder, sample)) : process_of(finder, sample)->name;
+}
+
+static uint32_t find_name(KeyFinder *finder, const Sample *sample, FrameId frame) {
+        return process_started(process_of(finder, sample));
+}
+
+static uint32_t find_title(KeyFinder *finder, const Sample *sample, FrameId frame) {
+        return process_title(process_of(finder, sample));
+}
+
+static uint32_t find_container(KeyFinder *finder, const Sample *sample, FrameId frame) {
+        return finder->for_people ? process_container(process_of(finder, sample))
+                                  : process_of(finder, sample)->container;
+}
+
 static uint32_t find_user(KeyFinder *finder, const Sample *sample, FrameId frame) {
         uint32_t uid = profile_thread_process(finder->profile, sample->thread)->uid;
 
@@ -59,13 +80,19 @@ static uint32_t find_line(KeyFinder *finder, const Sample *sample, FrameId id) {
 
 static const SortKey sort_keys[] = {
         { "comm", "Thread", find_comm },
-        { "process", "Program", .process_field = offsetof(Process, name) },
+        { "process", "Program", find_process },
+        { "name", "Started as", find_name },
+        { "script", "Script", .process_field = offsetof(Process, script) },
+        { "title", "Title", find_title },
         { "pid", "PID", .process_field = offsetof(Process, pid), .is_number = true },
         { "tid", "TID", find_tid, .is_number = true },
         { "user", "User", find_user },
         { "unit", "Unit", .process_field = offsetof(Process, unit) },
         { "cgroup", "Cgroup", .process_field = offsetof(Process, cgroup) },
-        { "container", "Container", .process_field = offsetof(Process, container) },
+        { "container", "Container", find_container },
+        { "container_name", "Container", .process_field = offsetof(Process, container_name) },
+        { "pod", "Pod", .process_field = offsetof(Process, pod) },
+        { "namespace", "Namespace", .process_field = offsetof(Process, pod_namespace) },
         { "dso", "Module", find_module, .of_frame = true },
         { "sym", "Symbol", find_symbol, .of_frame = true },
         { "category", "Category", find_category },

@@ -4,14 +4,17 @@
 #include "client/base/user-names.h"
 #include "client/dictionary/dictionary.h"
 
-#define SORT_KEYS_MAX 16
-#define SORT_KEY_NAMES "comm process pid tid user unit cgroup container dso sym category cpu srcline"
+#define SORT_KEYS_MAX 32
+#define SORT_KEY_NAMES                                                                                    \
+        "comm process name script title pid tid user unit cgroup container container_name pod namespace " \
+        "dso sym category cpu srcline"
 
-/* What finding a key's value needs. Start with the first three; names that are made up here join its strings. */
+/* What finding a key's value needs. Start with the first four; names that are made up here join its strings. */
 typedef struct KeyFinder {
         Profile *profile;
         bool is_local; /* the profile is from this machine */
         bool qualified;
+        bool for_people; /* a program and a container go by the names that people know, not by file and ID */
         Dictionary *dictionary;
         UserNames users;
         uint32_t last_uid; /* every frame of a stack asks for the same user */

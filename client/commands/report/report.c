@@ -96,6 +96,7 @@ static void settings_complete(Settings *settings) {
         if (!layout->keys.have_frames)
                 layout->children = CHILDREN_HIDDEN;
         layout->graph = settings->wants_graph && !settings->json && !strstr(settings->graph_mode ?: "", "none");
+        layout->for_people = !settings->json;
         layout->qualified |= !settings->json;
         layout->needs_self = settings->json || layout->every_ns || layout->graph;
 

@@ -282,8 +282,9 @@ int report_build(Report *report, const Layout *layout, Profile *profile, Error *
         _cleanup_(array_cleanup) Timeline timeline = timeline_of(profile);
         struct utsname here;
         bool is_local = uname(&here) == 0 && strcmp(here.nodename, profile_string(profile, profile->host)) == 0;
-        _cleanup_(builder_deinit)
-                Builder builder = { report, layout, profile, { profile, is_local, layout->qualified } };
+        _cleanup_(builder_deinit) Builder builder = {
+                report, layout, profile, { profile, is_local, layout->qualified, layout->for_people }
+        };
         uint32_t end = profile_end(profile, ROW_EVENT);
 
         *report = (Report){ layout, profile, .graphs = { &report->symbols, .merges_recursion = true },

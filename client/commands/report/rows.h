@@ -23,6 +23,7 @@ typedef struct Layout {
         bool needs_self;     /* leave out the rows that have only children */
         bool graph;          /* a call graph below each row */
         bool qualified;      /* functions go by their qualified names */
+        bool for_people;     /* as in KeyFinder */
         const char *callers; /* a function's name or a glob: the rows are its direct callers, not all functions */
         const char *callees;
 } Layout;

@@ -61,7 +61,7 @@ static CallTree *flame_tree(Flame *flame, const Selection *selection) {
 static void flame_add(void *state, const Selection *selection, const Sample *sample) {
         const RowStore *store = selection->store;
         const Pattern *filter = &selection->settings->filter;
-        StringId program = profile_thread_process(store->rows, sample->thread)->name;
+        StringId program = process_label(profile_thread_process(store->rows, sample->thread));
         CallPath path = call_path_of(store->rows, sample);
 
         if (!pattern_matches_stack(filter, store, sample->kernel_stack) &&

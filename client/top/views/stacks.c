@@ -55,7 +55,7 @@ static void stacks_add(void *state, const Selection *selection, const Sample *sa
 
         if (selection->settings->space != SPACE_KERNEL)
                 key = (StackKey){ sample->kernel_stack, sample->user_stack,
-                                  profile_thread_process(selection->rows, sample->thread)->name, sample->cut };
+                                  process_label(profile_thread_process(selection->rows, sample->thread)), sample->cut };
         if (chain_matches(&key, selection->store, &selection->settings->filter))
                 array_find_or_push(&stacks->chains, &stacks->positions, &key, (StackRow){ key, sample->thread })
                         ->samples += sample->count;

@@ -135,7 +135,7 @@ static void add_row(Symbols *symbols, const Selection *selection, uint64_t key, 
         if (cost.self.samples + cost.total.samples == 0 && !has_other_events(symbols, selection, key))
                 return;
         row.name = key_is_symbol(key) ? row_store_name(selection->store, (SymbolId) key)
-                                      : profile_string(selection->rows, key_process(selection, key)->name);
+                                      : profile_string(selection->rows, process_label(key_process(selection, key)));
         row.sort_text = page->sort == NAME ? row.name : page->sort == MODULE ? key_module(selection, key) : NULL;
         /* Among the functions that only call others, the widest come first. */
         row.sort_value = page->sort >= FIRST_CPU ? (double) key_cell(symbols, selection, key, page->sort)

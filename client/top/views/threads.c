@@ -85,11 +85,11 @@ static const char *user_name(Threads *threads, const Selection *selection, uint3
 }
 
 static uint64_t group_key(Grouping grouping, const Process *process, const Thread *thread) {
-        uint64_t identity[] = { process->start_ns, process->pid, process->name, thread->tid, thread->comm };
+        uint64_t identity[] = { process->start_ns, process->pid, process_label(process), thread->tid, thread->comm };
 
         switch (grouping) {
         case GROUP_PROGRAM:
-                return process->name;
+                return process_label(process);
         case GROUP_USER:
                 return process->uid;
         case GROUP_UNIT:
@@ -145,13 +145,13 @@ static const char *group_name(Threads *threads, const Selection *selection, cons
 
         switch (selection->settings->grouping) {
         case GROUP_THREAD:
-                return profile_string(rows, profile_thread(rows, group->thread)->comm ?: process->name);
+                return profile_string(rows, profile_thread(rows, group->thread)->comm ?: process_label(process));
         case GROUP_USER:
                 return user_name(threads, selection, process->uid);
         case GROUP_UNIT:
                 return process->unit ? profile_string(rows, process->unit) : "[no unit]";
         default:
-                return profile_string(rows, process->name);
+                return profile_string(rows, process_label(process));
         }
 }
 
@@ -166,7 +166,8 @@ static bool threads_matches(void *state, const Selection *selection, const Row *
         const Process *process = profile_process(rows, ((Threads *) state)->groups.items[row->item].process);
 
         return pattern_matches(pattern, row->name) ||
-               (shows_processes(selection) && (pattern_matches(pattern, profile_string(rows, process->name)) ||
+               (shows_processes(selection) && (pattern_matches(pattern, profile_string(rows, process_label(process))) ||
+                                               pattern_matches(pattern, profile_string(rows, process->title)) ||
                                                pattern_matches(pattern, profile_string(rows, process->cmdline))));
 }
 
@@ -347,7 +348,7 @@ static void threads_cell(void *state, const Selection *selection, const Row *row
         default:
                 return line_add(line, ROLE_PLAIN,
                                 process->kernel_thread ? "[kernel thread]"
-                                                       : profile_string(rows, process->cmdline ?: process->name));
+                                                       : profile_string(rows, process->title ?: process->cmdline ?: process_label(process)));
         }
 }
 

@@ -79,7 +79,7 @@ static bool group_matches(const WaitGroup *group, const RowStore *store, const P
         for (size_t i = 0; i < ELEMENTSOF(stacks); i++)
                 if (pattern_matches_stack(pattern, store, stacks[i]))
                         return true;
-        return pattern_matches(pattern, profile_string(rows, profile_process(rows, key->process)->name)) ||
+        return pattern_matches(pattern, profile_string(rows, process_label(profile_process(rows, key->process)))) ||
                pattern_matches(pattern, profile_string(rows, profile_wait(rows, group->example.wait)->lock)) ||
                pattern_matches(pattern, wait_kind_name(key->kind));
 }

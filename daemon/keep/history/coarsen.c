@@ -68,14 +68,14 @@ static void forget_ids(RowKind kind, void *row, const Profile *from, void *userd
 
         bool stays = is_busiest(pass, from, process);
         if (!stays || !pass->keep_cmdlines)
-                process->cmdline = 0;
+                process->cmdline = process->title = 0;
         if (stays)
                 return;
         while (process->parent && !pass->busiest[process->parent])
                 process->parent = profile_process(from, process->parent)->parent;
         process->ppid = profile_process(from, process->parent)->pid;
         process->pid = 0;
-        process->start_ns = 0;
+        process->start_ns = process->end_ns = 0;
 }
 
 static void forget_programs(RowKind kind, void *row, const Profile *from, void *userdata) {
