@@ -17,6 +17,7 @@ sources = files(
   'diff.c',
   'flat-stacks.c',
   'match.c',
+  'memory-use.c',
   'noise.c',
   'timeline.c',
   'wait-groups.c',

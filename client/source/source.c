@@ -6,6 +6,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
+#include "proto/model/memory-events.h"
 #include "proto/model/profile-select.h"
 #include "proto/wire/profile-codec.h"
 #include "proto/wire/query-codec.h"
@@ -104,7 +105,7 @@ static int fetch_profile(Connection *connection, const Query *query, Profile **r
         int r;
 
         query_encode(query, &params);
-        r = connection_call(connection, "profile", &params, &result, error);
+        r = connection_call(connection, query_wants_memory(query) ? "memory" : "profile", &params, &result, error);
         return r < 0 ? r : profile_decode(result, ret_profile, error);
 }
 
@@ -134,7 +135,7 @@ int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_in
         Request request;
         int r;
 
-        r = archive_read(source->input, &whole, ret_info, error);
+        r = archive_read(source->input, query_wants_memory(&source->query), &whole, ret_info, error);
         if (r < 0)
                 return r;
         if (needed & ~whole->detail & (DETAIL_TIME | DETAIL_CPU))

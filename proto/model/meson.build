@@ -1,6 +1,7 @@
 uses = ['proto/base']
 sources = files(
   'matcher.c',
+  'memory-events.c',
   'profile-copy.c',
   'profile-schema.c',
   'profile-select.c',

@@ -84,6 +84,18 @@ static const Column wait_columns[] = {
         {},
 };
 
+static const Column kill_columns[] = {
+        NUMBER(Kill, time_ns),
+        NUMBER(Kill, anon_bytes),
+        NUMBER(Kill, file_bytes),
+        NUMBER(Kill, shmem_bytes),
+        NUMBER(Kill, swap_bytes),
+        NUMBER(Kill, limit_bytes),
+        NUMBER(Kill, growth_bytes),
+        NUMBER(Kill, growth_start_ns),
+        {},
+};
+
 static const Column event_columns[] = {
         ID(Event, name, ROW_STRING),
         ID(Event, unit, ROW_STRING),
@@ -112,6 +124,7 @@ static const Column sample_columns[] = {
         NUMBER(Sample, count),
         NUMBER(Sample, value),
         NUMBER(Sample, max_value),
+        ID(Sample, kill, ROW_KILL),
         {},
 };
 
@@ -158,6 +171,7 @@ const Schema row_schemas[ROW_KINDS] = {
         [ROW_PROCESS] = { "processes", sizeof(Process), process_columns },
         [ROW_THREAD] = { "threads", sizeof(Thread), thread_columns },
         [ROW_WAIT] = { "waits", sizeof(Wait), wait_columns },
+        [ROW_KILL] = { "kills", sizeof(Kill), kill_columns },
         [ROW_EVENT] = { "events", sizeof(Event), event_columns },
         [ROW_WARNING] = { "warnings", sizeof(Warning), warning_columns },
 };

@@ -13,7 +13,7 @@
 #define PROFILE_ANCESTORS_MAX 128
 #define PROFILE_DEFAULT_EVENT "cpu-clock"
 
-typedef uint32_t StringId, ModuleId, SymbolId, FrameId, StackId, ProcessId, ThreadId, WaitId, EventId;
+typedef uint32_t StringId, ModuleId, SymbolId, FrameId, StackId, ProcessId, ThreadId, WaitId, KillId, EventId;
 
 /* What a profile keeps apart, at the price of more rows. */
 typedef enum Detail {
@@ -94,6 +94,14 @@ typedef struct Wait {
         StackId peer_kernel_stack, peer_user_stack;
 } Wait;
 
+/* What the samples of a victim of the OOM killer add. */
+typedef struct Kill {
+        uint64_t time_ns;
+        uint64_t anon_bytes, file_bytes, shmem_bytes, swap_bytes;
+        uint64_t limit_bytes;                   /* of the cgroup that was full; 0 if it was the machine */
+        uint64_t growth_bytes, growth_start_ns; /* of its last unbroken rise */
+} Kill;
+
 typedef struct Event {
         StringId name;
         StringId unit;      /* of Sample.value: "nanoseconds", "events" or "bytes" */
@@ -117,7 +125,7 @@ typedef struct Sample {
         StringId cut;                     /* why the user stack did not reach its root: a code from reason.h */
         WaitId wait;
         uint32_t cpu;
-        uint32_t unused;
+        KillId kill;
         uint64_t count;
         uint64_t value;     /* in the event's unit; for cpu-clock, CPU time */
         uint64_t max_value; /* the longest single wait */
@@ -166,6 +174,7 @@ typedef enum RowKind {
         ROW_PROCESS,
         ROW_THREAD,
         ROW_WAIT,
+        ROW_KILL,
         ROW_EVENT,
         ROW_WARNING,
         ROW_KINDS,
@@ -241,6 +250,7 @@ DEFINE_ROW_GETTER(Frame, profile_frame, ROW_FRAME)
 DEFINE_ROW_GETTER(Process, profile_process, ROW_PROCESS)
 DEFINE_ROW_GETTER(Thread, profile_thread, ROW_THREAD)
 DEFINE_ROW_GETTER(Wait, profile_wait, ROW_WAIT)
+DEFINE_ROW_GETTER(Kill, profile_kill, ROW_KILL)
 DEFINE_ROW_GETTER(Event, profile_event, ROW_EVENT)
 DEFINE_ROW_GETTER(Warning, profile_warning, ROW_WARNING)
 
@@ -281,6 +291,10 @@ static inline const char *profile_frame_name(const Profile *profile, FrameId id)
 
 static inline const char *profile_frame_qualified(const Profile *profile, FrameId id) {
         return profile_string(profile, symbol_qualified(profile_frame_symbol(profile, id)));
+}
+
+static inline uint64_t kill_rss_bytes(const Kill *kill) {
+        return kill->anon_bytes + kill->file_bytes + kill->shmem_bytes;
 }
 
 static inline const Process *profile_thread_process(const Profile *profile, ThreadId id) {

@@ -9,6 +9,7 @@
 #include <xxhash.h>
 
 #include "proto/base/memory.h"
+#include "proto/model/memory-events.h"
 #include "proto/model/profile-select.h"
 #include "proto/wire/profile-codec.h"
 #include "proto/wire/wire.h"
@@ -31,7 +32,8 @@ typedef struct PartHeader {
 enum {
         PART_INFO = 1,
         PART_PROFILE = 2,
-        PART_END = 3
+        PART_END = 3,
+        PART_MEMORY = 4
 };
 
 typedef struct Part {
@@ -108,7 +110,8 @@ void archive_add_split(Bytes *bytes, const Profile *profile, size_t part_max_byt
 
         profile_encode(profile, false, &packer);
         if (packer.bytes.n <= part_max_bytes || n < 2) {
-                append_part(bytes, PART_PROFILE, &packer.bytes);
+                append_part(bytes, memory_event_of(profile, 1) < MEMORY_EVENTS ? PART_MEMORY : PART_PROFILE,
+                            &packer.bytes);
                 return;
         }
         array_deinit(&packer.bytes);
@@ -222,7 +225,7 @@ static int reader_unpack(Reader *reader, const Part *part, Error *error) {
         if (ZSTD_decompress(content, size, part->payload, part->header.packed_size) != size ||
             wire_decode(content, size, &value) < 0)
                 return reader_corrupt(reader, part->payload, "a part does not unpack", error);
-        if (part->header.kind == PART_PROFILE)
+        if (part->header.kind != PART_INFO)
                 return reader_take_profile(reader, part, &value.data, error);
 
         _cleanup_free_ char *command = value_string(value_get(&value.data, "command"));
@@ -235,13 +238,23 @@ static void reader_deinit(Reader *reader) {
         profile_free(reader->profile);
 }
 
-int archive_decode(const void *bytes, size_t size, const char *name, Profile **ret_profile, ArchiveInfo *ret_info,
-                   Error *error) {
+static bool reader_has(const Reader *reader, uint32_t kind) {
+        ARRAY_FOREACH(part, &reader->parts)
+                if (part->header.kind == kind)
+                        return true;
+        return false;
+}
+
+static int decode(const void *bytes, size_t size, const char *name, bool of_memory, Profile **ret_profile,
+                  ArchiveInfo *ret_info, Error *error) {
         _cleanup_(reader_deinit) Reader reader = { .name = name, .bytes = bytes, .size = size };
         int r = check_header(bytes, size, name, error) ?: reader_scan(&reader, error);
+        uint32_t kind = (of_memory ? reader_has(&reader, PART_MEMORY) : !reader_has(&reader, PART_PROFILE))
+                                ? PART_MEMORY
+                                : PART_PROFILE;
 
         ARRAY_FOREACH(part, &reader.parts)
-                if (r == 0 && (part->header.kind == PART_INFO || part->header.kind == PART_PROFILE))
+                if (r == 0 && (part->header.kind == PART_INFO || part->header.kind == kind))
                         r = reader_unpack(&reader, part, error);
         if (r < 0)
                 return r;
@@ -260,7 +273,12 @@ int archive_decode(const void *bytes, size_t size, const char *name, Profile **r
         return 0;
 }
 
-int archive_read(const char *path, Profile **ret_profile, ArchiveInfo *ret_info, Error *error) {
+int archive_decode(const void *bytes, size_t size, const char *name, Profile **ret_profile, ArchiveInfo *ret_info,
+                   Error *error) {
+        return decode(bytes, size, name, false, ret_profile, ret_info, error);
+}
+
+int archive_read(const char *path, bool of_memory, Profile **ret_profile, ArchiveInfo *ret_info, Error *error) {
         _cleanup_close_ int fd =
                 strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
         _cleanup_(array_cleanup) Bytes bytes = {};
@@ -278,6 +296,6 @@ int archive_read(const char *path, Profile **ret_profile, ArchiveInfo *ret_info,
                         return refuse_size(path, error);
                 /* What is not ours is refused at once, however long it is. */
                 if (n == 0 || (bytes.n >= sizeof(FileHeader) && check_header(bytes.items, bytes.n, path, error) < 0))
-                        return archive_decode(bytes.items, bytes.n, path, ret_profile, ret_info, error);
+                        return decode(bytes.items, bytes.n, path, of_memory, ret_profile, ret_info, error);
         }
 }

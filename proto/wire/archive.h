@@ -28,5 +28,5 @@ void archive_end(Bytes *bytes);
  * and "limit", with `name` in the message. `ret_info` may be NULL. */
 int archive_decode(const void *bytes, size_t size, const char *name, Profile **ret_profile, ArchiveInfo *ret_info,
                    Error *error);
-/* "-" is stdin. */
-int archive_read(const char *path, Profile **ret_profile, ArchiveInfo *ret_info, Error *error);
+/* "-" is stdin. A file can hold a profile of memory beside the other; one that has only either gives that. */
+int archive_read(const char *path, bool of_memory, Profile **ret_profile, ArchiveInfo *ret_info, Error *error);
