@@ -45,6 +45,8 @@ enum record_type {
         RECORD_CGROUP,
         RECORD_WAIT, /* this and those after it are notes */
         RECORD_RELEASE,
+        RECORD_PAGES,
+        RECORD_SIZE, /* a record_task_note */
 };
 
 struct record_header {
@@ -74,6 +76,12 @@ struct record_task {
         __u32 uid;
         __u32 flags;
         char comm[16];
+};
+
+/* The start of a note about a task, which the collector identifies. */
+struct record_task_note {
+        struct record_note note;
+        struct record_task task;
 };
 
 enum user_stack_flag {

@@ -14,7 +14,7 @@ typedef struct Config {
         char *socket, *state_dir;
         uint64_t frequency;
         uint64_t window_ns, window_bytes;
-        bool on_demand, keep_tracing;
+        bool on_demand, keep_tracing, memory_stacks;
         char *group;
         bool show_kernel;
         bool allow_unsafe_kernel;

@@ -176,6 +176,20 @@ static void take_note(Collector *collector, const struct record_note *note) {
                 stream->note(stream->userdata, note);
 }
 
+/* Returns false if it has to wait for /proc. */
+static bool take_task_note(Collector *collector, const struct record_task_note *record) {
+        const Stream *stream = &collector->streams[record->note.stream % STREAMS_MAX];
+
+        if (!processes_fetch(&collector->processes, record->task.pid, record->task.start_ns))
+                return false;
+
+        ThreadRef thread = processes_identify(&collector->processes, &record->task, &(Space *){ NULL });
+        if (stream->task_note)
+                stream->task_note(stream->userdata, record, thread);
+        store_unref_item(&collector->timelines.store, ITEM_THREAD, thread);
+        return true;
+}
+
 /* Returns false if the record has to wait. */
 static bool take_record(Collector *collector, const struct record_header *header) {
         if (header->time_ns >= collector->round_ns)
@@ -191,6 +205,8 @@ static bool take_record(Collector *collector, const struct record_header *header
                 processes_exit(&collector->processes, (const struct record_exit *) header);
         else if (header->type == RECORD_CGROUP)
                 processes_name_cgroup(&collector->processes, (const struct record_cgroup *) header);
+        else if (header->type == RECORD_SIZE)
+                collector->paused = !take_task_note(collector, (const struct record_task_note *) header);
         else
                 take_note(collector, (const struct record_note *) header);
         return !collector->paused;

@@ -23,6 +23,8 @@ typedef struct Stream {
         void (*round)(void *userdata, uint64_t now_ns, uint64_t slept_ns);
         /* About once a second; less often on an idle machine. */
         void (*tick)(void *userdata);
+        /* In the place of `note`, for a note about a task. The thread is borrowed. */
+        void (*task_note)(void *userdata, const struct record_task_note *note, ThreadRef thread);
 
         uint64_t opened_ns, n_lost;
 } Stream;
