@@ -90,15 +90,18 @@ static void sum_side(Comparison *comparison, Side side, const Profile *profile, 
 
 /* How many threads a timer could have found running at once; 0 if the samples are not a timer's. */
 static size_t max_parallelism(const Profile *profile, EventId event) {
-        _cleanup_(table_deinit) Table cpus = TABLE_INIT(uint32_t, bool), tids = TABLE_INIT(uint32_t, bool);
+        _cleanup_(table_deinit) Table cpus = TABLE_INIT(uint32_t[2], bool), tids = TABLE_INIT(uint32_t[2], bool);
 
         ARRAY_FOREACH(total, &profile->cpus)
-                table_put(&cpus, &total->cpu);
-        ARRAY_FOREACH(sample, &profile->samples)
-                table_put(&tids, &profile_thread(profile, sample->thread)->tid);
+                table_put(&cpus, (uint32_t[]){ total->cpu, total->cpu == PROFILE_CPU_ANY ? 0 : total->host });
+        ARRAY_FOREACH(sample, &profile->samples) {
+                uint32_t tid = profile_thread(profile, sample->thread)->tid;
 
-        size_t n_cpus = table_get(&cpus, &(uint32_t){ PROFILE_CPU_ANY }) ? SIZE_MAX : cpus.n;
-        size_t n_threads = table_get(&tids, &(uint32_t){ 0 }) ? SIZE_MAX : tids.n;
+                table_put(&tids, (uint32_t[]){ tid, tid ? profile_thread_process(profile, sample->thread)->host : 0 });
+        }
+
+        size_t n_cpus = table_get(&cpus, (uint32_t[]){ PROFILE_CPU_ANY, 0 }) ? SIZE_MAX : cpus.n;
+        size_t n_threads = table_get(&tids, (uint32_t[]){ 0, 0 }) ? SIZE_MAX : tids.n;
         return event_is_time(profile, event) && profile_end(profile, ROW_WAIT) == 1 ? MIN(n_cpus, n_threads) : 0;
 }
 

@@ -68,9 +68,10 @@ static StackId useful_kernel_stack(const WaitGroup *group, StackId id) {
 
 static char *thread_describe(const Profile *rows, ThreadId id, const char *lead) {
         const Thread *thread = profile_thread(rows, id);
+        StringId host = profile_process(rows, thread->process)->host;
 
-        return string_format("%s%s %u", lead, thread->comm ? profile_string(rows, thread->comm) : "thread",
-                             thread->tid);
+        return string_format("%s%s %u%s%s", lead, thread->comm ? profile_string(rows, thread->comm) : "thread",
+                             thread->tid, host ? " on " : "", profile_string(rows, host));
 }
 
 WaitSide wait_side_of_waiter(const WaitGroups *groups, const WaitGroup *group, size_t max_frames) {

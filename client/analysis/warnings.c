@@ -72,8 +72,11 @@ static void add_missing(Warnings *warnings, const Profile *profile, const Query 
 
         if (totals->user + totals->kernel + totals->idle + totals->hidden == 0)
                 warnings_add(warnings, SEVERITY_MISSING, "no-match", string_copy("no sample matches the selection"),
-                             profile->spans.n > 0 ? no_match_fix(query) : "");
-        if (covered_ns < length_ns && length_ns - covered_ns >= GAP_MIN_NS)
+                             profile->spans.n > 0 ? no_match_fix(query)
+                             : profile->is_sum && !profile->host
+                                     ? "no host has that name; 'cpuprof report --sort host' lists them"
+                                     : "");
+        if (!profile->is_sum && covered_ns < length_ns && length_ns - covered_ns >= GAP_MIN_NS)
                 warnings_add(warnings, SEVERITY_MISSING, "gap",
                              string_format("%.1f s of these %.1f s were %s", ns_to_seconds(length_ns - covered_ns),
                                            ns_to_seconds(length_ns), cause),

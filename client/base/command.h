@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "proto/base/array.h"
 #include "proto/base/error.h"
 
 enum {
@@ -11,11 +12,18 @@ enum {
         EXIT_REGRESSION = 3
 };
 
+#define HOSTS_MAX 256
+
+/* The arguments of a repeated option. */
+typedef ARRAY(const char *) Words;
+
 /* Where the daemon is. These options are taken before the command's name and after it. */
 typedef struct Endpoint {
         const char *socket;
         bool socket_is_default; /* neither --socket nor $CPUPROF_SOCKET named it */
         const char *host;       /* [USER@]HOST to reach it through ssh, or NULL */
+        Words hosts;            /* every --host, of which `host` is the first */
+        bool socket_was_given;
         uint64_t timeout_ns;
         bool completing; /* options_parse() only lists what the last word could become */
 } Endpoint;

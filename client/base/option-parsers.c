@@ -17,6 +17,11 @@ int option_text(void *field, const Option *option, const char *argument, Error *
         return 0;
 }
 
+int option_words(void *field, const Option *option, const char *argument, Error *error) {
+        array_push((Words *) field, argument);
+        return 0;
+}
+
 int option_number(void *field, const Option *option, const char *argument, Error *error) {
         if (parse_number(argument, option->min, option->max, field) < 0)
                 return error_usage(error, "'%s' is not a whole number from %" PRIu64 " to %" PRIu64, argument,

@@ -16,6 +16,7 @@
 typedef struct Entry {
         Option option; /* without its letter, if an earlier option has that */
         const OptionGroup *group;
+        const char *argument; /* the latest that it was given */
 } Entry;
 
 typedef struct Parser {
@@ -41,7 +42,7 @@ int usage_error(const char *command, const char *format, ...) {
         return EXIT_USAGE;
 }
 
-static const Entry *parser_find(const Parser *parser, int code) {
+static Entry *parser_find(const Parser *parser, int code) {
         if (code >= FIRST_LONG_CODE)
                 return &parser->entries.items[code - FIRST_LONG_CODE];
         ARRAY_FOREACH(entry, &parser->entries)
@@ -117,23 +118,38 @@ static int take_version(void *parser, const Option *option, const char *argument
         command_exit(EXIT_SUCCESS);
 }
 
+static void warn_replaced(const Option *option, const char *earlier, const char *later) {
+        log_warning("--%s takes one value, so '%s' replaces '%s'", option->name, later, earlier);
+}
+
 static int take_socket(void *field, const Option *option, const char *argument, Error *error) {
         Endpoint *endpoint = field;
 
+        if (EXCHANGE(endpoint->socket_was_given, true) && strcmp(endpoint->socket, argument) != 0)
+                warn_replaced(option, endpoint->socket, argument);
         endpoint->socket = argument;
         endpoint->socket_is_default = false;
         return *argument ? 0 : error_usage(error, "'' is not a path");
 }
 
 static int take_host(void *field, const Option *option, const char *argument, Error *error) {
-        ((Endpoint *) field)->host = argument;
+        Endpoint *endpoint = field;
+
+        ARRAY_FOREACH(host, &endpoint->hosts)
+                if (strcmp(*host, argument) == 0)
+                        return 0;
+        if (endpoint->hosts.n == HOSTS_MAX)
+                return error_usage(error, "at most %d hosts; for more, see 'cpuprof push --help'", HOSTS_MAX);
+        array_push(&endpoint->hosts, argument);
+        endpoint->host = endpoint->hosts.items[0];
         return *argument && *argument != '-' ? 0 : error_usage(error, "'%s' is not a host", argument);
 }
 
 static const Option common_options[] = {
         { "socket", 0, "PATH", "The daemon's socket, instead of $CPUPROF_SOCKET", take_socket,
-          offsetof(Parser, endpoint) },
-        { "host", 0, "HOST", "Reach [USER@]HOST[:PORT]'s daemon through ssh", take_host, offsetof(Parser, endpoint) },
+          offsetof(Parser, endpoint), .repeats = true /* it warns by itself */ },
+        { "host", 0, "HOST", "Reach [USER@]HOST[:PORT]'s daemon by ssh; several are summed", take_host,
+          offsetof(Parser, endpoint), .repeats = true },
         { "timeout", 0, "DURATION", "How long to wait for the daemon (10s)",
           OPTION_DURATION(Parser, endpoint.timeout_ns, NS_PER_MSEC) },
         { "help", 'h', NULL, "Show this help", take_help },
@@ -186,9 +202,25 @@ static int parser_refuse(const Parser *parser, int code, const char *word) {
         return usage_error(parser->command, "unknown option '%s'", word);
 }
 
+/* Options that are spelled in two ways have the same parser and field. */
+static void parser_note_argument(Parser *parser, Entry *entry, const char *argument) {
+        const Option *option = &entry->option;
+
+        if (!argument || option->repeats || !option->parse)
+                return;
+        ARRAY_FOREACH(other, &parser->entries) {
+                if (other->group != entry->group || other->option.parse != option->parse ||
+                    other->option.offset != option->offset || other->option.value != option->value)
+                        continue;
+                if (other->argument && strcmp(other->argument, argument) != 0)
+                        warn_replaced(option, other->argument, argument);
+                other->argument = other == entry ? argument : NULL;
+        }
+}
+
 static void parser_run(Parser *parser, int argc, char **argv) {
         for (int code; (code = parser_next(parser, argc, argv)) != -1;) {
-                const Entry *entry = parser_find(parser, code);
+                Entry *entry = parser_find(parser, code);
                 Error error = {};
 
                 if (!entry)
@@ -198,6 +230,7 @@ static void parser_run(Parser *parser, int argc, char **argv) {
                 if (option->parse &&
                     option->parse((char *) entry->group->values + option->offset, option, optarg, &error) < 0)
                         command_exit(usage_error(parser->command, "--%s: %s", option->name, error.message));
+                parser_note_argument(parser, entry, optarg);
         }
 
         if (!parser->usage->runs_command && parser->arguments.n > parser->usage->max_arguments)

@@ -21,6 +21,7 @@ struct Option {
         uint64_t min, max;
         unsigned value;      /* tells apart the options that share a parser */
         const char *choices; /* the argument's values, with spaces between */
+        bool repeats;        /* its arguments add up; otherwise a second one replaces the first, with a warning */
 };
 
 typedef struct OptionGroup {
@@ -32,13 +33,15 @@ typedef struct OptionGroup {
 /* PIDs, TIDs or CPUs. */
 typedef CpuList IdList;
 
-OptionParser option_flag, option_text, option_number, option_duration, option_choice, option_ids, option_cpus;
+OptionParser option_flag, option_text, option_number, option_duration, option_choice, option_ids, option_cpus,
+        option_words;
 
 /* These fill in an Option from `parse` on, and do not compile if the field has another type. */
 #define OPTION_FIELD(parse, field_type, type, field) \
         parse, _Generic(((type *) 0)->field, field_type : offsetof(type, field))
 #define OPTION_FLAG(type, field) OPTION_FIELD(option_flag, bool, type, field)
 #define OPTION_TEXT(type, field) OPTION_FIELD(option_text, const char *, type, field)
+#define OPTION_WORDS(type, field) OPTION_FIELD(option_words, Words, type, field), .repeats = true
 #define OPTION_NUMBER(type, field, min, max) OPTION_FIELD(option_number, uint64_t, type, field), min, max
 #define OPTION_DURATION(type, field, min_ns) OPTION_FIELD(option_duration, uint64_t, type, field), min_ns
 /* The field gets the position of the argument among the choices. */

@@ -24,6 +24,8 @@ int command_bridge(Endpoint *endpoint, char **argv) {
         Error error;
 
         options_parse(&usage, (OptionGroup[]){ {} }, endpoint, argv);
+        if (endpoint->host)
+                return usage_error("bridge", "it runs at the far end of --host, and takes none");
 
         _cleanup_close_ int fd = transport_open_local(endpoint, false, NULL, &error);
         if (fd < 0)

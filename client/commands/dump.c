@@ -54,6 +54,8 @@ static int write_profile(const Settings *settings, Profile *profile, bool warn, 
         _cleanup_(output_deinit) Output output = {};
         Error error;
 
+        if (settings->choice.format->write == format_write_folded)
+                profile_level_rates(profile);
         if (output_open(&output, settings->output, &error) < 0 ||
             settings->choice.format->write(&dump, output.file, &error) < 0 || output_commit(&output, &error) < 0)
                 return command_fail(&error);
@@ -68,7 +70,7 @@ static int write_profile(const Settings *settings, Profile *profile, bool warn, 
 /* The connection is kept, as a daemon that samples on demand stops when its last client leaves. */
 static int fetch_again(const Source *source, const Endpoint *endpoint, Connection **connection, Profile **ret_profile,
                        Error *error) {
-        int r = *connection ? 0 : connection_open(endpoint, false, connection, error);
+        int r = *connection ? 0 : source_connect(source, endpoint, false, connection, error);
 
         if (r == 0)
                 r = source_fetch(source, *connection, ret_profile, error);

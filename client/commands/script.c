@@ -24,7 +24,7 @@ static int take_fields(void *field, const Option *option, const char *argument, 
 
 static const Option options[] = {
         { "fields", 'F', "+pid", "Print PID/TID, not the TID alone", take_fields, offsetof(Settings, with_pid),
-          .choices = "+pid" },
+          .repeats = true, .choices = "+pid" },
         { "ns", 0, NULL, "Print times to the nanosecond", OPTION_FLAG(Settings, nanoseconds) },
         { "qualified", 0, NULL, "Tell functions of one name apart", OPTION_FLAG(Settings, qualified) },
         { "output", 'o', "FILE", "Write to FILE", OPTION_TEXT(Settings, output) },

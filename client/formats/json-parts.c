@@ -1,15 +1,24 @@
 #include "client/formats/json-parts.h"
 
+#include "client/source/hosts.h"
 #include "proto/base/memory.h"
 
 void json_profile_header(JsonWriter *json, const Profile *profile) {
+        _cleanup_(array_cleanup) Hosts hosts = profile_hosts(profile);
         uint64_t covered_ns = 0;
 
-        ARRAY_FOREACH(span, &profile->spans)
-                covered_ns += span->covered_ns;
+        ARRAY_FOREACH(host, &hosts)
+                covered_ns = MAX(covered_ns, host->covered_ns);
 
         json_uint(json_key(json, "version"), JSON_VERSION);
         json_string(json_key(json, "host"), profile_string(profile, profile->host));
+        if (hosts.n > 1)
+                JSON_ARRAY(json_key(json, "hosts"))
+                        ARRAY_FOREACH(host, &hosts)
+                                JSON_OBJECT(json) {
+                                        json_string(json_key(json, "host"), host->name);
+                                        json_seconds(json_key(json, "covered_seconds"), host->covered_ns);
+                                }
         JSON_OBJECT(json_key(json, "window")) {
                 json_seconds(json_key(json, "start"), profile->start_ns);
                 json_seconds(json_key(json, "end"), profile->end_ns);
@@ -19,7 +28,13 @@ void json_profile_header(JsonWriter *json, const Profile *profile) {
         }
 }
 
+void json_host_member(JsonWriter *json, const Profile *profile, StringId host) {
+        if (host)
+                json_string(json_key(json, "host"), profile_string(profile, host));
+}
+
 void json_thread_members(JsonWriter *json, const Profile *profile, ThreadId thread) {
+        json_host_member(json, profile, profile_thread_process(profile, thread)->host);
         json_uint(json_key(json, "pid"), profile_thread_process(profile, thread)->pid);
         json_uint(json_key(json, "tid"), profile_thread(profile, thread)->tid);
         json_string(json_key(json, "comm"), profile_string(profile, profile_thread(profile, thread)->comm));

@@ -12,3 +12,5 @@ void json_profile_header(JsonWriter *json, const Profile *profile);
 void json_thread_members(JsonWriter *json, const Profile *profile, ThreadId thread);
 /* "kernel_syms", "user_syms" and "user_qualified"; "user_lines" and "user_inferred" where there are any. */
 void json_stack_members(JsonWriter *json, const Profile *profile, StackId kernel_stack, StackId user_stack);
+/* "host", in a sum of several. */
+void json_host_member(JsonWriter *json, const Profile *profile, StringId host);

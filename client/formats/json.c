@@ -12,7 +12,7 @@ typedef struct Group {
 } Group;
 
 typedef struct GroupKey {
-        uint64_t words[4];
+        uint64_t words[5];
 } GroupKey;
 
 typedef struct Writer {
@@ -26,14 +26,14 @@ typedef struct Writer {
 static GroupKey process_key(const Profile *profile, const Sample *sample) {
         const Process *process = profile_thread_process(profile, sample->thread);
 
-        return (GroupKey){ { process->pid, process->start_ns, process->name, process_label(process) } };
+        return (GroupKey){ { process->host, process->pid, process->start_ns, process->name, process_label(process) } };
 }
 
 static GroupKey thread_key(const Profile *profile, const Sample *sample) {
         const Process *process = profile_thread_process(profile, sample->thread);
         const Thread *thread = profile_thread(profile, sample->thread);
 
-        return (GroupKey){ { process->pid, process->start_ns, thread->tid, thread->comm } };
+        return (GroupKey){ { process->host, process->pid, process->start_ns, thread->tid, thread->comm } };
 }
 
 static GroupKey stack_key(const Profile *profile, const Sample *sample) {
@@ -95,6 +95,7 @@ static void write_process(Writer *writer, const Group *group) {
         const Process *process = profile_thread_process(writer->profile, group->first->thread);
         JsonWriter *json = &writer->json;
 
+        json_host_member(json, writer->profile, process->host);
         json_uint(json_key(json, "pid"), process->pid);
         json_uint(json_key(json, "ppid"), process->ppid);
         json_uint(json_key(json, "uid"), process->uid);
@@ -154,26 +155,29 @@ static void write_symbols(Writer *writer) {
                 }
 }
 
-static int compare_cpus(const void *a, const void *b) {
-        return COMPARE(((const CpuTotal *) a)->cpu, ((const CpuTotal *) b)->cpu);
+static int compare_cpus(const void *left, const void *right) {
+        const CpuTotal *a = left, *b = right;
+
+        return COMPARE(a->host, b->host) ?: COMPARE(a->cpu, b->cpu);
 }
 
 static void write_cpus(Writer *writer) {
-        _cleanup_(table_deinit) Table positions = TABLE_INIT(uint32_t, uint32_t);
+        _cleanup_(table_deinit) Table positions = TABLE_INIT(uint32_t[2], uint32_t);
         _cleanup_(array_cleanup) ARRAY(CpuTotal) sums = {};
         JsonWriter *json = &writer->json;
 
         array_reserve(&sums, writer->profile->cpus.n);
         ARRAY_FOREACH(total, &writer->profile->cpus)
                 if (total->event == writer->event)
-                        cpu_total_add(
-                                array_find_or_push(&sums, &positions, &total->cpu, (CpuTotal){ .cpu = total->cpu }),
-                                total);
+                        cpu_total_add(array_find_or_push(&sums, &positions, ((uint32_t[]){ total->host, total->cpu }),
+                                                         (CpuTotal){ .cpu = total->cpu, .host = total->host }),
+                                      total);
         array_sort(&sums, compare_cpus);
 
         JSON_ARRAY(json_key(json, "cpus"))
                 ARRAY_FOREACH(total, &sums)
                         JSON_OBJECT(json) {
+                                json_host_member(json, writer->profile, total->host);
                                 json_uint_or_null(json_key(json, "cpu"), total->cpu, total->cpu != PROFILE_CPU_ANY);
                                 json_uint(json_key(json, "user"), total->user);
                                 json_uint(json_key(json, "kernel"), total->kernel);
@@ -199,8 +203,11 @@ static void write_totals(JsonWriter *json, const ProfileTotals *totals) {
 }
 
 /* Means over the time sampled; null if there was none. */
-static void write_machine(JsonWriter *json, const Span *span) {
-        double covered_ns = (double) span->covered_ns;
+static void write_machine(JsonWriter *json, const Profile *profile, const Span *span) {
+        double covered_ns = (double) span->covered_ns, all_hosts_ns = 0;
+
+        ARRAY_FOREACH(part, &profile->spans)
+                all_hosts_ns += (double) part->covered_ns;
 
         JSON_OBJECT(json_key(json, "system")) {
                 json_double(json_key(json, "load"), (double) span->load_ns / covered_ns);
@@ -209,9 +216,9 @@ static void write_machine(JsonWriter *json, const Span *span) {
                 json_double(json_key(json, "iowait_cores"), (double) span->iowait_ns / covered_ns);
                 json_double(json_key(json, "steal_cores"), (double) span->steal_ns / covered_ns);
                 JSON_OBJECT(json_key(json, "pressure_percent")) {
-                        json_double(json_key(json, "cpu"), 100 * (double) span->pressure_cpu_ns / covered_ns);
-                        json_double(json_key(json, "memory"), 100 * (double) span->pressure_memory_ns / covered_ns);
-                        json_double(json_key(json, "io"), 100 * (double) span->pressure_io_ns / covered_ns);
+                        json_double(json_key(json, "cpu"), 100 * (double) span->pressure_cpu_ns / all_hosts_ns);
+                        json_double(json_key(json, "memory"), 100 * (double) span->pressure_memory_ns / all_hosts_ns);
+                        json_double(json_key(json, "io"), 100 * (double) span->pressure_io_ns / all_hosts_ns);
                 }
                 json_seconds(json_key(json, "throttled_seconds"), span->throttled_ns);
         }
@@ -230,7 +237,7 @@ int format_write_json(const Dump *dump, FILE *file, Error *error) {
                 json_uint(json_key(json, "period"), profile_event(profile, dump->event)->period);
                 json_string(json_key(json, "value_unit"), writer.scale.unit);
                 write_totals(json, &totals);
-                write_machine(json, &totals.span);
+                write_machine(json, profile, &totals.span);
                 write_cpus(&writer);
                 write_groups(&writer, "processes", process_key, write_process);
                 write_groups(&writer, "threads", thread_key, write_thread);

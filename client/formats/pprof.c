@@ -150,6 +150,7 @@ static void add_labels(Writer *writer, Labels *labels, const Sample *sample) {
         const Thread *thread = profile_thread(profile, sample->thread);
         const Process *process = profile_process(profile, thread->process);
 
+        add_label(writer, labels, "host", profile_string(profile, process->host));
         add_label(writer, labels, "process", profile_string(profile, process->name));
         add_label(writer, labels, "name", profile_string(profile, process->started));
         add_label(writer, labels, "script", profile_string(profile, process->script));

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "client/source/group.h"
 #include "client/source/transport.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
@@ -14,6 +15,7 @@
 #define LOGIN_TIMEOUT_NS (120 * NS_PER_SEC)
 
 struct Connection {
+        Group *group; /* if so, it stands in for all below but `last_id` */
         int fd;
         Child child;
         char *peer; /* for messages */
@@ -34,9 +36,8 @@ static int connection_await_login(Connection *connection, Error *error) {
         return r;
 }
 
-int connection_open(const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection, Error *error) {
+int connection_start(const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection, Error *error) {
         _cleanup_(connection_freep) Connection *connection = memory_new(Connection, 1);
-        int r;
 
         *connection = (Connection){
                 .child = CHILD_NONE,
@@ -51,17 +52,43 @@ int connection_open(const Endpoint *endpoint, bool may_start_daemon, Connection 
         if (connection->fd < 0)
                 return connection->fd;
         fcntl(connection->fd, F_SETFL, O_NONBLOCK);
-
-        r = endpoint->host ? connection_await_login(connection, error) : 0;
-        if (r < 0)
-                return r;
         *ret_connection = TAKE_PTR(connection);
         return 0;
+}
+
+int connection_open(const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection, Error *error) {
+        _cleanup_(connection_freep) Connection *connection = NULL;
+        int r;
+
+        if (endpoint->hosts.n > 1)
+                return error_usage(error, "this command takes one --host; those that read a profile take several");
+        r = connection_start(endpoint, may_start_daemon, &connection, error);
+        if (r >= 0 && endpoint->host)
+                r = connection_await_login(connection, error);
+        if (r >= 0)
+                *ret_connection = TAKE_PTR(connection);
+        return r;
+}
+
+int connection_open_group(const Endpoint *endpoint, const HostFilter *filter, Connection **ret_connection,
+                          Error *error) {
+        _cleanup_(connection_freep) Connection *connection = memory_new(Connection, 1);
+
+        *connection = (Connection){ .fd = -1, .child = CHILD_NONE };
+        int r = group_new(endpoint, filter, &connection->group, error);
+        if (r >= 0)
+                *ret_connection = TAKE_PTR(connection);
+        return r;
+}
+
+bool connection_is_group(const Connection *connection) {
+        return connection && connection->group;
 }
 
 void connection_free(Connection *connection) {
         if (!connection)
                 return;
+        group_free(connection->group);
         closep(&connection->fd);
         child_stop(&connection->child);
         wire_reader_deinit(&connection->reader);
@@ -70,7 +97,13 @@ void connection_free(Connection *connection) {
 }
 
 int connection_fd(const Connection *connection) {
-        return connection ? connection->fd : -1;
+        return !connection ? -1 : connection->group ? group_fd(connection->group) : connection->fd;
+}
+
+int connection_timed_out(const Connection *connection, Error *error) {
+        return error_set(error, ETIMEDOUT, "timeout",
+                         "timed out: %s did not answer in %gs; check that it runs, or raise --timeout",
+                         connection->peer, ns_to_seconds(connection->timeout_ns));
 }
 
 static int connection_wait(Connection *connection, short events, uint64_t deadline_ns, Error *error) {
@@ -79,9 +112,7 @@ static int connection_wait(Connection *connection, short events, uint64_t deadli
         for (uint64_t now_ns; (now_ns = clock_now_ns(CLOCK_MONOTONIC)) < deadline_ns;)
                 if (poll(&watched, 1, (int) MIN((deadline_ns - now_ns) / NS_PER_MSEC + 1, (uint64_t) INT_MAX)) > 0)
                         return 0;
-        return error_set(error, ETIMEDOUT, "timeout",
-                         "timed out: %s did not answer in %gs; check that it runs, or raise --timeout",
-                         connection->peer, ns_to_seconds(connection->timeout_ns));
+        return connection_timed_out(connection, error);
 }
 
 static int connection_lost(const Connection *connection, Error *error) {
@@ -101,17 +132,21 @@ Packer params_new(void) {
         return params;
 }
 
-int connection_send(Connection *connection, const char *method, Packer *params, Error *error) {
+int connection_send_as(Connection *connection, int id, const char *method, Packer *params, Error *error) {
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + connection->timeout_ns;
         _cleanup_(packer_deinit) Packer request = {};
 
-        connection->last_id = connection->last_id % INT_MAX + 1;
+        if (params && params->depth > 0)
+                pack_map_end(params);
+        if (connection->group) {
+                group_send(connection->group, id, method, params);
+                return id;
+        }
+
         pack_map_begin(&request);
-        pack_uint(pack_key(&request, "id"), (uint64_t) connection->last_id);
+        pack_uint(pack_key(&request, "id"), (uint64_t) id);
         pack_string(pack_key(&request, "method"), method);
         if (params) {
-                if (params->depth > 0)
-                        pack_map_end(params);
                 pack_key(&request, "params");
                 array_append(&request.bytes, params->bytes.items, params->bytes.n);
         }
@@ -127,7 +162,12 @@ int connection_send(Connection *connection, const char *method, Packer *params, 
                 else if (connection_wait(connection, POLLOUT, deadline_ns, error) < 0)
                         return -ETIMEDOUT;
         }
-        return connection->last_id;
+        return id;
+}
+
+int connection_send(Connection *connection, const char *method, Packer *params, Error *error) {
+        connection->last_id = connection->last_id % INT_MAX + 1;
+        return connection_send_as(connection, connection->last_id, method, params, error);
 }
 
 int connection_unsubscribe(Connection *connection, int subscription, Error *error) {
@@ -162,6 +202,8 @@ static int connection_parse(const Connection *connection, const msgpack_object *
 }
 
 static int connection_receive_by(Connection *connection, uint64_t deadline_ns, Incoming *ret, Error *error) {
+        if (connection->group)
+                return group_receive(connection->group, deadline_ns > 0, ret, error);
         for (;;) {
                 const msgpack_object *message;
                 int r = wire_reader_next(&connection->reader, &message);

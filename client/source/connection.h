@@ -1,15 +1,21 @@
 /* A connection to the daemon. Every wait is bounded by the Endpoint's timeout. */
 #pragma once
 
-#include "client/base/command.h"
+#include "client/source/hosts.h"
 #include "proto/base/macro.h"
 #include "proto/wire/message.h"
 
 typedef struct Connection Connection;
 
 /* As root, with no daemon at the default socket, it may start one that ends with the connection. Otherwise the error
- * says how to start a daemon. */
+ * says how to start a daemon. More than one --host is wrong usage. */
 int connection_open(const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection, Error *error);
+/* The same with the first host, and with no wait for ssh to log in. */
+int connection_start(const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection, Error *error);
+/* To every host at once, as group.h describes. Both arguments must outlive it. */
+int connection_open_group(const Endpoint *endpoint, const HostFilter *filter, Connection **ret_connection,
+                          Error *error);
+bool connection_is_group(const Connection *connection);
 void connection_free(Connection *connection);
 DEFINE_CLEANUP(Connection *, connection_free)
 
@@ -20,6 +26,10 @@ int connection_fd(const Connection *connection);
 Packer params_new(void);
 /* Closes `params`, which can be sent again, or may be NULL. Returns the request's id, which is positive. */
 int connection_send(Connection *connection, const char *method, Packer *params, Error *error);
+/* The same with an id that the caller chooses. */
+int connection_send_as(Connection *connection, int id, const char *method, Packer *params, Error *error);
+/* For a caller that keeps its own deadline: the error for when it has passed. */
+int connection_timed_out(const Connection *connection, Error *error);
 
 /* Sends the request that ends a subscription, and returns its id. */
 int connection_unsubscribe(Connection *connection, int subscription, Error *error);

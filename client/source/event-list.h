@@ -20,7 +20,7 @@ void event_list_deinit(EventList *list);
 /* A comma separates events, unless it is inside slashes or followed by a number or "=". The braces of a group are
  * dropped, and its modifiers go to each member. */
 int event_list_add(EventList *list, const char *text, Error *error);
-#define OPTION_EVENTS(type, field) OPTION_FIELD(option_events, EventList, type, field)
+#define OPTION_EVENTS(type, field) OPTION_FIELD(option_events, EventList, type, field), .repeats = true
 OptionParser option_events;
 /* Adds the events to the open map, and the rate unless both numbers are 0. Scales apply to the period if there is one,
  * else to the frequency. */

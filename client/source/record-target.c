@@ -11,10 +11,12 @@ static const Option options[] = {
                   "cpu-clock task-clock page-faults context-switches cycles instructions cache-misses branch-misses" },
         { "all-cpus", 'a', NULL, "The whole machine, or for an ordinary user all of theirs",
           OPTION_FLAG(RecordTarget, all_cpus) },
-        { "cpu", 'C', "LIST", "As -a, on these CPUs, such as 0-3,8", option_cpus, offsetof(RecordTarget, cpus) },
+        { "cpu", 'C', "LIST", "As -a, on these CPUs, such as 0-3,8", option_cpus, offsetof(RecordTarget, cpus),
+          .repeats = true },
         { "pid", 'p', "PID", "A running process, and what it starts from now on", option_ids,
-          offsetof(RecordTarget, pids), 1 },
-        { "tid", 't', "TID", "A running thread, likewise", option_ids, offsetof(RecordTarget, tids), 1 },
+          offsetof(RecordTarget, pids), 1, .repeats = true },
+        { "tid", 't', "TID", "A running thread, likewise", option_ids, offsetof(RecordTarget, tids), 1,
+          .repeats = true },
         { "duration", 0, "DURATION", "End after 10s, 5m, ...; otherwise with the command, or on Ctrl-C",
           OPTION_DURATION(RecordTarget, duration_ns, NS_PER_MSEC) },
         {},
@@ -42,6 +44,8 @@ int record_target_finish(RecordTarget *target, char **words, const Endpoint *end
                 return error_usage(error, "give either -a and -C, or -p and -t");
         if (!target->command && !target->all_cpus && target->pids.n + target->tids.n == 0 && !target->duration_ns)
                 return error_usage(error, "give a command to run, or -p PID, or -a");
+        if (endpoint->hosts.n > 1)
+                return error_usage(error, "give one --host at a time");
         if (record_target_is_command(target) && endpoint->host)
                 return error_usage(error, "a command runs on this machine; with --host, give -a or -p");
 

@@ -6,6 +6,8 @@
 #include "proto/base/clock.h"
 #include "proto/base/text.h"
 
+#define HOSTS_NAMED_MAX 12u
+
 static void print_selection(const Query *query, FILE *file) {
         if (!query_narrows(query) && query->terms[FILTER_CPU].n + query->terms[FILTER_EVENT].n == 0)
                 return;
@@ -32,13 +34,31 @@ static uint64_t count_inferred(const Profile *profile) {
         return n;
 }
 
+static void print_source(const Source *source, const Profile *profile, FILE *file) {
+        _cleanup_(array_cleanup) Hosts hosts = profile_hosts(profile);
+        _cleanup_free_ char *files = source_name(source);
+
+        print_line(file, "# Source: %s%s on %s", files,
+                   source->input ? ", saved"
+                   : hosts.n > 1 ? "the live daemons"
+                                 : "the live daemon",
+                   profile->host ? profile_host_name(profile, 0) : "no host");
+        if (hosts.n < 2)
+                return;
+        fputs("# Hosts: ", file);
+        for (size_t i = 0; i < MIN(hosts.n, HOSTS_NAMED_MAX); i++) {
+                fputc(' ', file);
+                text_print(hosts.items[i].name, file);
+        }
+        fputs(hosts.n > HOSTS_NAMED_MAX ? " ...\n" : "\n", file);
+}
+
 void source_print_heading(const Source *source, const Profile *profile, FILE *file) {
         char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
         ProfileTotals totals = profile_totals(profile, 0);
         uint64_t n_inferred = count_inferred(profile);
 
-        print_line(file, "# Source: %s%s on %s", source->input ?: "the live daemon", source->input ? ", saved" : "",
-                   profile_string(profile, profile->host));
+        print_source(source, profile, file);
         fprintf(file, "# Range:  %s to %s, %.1f s sampled", time_format(profile->start_ns, start),
                 time_format(profile->end_ns, end), ns_to_seconds(totals.span.covered_ns));
         if (profile->resolution_ns)

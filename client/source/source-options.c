@@ -86,30 +86,42 @@ static int take_lines(void *source, const Option *option, const char *argument, 
         return 0;
 }
 
+static int take_input(void *field, const Option *option, const char *argument, Error *error) {
+        Source *source = field;
+
+        array_push(&source->inputs, argument);
+        source->input = source->inputs.items[0];
+        return 0;
+}
+
+#define OPTION_FILTER(filter) take_filter, .value = filter, .repeats = true
+
 static const Option options[] = {
-        { "input", 'i', "FILE", "Read a saved profile, not the daemon", OPTION_TEXT(Source, input) },
+        { "input", 'i', "FILE", "Read a saved profile, not the daemon; several are summed", take_input,
+          .repeats = true },
+        { "hosts", 0, "GLOB", "Of several hosts, those with this name", OPTION_WORDS(Source, hosts.globs) },
         { "last", 0, "DURATION", "The last 10s, 5m, ...; by default the whole window", take_last, .min = NS_PER_MSEC },
         { "since", 0, "TIME", "From 03:00, 'yesterday 14:30', -2h, ...", take_time },
         { "until", 0, "TIME", "Up to this time", take_time, .value = true },
-        { "pid", 'p', "PID", "A process", take_filter, .value = FILTER_PID },
-        { "tid", 't', "TID", "A thread", take_filter, .value = FILTER_TID },
-        { "tree", 0, "PID", "A process and its descendants, exited ones too", take_filter, .value = FILTER_TREE },
-        { "process", 0, "NAME", "Every thread of a program, by its file's name", take_filter, .value = FILTER_PROCESS },
-        { "comm", 0, "NAME", "Threads, by their own name", take_filter, .value = FILTER_COMM },
-        { "user", 'u', "USER", "A user's processes, by name or number", take_filter, .value = FILTER_UID },
-        { "unit", 0, "UNIT", "A systemd unit, or a glob; .service is implied", take_filter, .value = FILTER_UNIT },
-        { "cgroup", 0, "CGROUP", "A cgroup and its children", take_filter, .value = FILTER_CGROUP },
-        { "cpu", 'C', "LIST", "These CPUs, such as 0-3,8", take_filter, .value = FILTER_CPU },
-        { "dso", 0, "NAME", "Samples taken in this program or library", take_filter, .value = FILTER_DSO },
-        { "sym", 0, "GLOB", "Samples with this function anywhere in the stack", take_filter, .value = FILTER_SYM },
-        { "event", 'e', "EVENT", "Samples of this event", take_filter, .value = FILTER_EVENT },
+        { "pid", 'p', "PID", "A process", OPTION_FILTER(FILTER_PID) },
+        { "tid", 't', "TID", "A thread", OPTION_FILTER(FILTER_TID) },
+        { "tree", 0, "PID", "A process and its descendants, exited ones too", OPTION_FILTER(FILTER_TREE) },
+        { "process", 0, "NAME", "Every thread of a program, by its file's name", OPTION_FILTER(FILTER_PROCESS) },
+        { "comm", 0, "NAME", "Threads, by their own name", OPTION_FILTER(FILTER_COMM) },
+        { "user", 'u', "USER", "A user's processes, by name or number", OPTION_FILTER(FILTER_UID) },
+        { "unit", 0, "UNIT", "A systemd unit, or a glob; .service is implied", OPTION_FILTER(FILTER_UNIT) },
+        { "cgroup", 0, "CGROUP", "A cgroup and its children", OPTION_FILTER(FILTER_CGROUP) },
+        { "cpu", 'C', "LIST", "These CPUs, such as 0-3,8", OPTION_FILTER(FILTER_CPU) },
+        { "dso", 0, "NAME", "Samples taken in this program or library", OPTION_FILTER(FILTER_DSO) },
+        { "sym", 0, "GLOB", "Samples with this function anywhere in the stack", OPTION_FILTER(FILTER_SYM) },
+        { "event", 'e', "EVENT", "Samples of this event", OPTION_FILTER(FILTER_EVENT) },
         { "kernel-only", 0, NULL, "Samples taken in the kernel", take_space, .value = true },
         { "user-only", 0, NULL, "Samples taken in user code", take_space },
         { "lines", 0, NULL, "Add source files and lines", take_lines },
         { "strict", 0, NULL, "Fail on an empty selection, a gap or a loss", OPTION_FLAG(Source, strict) },
         /* As perf spells them. */
-        { "comms", 0, "NAME", NULL, take_filter, .value = FILTER_COMM },
-        { "dsos", 0, "NAME", NULL, take_filter, .value = FILTER_DSO },
+        { "comms", 0, "NAME", NULL, OPTION_FILTER(FILTER_COMM) },
+        { "dsos", 0, "NAME", NULL, OPTION_FILTER(FILTER_DSO) },
         {},
 };
 

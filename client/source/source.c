@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/base/times.h"
+#include "client/source/sum.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -24,6 +25,8 @@ typedef struct Request {
 
 void source_deinit(Source *source) {
         query_deinit(&source->query);
+        array_deinit(&source->inputs);
+        array_deinit(&source->hosts.globs);
 }
 
 void source_mention_recording(const Source *source) {
@@ -65,15 +68,19 @@ static int request_refuse_range(const Request *request, Error *error) {
 }
 
 /* Whether more was asked for than the answer spans. Gaps inside the answer are found by warnings.c. */
-static bool request_overhangs(const Request *request, const Profile *profile) {
+static bool request_overhangs_range(const Request *request, uint64_t start_ns, uint64_t end_ns, bool is_empty) {
         const Query *query = &request->query;
-        uint64_t until_ns = query->until_ns ? MIN(query->until_ns, request->now_ns) : profile->end_ns;
+        uint64_t until_ns = query->until_ns ? MIN(query->until_ns, request->now_ns) : end_ns;
         uint64_t since_ns = query->last_ns ? until_ns - MIN(query->last_ns, until_ns) : query->since_ns;
 
         if (!since_ns && !query->until_ns && !query->last_ns)
                 return false;
-        return profile->spans.n == 0 || until_ns > profile->end_ns + OVERHANG_MAX_NS ||
-               ((since_ns || query->last_ns) && since_ns + OVERHANG_MAX_NS < profile->start_ns);
+        return is_empty || until_ns > end_ns + OVERHANG_MAX_NS ||
+               ((since_ns || query->last_ns) && since_ns + OVERHANG_MAX_NS < start_ns);
+}
+
+static bool request_overhangs(const Request *request, const Profile *profile) {
+        return request_overhangs_range(request, profile->start_ns, profile->end_ns, profile->spans.n == 0);
 }
 
 static void request_warn_gap(const Request *request, Profile *profile) {
@@ -82,6 +89,40 @@ static void request_warn_gap(const Request *request, Profile *profile) {
                 string_format("%s: %s", profile->spans.n ? "part of the range is missing" : "the range is empty", held);
 
         profile_warn(profile, "gap", message, "ask for a range inside that");
+}
+
+static void request_warn_hosts(const Request *request, Profile *sum) {
+        _cleanup_(array_cleanup) Hosts hosts = profile_hosts(sum);
+        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
+
+        ARRAY_FOREACH(host, &hosts)
+                if (request_overhangs_range(request, host->start_ns, host->end_ns, false)) {
+                        _cleanup_free_ char *message =
+                                string_format("%s: of the range, it holds only %s to %s", host->name,
+                                              time_format(host->start_ns, start), time_format(host->end_ns, end));
+
+                        profile_warn(sum, "gap", message, "");
+                }
+}
+
+/* Groups a sum by the query's step, which brings the hosts' first spans together, and says if one host's is short. */
+static void sum_finish(const Source *source, Profile **sum) {
+        Query query = { .step_ns = source->query.step_ns, .detail = DETAIL_ALL };
+
+        (*sum)->is_sum = true;
+        profile_free(EXCHANGE(*sum, profile_select(*sum, &query)));
+
+        _cleanup_(array_cleanup) Hosts hosts = profile_hosts(*sum);
+        uint64_t longest_ns = profile_totals(*sum, 0).span.covered_ns;
+        ARRAY_FOREACH(host, &hosts)
+                if (host->covered_ns + MAX(longest_ns / 10, OVERHANG_MAX_NS) < longest_ns) {
+                        _cleanup_free_ char *message =
+                                string_format("%s was sampled for %.1f s, and another host for %.1f s", host->name,
+                                              ns_to_seconds(host->covered_ns), ns_to_seconds(longest_ns));
+
+                        profile_warn(*sum, "uneven", message,
+                                     "rates are means over the longer time; --last can make the times equal");
+                }
 }
 
 static int request_ask_held(Request *request, Connection *connection, Error *error) {
@@ -123,8 +164,11 @@ int source_fetch(const Source *source, Connection *connection, Profile **ret_pro
                 request.query.detail = source->query.detail;
                 r = fetch_profile(connection, &request.query, ret_profile, error);
         }
-        if (r >= 0 && request_overhangs(&request, *ret_profile) &&
-            request_ask_held(&request, connection, &ignored) == 0)
+        if (r >= 0 && connection_is_group(connection)) {
+                request_warn_hosts(&request, *ret_profile);
+                sum_finish(source, ret_profile);
+        } else if (r >= 0 && request_overhangs(&request, *ret_profile) &&
+                   request_ask_held(&request, connection, &ignored) == 0)
                 request_warn_gap(&request, *ret_profile);
         return r;
 }
@@ -153,25 +197,73 @@ int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_in
         return 0;
 }
 
-int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
+int source_connect(const Source *source, const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection,
+                   Error *error) {
+        if (endpoint->hosts.n > 1 || host_filter_is_set(&source->hosts) || source->input)
+                return connection_open_group(endpoint, &source->hosts, ret_connection, error);
+        return connection_open(endpoint, may_start_daemon, ret_connection, error);
+}
+
+static int source_ask(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
         _cleanup_(connection_freep) Connection *connection = NULL;
+        int r = source_connect(source, endpoint, false, &connection, error);
+
+        return r < 0 ? r : source_fetch(source, connection, ret_profile, error);
+}
+
+static int source_sum_files(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
+        _cleanup_(sum_parts_deinit) SumParts parts = {};
+        Profile *profile;
         int r;
 
-        if (source->input)
-                return source_read(source, ret_profile, NULL, error);
-        r = connection_open(endpoint, false, &connection, error);
-        return r < 0 ? r : source_fetch(source, connection, ret_profile, error);
+        for (size_t i = 0; i < (source->inputs.n ?: 1); i++) {
+                Source file = *source;
+
+                file.input = source->inputs.n ? source->inputs.items[i] : source->input;
+                if ((r = source_read(&file, &profile, NULL, error)) < 0)
+                        return r;
+                array_push(&parts, (SumPart){ file.input, profile });
+        }
+        if (parts.n == 1 && !endpoint->host && !host_filter_is_set(&source->hosts) && !profile_has_hosts(profile)) {
+                *ret_profile = TAKE_PTR(parts.items[0].profile);
+                return 0;
+        }
+        *ret_profile = profile_sum(&parts, &source->hosts);
+
+        /* The hosts are filtered as they answer, since they also go by what --host calls them. */
+        if (endpoint->host) {
+                sum_parts_deinit(&parts);
+                array_push(&parts, (SumPart){ NULL, TAKE_PTR(*ret_profile) });
+                if ((r = source_ask(source, endpoint, &profile, error)) < 0)
+                        return r;
+                array_push(&parts, (SumPart){ NULL, profile });
+                *ret_profile = profile_sum(&parts, &(HostFilter){});
+        }
+        sum_finish(source, ret_profile);
+        return 0;
+}
+
+int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
+        return (source->input ? source_sum_files : source_ask)(source, endpoint, ret_profile, error);
+}
+
+char *source_name(const Source *source) {
+        if (source->inputs.n > 1)
+                return string_format("%s and %zu more", source->input, source->inputs.n - 1);
+        return string_copy(source->input ?: "");
 }
 
 char *source_describe(const Source *source, const Profile *profile, EventId event) {
         char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES], resolution[64] = "";
         ProfileTotals totals = profile_totals(profile, event);
+        _cleanup_free_ char *name = profile->is_sum && (!source->input || source->hosts.side)
+                                            ? string_copy(profile_host_name(profile, 0))
+                                            : source_name(source);
 
         if (profile->resolution_ns)
                 snprintf(resolution, sizeof(resolution), ", at a resolution of %g s",
                          ns_to_seconds(profile->resolution_ns));
-        return string_format("%s%s%s to %s%s: %" PRIu64 " samples in %.1f s", source->input ?: "",
-                             source->input ? ", " : "", time_format(profile->start_ns, start),
-                             time_format(profile->end_ns, end), resolution, totals.user + totals.kernel,
-                             ns_to_seconds(totals.span.covered_ns));
+        return string_format("%s%s%s to %s%s: %" PRIu64 " samples in %.1f s", name, *name ? ", " : "",
+                             time_format(profile->start_ns, start), time_format(profile->end_ns, end), resolution,
+                             totals.user + totals.kernel, ns_to_seconds(totals.span.covered_ns));
 }

@@ -12,6 +12,9 @@
 /* All zeroes is the whole live window. Before loading, the command sets the query's step and adds to its detail. */
 typedef struct Source {
         const char *input; /* -i FILE, or NULL for the daemon */
+        Words inputs;      /* every -i, of which `input` is the first */
+        HostFilter hosts;
+        bool by_host; /* the command tells hosts apart */
         Query query;
         bool strict;
         unsigned optional_detail;  /* taken too, where the source has it */
@@ -24,13 +27,20 @@ OptionGroup source_options(Source *source);
 /* perf would read the recording in this folder. So if there is one, and no -i, this says how to. */
 void source_mention_recording(const Source *source);
 
-/* Where the range asked for is not wholly held, the profile gets a "gap" warning that says what is. */
+/* A connection to the daemon, or to all the hosts as one. */
+int source_connect(const Source *source, const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection,
+                   Error *error);
+
+/* The sum of every file and host. Where the range asked for is not wholly held, the profile gets a "gap" warning that
+ * says what is. */
 int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error);
 /* The same from a daemon that is already connected, with no subscription. */
 int source_fetch(const Source *source, Connection *connection, Profile **ret_profile, Error *error);
-/* The same from `input`, with what the file says of itself. `ret_info` may be NULL. */
+/* The same from `input` alone, with what the file says of itself. `ret_info` may be NULL. */
 int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_info, Error *error);
 
+/* The files, in a few allocated words; "" if there are none. */
+char *source_name(const Source *source);
 /* One allocated line: the file if any, the range really used, and the number of samples. */
 char *source_describe(const Source *source, const Profile *profile, EventId event);
 

@@ -40,6 +40,8 @@ int wait_source_check(const WaitSource *waits, const Endpoint *endpoint, Error *
         if (ahead && (waits->source.input || wait_source_has_range(waits)))
                 return error_usage(error, "%s traces from now on, and cannot be used with %s", ahead,
                                    waits->source.input ? "-i" : "--last, --since or --until");
+        if (waits->source.input && endpoint->host)
+                return error_usage(error, "waits come either from -i or from --host");
         if (waits->command && endpoint->host)
                 return error_usage(error, "a command runs here, not on --host; use --duration");
         return 0;
@@ -55,7 +57,8 @@ Profile *profile_keep_samples(Profile *profile,
         ARRAY_FOREACH(sample, &profile->samples) {
                 CpuTotal total = { .time_ns = profile->detail & DETAIL_TIME ? profile->start_ns : sample->time_ns,
                                    .event = sample->event,
-                                   .cpu = sample->cpu };
+                                   .cpu = sample->cpu,
+                                   .host = profile_thread_process(profile, sample->thread)->host };
 
                 if (!keep(profile, sample, userdata))
                         continue;
@@ -85,7 +88,7 @@ static bool wait_is_not_ours(const Profile *profile, const Sample *sample, void 
 
 static void trace_sum_add(TraceSum *trace, Profile *profile) {
         trace->sum = trace->sum ?: profile_new(profile->detail);
-        profile_add(trace->sum, profile, &(Query){ .step_ns = 1, .detail = profile->detail });
+        profile_merge(trace->sum, profile, &(Query){ .step_ns = 1, .detail = profile->detail });
         profile_free(profile);
 }
 
@@ -158,7 +161,7 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
         Source *source = &waits->source;
         int r;
 
-        if ((r = connection_open(endpoint, /* may_start_daemon= */ true, &connection, error)) < 0 ||
+        if ((r = source_connect(source, endpoint, /* may_start_daemon= */ true, &connection, error)) < 0 ||
             (r = wait_source_wants_past(waits, connection, &trace.wants_past, error)) < 0 ||
             (waits->command && (r = wait_source_prepare_command(waits, error)) < 0))
                 return r;
@@ -185,6 +188,7 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
                 return r;
 
         trace_sum_add(&trace, TAKE_PTR(trace.latest));
+        trace.sum->is_sum = connection_is_group(connection);
         prctl(PR_GET_NAME, trace.own_comm);
         if (waits->command && strcmp(basename(waits->command[0]), trace.own_comm) != 0)
                 trace.sum = profile_keep_samples(trace.sum, wait_is_not_ours, &trace);

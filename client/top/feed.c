@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "client/top/host-merge.h"
 #include "proto/base/clock.h"
 #include "proto/model/waits.h"
 #include "proto/wire/query-codec.h"
@@ -36,7 +37,7 @@ static int feed_connect(Feed *feed, Error *error) {
         const msgpack_object *status;
         int r;
 
-        r = connection_open(feed->endpoint, /* may_start_daemon= */ true, &connection, error);
+        r = source_connect(feed->source, feed->endpoint, /* may_start_daemon= */ true, &connection, error);
         if (r >= 0)
                 r = connection_call(connection, "status", NULL, &status, error);
         if (r < 0)
@@ -85,9 +86,28 @@ static int feed_load(Feed *feed, Error *error) {
                              : source_load(&source, feed->endpoint, &profile, error);
         if (r < 0)
                 return r;
+        feed->store->has_hosts = profile_has_hosts(profile);
+        if (feed->store->has_hosts)
+                hosts_merge(profile, &feed->cpu_numbers);
 
         _cleanup_(profile_update_deinit) ProfileUpdate whole = row_store_copy(feed->store, profile);
         slice_buffer_begin(&feed->streams[STREAM_MAIN].buffer, feed->store, &whole, 0);
+        return 0;
+}
+
+static int stream_decode_hosts(Stream *stream, Feed *feed, const Incoming *incoming, ProfileUpdate *ret) {
+        _cleanup_(profile_freep) Profile *profile = NULL;
+        int r = profile_decode(incoming->body, &profile, &stream->error);
+
+        if (r < 0)
+                return r;
+        if (incoming->is_update)
+                hosts_align_update(profile, stream->buffer.latest.until_ns);
+        else if (stream_subscribes(stream))
+                hosts_align_reply(profile);
+        hosts_merge(profile, &feed->cpu_numbers);
+        feed->store->has_hosts = true;
+        *ret = row_store_copy(feed->store, profile);
         return 0;
 }
 
@@ -95,7 +115,9 @@ static void stream_take(Stream *stream, Feed *feed, const Incoming *incoming) {
         _cleanup_(profile_update_deinit) ProfileUpdate update = {};
 
         stream->error = (Error){};
-        if (row_store_decode(feed->store, incoming->body, &update, &stream->error) < 0)
+        if ((connection_is_group(feed->connection)
+                     ? stream_decode_hosts(stream, feed, incoming, &update)
+                     : row_store_decode(feed->store, incoming->body, &update, &stream->error)) < 0)
                 return;
         else if (incoming->is_update)
                 slice_buffer_update(&stream->buffer, feed->store, &update);
@@ -132,6 +154,7 @@ void feed_deinit(Feed *feed) {
         connection_free(TAKE_PTR(feed->connection));
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
                 feed_stop(feed, kind);
+        pool_deinit(&feed->cpu_numbers);
 }
 
 /* With the command line's selection. */

@@ -37,6 +37,7 @@ typedef struct Feed {
         uint64_t retry_ns; /* on the monotonic clock: when to connect again; 0 unless the connection is lost */
         Error disconnect_error;
         uint64_t received_ns; /* on the same clock: when the daemon last sent something */
+        Pool cpu_numbers;     /* of several hosts */
         Stream streams[STREAM_KINDS];
 } Feed;
 

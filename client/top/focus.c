@@ -49,7 +49,7 @@ int focus_narrow(Focus *focus, const FocusTarget *target, Error *error) {
         Term term = { .number = target->number };
         if (is_text)
                 term.text = is_glob ? glob_quote(target->name) : string_copy(target->name);
-        *step = (FocusStep){ .label = TAKE_PTR(label) };
+        *step = (FocusStep){ .host = target->host, .label = TAKE_PTR(label) };
         array_push(&step->query.terms[target->filter], term);
         return 1;
 }
@@ -86,8 +86,12 @@ void focus_describe(const Focus *focus, const Query *query, Line *line) {
 
 void focus_matcher_init(FocusMatcher *matcher, const Focus *focus, const Profile *profile) {
         matcher->n = focus->n;
-        for (size_t i = 0; i < focus->n; i++)
+        matcher->profile = profile;
+        matcher->host = 0;
+        for (size_t i = 0; i < focus->n; i++) {
                 matcher_init(&matcher->steps[i], profile, &focus->steps[i].query);
+                matcher->host = focus->steps[i].host ?: matcher->host;
+        }
 }
 
 void focus_matcher_deinit(FocusMatcher *matcher) {
@@ -96,6 +100,8 @@ void focus_matcher_deinit(FocusMatcher *matcher) {
 }
 
 bool focus_matcher_takes(FocusMatcher *matcher, const Sample *sample) {
+        if (matcher->host && profile_thread_process(matcher->profile, sample->thread)->host != matcher->host)
+                return false;
         for (size_t i = 0; i < matcher->n; i++)
                 if (!matcher_takes_sample(&matcher->steps[i], sample))
                         return false;

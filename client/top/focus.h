@@ -11,10 +11,12 @@ typedef struct FocusTarget {
         Filter filter;
         uint32_t number;  /* if the filter takes one */
         const char *name; /* what a text filter matches, whole; else only a label */
+        StringId host;    /* of a process or thread, among several; else 0 */
 } FocusTarget;
 
 typedef struct FocusStep {
         Query query;
+        StringId host;
         char *label;
 } FocusStep;
 
@@ -26,6 +28,8 @@ typedef struct Focus {
 
 typedef struct FocusMatcher {
         Matcher steps[FOCUS_STEPS_MAX];
+        const Profile *profile;
+        StringId host; /* 0 is any */
         size_t n;
 } FocusMatcher;
 

@@ -55,7 +55,8 @@ static void add_span(const Viewer *viewer, const Selection *selection, Fields *f
 static void add_title(const Viewer *viewer, const Selection *selection, Fields *fields) {
         const Profile *rows = viewer->store.rows;
         const Event *event = profile_event(rows, selection->event);
-        const char *name = profile_string(rows, event->name), *input = viewer->feed.source->input;
+        const char *name = profile_string(rows, event->name);
+        _cleanup_free_ char *input = source_name(viewer->feed.source);
         bool is_now = selection->buffer->window_ns || (viewer->feed.is_live && !viewer->past.until_ns);
         char buffer[TIME_TEXT_MAX_BYTES];
         const char *clock = time_format(selection->range.until_ns ?: clock_now_ns(CLOCK_REALTIME), buffer);
@@ -72,7 +73,7 @@ static void add_title(const Viewer *viewer, const Selection *selection, Fields *
                 line_add_count(field_add(fields, "period "), ROLE_STRONG, event->period);
         if (*name && strcmp(name, PROFILE_DEFAULT_EVENT) != 0)
                 line_add(lines_add(fields), ROLE_STRONG, name);
-        if (input)
+        if (*input)
                 line_add(field_add(fields, "file "), ROLE_PLAIN, input);
         if (selection->buffer->host)
                 line_add(field_add(fields, "on "), ROLE_PLAIN, profile_string(rows, selection->buffer->host));

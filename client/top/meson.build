@@ -7,6 +7,7 @@ sources = files(
   'feed.c',
   'focus.c',
   'header.c',
+  'host-merge.c',
   'input.c',
   'keys.c',
   'line.c',

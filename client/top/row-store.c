@@ -39,6 +39,7 @@ ProfileUpdate row_store_copy(RowStore *store, const Profile *profile) {
 
         profile_copy_init(&copy, store->rows, profile);
         update.host = profile_copy_row(&copy, ROW_STRING, profile->host);
+        copy.host = store->has_hosts ? update.host : 0;
         for (EventId id = 1; id < profile_end(profile, ROW_EVENT); id++)
                 array_push(&update.events, profile_copy_row(&copy, ROW_EVENT, id));
         for (uint32_t id = 1; id < profile_end(profile, ROW_WARNING); id++)

@@ -8,7 +8,8 @@
 
 typedef struct RowStore {
         const Dictionary *dictionary;
-        Profile *rows; /* it has no samples */
+        Profile *rows;  /* it has no samples */
+        bool has_hosts; /* every process names its host */
 
         FrameSymbols symbols;
         ARRAY(uint8_t) categories; /* by SymbolId */

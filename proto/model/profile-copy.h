@@ -4,6 +4,9 @@
 
 #include "proto/model/profile.h"
 
+/* Sees each structure before it is copied, still with the ids of `from`, and may change it. */
+typedef void RowEditor(RowKind kind, void *row, const Profile *from, void *userdata);
+
 typedef struct ProfileCopy {
         Profile *to; /* columns that its detail leaves out become 0 */
         const Profile *from;
@@ -11,8 +14,7 @@ typedef struct ProfileCopy {
         StringId host;            /* in `to`: for what has no host of its own, if that is not to be the host of `to` */
         ARRAY(FrameId) frames;    /* room for the stack in hand */
 
-        /* Optional: sees each structure before it is copied, still with the ids of `from`, and may change it. */
-        void (*edit)(RowKind kind, void *row, const Profile *from, void *userdata);
+        RowEditor *edit; /* optional */
         void *userdata;
 } ProfileCopy;
 

@@ -117,6 +117,7 @@ static void add_header(Selection *selection) {
         to->host = to->host ?: profile_copy_row(copy, ROW_STRING, copy->from->host);
         to->start_ns = to->end_ns ? MIN(to->start_ns, selection->start_ns) : selection->start_ns;
         to->end_ns = MAX(to->end_ns, selection->end_ns);
+        to->is_sum |= copy->from->is_sum;
         to->resolution_ns = MAX(to->resolution_ns, selection->resolution_ns);
         for (EventId id = 1; id < profile_end(copy->from, ROW_EVENT); id++)
                 if (matcher_takes_event(&selection->matcher, id))
@@ -156,12 +157,15 @@ static bool has_gauge(const Profile *profile) {
         return false;
 }
 
-static void add(Profile *to, const Profile *from, const Query *query, bool keeps_host) {
+static void add(Profile *to, const Profile *from, const Query *query, bool keeps_host, RowEditor *edit,
+                void *userdata) {
         bool recount = query_narrows(query) || query->terms[FILTER_CPU].n > 0;
         Selection selection = { .query = query };
 
         matcher_init(&selection.matcher, from, query);
         profile_copy_init(&selection.copy, to, from);
+        selection.copy.edit = edit;
+        selection.copy.userdata = userdata;
         selection_find_range(&selection, from);
 
         add_header(&selection);
@@ -183,11 +187,15 @@ static void add(Profile *to, const Profile *from, const Query *query, bool keeps
 }
 
 void profile_add(Profile *to, const Profile *from, const Query *query) {
-        add(to, from, query, false);
+        add(to, from, query, false, NULL, NULL);
 }
 
 void profile_merge(Profile *to, const Profile *from, const Query *query) {
-        add(to, from, query, true);
+        add(to, from, query, true, NULL, NULL);
+}
+
+void profile_merge_edited(Profile *to, const Profile *from, const Query *query, RowEditor *edit, void *userdata) {
+        add(to, from, query, true, edit, userdata);
 }
 
 Profile *profile_select(const Profile *from, const Query *query) {

@@ -185,6 +185,7 @@ typedef struct Profile {
         unsigned detail;
         uint64_t start_ns, end_ns;
         uint64_t resolution_ns; /* the longest span that a time range was rounded to; 0 if it is exact */
+        bool is_sum;            /* of sources whose gaps are among its warnings; time between their ranges is none */
         Pool rows[ROW_KINDS];
         ARRAY(Sample) samples;
         ARRAY(CpuTotal) cpus;

@@ -7,6 +7,8 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
+#define OTHER_HOSTS "others"
+
 typedef void (*Print)(const DiffReport *report, FILE *file);
 
 typedef struct Settings {
@@ -64,13 +66,15 @@ static const Option options[] = {
 };
 
 static const Usage usage = {
-        .synopsis = "diff [OPTION]... BEFORE AFTER",
+        .synopsis = "diff [OPTION]... [BEFORE] AFTER",
         .description =
                 "Shows which functions have become dearer or cheaper, and sets apart what may be sampling noise.\n"
                 "Each side is a saved profile, or a range of time such as 03:00..03:10 or -10m..now.\n"
+                "With several --host or -i, a side may name hosts: a glob, or 'others', which BEFORE is by default.\n"
                 "The selection applies to both.\n",
         .examples = "cpuprof diff 02:50..03:00 03:00..03:10\n"
                     "cpuprof diff --unit nginx -o deploy.html 'yesterday 14:00..15:00' 14:00..15:00\n"
+                    "cpuprof diff --host web1 --host web2 --host web3 web3\n"
                     "cpuprof diff --fail-above 10% main.cpuprof branch.cpuprof\n",
         .max_arguments = SIDES,
 };
@@ -117,6 +121,37 @@ static int load_range(Settings *settings, Side side, const Endpoint *endpoint, E
         return source_load(source, endpoint, &operand->profile, error);
 }
 
+/* Where the sources were named, a word that is neither a range nor a file names hosts. */
+static bool is_hosts(const Settings *settings, const Endpoint *endpoint, const char *text) {
+        return (settings->source.input || endpoint->host) && !is_range(text) && !strchr(text, '/') &&
+               strcmp(text, "-") != 0 && access(text, F_OK) < 0;
+}
+
+static int load_hosts(Settings *settings, Side side, const Endpoint *endpoint, Error *error) {
+        Operand *operand = &settings->operands[side];
+        HostFilter *filter = &operand->source.hosts;
+
+        filter->side_is_excluded = strcmp(operand->text, OTHER_HOSTS) == 0;
+        filter->side = settings->operands[filter->side_is_excluded ? !side : side].text;
+        operand->source.by_host = true;
+
+        int r = source_load(&operand->source, endpoint, &operand->profile, error);
+        if (r < 0)
+                return r;
+        if (operand->profile->spans.n == 0) {
+                _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(operand->profile, NULL);
+
+                warnings_print(&warnings, SEVERITY_MISSING);
+                return error_set(error, ENOENT, "no-match", "'%s' is no file, and names no host that has samples",
+                                 operand->text);
+        }
+
+        /* As one host's spans their times add up, so that rates are those of the mean host. */
+        ARRAY_FOREACH(span, &operand->profile->spans)
+                span->host = 0;
+        return 0;
+}
+
 static int load_operand(Settings *settings, Side side, const Endpoint *endpoint, ArchiveInfo *info, Error *error) {
         Operand *operand = &settings->operands[side];
         int r;
@@ -124,9 +159,14 @@ static int load_operand(Settings *settings, Side side, const Endpoint *endpoint,
         operand->source = settings->source;
         if (is_range(operand->text))
                 r = load_range(settings, side, endpoint, error);
+        else if (is_hosts(settings, endpoint, operand->text))
+                r = load_hosts(settings, side, endpoint, error);
         else {
+                operand->source.inputs = (Words){};
                 operand->source.input = operand->text;
-                r = source_read(&operand->source, &operand->profile, info, error);
+                r = host_filter_is_set(&operand->source.hosts)
+                            ? source_load(&operand->source, &(Endpoint){}, &operand->profile, error)
+                            : source_read(&operand->source, &operand->profile, info, error);
         }
         if (r < 0)
                 return r;
@@ -173,17 +213,28 @@ int command_diff(Endpoint *endpoint, char **argv) {
         ArchiveInfo infos[SIDES] = {};
         Error error;
         char **words = options_parse(&usage, groups, endpoint, argv);
+        char *against_others[] = { OTHER_HOSTS, words[0] };
 
+        if (words[0] && !words[1] && is_hosts(&settings, endpoint, words[0]))
+                words = against_others;
+        if (words[0] && words[1] && strcmp(words[0], OTHER_HOSTS) == 0 && strcmp(words[1], OTHER_HOSTS) == 0)
+                return usage_error("diff", "only one side can be '" OTHER_HOSTS "'");
         if (!words[BEFORE] || !words[AFTER])
-                return usage_error("diff", "give two files, or two ranges such as 03:00..03:10");
-        if (settings.source.input && !is_range(words[BEFORE]) && !is_range(words[AFTER]))
-                return usage_error("diff", "-i names the file that ranges are taken from, and there is no range");
+                return usage_error("diff", "give two files, two ranges such as 03:00..03:10, or one of several hosts");
 
+        bool uses_sources = false;
         for (Side side = 0; side < SIDES; side++) {
                 settings.operands[side].text = words[side];
+                uses_sources |= is_range(words[side]) || is_hosts(&settings, endpoint, words[side]);
+        }
+        if ((settings.source.input || endpoint->host) && !uses_sources)
+                return usage_error(
+                        "diff",
+                        "-i and --host name where ranges or hosts are taken from, and there is no range or host");
+
+        for (Side side = 0; side < SIDES; side++)
                 if (load_operand(&settings, side, endpoint, &infos[side], &error) < 0)
                         return command_fail(&error);
-        }
 
         /* A command that takes twice as long still uses one core. */
         if (!settings.has_basis)

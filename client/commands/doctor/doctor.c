@@ -96,6 +96,8 @@ int command_doctor(Endpoint *endpoint, char **argv) {
         options_parse(&usage, groups, endpoint, argv);
         if (doctor.symbols)
                 return doctor_symbols(&source, endpoint, doctor.as_json);
+        if (endpoint->hosts.n > 1)
+                return usage_error("doctor", "give one --host at a time");
         if (source.input || source.since || source.until || query_narrows(&source.query)) {
                 error_format(&error, EINVAL, "usage", "only doctor --symbols takes a selection of samples");
                 return command_fail(&error);

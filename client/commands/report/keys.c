@@ -8,6 +8,10 @@ void key_finder_deinit(KeyFinder *finder) {
         user_names_deinit(&finder->users);
 }
 
+static uint32_t find_host(KeyFinder *finder, const Sample *sample, FrameId frame) {
+        return profile_thread_process(finder->profile, sample->thread)->host ?: finder->profile->host;
+}
+
 static uint32_t find_comm(KeyFinder *finder, const Sample *sample, FrameId frame) {
         return profile_thread(finder->profile, sample->thread)->comm;
 }
@@ -79,6 +83,7 @@ static uint32_t find_line(KeyFinder *finder, const Sample *sample, FrameId id) {
 }
 
 static const SortKey sort_keys[] = {
+        { "host", "Host", find_host },
         { "comm", "Thread", find_comm },
         { "process", "Program", find_process },
         { "name", "Started as", find_name },

@@ -7,7 +7,7 @@
 #define SORT_KEYS_MAX 32
 #define SORT_KEY_NAMES                                                                                    \
         "comm process name script title pid tid user unit cgroup container container_name pod namespace " \
-        "dso sym category cpu srcline"
+        "dso sym category cpu srcline host"
 
 /* What finding a key's value needs. Start with the first four; names that are made up here join its strings. */
 typedef struct KeyFinder {

@@ -43,7 +43,7 @@ static const Option options[] = {
         { "qualified", 0, NULL, "Tell functions of one name apart in JSON, as text does",
           OPTION_FLAG(Settings, layout.qualified) },
         { "sort", 's', "KEYS", "What tells rows apart (comm,dso,sym)", take_keys, offsetof(Settings, layout.keys),
-          .choices = SORT_KEY_NAMES },
+          .repeats = true, .choices = SORT_KEY_NAMES },
         { "limit", 0, "N", "At most N rows; 0 is all (40 on a terminal)",
           OPTION_NUMBER(Settings, layout.max_rows, 0, UINT32_MAX) },
         { "percent-limit", 0, "N", "Leave out what has less than N% of the samples", take_percent,
@@ -106,6 +106,8 @@ static void settings_complete(Settings *settings) {
                 layout->max_rows = TERMINAL_MAX_ROWS;
 
         settings->source->query.detail |= layout->keys.detail;
+        for (size_t i = 0; i < layout->keys.n; i++)
+                settings->source->by_host |= strcmp(layout->keys.items[i]->name, "host") == 0;
         settings->source->query.step_ns = layout->every_ns;
         settings->source->query.innermost_suffices =
                 layout->children == CHILDREN_HIDDEN && !layout->graph && !has_relation;

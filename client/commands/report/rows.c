@@ -231,7 +231,14 @@ static Spans list_intervals(const Profile *profile, const Layout *layout) {
                 return intervals;
         }
 
-        array_append(&spans, profile->spans.items, profile->spans.n);
+        /* Of several hosts' spans in one step, the longest stands for all. */
+        _cleanup_(table_deinit) Table positions = TABLE_INIT(uint64_t, uint32_t);
+        ARRAY_FOREACH(span, &profile->spans) {
+                Span *step = array_find_or_push(&spans, &positions, &span->start_ns, *span);
+
+                step->end_ns = MAX(step->end_ns, span->end_ns);
+                step->covered_ns = MAX(step->covered_ns, span->covered_ns);
+        }
         array_push(&spans, (Span){ .start_ns = profile->end_ns, .end_ns = profile->end_ns });
         array_sort(&spans, compare_spans);
         ARRAY_FOREACH(span, &spans) {

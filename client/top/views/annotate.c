@@ -88,17 +88,20 @@ const View annotate_view = {
         .cell = annotate_cell,
 };
 
+DEFINE_CLEANUP(Query *, query_deinit)
+
 /* The viewer keeps no addresses, so the span on show is loaded again with them. */
 static int load_function(const Viewer *viewer, SymbolId symbol, Profile **ret_profile, Error *error) {
-        _cleanup_(source_deinit) Source source = { .input = viewer->feed.source->input };
+        Source source = *viewer->feed.source;
         TimeRange range = viewer_cpu_selection(viewer)->range;
-        Query *query = &source.query;
+        _cleanup_(query_deinitp) Query *query = &source.query;
 
         query_copy(query, &viewer->feed.source->query);
         query->detail = DETAIL_ADDRESSES;
         query->since_ns = range.since_ns;
         query->until_ns = range.until_ns;
         query->last_ns = query->step_ns = 0;
+        source.since = source.until = NULL;
         source.optional_detail = DETAIL_LINES;
         if (query_add(query, FILTER_SYM, 0, row_store_name(&viewer->store, symbol), error) < 0)
                 return -EINVAL;

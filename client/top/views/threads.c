@@ -12,6 +12,7 @@ enum {
         USER,
         OFF,
         BAR,
+        HOST,
         PID,
         TID,
         PROCESSES,
@@ -26,6 +27,7 @@ static const PageColumn columns[] = {
         { USER, "User%", 6, .optional = 2, .numeric = true, .sortable = true },
         { OFF, "Off%", 5, .optional = 5, .numeric = true },
         { BAR, "", 10, .grow = 2, .max_width = 40, .is_picture = true },
+        { HOST, "Host", 10, .grow = 1, .max_width = 24, .sortable = true },
         { PID, "PID", 7, .optional = 1, .numeric = true, .sortable = true },
         { TID, "TID", 7, .optional = 1, .numeric = true, .sortable = true },
         { PROCESSES, "Procs", 6, .optional = 1, .numeric = true, .sortable = true },
@@ -85,7 +87,8 @@ static const char *user_name(Threads *threads, const Selection *selection, uint3
 }
 
 static uint64_t group_key(Grouping grouping, const Process *process, const Thread *thread) {
-        uint64_t identity[] = { process->start_ns, process->pid, process_label(process), thread->tid, thread->comm };
+        uint64_t identity[] = { process->host,          process->start_ns, process->pid,
+                                process_label(process), thread->tid,       thread->comm };
 
         switch (grouping) {
         case GROUP_PROGRAM:
@@ -95,7 +98,7 @@ static uint64_t group_key(Grouping grouping, const Process *process, const Threa
         case GROUP_UNIT:
                 return process->unit;
         default:
-                return hash_bytes(identity, (grouping == GROUP_THREAD ? 5 : 3) * sizeof(uint64_t));
+                return hash_bytes(identity, (grouping == GROUP_THREAD ? 6 : 4) * sizeof(uint64_t));
         }
 }
 
@@ -118,7 +121,7 @@ static uint32_t group_find(Threads *threads, const Selection *selection, Process
 }
 
 static void groups_collect(Threads *threads, const Selection *selection) {
-        _cleanup_(table_deinit) Table members = TABLE_INIT(uint64_t[3], bool);
+        _cleanup_(table_deinit) Table members = TABLE_INIT(uint64_t[4], bool);
         const Profile *rows = selection->rows;
 
         table_deinit(&threads->by_key);
@@ -131,7 +134,8 @@ static void groups_collect(Threads *threads, const Selection *selection) {
                 ThreadId thread = *(const ThreadId *) table_key(&threads->uses, use);
                 const Process *process = profile_thread_process(rows, thread);
                 uint32_t position = group_find(threads, selection, profile_thread(rows, thread)->process, thread, 0);
-                bool *counted = table_put(&members, (uint64_t[]){ position, process->pid, process->start_ns });
+                bool *counted =
+                        table_put(&members, (uint64_t[]){ position, process->host, process->pid, process->start_ns });
                 Group *group = &threads->groups.items[position];
 
                 group->use = (Use){ group->use.user + use->user, group->use.kernel + use->kernel };
@@ -177,7 +181,10 @@ static Row group_row(Threads *threads, const Selection *selection, uint32_t posi
         Row row = { group->key, group_name(threads, selection, group), group->use.user + group->use.kernel };
 
         row.item = position;
-        row.sort_text = sort == NAME ? row.name : sort == OWNER ? user_name(threads, selection, process->uid) : NULL;
+        row.sort_text = sort == NAME    ? row.name
+                        : sort == HOST  ? profile_string(selection->rows, process->host)
+                        : sort == OWNER ? user_name(threads, selection, process->uid)
+                                        : NULL;
         row.sort_value = sort == KERNEL      ? (double) group->use.kernel
                          : sort == USER      ? (double) group->use.user
                          : sort == PID       ? -(double) process->pid
@@ -248,8 +255,8 @@ static void add_columns(const Threads *threads, const Selection *selection, Page
 
         for (int id = CPU; id <= COMMAND; id++) {
                 if (((id == OFF || id == TID) && grouping != GROUP_THREAD) ||
-                    ((id == PID || id == OWNER || id == COMMAND) && !shows_processes(selection)) ||
-                    (id == PROCESSES && shows_processes(selection)))
+                    ((id == HOST || id == PID || id == OWNER || id == COMMAND) && !shows_processes(selection)) ||
+                    (id == HOST && !selection->store->has_hosts) || (id == PROCESSES && shows_processes(selection)))
                         continue;
 
                 PageColumn *column = page_add_column(page, &columns[id]);
@@ -333,6 +340,8 @@ static void threads_cell(void *state, const Selection *selection, const Row *row
                 return line_add_percent(line, ROLE_FAINT, MAX(100 - kernel - user, 0.0));
         case BAR:
                 return line_add_bar(line, column->width, parts, ELEMENTSOF(parts), BAR_REST);
+        case HOST:
+                return line_add(line, ROLE_PLAIN, profile_string(rows, process->host));
         case PID:
                 return add_id(line, process->pid);
         case TID:
@@ -376,6 +385,7 @@ static RowTarget threads_subject(void *state, const Selection *selection, const 
                 [GROUP_TREE] = { process->pid ? FILTER_TREE : FILTER_PROCESS, process->pid, row->name },
         };
 
+        targets[selection->settings->grouping].host = shows_processes(selection) ? process->host : 0;
         return (RowTarget){ .target = targets[selection->settings->grouping] };
 }
 
