@@ -104,7 +104,7 @@ struct uprobe_task {
 
 struct mm_struct {
         any_struct_t mmap_lock;
-        unsigned long start_code, end_code, start_stack, arg_start, arg_end;
+        unsigned long start_code, end_code, start_stack, arg_start, arg_end, env_end;
         unsigned long exec_vm;
         struct file *exe_file;
         struct uprobes_state {

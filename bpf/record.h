@@ -29,6 +29,8 @@
 #define RECORD_UNBOUNDED_STACK_BYTES (64 * 1024)
 #define RECORD_INTERPRETER_MAX_BYTES (128 * 1024)
 #define RECORD_CMDLINE_MAX_BYTES 4096
+#define RECORD_PATH_MAX_BYTES 4096
+#define RECORD_TITLE_MAX_BYTES 128
 #define RECORD_CGROUP_DEPTH_MAX 16
 #define RECORD_CGROUP_NAME_MAX_BYTES 256
 
@@ -114,7 +116,8 @@ struct record_user_stack {
         __u32 payload_bytes;
 };
 
-/* Followed by `user_bytes` that start with a record_user_stack, or none; then `n_kernel` addresses, innermost first. */
+/* Followed by `user_bytes` that start with a record_user_stack, or none; then `n_kernel` addresses, innermost first;
+ * then `title_bytes`: the process's first argument as it is now, with its NUL, or none. */
 struct record_sample {
         struct record_header header;
         struct record_task task;
@@ -122,7 +125,7 @@ struct record_sample {
         __u32 stream;
         __u32 user_bytes;
         __u32 n_kernel;
-        __u32 unused;
+        __u32 title_bytes;
 };
 
 /* Sent without the unused end of `cmdline`. */
@@ -130,8 +133,10 @@ struct record_exec {
         struct record_header header;
         struct record_task task;
         __u32 cmdline_bytes;
-        __u32 truncated;
-        char cmdline[RECORD_CMDLINE_MAX_BYTES]; /* arguments, each ending in NUL */
+        __u16 truncated;
+        __u16 path_bytes;
+        /* The arguments, each ending in NUL; then the path that was given to exec, with its NUL. */
+        char cmdline[RECORD_CMDLINE_MAX_BYTES + RECORD_PATH_MAX_BYTES];
 };
 
 /* The last thread of a process is leaving. */

@@ -151,6 +151,25 @@ static __always_inline void sample_count_lost(__u32 stream) {
         count(stream == STREAM_WINDOW ? COUNTER_WINDOW_LOST(bpf_get_smp_processor_id()) : COUNTER_STREAM_LOST(stream));
 }
 
+/* A worker says what it is doing by writing over its arguments, and the kernel sends no word of that. */
+__noinline int sample_add_title(__u32 stage_index) {
+        struct task_struct *task = (void *) bpf_get_current_task();
+        struct stage *stage = stage_at(stage_index);
+
+        if (!stage || !stage->sample.user_bytes)
+                return 0;
+
+        __u64 offset = stage->sample.user_bytes + stage->sample.n_kernel * sizeof(__u64);
+        OPAQUE(offset);
+        if (offset > sizeof(stage->user) + STAGE_TAIL_BYTES - RECORD_TITLE_MAX_BYTES)
+                return 0;
+
+        long n = bpf_probe_read_user_str((void *) &stage->user + offset, RECORD_TITLE_MAX_BYTES,
+                                         (void *) BPF_CORE_READ(task, mm, arg_start));
+        stage->sample.title_bytes = n > 0 ? n : 0;
+        return 0;
+}
+
 /* Sends the stage's sample, and releases the stage. */
 __noinline int sample_send(__u32 stage_index) {
         struct stage *stage = stage_at(stage_index);
@@ -159,7 +178,7 @@ __noinline int sample_send(__u32 stage_index) {
                 return 0;
 
         struct record_sample *sample = &stage->sample;
-        __u64 size = sizeof(*sample) + sample->user_bytes + sample->n_kernel * sizeof(__u64);
+        __u64 size = sizeof(*sample) + sample->user_bytes + sample->n_kernel * sizeof(__u64) + sample->title_bytes;
         bool wake = sample->user_bytes &&
                     process_needs_wakeup(sample->task.pid, sample->task.start_ns, sample->header.time_ns);
         OPAQUE(size);
@@ -183,6 +202,7 @@ static __always_inline __u32 sample_take(void *context, __u32 stream, __u64 valu
         __u32 copied_bytes = sample_describe(stage_index, stream, value, with_stack);
         if (kernel_pc)
                 sample_add_kernel_stack(stage, context, kernel_pc);
+        sample_add_title(stage_index);
         sample_send(stage_index);
         return copied_bytes;
 }

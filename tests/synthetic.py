@@ -22,6 +22,13 @@ def checksum(data):
     return _xxhash.XXH32(data, ctypes.c_size_t(len(data)), 0)
 
 
+def decompress(frames):
+    room = ctypes.create_string_buffer(1 << 24)
+    size = _zstd.ZSTD_decompress(room, ctypes.c_size_t(len(room)), frames, ctypes.c_size_t(len(frames)))
+    assert size > 0
+    return room[:size]
+
+
 def compress(data):
     room = ctypes.create_string_buffer(len(data) + 1024)
     size = _zstd.ZSTD_compress(room, ctypes.c_size_t(len(room)), data, ctypes.c_size_t(len(data)), 1)

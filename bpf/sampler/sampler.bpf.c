@@ -37,14 +37,22 @@ static __always_inline bool exec_send(struct stage *stage, __u32 stage_index, st
 
         exec->header = header_now(RECORD_EXEC);
         task_describe(&exec->task, task, cgroup);
-        exec->truncated = size > sizeof(exec->cmdline);
+        exec->truncated = size > RECORD_CMDLINE_MAX_BYTES;
         OPAQUE(size);
-        if (size > sizeof(exec->cmdline))
-                size = sizeof(exec->cmdline);
+        if (size > RECORD_CMDLINE_MAX_BYTES)
+                size = RECORD_CMDLINE_MAX_BYTES;
         if (bpf_probe_read_user(exec->cmdline, size, (void *) start) < 0)
                 size = 0;
         exec->cmdline_bytes = size;
-        return ring_send(exec, __builtin_offsetof(struct record_exec, cmdline) + size, false);
+
+        /* The kernel has put the path right after the environment. */
+        long n = bpf_probe_read_user_str(exec->cmdline + size, RECORD_PATH_MAX_BYTES,
+                                         (void *) BPF_CORE_READ(task, mm, env_end));
+        exec->path_bytes = n > 0 ? n : 0;
+        size += exec->path_bytes;
+        OPAQUE(size);
+        return size <= sizeof(exec->cmdline) &&
+               ring_send(exec, __builtin_offsetof(struct record_exec, cmdline) + size, false);
 }
 
 /* Side-band records lack the command line, and a short-lived process is gone before /proc could be read. */

@@ -22,6 +22,7 @@ enum {
         STAT_PPID = 4,
         STAT_FLAGS = 9,
         STAT_START_TIME = 22,
+        STAT_ENV_END = 51,
 };
 
 int procfs_check(Error *error) {
@@ -90,7 +91,7 @@ static char *read_cgroup(int dir_fd, uint32_t hierarchy) {
         return string_copy("/");
 }
 
-static int read_stat(int dir_fd, ProcfsProcess *process, bool *ret_zombie) {
+static int read_stat(int dir_fd, ProcfsProcess *process, bool *ret_zombie, uint64_t *ret_env_end) {
         _cleanup_free_ char *text = read_text(dir_fd, "stat", SMALL_FILE_MAX_BYTES);
         char *open = strchr(text, '('), *rest = strrchr(text, ')');
 
@@ -98,7 +99,7 @@ static int read_stat(int dir_fd, ProcfsProcess *process, bool *ret_zombie) {
                 return -ESRCH;
         process->comm = memory_copy(open + 1, (size_t) (rest - open - 1));
         rest += 2;
-        for (int number = STAT_STATE; rest && number <= STAT_START_TIME; number++) {
+        for (int number = STAT_STATE; rest && number <= STAT_ENV_END; number++) {
                 const char *field = strsep(&rest, " ");
                 uint64_t value = strtoull(field, NULL, 10);
 
@@ -110,6 +111,8 @@ static int read_stat(int dir_fd, ProcfsProcess *process, bool *ret_zombie) {
                         process->kernel_thread = value & PF_KTHREAD;
                 else if (number == STAT_START_TIME)
                         process->start_ns = value * (NS_PER_SEC / (uint64_t) sysconf(_SC_CLK_TCK));
+                else if (number == STAT_ENV_END)
+                        *ret_env_end = value;
         }
         return 0;
 }
@@ -159,12 +162,23 @@ char *cmdline_join(const char *arguments, size_t size, bool truncated) {
         return line;
 }
 
-static char *read_cmdline(int dir_fd) {
+static void read_arguments(int dir_fd, ProcfsProcess *process) {
         _cleanup_close_ int fd = openat(dir_fd, "cmdline", O_RDONLY | O_CLOEXEC);
         char arguments[RECORD_CMDLINE_MAX_BYTES + 1];
         size_t size = fd < 0 ? 0 : (size_t) MAX(read(fd, arguments, sizeof(arguments)), 0);
 
-        return cmdline_join(arguments, MIN(size, sizeof(arguments) - 1), size == sizeof(arguments));
+        process->arguments_bytes = MIN(size, sizeof(arguments) - 1);
+        process->arguments = memory_copy(arguments, process->arguments_bytes);
+        process->cmdline = cmdline_join(arguments, process->arguments_bytes, size == sizeof(arguments));
+}
+
+/* The kernel has put it right after the environment, where no title reaches. */
+static char *read_exec_path(int dir_fd, uint64_t env_end) {
+        _cleanup_close_ int fd = env_end ? openat(dir_fd, "mem", O_RDONLY | O_CLOEXEC) : -1;
+        char path[PATH_MAX];
+        ssize_t size = fd < 0 ? 0 : pread(fd, path, sizeof(path), (off_t) env_end);
+
+        return string_copy(size > 0 && memchr(path, 0, (size_t) size) ? path : "");
 }
 
 static char *read_executable(int dir_fd) {
@@ -193,10 +207,11 @@ int procfs_open(uint32_t pid) {
 
 int procfs_read(uint32_t pid, uint32_t cgroup_hierarchy, ProcfsProcess *ret) {
         _cleanup_close_ int dir_fd = procfs_open(pid);
+        uint64_t env_end = 0;
         bool zombie = false;
 
         *ret = (ProcfsProcess){ .tid = (pid_t) pid };
-        if (dir_fd < 0 || read_stat(dir_fd, ret, &zombie) < 0)
+        if (dir_fd < 0 || read_stat(dir_fd, ret, &zombie, &env_end) < 0)
                 return -ESRCH;
         if (zombie) {
                 ret->tid = (pid_t) find_living_thread(pid);
@@ -207,7 +222,8 @@ int procfs_read(uint32_t pid, uint32_t cgroup_hierarchy, ProcfsProcess *ret) {
 
         read_owner(dir_fd, ret);
         ret->executable = read_executable(dir_fd);
-        ret->cmdline = read_cmdline(dir_fd);
+        read_arguments(dir_fd, ret);
+        ret->exec_path = read_exec_path(dir_fd, env_end);
         ret->cgroup = read_cgroup(dir_fd, cgroup_hierarchy);
         ret->maps = read_text(dir_fd, "maps", MAPS_MAX_BYTES);
         return 0;
@@ -217,6 +233,8 @@ void procfs_process_deinit(ProcfsProcess *process) {
         free(process->comm);
         free(process->executable);
         free(process->cmdline);
+        free(process->arguments);
+        free(process->exec_path);
         free(process->cgroup);
         free(process->maps);
 }

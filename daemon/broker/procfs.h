@@ -11,6 +11,9 @@ typedef struct ProcfsProcess {
         uint32_t uid, owner;
         pid_t tid; /* a thread that is alive, as the main one may not be */
         char *comm, *executable, *cmdline, *cgroup, *maps;
+        char *exec_path; /* that was given to exec */
+        char *arguments; /* each ends in NUL, unless it is cut */
+        size_t arguments_bytes;
 } ProcfsProcess;
 
 typedef CpuList PidList;

@@ -1,4 +1,4 @@
-/* Runs of cpuprof-resolver, as the resolver or for a download. */
+/* Runs of cpuprof-resolver, as the resolver, for a download or for a container's names. */
 #pragma once
 
 #include <systemd/sd-event.h>

@@ -6,6 +6,9 @@
 /* Two clocks that are read within this are taken as read at once, and a lesser change between them as noise. */
 #define CLOCK_READING_NS (200 * NS_PER_USEC)
 #define CLOCK_NOISE_NS (5 * NS_PER_MSEC)
+/* How long an answer waits for the names of new containers, and how often it looks. */
+#define CONTAINERS_WAIT_NS (500 * NS_PER_MSEC)
+#define CONTAINERS_POLL_NS (5 * NS_PER_MSEC)
 
 /* Moves `*offset_ns` to how far `clock` is ahead of `base`, if that has really changed. */
 static void follow_offset(uint64_t *offset_ns, clockid_t clock, clockid_t base) {
@@ -120,6 +123,8 @@ static void deliver(Collector *collector, PendingSample *sample, bool lost) {
 /* Returns false if it has to wait for /proc or for the resolver. */
 static bool take_sample(Collector *collector, const struct record_sample *record) {
         const char *user_stack = (const char *) (record + 1);
+        const __u64 *kernel_stack = (const __u64 *) (user_stack + record->user_bytes);
+        const char *first = record->title_bytes ? (const char *) (kernel_stack + record->n_kernel) : "";
         const struct record_task *task = &record->task;
         PendingSample sample = { { record->header.time_ns, record->value, record->header.cpu },
                                  record->stream % STREAMS_MAX,
@@ -134,9 +139,8 @@ static bool take_sample(Collector *collector, const struct record_sample *record
         /* A sample that was on its way during the last round counts from there, as that time has been answered for. */
         if (sample.observation.time_ns >= collector->streams[sample.stream].opened_ns)
                 sample.observation.time_ns = MAX(sample.observation.time_ns, collector->previous_round_ns);
-        stack->thread = processes_identify(&collector->processes, task, &space);
-        stack->kernel_stack = store_add_kernel_stack(
-                store, task->uid, (const __u64 *) (user_stack + record->user_bytes), record->n_kernel);
+        stack->thread = processes_identify(&collector->processes, task, first, &space);
+        stack->kernel_stack = store_add_kernel_stack(store, task->uid, kernel_stack, record->n_kernel);
 
         if (!space || !record->user_bytes)
                 deliver(collector, &sample, false);
@@ -183,7 +187,7 @@ static bool take_task_note(Collector *collector, const struct record_task_note *
         if (!processes_fetch(&collector->processes, record->task.pid, record->task.start_ns))
                 return false;
 
-        ThreadRef thread = processes_identify(&collector->processes, &record->task, &(Space *){ NULL });
+        ThreadRef thread = processes_identify(&collector->processes, &record->task, "", &(Space *){ NULL });
         if (stream->task_note)
                 stream->task_note(stream->userdata, record, thread);
         store_unref_item(&collector->timelines.store, ITEM_THREAD, thread);
@@ -266,6 +270,9 @@ static void sync_resolver(Collector *collector) {
 
         ARRAY_FOREACH(sync, &collector->syncs)
                 if ((*sync)->time_ns && !(*sync)->batch) {
+                        if (!any && containers_are_busy(&collector->processes.containers) &&
+                            collector->round_ns < (*sync)->time_ns + CONTAINERS_WAIT_NS)
+                                return alarm_set_after(&collector->round, CONTAINERS_POLL_NS);
                         (*sync)->batch = collector->n_batches_asked + 1;
                         detail |= (*sync)->detail;
                         any = true;

@@ -3,9 +3,12 @@ libraries = [bpf]
 sources = files(
   'collector-round.c',
   'collector.c',
+  'containers.c',
   'figures.c',
+  'invocation.c',
   'proc-reader.c',
   'processes.c',
+  'runtimes/scripts.c',
   'sampler.c',
   'timers.c',
 )

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/sysmacros.h>
 
+#include "daemon/collect/invocation.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -32,6 +33,7 @@ void processes_init(Processes *processes) {
         processes->cgroups = TABLE_INIT(uint64_t, KnownCgroup);
         processes->epoch = 1;
         proc_reader_init(&processes->reader);
+        containers_init(&processes->containers, processes->reader.event, store_of(processes));
 }
 
 /* The sampler drops a hint at exit too, but the resolver may have sent it only after that. */
@@ -61,6 +63,7 @@ void processes_deinit(Processes *processes) {
         table_deinit(&processes->cgroups);
         array_deinit(&processes->listed);
         proc_reader_deinit(&processes->reader);
+        containers_deinit(&processes->containers);
 }
 
 void processes_hint(Processes *processes, uint32_t pid, const struct process_hint *hint) {
@@ -79,6 +82,7 @@ void processes_hint(Processes *processes, uint32_t pid, const struct process_hin
  * into the table, holds until the next process is added. */
 static LiveProcess *process_begin(Processes *processes, StoredProcess model, uint64_t start_ns, const Space *parent) {
         model.start_ns = model.start_ns ?: start_ns + processes->timelines->unix_offset_ns;
+        model.end_ns = 0;
 
         ProcessRef stored = store_add_process(store_of(processes), model);
         LiveProcess *process = table_put(&processes->by_pid, &model.pid);
@@ -105,6 +109,7 @@ static void process_adopt(Processes *processes, uint32_t pid, const ProcfsProces
                                 .parent = parent ? parent->stored : 0,
                                 .kernel_thread = found->kernel_thread,
                                 .executable = "" };
+        Invocation invocation;
         MapEvent mapping;
 
         if (old && found->start_ns <= old->start_ns + START_TOLERANCE_NS)
@@ -114,10 +119,15 @@ static void process_adopt(Processes *processes, uint32_t pid, const ProcfsProces
                 model.cmdline = found->cmdline;
                 if (*found->executable)
                         set_executable(&model, found->executable);
+                invocation = invocation_read(model.name, found->exec_path, found->arguments, found->arguments_bytes);
+                model.started = invocation.started;
+                model.script = invocation.script;
+                model.is_retitled = invocation.is_retitled;
         }
         model.uid = found->uid;
         model.owner = found->owner;
-        model.cgroup = found->cgroup;
+        if (strcmp(EXCHANGE(model.cgroup, found->cgroup) ?: "", found->cgroup) != 0)
+                containers_name(&processes->containers, &model);
 
         const LiveProcess *process = process_begin(processes, model, found->start_ns, NULL);
         for (MapsCursor cursor = { found->maps }; process->space && procfs_next_mapping(&cursor, &mapping);) {
@@ -210,6 +220,7 @@ void processes_sweep(Processes *processes, uint64_t now_ns) {
         TABLE_REMOVE_EACH(KnownCgroup, cgroup, &processes->cgroups,
                           cgroup->announced_ns + 2 * CGROUP_ANNOUNCE_NS <= now_ns)
                 free(cgroup->path);
+        containers_sweep(&processes->containers, now_ns - MIN(now_ns, 2 * CGROUP_ANNOUNCE_NS));
 }
 
 void processes_fork(Processes *processes, const PerfFork *fork, uint64_t time_ns) {
@@ -232,8 +243,8 @@ static LiveProcess *process_exec(Processes *processes, uint32_t pid, const char 
 
         model.pid = pid;
         model.name = name;
-        model.executable = model.cmdline = NULL;
-        model.kernel_thread = false;
+        model.executable = model.cmdline = model.started = model.script = NULL;
+        model.kernel_thread = model.is_retitled = false;
         return process_begin(processes, model, old ? old->start_ns : time_ns, NULL);
 }
 
@@ -279,7 +290,11 @@ static ProcessRef process_of_task(Processes *processes, StoredProcess model, Pro
         now.uid = task->uid;
         now.owner = traceable ? task->uid : 0;
         now.cgroup = cgroup ? cgroup->path : "";
-        if (!same || now.uid != model.uid || now.owner != model.owner || strcmp(now.cgroup, model.cgroup) != 0)
+
+        bool has_moved = !same || strcmp(now.cgroup, model.cgroup) != 0;
+        if (has_moved)
+                containers_name(&processes->containers, &now);
+        if (has_moved || now.uid != model.uid || now.owner != model.owner)
                 return store_add_process(store_of(processes), now);
         pool_ref(&store_of(processes)->items[ITEM_PROCESS], same);
         return same;
@@ -303,7 +318,12 @@ void processes_end_exec(Processes *processes, const struct record_exec *exec) {
         }
 
         StoredProcess stored = process_stored(processes, process);
+        Invocation invocation =
+                invocation_read(stored.name, exec->path_bytes ? exec->cmdline + exec->cmdline_bytes : "", exec->cmdline,
+                                exec->cmdline_bytes);
         stored.cmdline = cmdline;
+        stored.started = invocation.started;
+        stored.script = invocation.script;
         store_rename_process(store_of(processes), process->stored, stored);
         process_follow_task(processes, process, &exec->task);
 }
@@ -311,8 +331,13 @@ void processes_end_exec(Processes *processes, const struct record_exec *exec) {
 void processes_exit(Processes *processes, const struct record_exit *exit) {
         LiveProcess *process = table_get(&processes->by_pid, &exit->pid);
 
-        if (process)
-                process_end(processes, process, exit->header.time_ns);
+        if (!process)
+                return;
+        process_end(processes, process, exit->header.time_ns);
+
+        StoredProcess stored = process_stored(processes, process);
+        stored.end_ns = exit->header.time_ns + processes->timelines->unix_offset_ns;
+        store_rename_process(store_of(processes), process->stored, stored);
 }
 
 void processes_name_cgroup(Processes *processes, const struct record_cgroup *record) {
@@ -330,6 +355,7 @@ void processes_name_cgroup(Processes *processes, const struct record_cgroup *rec
         array_push(&path, 0);
         free(EXCHANGE(cgroup->path, string_copy(*path.items ? path.items : "/")));
         cgroup->announced_ns = record->header.time_ns;
+        containers_note(&processes->containers, cgroup->path, record->header.time_ns);
 }
 
 /* An interrupt on an idle CPU, or a task outside the daemon's PID namespace. */
@@ -343,7 +369,8 @@ static ThreadRef thread_without_process(Processes *processes, const struct recor
         return thread;
 }
 
-ThreadRef processes_identify(Processes *processes, const struct record_task *task, Space **ret_space) {
+ThreadRef processes_identify(Processes *processes, const struct record_task *task, const char *first,
+                             Space **ret_space) {
         LiveProcess *process = table_get(&processes->by_pid, &task->pid);
 
         *ret_space = NULL;
@@ -367,5 +394,9 @@ ThreadRef processes_identify(Processes *processes, const struct record_task *tas
         }
         process_follow_task(processes, process, task);
         *ret_space = process->space;
-        return store_add_thread(store_of(processes), process->stored, task->tid, task->comm);
+
+        char title[RECORD_TITLE_MAX_BYTES];
+        stored = process_stored(processes, process);
+        return store_add_titled_thread(store_of(processes), process->stored, task->tid, task->comm,
+                                       invocation_title(stored.cmdline, stored.is_retitled, first, title));
 }

@@ -1,6 +1,7 @@
 /* The process table: for each PID, the program that it runs and its mappings, as of the record being handled. */
 #pragma once
 
+#include "daemon/collect/containers.h"
 #include "daemon/collect/proc-reader.h"
 #include "daemon/collect/timers.h"
 #include "daemon/keep/timeline.h"
@@ -23,6 +24,7 @@ typedef struct Processes {
 
         Table by_pid;  /* → LiveProcess */
         Table cgroups; /* the kernel's ID → its path */
+        Containers containers;
         uint64_t epoch;
         PidList listed; /* still to be read from /proc */
         bool check_living;
@@ -51,7 +53,9 @@ void processes_end_exec(Processes *processes, const struct record_exec *exec);
 void processes_exit(Processes *processes, const struct record_exit *exit);
 void processes_name_cgroup(Processes *processes, const struct record_cgroup *record);
 
-/* Returns a reference to the task's thread. `ret_space` is NULL for a task that is no user process. */
-ThreadRef processes_identify(Processes *processes, const struct record_task *task, Space **ret_space);
+/* Returns a reference to the task's thread. `first` is its process's first argument as it was then, or "".
+ * `ret_space` is NULL for a task that is no user process. */
+ThreadRef processes_identify(Processes *processes, const struct record_task *task, const char *first,
+                             Space **ret_space);
 /* Tells the sampler about the process, until that ends or calls exec. */
 void processes_hint(Processes *processes, uint32_t pid, const struct process_hint *hint);

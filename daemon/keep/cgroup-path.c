@@ -2,10 +2,9 @@
 
 #include <string.h>
 
+#include "daemon/channel/container.h"
 #include "proto/base/macro.h"
 #include "proto/base/text.h"
-
-#define CONTAINER_ID_DIGITS 64
 
 static bool is_unit(const char *name) {
         static const char *const suffixes[] = { ".service", ".scope", ".socket", ".mount", ".swap" };

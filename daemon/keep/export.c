@@ -1,6 +1,7 @@
 #include "daemon/keep/export.h"
 
 #include "daemon/keep/cgroup-path.h"
+#include "proto/base/memory.h"
 #include "proto/wire/profile-codec.h"
 
 void export_init(Export *export, const Pool items[ITEM_KINDS], const Access *access, Profile *profile) {
@@ -28,6 +29,15 @@ void export_deinit(Export *export) {
 
 static uint32_t export_item(Export *export, ItemKind kind, uint32_t id);
 
+static StringId export_arguments(Export *export, const char *text) {
+        return export->snapshot && export->snapshot->omits_cmdlines ? 0 : profile_add_string(export->profile, text);
+}
+
+/* A wait is sent in pieces, which must all have the same process. */
+static bool export_has_ends(const Export *export) {
+        return export->snapshot && !export->snapshot->format->has_durations;
+}
+
 /* One that the caller may not see gives way to its nearest ancestor that they may. */
 static ProcessId export_process(Export *export, ProcessRef id) {
         StoredProcess from = stored_process(export->items, id);
@@ -37,8 +47,11 @@ static ProcessId export_process(Export *export, ProcessRef id) {
         if (!access_allows(export->access, from.owner))
                 return parent;
 
+        const char *started = *from.started ? from.started : from.name;
+        _cleanup_free_ char *label = *from.script ? string_format("%s %s", started, from.script) : NULL;
         Process process = {
                 .start_ns = from.start_ns,
+                .end_ns = export_has_ends(export) ? from.end_ns : 0,
                 .pid = from.pid,
                 .ppid = from.ppid,
                 .parent = parent,
@@ -47,10 +60,16 @@ static ProcessId export_process(Export *export, ProcessRef id) {
                 .kernel_thread = from.kernel_thread,
                 .name = profile_add_string(export->profile, from.name),
                 .executable = profile_add_string(export->profile, from.executable),
-                .cmdline = profile_add_string(export->profile, from.cmdline),
+                .cmdline = export_arguments(export, from.cmdline),
                 .cgroup = profile_add_string(export->profile, from.cgroup),
                 .unit = profile_add_string(export->profile, cgroup_path_unit(from.cgroup, unit)),
                 .container = profile_add_string(export->profile, cgroup_path_container(from.cgroup, container)),
+                .started = strcmp(started, from.name) != 0 ? profile_add_string(export->profile, started) : 0,
+                .script = profile_add_string(export->profile, from.script),
+                .label = profile_add_string(export->profile, label),
+                .container_name = profile_add_string(export->profile, from.container_name),
+                .pod = profile_add_string(export->profile, from.pod),
+                .pod_namespace = profile_add_string(export->profile, from.pod_namespace),
         };
         return profile_add_row(export->profile, ROW_PROCESS, &process);
 }
@@ -62,7 +81,11 @@ static ThreadId export_thread(Export *export, ThreadRef id) {
                 return 0;
 
         Thread thread = { .process = export_item(export, ITEM_PROCESS, from->process), .tid = from->tid };
+        Process titled = *profile_process(export->profile, thread.process);
+
         thread.comm = profile_add_string(export->profile, from->comm);
+        if ((titled.title = export_arguments(export, from->title)))
+                thread.process = profile_add_row(export->profile, ROW_PROCESS, &titled);
         return profile_add_row(export->profile, ROW_THREAD, &thread);
 }
 

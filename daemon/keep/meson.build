@@ -1,4 +1,4 @@
-uses = ['proto/base', 'proto/model', 'proto/wire', 'daemon/base', 'daemon/broker']
+uses = ['proto/base', 'proto/model', 'proto/wire', 'daemon/base', 'daemon/channel', 'daemon/broker']
 libraries = [cc.find_library('m')]
 sources = files(
   'access.c',

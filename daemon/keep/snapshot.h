@@ -16,8 +16,9 @@ typedef struct Snapshot {
         const EntryFormat *format;
         Range range;
         uint64_t unix_offset_ns;
-        bool is_one_span; /* whatever step the query has */
-        Profile *header;  /* the host, the events, and the warnings that the instrument adds */
+        bool is_one_span;    /* whatever step the query has */
+        bool omits_cmdlines; /* and titles */
+        Profile *header;     /* the host, the events, and the warnings that the instrument adds */
         SnapshotEvent events[TIMELINE_EVENTS_MAX];
         Segments segments;
 

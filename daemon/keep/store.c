@@ -4,6 +4,11 @@
 
 /* A stored process is its numbers, and then its texts. */
 #define PROCESS_NUMBERS_BYTES offsetof(StoredProcess, name)
+#define PROCESS_TEXTS(process)                                                                                    \
+        {                                                                                                         \
+                &(process).name, &(process).executable, &(process).cgroup, &(process).started, &(process).script, \
+                        &(process).container_name, &(process).pod, &(process).pod_namespace, &(process).cmdline   \
+        }
 
 void store_deinit(Store *store) {
         kernel_names_deinit(&store->kernel);
@@ -76,21 +81,21 @@ void store_unref_item(Store *store, ItemKind kind, uint32_t id) {
 StoredProcess stored_process(const Pool items[ITEM_KINDS], ProcessRef id) {
         const char *item = pool_get(&items[ITEM_PROCESS], id);
         StoredProcess process = { .name = item + PROCESS_NUMBERS_BYTES };
+        const char **texts[] = PROCESS_TEXTS(process);
 
         memcpy(&process, item, PROCESS_NUMBERS_BYTES);
-        process.executable = strchr(process.name, 0) + 1;
-        process.cgroup = strchr(process.executable, 0) + 1;
-        process.cmdline = strchr(process.cgroup, 0) + 1;
+        for (size_t i = 1; i < ELEMENTSOF(texts); i++)
+                *texts[i] = strchr(*texts[i - 1], 0) + 1;
         return process;
 }
 
 static Bytes process_encode(const void *numbers, const StoredProcess *process) {
-        const char *texts[] = { process->name, process->executable, process->cgroup, process->cmdline };
+        const char *const *texts[] = PROCESS_TEXTS(*process);
         Bytes item = {};
 
         array_append(&item, numbers, PROCESS_NUMBERS_BYTES);
         for (size_t i = 0; i < ELEMENTSOF(texts); i++)
-                array_append(&item, texts[i] ?: "", strlen(texts[i] ?: "") + 1);
+                array_append(&item, *texts[i] ?: "", strlen(*texts[i] ?: "") + 1);
         return item;
 }
 
@@ -109,15 +114,20 @@ void store_rename_process(Store *store, ProcessRef id, StoredProcess process) {
         _cleanup_(array_cleanup) Bytes item = process_encode(pool_get(pool, id), &process);
         size_t before = pool->size_bytes;
 
+        memcpy(item.items + offsetof(StoredProcess, end_ns), &process.end_ns, sizeof(process.end_ns));
         pool_replace(pool, id, item.items, item.n);
         item_charge(store, ITEM_PROCESS, id, before);
 }
 
-ThreadRef store_add_thread(Store *store, ProcessRef process, uint32_t tid, const char *comm) {
+ThreadRef store_add_titled_thread(Store *store, ProcessRef process, uint32_t tid, const char *comm, const char *title) {
         StoredThread thread = { process, tid };
+        char item[sizeof(thread) + RECORD_TITLE_MAX_BYTES];
+        size_t title_bytes = strnlen(title, RECORD_TITLE_MAX_BYTES);
 
         memcpy(thread.comm, comm, strnlen(comm, sizeof(thread.comm) - 1));
-        return item_add(store, ITEM_THREAD, store->payers[ITEM_PROCESS].items[process], &thread, sizeof(thread));
+        memcpy(mempcpy(item, &thread, sizeof(thread)), title, title_bytes);
+        return item_add(store, ITEM_THREAD, store->payers[ITEM_PROCESS].items[process], item,
+                        sizeof(thread) + title_bytes);
 }
 
 StackRef store_add_kernel_stack(Store *store, uint32_t uid, const __u64 *addresses, size_t n) {

@@ -19,19 +19,22 @@ typedef enum ItemKind {
 
 /* One program run by one process, under one user and in one cgroup. The fields are as those of a Process. */
 typedef struct StoredProcess {
-        uint64_t start_ns;
+        uint64_t start_ns, end_ns;
         uint32_t pid, ppid;
         ProcessRef parent;
         uint32_t uid, owner;
         uint16_t n_ancestors; /* the store sets this */
-        uint16_t kernel_thread;
-        const char *name, *executable, *cgroup, *cmdline; /* NULL is taken as "" */
+        bool kernel_thread;
+        bool is_retitled; /* `cmdline` was read when a title had been written over it */
+        /* NULL is taken as "". */
+        const char *name, *executable, *cgroup, *started, *script, *container_name, *pod, *pod_namespace, *cmdline;
 } StoredProcess;
 
 typedef struct StoredThread {
         ProcessRef process;
         uint32_t tid;
         char comm[16];
+        char title[]; /* its process's at the time: here, as a process may have one for each request */
 } StoredThread;
 
 /* A thread and where it was. Any part can be missing. */
@@ -63,11 +66,16 @@ void store_charge(Store *store, uint32_t uid, ssize_t size_bytes, ssize_t n_entr
 
 /* Each of these returns a reference. */
 ProcessRef store_add_process(Store *store, StoredProcess process);
-ThreadRef store_add_thread(Store *store, ProcessRef process, uint32_t tid, const char *comm);
+ThreadRef store_add_titled_thread(Store *store, ProcessRef process, uint32_t tid, const char *comm, const char *title);
 StackRef store_add_kernel_stack(Store *store, uint32_t uid, const __u64 *addresses, size_t n);
 StackRef store_add_user_stack(Store *store, uint32_t uid, const PlaceId *places, size_t n);
-/* Gives the process the texts of `process`, for its earlier samples too: those of an exec come one by one. */
+/* Gives the process the texts and the end of `process`, for its earlier samples too: those of an exec come one by one.
+ */
 void store_rename_process(Store *store, ProcessRef id, StoredProcess process);
+
+static inline ThreadRef store_add_thread(Store *store, ProcessRef process, uint32_t tid, const char *comm) {
+        return store_add_titled_thread(store, process, tid, comm, "");
+}
 
 void store_unref_item(Store *store, ItemKind kind, uint32_t id);
 /* These take and drop a reference to each of the parts. */

@@ -2,6 +2,7 @@ uses = ['proto/base', 'proto/model', 'daemon/channel']
 libraries = [
   cc.find_library('iberty'),
   dependency('dl'),
+  dependency('json-c'),
   dependency('libdebuginfod').partial_dependency(compile_args: true, includes: true),
   dependency('libdeflate'),
   dependency('libdw'),
@@ -17,6 +18,7 @@ sources = files(
   'binary-functions.c',
   'binary-names.c',
   'binary.c',
+  'container.c',
   'elf/debug-file.c',
   'elf/definitions.c',
   'elf/demangle.c',

@@ -1,6 +1,7 @@
 # Each is fuzz-NAME.c, with what it links; its seeds are in seeds/NAME. One that has none starts real processes, and only
 # ./dev fuzz runs it.
 fuzzers = [
+  ['container', layer['daemon/resolver']],
   ['dictionary', client_core],
   ['elf', layer['daemon/resolver']],
   ['events', [client_core, layer['daemon/serve']]],
@@ -8,6 +9,7 @@ fuzzers = [
   ['flow', layer['daemon/resolver']],
   ['gopclntab', layer['daemon/resolver']],
   ['history', layer['daemon/keep']],
+  ['invocation', layer['daemon/collect']],
   ['names', layer['daemon/resolver']],
   ['perf-map', layer['daemon/resolver']],
   ['python', layer['daemon/resolver']],
