@@ -8,6 +8,7 @@ sources = files(
   'options.c',
   'output.c',
   'shell.c',
+  'time-syntax.c',
   'times.c',
   'user-names.c',
 )

@@ -1,216 +1,16 @@
 #include "client/base/times.h"
 
-#include <ctype.h>
-#include <strings.h>
+#include <string.h>
 
+#include "client/base/time-syntax.h"
 #include "proto/base/clock.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
-#include "proto/base/parse.h"
-#include "proto/base/text.h"
 
 #define DAY_SECONDS 86400
-#define YEAR_MAX 2261 /* the last whose nanoseconds fit 63 bits */
+#define SHORT_RANGE_NS (10 * NS_PER_SEC)
 /* 23:50..00:10 crosses midnight, while 03:10..03:00 is a mistake. This is the longest range that crosses it. */
 #define OVERNIGHT_MAX_NS (NS_PER_SEC * 12 * 3600)
-
-/* A time as typed, before its day and its zone are worked out. */
-typedef struct ParsedTime {
-        const char *text;
-        enum {
-                PARSED_INSTANT,
-                PARSED_DATE,
-                PARSED_TIME_OF_DAY
-        } kind;
-        uint64_t ns; /* the instant; else the fraction of a second */
-        struct tm fields;
-        bool has_zone;
-        int zone_seconds; /* east of Greenwich */
-} ParsedTime;
-
-static bool take_word(const char **text, const char *word) {
-        size_t n = strlen(word);
-
-        if (strncasecmp(*text, word, n) != 0)
-                return false;
-        *text += n;
-        return true;
-}
-
-static void skip_spaces(const char **text) {
-        *text += strspn(*text, " ");
-}
-
-static bool take_number(const char **text, int min_digits, int max_digits, int max, int *ret) {
-        int n = 0;
-
-        for (*ret = 0; n < max_digits && isdigit((unsigned char) (*text)[n]); n++)
-                *ret = *ret * 10 + (*text)[n] - '0';
-        *text += n;
-        return n >= min_digits && *ret <= max;
-}
-
-static uint64_t take_fraction(const char **text) {
-        uint64_t ns = 0, unit = NS_PER_SEC;
-
-        if ((**text == '.' || **text == ',') && isdigit((unsigned char) (*text)[1]))
-                for ((*text)++; isdigit((unsigned char) **text); (*text)++)
-                        ns += (unit /= 10) * (uint64_t) (**text - '0');
-        return ns;
-}
-
-static struct tm local_fields(uint64_t time_ns) {
-        time_t seconds = (time_t) (time_ns / NS_PER_SEC);
-        struct tm fields = {};
-
-        tzset();
-        localtime_r(&seconds, &fields);
-        return fields;
-}
-
-static void parsed_set_day(ParsedTime *parsed, uint64_t time_ns, int days_later) {
-        struct tm day = local_fields(time_ns);
-
-        parsed->fields.tm_year = day.tm_year;
-        parsed->fields.tm_mon = day.tm_mon;
-        parsed->fields.tm_mday = day.tm_mday + days_later;
-}
-
-/* 2026-03-01, or 20260301. */
-static bool take_date(const char **text, struct tm *fields) {
-        int year, month, day;
-
-        if (!take_number(text, 4, 4, YEAR_MAX, &year))
-                return false;
-        bool dashes = take_word(text, "-");
-        if (!take_number(text, 2 - dashes, 2, 12, &month) || dashes != take_word(text, "-") ||
-            !take_number(text, 2 - dashes, 2, 31, &day))
-                return false;
-
-        *fields = (struct tm){ .tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day };
-        timegm(fields);
-        return fields->tm_mon == month - 1 && fields->tm_mday == day;
-}
-
-/* 3:00, 03:00:15.5 or 3pm; after the T of ISO 8601 also 030015 and 03. */
-static bool take_clock(const char **text, bool iso, ParsedTime *parsed) {
-        int *parts[] = { &parsed->fields.tm_hour, &parsed->fields.tm_min, &parsed->fields.tm_sec };
-        size_t n = 1;
-
-        if (!take_number(text, 1, 2, 24, parts[0]))
-                return false;
-        for (; n < ELEMENTSOF(parts) && (take_word(text, ":") || (iso && isdigit((unsigned char) **text))); n++)
-                if (!take_number(text, 2, 2, 59, parts[n]))
-                        return false;
-        if (n == ELEMENTSOF(parts))
-                parsed->ns = take_fraction(text);
-
-        skip_spaces(text);
-        bool afternoon = take_word(text, "pm");
-        if (afternoon || take_word(text, "am")) {
-                if (*parts[0] < 1 || *parts[0] > 12)
-                        return false;
-                *parts[0] = *parts[0] % 12 + (afternoon ? 12 : 0);
-                return true;
-        }
-        return (n > 1 || iso) && (*parts[0] < 24 || (!*parts[1] && !*parts[2] && !parsed->ns));
-}
-
-/* Nothing, Z, UTC, +01, +0100 or +01:00. */
-static bool take_zone(const char **text, ParsedTime *parsed) {
-        int hours, minutes = 0;
-
-        skip_spaces(text);
-        parsed->has_zone = **text;
-        if (!**text || take_word(text, "Z") || take_word(text, "UTC") || take_word(text, "GMT"))
-                return true;
-
-        bool west = take_word(text, "-");
-        if ((!west && !take_word(text, "+")) || !take_number(text, 2, 2, 23, &hours))
-                return false;
-        if ((take_word(text, ":") || **text) && !take_number(text, 2, 2, 59, &minutes))
-                return false;
-        parsed->zone_seconds = (west ? -60 : 60) * (hours * 60 + minutes);
-        return true;
-}
-
-static bool read_calendar(const char *text, uint64_t now_ns, ParsedTime *parsed) {
-        bool iso = false;
-
-        parsed->kind = PARSED_DATE;
-        if (take_word(&text, "today"))
-                parsed_set_day(parsed, now_ns, 0);
-        else if (take_word(&text, "yesterday"))
-                parsed_set_day(parsed, now_ns, -1);
-        else if (strspn(text, "0123456789") < 4)
-                parsed->kind = PARSED_TIME_OF_DAY;
-        else if (take_date(&text, &parsed->fields))
-                iso = take_word(&text, "T");
-        else
-                return false;
-
-        if (parsed->kind == PARSED_DATE && !iso) {
-                if (*text != ' ')
-                        return !*text;
-                skip_spaces(&text);
-        }
-        return take_clock(&text, iso, parsed) && take_zone(&text, parsed) && !*text;
-}
-
-/* "@1772334000", "now", "-2h", "2h ago" or "2h". Changes `text`. */
-static bool read_instant(char *text, uint64_t now_ns, uint64_t *ret_ns) {
-        const char *rest = text;
-        uint64_t ns = 0;
-
-        if (take_word(&rest, "@")) {
-                char *end;
-
-                if (!isdigit((unsigned char) *rest))
-                        return false;
-                uint64_t seconds = strtoull(rest, &end, 10);
-                rest = end;
-                *ret_ns = MAX(seconds * NS_PER_SEC + take_fraction(&rest), UINT64_C(1));
-                return !*rest && seconds < INT64_MAX / NS_PER_SEC;
-        }
-
-        if (strcasecmp(text, "now") != 0) {
-                if (text_ends_with(text, " ago"))
-                        text[strlen(text) - strlen(" ago")] = 0;
-                else if (!take_word(&rest, "now-"))
-                        take_word(&rest, "-");
-                if (parse_duration(rest, &ns) < 0)
-                        return false;
-        }
-        *ret_ns = ns < now_ns ? now_ns - ns : 1;
-        return true;
-}
-
-static int parsed_read(const char *text, uint64_t now_ns, ParsedTime *parsed, Error *error) {
-        _cleanup_free_ char *trimmed = string_copy(text + strspn(text, " "));
-
-        while (text_ends_with(trimmed, " "))
-                trimmed[strlen(trimmed) - 1] = 0;
-
-        *parsed = (ParsedTime){ .text = text };
-        if (*trimmed && !trimmed[strspn(trimmed, "0123456789.")])
-                return error_set(error, EINVAL, "ambiguous-time",
-                                 "'%.64s' is ambiguous: write a time of day as 03:00, an age as -3h, a date as "
-                                 "2026-03-01, and Unix seconds as @1772334000",
-                                 text);
-        if (isdigit((unsigned char) *trimmed) && strchr(trimmed, '/'))
-                return error_set(error, EINVAL, "ambiguous-time",
-                                 "'%.64s' is ambiguous: write a date as YEAR-MONTH-DAY, such as 2026-03-01", text);
-        if (read_calendar(trimmed, now_ns, parsed))
-                return 0;
-
-        *parsed = (ParsedTime){ .text = text, .kind = PARSED_INSTANT };
-        if (read_instant(trimmed, now_ns, &parsed->ns))
-                return 0;
-        return error_set(error, EINVAL, "bad-time",
-                         "'%.64s' is not a time: write it as 03:00, yesterday 14:30, 2026-03-01 03:00, "
-                         "2026-03-01T03:00:00Z, -2h, 10 min ago or @1772334000",
-                         text);
-}
 
 static long zone_seconds_at(time_t seconds) {
         return local_fields((uint64_t) MAX(seconds, 0) * NS_PER_SEC).tm_gmtoff;
@@ -355,5 +155,22 @@ const char *time_format(uint64_t time_ns, char buffer[static TIME_TEXT_MAX_BYTES
         struct tm fields = local_fields(time_ns);
 
         strftime(buffer, TIME_TEXT_MAX_BYTES, "%Y-%m-%d %H:%M:%S", &fields);
+        return buffer;
+}
+
+const char *time_format_fraction(uint64_t time_ns, char buffer[static TIME_TEXT_MAX_BYTES]) {
+        size_t length = strlen(time_format(time_ns, buffer));
+
+        snprintf(buffer + length, TIME_TEXT_MAX_BYTES - length, ".%03u",
+                 (unsigned) (time_ns % NS_PER_SEC / NS_PER_MSEC));
+        return buffer;
+}
+
+const char *time_range_format(uint64_t start_ns, uint64_t end_ns, char buffer[static RANGE_TEXT_MAX_BYTES]) {
+        bool is_short = end_ns - start_ns < SHORT_RANGE_NS && (start_ns % NS_PER_SEC || end_ns % NS_PER_SEC);
+        __auto_type format = is_short ? time_format_fraction : time_format;
+        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
+
+        snprintf(buffer, RANGE_TEXT_MAX_BYTES, "%s to %s", format(start_ns, start), format(end_ns, end));
         return buffer;
 }

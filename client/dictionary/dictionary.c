@@ -1,5 +1,6 @@
 #include "client/dictionary/dictionary.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 
 #include "client/dictionary/dictionary-parse.h"
@@ -12,16 +13,30 @@ static const unsigned char shipped[] = {
 #include "client/dictionary/descriptions.h"
 };
 
+/* People also write VFS_READ, vfs-read, vfs_read() and, from a kernel's log, vfs_read+0x9d/0x190 [module]. */
+static const char *folded_key(const char *symbol, char buffer[static DICTIONARY_KEY_MAX_BYTES]) {
+        char folded[DICTIONARY_KEY_MAX_BYTES];
+        size_t n = MIN(strcspn(symbol, "(+["), sizeof(folded) - 1);
+
+        while (n > 0 && symbol[n - 1] == ' ')
+                n--;
+        for (folded[n] = 0; n-- > 0;)
+                folded[n] = (char) (strchr(" -", symbol[n]) ? '_' : tolower((unsigned char) symbol[n]));
+        return dictionary_key(folded, buffer);
+}
+
 static void entry_set(Dictionary *dictionary, const ParsedEntry *parsed, bool is_users) {
         char buffer[DICTIONARY_KEY_MAX_BYTES];
-        const char *key = dictionary_key(parsed->name, buffer);
+        const char *key = folded_key(parsed->name, buffer);
         uint32_t id = pool_add(&dictionary->names, key, strlen(key));
 
         if (id == 0)
                 return;
         if (id > dictionary->entries.n)
                 array_push(&dictionary->entries,
-                           (DictionaryEntry){ .name = pool_get(&dictionary->names, id), .description = "" });
+                           (DictionaryEntry){
+                                   .name = pool_intern(&dictionary->descriptions, dictionary_key(parsed->name, buffer)),
+                                   .description = "" });
 
         /* What the user leaves blank stays as it was shipped. */
         DictionaryEntry *entry = &dictionary->entries.items[id - 1];
@@ -115,7 +130,7 @@ const char *dictionary_key(const char *symbol, char buffer[static DICTIONARY_KEY
 
 const DictionaryEntry *dictionary_find(const Dictionary *dictionary, const char *symbol) {
         char buffer[DICTIONARY_KEY_MAX_BYTES];
-        const char *key = dictionary_key(symbol, buffer);
+        const char *key = folded_key(symbol, buffer);
         uint32_t id = pool_find(&dictionary->names, key, strlen(key));
 
         return id ? &dictionary->entries.items[id - 1] : NULL;

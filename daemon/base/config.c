@@ -1,5 +1,6 @@
 #include "daemon/base/config.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <getopt.h>
 #include <stddef.h>
@@ -107,9 +108,16 @@ static int setting_take(const Setting *setting, Config *config, const char *valu
 
         parse_amount(setting->type, setting->min, &min);
         parse_amount(setting->type, setting->max, &max);
-        if (parse_amount(setting->type, value, &amount) < 0 || amount < min || amount > max)
-                return error_set(error, EINVAL, code, "%s%s must be %s from %s to %s, not \"%s\"", place, setting->name,
-                                 nouns[setting->type], setting->min, setting->max, value);
+
+        int r = parse_amount(setting->type, value, &amount);
+        if (r < 0 || amount < min || amount > max)
+                return error_set(error, EINVAL, code, "%s%s must be %s from %s to %s, not \"%s\"%s%s", place,
+                                 setting->name, nouns[setting->type], setting->min, setting->max, value,
+                                 r == -EINVAL ? "; write it like " : "", r == -EINVAL ? setting->initial : "");
+        /* Read as minutes, what was meant as months would erase history. */
+        if (setting->offset == FIELD(history_age_ns) && text_ends_with(value, "M"))
+                return error_set(error, EINVAL, code, "%s%s: \"%s\" could be minutes or months; write it in min or d",
+                                 place, setting->name, value);
         *(uint64_t *) field = amount;
         return 0;
 }
@@ -124,13 +132,27 @@ static char *trim(char *text) {
         return text;
 }
 
-/* A comment starts at a # that begins the line or follows a blank. */
+/* A comment starts at a # or a ; that begins the line or follows a blank, outside quotes. A ; may also end the line. */
 static void cut_comment(char *line) {
-        for (char *hash = line; (hash = strchr(hash, '#')); hash++)
-                if (hash == line || strchr(BLANKS, hash[-1])) {
-                        *hash = 0;
-                        return;
-                }
+        for (char *at = line, *closing; *at; at++) {
+                bool starts_word = at == line || strchr(BLANKS "=", at[-1]);
+
+                if (starts_word && strchr("\"'", *at) && (closing = strchr(at + 1, *at)))
+                        at = closing;
+                else if ((strchr("#;", *at) && (at == line || strchr(BLANKS, at[-1]))) ||
+                         (*at == ';' && strchr(BLANKS, at[1])))
+                        return (void) (*at = 0);
+        }
+}
+
+/* In any case, with "_" or a space for "-", and with the dashes of an option. */
+static bool setting_is_named(const Setting *setting, const char *typed) {
+        const char *name = setting->name;
+
+        for (typed += strspn(typed, "-"); *name; name++, typed++)
+                if (*name != tolower((unsigned char) *typed) && !(*name == '-' && (*typed == '_' || *typed == ' ')))
+                        return false;
+        return !*typed;
 }
 
 static char *unquote(char *value) {
@@ -145,13 +167,13 @@ static char *unquote(char *value) {
 static int take_line(Config *config, char *line, const char *place, Error *error) {
         cut_comment(line);
 
-        const char *name = trim(strsep(&line, "="));
-        if (!line && !*name)
+        const char *name = trim(strsep(&line, "=:"));
+        if (!line && (!*name || (*name == '[' && text_ends_with(name, "]")))) /* a section's heading means nothing */
                 return 0;
         if (!line)
                 return error_set(error, EINVAL, "config", "%sexpected NAME = VALUE, not \"%s\"", place, name);
         for (const Setting *setting = settings; setting < settings + ELEMENTSOF(settings); setting++)
-                if (strcmp(setting->name, name) == 0 && setting->type != SETTING_ACTION && setting->initial)
+                if (setting_is_named(setting, name) && setting->type != SETTING_ACTION && setting->initial)
                         return setting_take(setting, config, unquote(trim(line)), "config", place, error);
         return error_set(error, EINVAL, "config", "%sthere is no setting \"%s\"; see cpuprofd --help", place, name);
 }

@@ -9,28 +9,28 @@
 #define DAY_NS (86400 * NS_PER_SEC)
 
 typedef struct Unit {
-        const char *names; /* each between spaces */
+        const char *names; /* each between spaces, in any case */
         uint64_t factor;
 } Unit;
 
 static const Unit time_units[] = {
         { " ns ", 1 },
         { " us usec ", NS_PER_USEC },
-        { " ms msec ", NS_PER_MSEC },
+        { " ms msec msecs millisecond milliseconds ", NS_PER_MSEC },
         { " s sec secs second seconds ", NS_PER_SEC },
         { " m min mins minute minutes ", 60 * NS_PER_SEC },
-        { " h hr hour hours ", 3600 * NS_PER_SEC },
+        { " h hr hrs hour hours ", 3600 * NS_PER_SEC },
         { " d day days ", DAY_NS },
-        { " w week weeks ", 7 * DAY_NS },
+        { " w wk week weeks ", 7 * DAY_NS },
         {},
 };
 
 static const Unit size_units[] = {
-        { " B ", 1 },
-        { " k K KB KiB ", KIB },
-        { " M MB MiB ", MIB },
-        { " G GB GiB ", 1024 * MIB },
-        { " T TB TiB ", UINT64_C(1) << 40 },
+        { " B byte bytes ", 1 },
+        { " K KB Ki KiB ", KIB },
+        { " M MB Mi MiB ", MIB },
+        { " G GB Gi GiB ", 1024 * MIB },
+        { " T TB Ti TiB ", UINT64_C(1) << 40 },
         {},
 };
 
@@ -51,12 +51,12 @@ static uint64_t take_unit(const char **text, const Unit *units, uint64_t bare_fa
         *text += strspn(*text, " ");
         if (!**text)
                 return bare_factor;
-        while (n < 10 && isalpha((unsigned char) (*text)[n]))
+        while (n < 13 && isalpha((unsigned char) (*text)[n]))
                 n++;
         snprintf(word, sizeof(word), " %.*s ", n, *text);
         *text += n;
         for (; units->names; units++)
-                if (strstr(units->names, word))
+                if (strcasestr(units->names, word))
                         return units->factor;
         return 0;
 }
@@ -118,6 +118,7 @@ int parse_duration(const char *text, uint64_t *ret_ns) {
                 if (total > 36525 * DAY_NS)
                         return -ERANGE;
                 text += strspn(text, " ");
+                text += strncasecmp(text, "and ", strlen("and ")) == 0 && text[strlen("and ")] ? strlen("and ") : 0;
         } while (*text);
         *ret_ns = total;
         return 0;

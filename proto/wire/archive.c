@@ -128,15 +128,30 @@ void archive_end(Bytes *bytes) {
 }
 
 static int check_header(const char *bytes, size_t size, const char *name, Error *error) {
+        static const struct {
+                const char *magic, *what;
+        } others[] = {
+                { "PERFILE2",
+                  "a perf.data file, not a cpuprof profile; open it with 'perf report', or record again with 'cpuprof record'" },
+                { "\x1f\x8b",
+                  "compressed with gzip; unpack it with gunzip first, or if it is an export for pprof, open it with pprof" },
+                { "\x28\xb5\x2f\xfd", "compressed with zstd; unpack it with unzstd first" },
+                { "\xfd\x37zXZ", "compressed with xz; unpack it with unxz first" },
+                { "BZh", "compressed with bzip2; unpack it with bunzip2 first" },
+                { "\x04\x22\x4d\x18", "compressed with lz4; unpack it with unlz4 first" },
+                { "PK\x03\x04", "a zip archive; unpack it with unzip first" },
+                { "CPUPHIST", "a slice of history, which only the daemon reads; ask it with --since and --until" },
+                { "{",
+                  "JSON, not a cpuprof profile; exports cannot be read back, so save with 'cpuprof dump -o FILE.cpuprof'" },
+                { "<", "HTML or SVG, not a cpuprof profile; open it in a browser" },
+        };
         FileHeader header;
 
         if (size == 0)
                 return error_set(error, EBADMSG, "truncated", "%s is empty, not a cpuprof profile", name);
-        if (size >= MAGIC_BYTES && memcmp(bytes, "PERFILE2", MAGIC_BYTES) == 0)
-                return error_set(error, EBADMSG, "not-a-profile",
-                                 "%s is a perf.data file, not a cpuprof profile; open it with 'perf report', or record "
-                                 "again with 'cpuprof record'",
-                                 name);
+        for (size_t i = 0; i < ELEMENTSOF(others); i++)
+                if (size >= strlen(others[i].magic) && memcmp(bytes, others[i].magic, strlen(others[i].magic)) == 0)
+                        return error_set(error, EBADMSG, "not-a-profile", "%s is %s", name, others[i].what);
         if (memcmp(bytes, MAGIC, MIN(size, (size_t) MAGIC_BYTES)) != 0)
                 return error_set(error, EBADMSG, "not-a-profile",
                                  "%s is not a cpuprof profile; 'cpuprof record' and 'cpuprof dump -o FILE.cpuprof' "
