@@ -8,6 +8,7 @@
 /* Why a thread is in the kernel. */
 struct system_call {
         __u64 arguments[4];
+        int number;   /* negative for a 32-bit program's */
         bool is_call; /* else it is an interrupt or a fault */
         bool is_futex;
 };
@@ -67,10 +68,12 @@ __attribute__((unused)) static __noinline void system_call_read(struct task_stru
         if (REGS_ARE_32_BIT(&regs))
                 *call = (struct system_call){
                         { (__u32) regs.rbx, (__u32) regs.rcx, (__u32) regs.rdx, (__u32) regs.rsi },
+                        .number = -1,
                         .is_futex = regs.orig_rax == futex_32_bit || regs.orig_rax == futex_time64_32_bit
                 };
         else
                 *call = (struct system_call){ { regs.rdi, regs.rsi, regs.rdx, regs.r10 },
+                                              .number = (int) regs.orig_rax,
                                               .is_futex = regs.orig_rax == futex };
         call->is_call = (int) regs.orig_rax >= 0;
 }
@@ -114,6 +117,7 @@ __attribute__((unused)) static __noinline void system_call_read(struct task_stru
         const int futex = 98, number = BPF_CORE_READ(regs, syscallno);
 
         bpf_probe_read_kernel(call->arguments, sizeof(call->arguments), regs);
+        call->number = BPF_CORE_READ(regs, pstate) & 0x10 ? -1 : number;
         call->is_call = number >= 0;
         call->is_futex = number == futex;
 }

@@ -70,12 +70,15 @@ struct cred {
 };
 
 struct inode {
+        unsigned short i_mode;
+        struct file_lock_context *i_flctx;
         unsigned long i_ino;
         long long i_size;
         __u32 i_generation;
 };
 
 struct dentry {
+        struct dentry *d_parent;
         struct qstr {
                 const unsigned char *name;
         } d_name;
@@ -83,9 +86,11 @@ struct dentry {
 
 struct file {
         struct path {
+                struct vfsmount *mnt;
                 struct dentry *dentry;
         } f_path;
         struct inode *f_inode;
+        void *private_data;
 };
 
 struct xol_area {
@@ -130,6 +135,11 @@ struct ns_common {
 };
 
 struct pid_namespace {
+        struct idr {
+                struct xarray {
+                        void *xa_head;
+                } idr_rt;
+        } idr;
         struct ns_common ns;
 };
 
@@ -140,6 +150,9 @@ struct upid {
 
 struct pid {
         unsigned level;
+        struct hlist_head {
+                void *first;
+        } tasks[1];
         struct upid numbers[1];
 };
 
@@ -181,6 +194,7 @@ struct thread_struct {
 
 struct sched_entity {
         __u64 sum_exec_runtime;
+        struct cfs_rq *cfs_rq;
 };
 
 struct task_struct {
@@ -195,6 +209,11 @@ struct task_struct {
         unsigned long nvcsw, nivcsw;
         struct task_struct *group_leader, *real_parent;
         struct pid *thread_pid;
+        struct hlist_node {
+                void *next;
+        } pid_links[1];
+        struct files_struct *files;
+        struct fs_struct *fs;
         __u64 start_boottime;
         struct cred *real_cred;
         char comm[16];
@@ -230,6 +249,7 @@ struct bpf_perf_event_data_kern {
 };
 
 struct pt_regs___arm64 {
+        __u64 pstate;
         int syscallno;
 };
 

@@ -49,6 +49,7 @@ enum record_type {
         RECORD_RELEASE,
         RECORD_PAGES,
         RECORD_SIZE, /* a record_task_note */
+        RECORD_OBJECT,
 };
 
 struct record_header {

@@ -20,6 +20,7 @@ sources = files(
   'memory-use.c',
   'noise.c',
   'timeline.c',
+  'wait-chief.c',
   'wait-groups.c',
   'wait-side.c',
   'warnings.c',

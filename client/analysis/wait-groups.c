@@ -24,12 +24,19 @@ void groups_deinit(WaitGroups *groups) {
         table_deinit(&groups->waker_positions);
 }
 
+static uint32_t process_key(const WaitGroups *groups, const Sample *sample) {
+        const Process *process = profile_thread_process(groups->rows, sample->thread);
+
+        return groups->by_program ? process->script ?: process->executable ?: process->name : process->pid;
+}
+
 /* Locks with no name, such as one in each of a thousand objects, are told apart only by their stacks. */
-static GroupKey pair_key(const Profile *rows, const Sample *sample) {
+static GroupKey pair_key(const WaitGroups *groups, const Sample *sample) {
+        const Profile *rows = groups->rows;
         const Wait *wait = profile_wait(rows, sample->wait);
         Outcome outcome = wait_outcome(rows, sample->wait);
         GroupKey key = {
-                .process = profile_thread(rows, sample->thread)->process,
+                .process = process_key(groups, sample),
                 .kernel_stack = sample->kernel_stack,
                 .user_stack = sample->user_stack,
                 .holder_kernel_stack = wait->peer_kernel_stack,
@@ -39,6 +46,8 @@ static GroupKey pair_key(const Profile *rows, const Sample *sample) {
                 .outcome = outcome == OUTCOME_QUEUED ? OUTCOME_WOKEN : outcome,
         };
 
+        /* A semaphore that was posted may be a lock or a queue. It is better shown in vain than missed. */
+        key.is_rest = wait_is_rest(rows, sample->wait) && !(key.kind == KIND_SEMAPHORE && key.outcome == OUTCOME_WOKEN);
         if (key.outcome != OUTCOME_WOKEN)
                 key.holder = wait->peer;
         if (key.outcome == OUTCOME_ONGOING)
@@ -46,20 +55,26 @@ static GroupKey pair_key(const Profile *rows, const Sample *sample) {
         return key;
 }
 
+/* Nor do nameless pipes and sockets tell sleeps apart, or the clients of a server at rest. */
 static GroupKey sleep_key(const WaitGroups *groups, const Sample *sample) {
+        StringId object = profile_wait(groups->rows, sample->wait)->object;
+        bool is_rest = wait_is_rest(groups->rows, sample->wait);
+
         return (GroupKey){
-                .process = profile_thread(groups->rows, sample->thread)->process,
+                .process = process_key(groups, sample),
                 .thread = groups->by == BY_THREAD_STACK ? sample->thread : 0,
                 .kernel_stack = sample->kernel_stack,
                 .user_stack = sample->user_stack,
+                .object = is_rest || strstr(profile_string(groups->rows, object), ":[") ? 0 : object,
                 .kind = wait_kind(groups->rows, sample->wait),
+                .is_rest = is_rest,
         };
 }
 
 static void group_add_waker(WaitGroups *groups, WaitGroup *group, const Sample *sample) {
         WakerKey key = { (uint32_t) (group - groups->list.items), *profile_wait(groups->rows, sample->wait) };
 
-        key.wait.kind = key.wait.lock = 0;
+        key.wait.kind = key.wait.lock = key.wait.object = key.wait.purpose = 0;
         array_find_or_push(&group->wakers, &groups->waker_positions, &key, (Waker){ key.wait })->wait_ns +=
                 sample->value;
 }
@@ -72,15 +87,18 @@ void groups_add(WaitGroups *groups, const Sample *sample) {
         if (!is_runqueue && strcmp(event, of_locks ? EVENT_LOCK_WAIT : EVENT_OFF_CPU) != 0)
                 return;
 
-        GroupKey key = of_locks ? pair_key(rows, sample) : sleep_key(groups, sample);
+        GroupKey key = of_locks ? pair_key(groups, sample) : sleep_key(groups, sample);
         WaitGroup *group = array_find_or_push(&groups->list, &groups->positions, &key, (WaitGroup){ key, *sample });
+        const Wait *wait = profile_wait(rows, sample->wait), *example = profile_wait(rows, group->example.wait);
 
-        group->has_other_locks |=
-                profile_wait(rows, sample->wait)->lock != profile_wait(rows, group->example.wait)->lock;
+        group->has_other_locks |= wait->lock != example->lock;
+        group->has_other_objects |= wait->object != example->object;
+        group->has_other_processes |= profile_thread_process(rows, sample->thread)->pid !=
+                                      profile_thread_process(rows, group->example.thread)->pid;
         if (sample->value > group->example.value)
                 group->example = *sample;
         *(is_runqueue ? &group->runqueue_ns : &group->wait_ns) += sample->value;
-        if (is_runqueue && key.kind != KIND_PREEMPTED)
+        if (is_runqueue && !wait_kind_is_runnable(key.kind))
                 return;
 
         group->n_waits += sample->count;
@@ -114,13 +132,19 @@ static void groups_find_deadlocks(WaitGroups *groups) {
 static bool group_is_rest(const WaitGroup *group) {
         if (wait_kind_is_kernel_lock(group->key.kind))
                 return group->wait_ns < KERNEL_LOCK_NOTABLE_NS;
-        return !wait_kind_is_contention(group->key.kind) && !group->is_deadlocked;
+        return group->key.is_rest && !group->is_deadlocked;
 }
 
 static int compare_groups(const void *left, const void *right) {
         const WaitGroup *a = left, *b = right;
 
         return COMPARE(b->wait_ns, a->wait_ns) ?: COMPARE(b->runqueue_ns, a->runqueue_ns) ?: memcmp(&a->key, &b->key, sizeof(a->key));
+}
+
+static int compare_rest_last(const void *left, const void *right) {
+        const WaitGroup *a = left, *b = right;
+
+        return COMPARE(a->key.is_rest, b->key.is_rest) ?: compare_groups(a, b);
 }
 
 static int compare_wakers(const void *left, const void *right) {
@@ -138,11 +162,13 @@ void groups_finish(WaitGroups *groups, bool with_rest) {
                 }
                 groups->wait_ns += group->wait_ns;
                 groups->runqueue_ns += group->runqueue_ns;
+                groups->throttled_ns += group->key.kind == KIND_THROTTLED ? group->runqueue_ns : 0;
+                groups->rest_ns += groups->by != BY_LOCK_PAIR && group->key.is_rest ? group->wait_ns : 0;
                 array_sort(&group->wakers, compare_wakers);
                 groups->list.items[n_kept++] = *group;
         }
         groups->list.n = n_kept;
-        array_sort(&groups->list, compare_groups);
+        array_sort(&groups->list, groups->by == BY_PROCESS_STACK ? compare_rest_last : compare_groups);
 }
 
 const char *group_outcome_name(const WaitGroup *group) {

@@ -15,11 +15,11 @@ typedef enum GroupBy {
 
 /* Fields that do not tell groups of this sort apart are 0. */
 typedef struct GroupKey {
-        ProcessId process;
+        uint32_t process; /* its ID; or by program, its executable */
         ThreadId thread, holder;
         StackId kernel_stack, user_stack, holder_kernel_stack, holder_user_stack;
-        StringId lock;
-        uint32_t kind, outcome;
+        StringId lock, object;
+        uint32_t kind, outcome, is_rest;
 } GroupKey;
 
 typedef struct Waker {
@@ -29,19 +29,22 @@ typedef struct Waker {
 
 typedef struct WaitGroup {
         GroupKey key;
-        Sample example; /* its largest sample, which gives a thread, a lock and a holder */
+        Sample example; /* its largest sample, which gives a thread, a lock, an object and a holder */
         uint64_t wait_ns, n_waits, longest_ns;
         uint64_t runqueue_ns; /* apart from `wait_ns`, for a sleep */
-        bool has_other_locks, is_ongoing, is_deadlocked;
+        bool has_other_locks, has_other_objects, has_other_processes;
+        bool is_ongoing, is_deadlocked;
         ARRAY(Waker) wakers; /* of a sleep; the one that ended the most time first */
 } WaitGroup;
 
 typedef struct WaitGroups {
         const Profile *rows;
         GroupBy by;
+        bool by_program; /* the processes of one program are as one; to be set before anything is added */
         ARRAY(WaitGroup) list;
         Table positions, waker_positions;
-        uint64_t wait_ns, runqueue_ns, rest_ns; /* the last is what was left out */
+        uint64_t wait_ns, runqueue_ns, throttled_ns; /* of the list; the last is a part of the second */
+        uint64_t rest_ns; /* of sleeps, a part of `wait_ns`; of pairs, what was left out */
 } WaitGroups;
 
 void groups_init(WaitGroups *groups, const Profile *rows, GroupBy by);
@@ -49,7 +52,8 @@ void groups_deinit(WaitGroups *groups);
 
 /* Ignores a sample of another event. */
 void groups_add(WaitGroups *groups, const Sample *sample);
-/* Sorts them, the longest wait first, and finds deadlocks. Nothing can be added afterwards. */
+/* Sorts them, the longest wait first, and finds deadlocks. Nothing can be added afterwards. Of BY_PROCESS_STACK, rest
+ * comes after the other sleeps. Without `with_rest`, it is left out of pairs. */
 void groups_finish(WaitGroups *groups, bool with_rest);
 
 /* The words for how a pair's waits ended: "acquired", "timeout", "ongoing", ... */

@@ -32,6 +32,20 @@ static bool frame_is_in_libc(const Profile *rows, FrameId frame) {
         return text_after(module, "libc.so") || text_after(module, "libpthread");
 }
 
+const char *wait_function(const Profile *rows, StackId user_stack) {
+        Stack stack = profile_stack(rows, user_stack);
+        const char *innermost = NULL;
+
+        for (size_t i = 0; i < stack.n; i++) {
+                if (profile_frame_symbol(rows, stack.frames[i])->unnamed)
+                        continue;
+                if (!frame_is_in_libc(rows, stack.frames[i]))
+                        return profile_frame_qualified(rows, stack.frames[i]);
+                innermost = innermost ?: profile_frame_qualified(rows, stack.frames[i]);
+        }
+        return innermost ?: "";
+}
+
 static void wait_side_add(WaitSide *side, const Profile *rows, FrameId id) {
         const Frame *frame = profile_frame(rows, id);
         const char *name = profile_frame_qualified(rows, id), *mark = frame->inferred ? "? " : "";
@@ -75,7 +89,7 @@ static char *thread_describe(const Profile *rows, ThreadId id, const char *lead)
 }
 
 WaitSide wait_side_of_waiter(const WaitGroups *groups, const WaitGroup *group, size_t max_frames) {
-        const Process *process = profile_process(groups->rows, group->key.process);
+        const Process *process = profile_thread_process(groups->rows, group->example.thread);
         WaitSide side = { group->key.thread
                                   ? thread_describe(groups->rows, group->key.thread, "")
                                   : string_format("%s %u", profile_string(groups->rows, process_label(process)),
@@ -155,8 +169,12 @@ const char *wait_format(uint64_t time_ns, char buffer[static AMOUNT_TEXT_MAX_BYT
 }
 
 char *group_describe(const WaitGroups *groups, const WaitGroup *group) {
-        const char *lock = profile_string(groups->rows, profile_wait(groups->rows, group->example.wait)->lock);
+        const Wait *wait = profile_wait(groups->rows, group->example.wait);
+        const char *name = profile_string(groups->rows, wait->lock ?: wait->object);
+        bool has_others = wait->lock ? group->has_other_locks : group->has_other_objects;
 
-        return string_format("%s%s%s%s", wait_kind_name(group->key.kind), *lock ? " " : "", lock,
-                             *lock && group->has_other_locks ? " and others" : "");
+        if (!*name)
+                return string_copy(wait_kind_name(group->key.kind));
+        return string_format("%s %s%s%s", wait_kind_name(group->key.kind), wait->lock ? "" : "on ", name,
+                             has_others ? " and others" : "");
 }

@@ -173,7 +173,8 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
         /* Each wait's own time makes updates much larger, so it is asked for only if the format needs it. */
         source->query.detail |= source->optional_detail & ~DETAIL_TIME;
         query_encode(&source->query, &params);
-        pack_bool(pack_key(&params, waits->of_locks ? "locks" : "offcpu"), true);
+        pack_bool(pack_key(&params, "locks"), waits->of_locks || waits->of_both);
+        pack_bool(pack_key(&params, "offcpu"), !waits->of_locks || waits->of_both);
         pack_bool(pack_key(&params, "past"), trace.wants_past);
         pack_uint(pack_key(&params, "interval_ns"), UPDATE_INTERVAL_NS);
 

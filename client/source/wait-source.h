@@ -6,6 +6,7 @@
 
 typedef struct WaitSource {
         bool of_locks; /* else of off-CPU time */
+        bool of_both;
         Source source;
         uint64_t duration_ns;
         char **command; /* or NULL */

@@ -81,6 +81,8 @@ static const Column wait_columns[] = {
         ID(Wait, peer, ROW_THREAD),
         ID(Wait, peer_kernel_stack, ROW_STACK),
         ID(Wait, peer_user_stack, ROW_STACK),
+        ID(Wait, object, ROW_STRING),
+        NUMBER(Wait, purpose),
         {},
 };
 

@@ -92,6 +92,8 @@ typedef struct Wait {
         StringId outcome; /* "" if it was woken, "timeout" or "ongoing" */
         ThreadId peer;
         StackId peer_kernel_stack, peer_user_stack;
+        StringId object;  /* the file or socket: "/var/lib/db/log", "tcp 10.0.0.7:5432", "pipe:[4711]" */
+        uint32_t purpose; /* WaitPurpose */
 } Wait;
 
 /* What the samples of a victim of the OOM killer add. */

@@ -3,6 +3,8 @@
 static const char *const kinds[KIND_MAX] = {
         [KIND_MUTEX] = "mutex",
         [KIND_RWLOCK] = "rwlock",
+        [KIND_FILE_LOCK] = "file-lock",
+        [KIND_LOCK] = "lock",
         [KIND_KERNEL_SPINLOCK] = "kernel-spinlock",
         [KIND_KERNEL_RWLOCK] = "kernel-rwlock",
         [KIND_KERNEL_MUTEX] = "kernel-mutex",
@@ -18,6 +20,7 @@ static const char *const kinds[KIND_MAX] = {
         [KIND_SLEEP] = "sleep",
         [KIND_UNINTERRUPTIBLE] = "uninterruptible",
         [KIND_PREEMPTED] = "preempted",
+        [KIND_THROTTLED] = "throttled",
 };
 
 static const char *const outcomes[OUTCOME_MAX] = {
@@ -47,4 +50,14 @@ WaitKind wait_kind(const Profile *profile, WaitId wait) {
 Outcome wait_outcome(const Profile *profile, WaitId wait) {
         return word_find(outcomes, OUTCOME_MAX, profile_string(profile, profile_wait(profile, wait)->outcome),
                          OUTCOME_WOKEN);
+}
+
+bool wait_is_rest(const Profile *profile, WaitId wait) {
+        WaitPurpose purpose = profile_wait(profile, wait)->purpose;
+
+        if (purpose != PURPOSE_UNKNOWN)
+                return purpose == PURPOSE_REST;
+
+        WaitKind kind = wait_kind(profile, wait);
+        return !wait_kind_is_contention(kind) && kind <= KIND_FUTEX;
 }

@@ -11,12 +11,14 @@ typedef enum WaitKind {
         /* Contention. */
         KIND_MUTEX,
         KIND_RWLOCK,
+        KIND_FILE_LOCK,
+        KIND_LOCK, /* of a program's own making, which sleeps in poll() or on a timer */
         KIND_KERNEL_SPINLOCK,
         KIND_KERNEL_RWLOCK,
         KIND_KERNEL_MUTEX,
         KIND_KERNEL_RWSEM,
         KIND_KERNEL_SEMAPHORE,
-        /* Rest, on a futex. */
+        /* Mostly rest, on a futex. */
         KIND_CONDVAR,
         KIND_JOIN,
         KIND_PARK,
@@ -27,7 +29,9 @@ typedef enum WaitKind {
         /* On no lock. */
         KIND_SLEEP,
         KIND_UNINTERRUPTIBLE,
+        /* Not asleep: all their time is in EVENT_RUNQUEUE. */
         KIND_PREEMPTED,
+        KIND_THROTTLED, /* by its cgroup's CPU limit */
         KIND_MAX,
 } WaitKind;
 
@@ -42,11 +46,18 @@ typedef enum Outcome {
         OUTCOME_MAX,
 } Outcome;
 
+typedef enum WaitPurpose {
+        PURPOSE_UNKNOWN, /* in an older profile */
+        PURPOSE_REST,    /* the thread waits to be given work */
+        PURPOSE_WORK,    /* it has work in hand */
+} WaitPurpose;
+
 const char *wait_kind_name(WaitKind kind);
 const char *outcome_name(Outcome outcome);
 /* A word from a later release is KIND_FUTEX, or OUTCOME_WOKEN. */
 WaitKind wait_kind(const Profile *profile, WaitId wait);
 Outcome wait_outcome(const Profile *profile, WaitId wait);
+bool wait_is_rest(const Profile *profile, WaitId wait);
 
 static inline bool wait_kind_is_contention(WaitKind kind) {
         return kind < KIND_CONDVAR;
@@ -54,6 +65,10 @@ static inline bool wait_kind_is_contention(WaitKind kind) {
 
 static inline bool wait_kind_is_kernel_lock(WaitKind kind) {
         return kind >= KIND_KERNEL_SPINLOCK && kind <= KIND_KERNEL_SEMAPHORE;
+}
+
+static inline bool wait_kind_is_runnable(WaitKind kind) {
+        return kind >= KIND_PREEMPTED;
 }
 
 static inline bool outcome_is_open(Outcome outcome) {

@@ -79,8 +79,10 @@ static bool group_matches(const WaitGroup *group, const RowStore *store, const P
         for (size_t i = 0; i < ELEMENTSOF(stacks); i++)
                 if (pattern_matches_stack(pattern, store, stacks[i]))
                         return true;
-        return pattern_matches(pattern, profile_string(rows, process_label(profile_process(rows, key->process)))) ||
-               pattern_matches(pattern, profile_string(rows, profile_wait(rows, group->example.wait)->lock)) ||
+        const Wait *wait = profile_wait(rows, group->example.wait);
+        StringId label = process_label(profile_thread_process(rows, group->example.thread));
+        return pattern_matches(pattern, profile_string(rows, label)) ||
+               pattern_matches(pattern, profile_string(rows, wait->lock ?: wait->object)) ||
                pattern_matches(pattern, wait_kind_name(key->kind));
 }
 
@@ -178,7 +180,7 @@ static bool waits_matches(void *state, const Selection *selection, const Row *ro
 static RowTarget waits_subject(void *state, const Selection *selection, const Row *row) {
         const WaitGroup *group = row_group(state, row);
 
-        return (RowTarget){ focus_target_process(selection->rows, group->key.process),
+        return (RowTarget){ focus_target_process(selection->rows, profile_thread(selection->rows, group->example.thread)->process),
                             .thread = group->example.thread };
 }
 
