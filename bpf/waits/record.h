@@ -13,6 +13,7 @@
 #define WAIT_SCOPE_IDS 8
 #define WAIT_VERDICTS 32768
 #define WAIT_FUTEX_WORDS 5
+#define WAIT_OBJECT_MAX_BYTES 128
 
 /* A site that is in use has its stack sent again at least this often. */
 #define WAIT_SITE_AGE_MAX_NS (2 * 1000000000ULL)
@@ -39,8 +40,26 @@ enum wait_type {
         WAIT_SLEEP,
         WAIT_UNINTERRUPTIBLE,
         WAIT_PREEMPTED,
+        WAIT_THROTTLED,
+        /* These are on locks. */
         WAIT_FUTEX,
+        WAIT_FILE_LOCK,
+        WAIT_SEMAPHORE, /* of System V */
         WAIT_KERNEL_LOCK,
+};
+
+/* The system call that a sleep is in. */
+enum wait_call {
+        CALL_OTHER,
+        CALL_TIMER,
+        CALL_EVENTS, /* for whichever of several things comes first, or for a child or a signal */
+        CALL_SEMAPHORE,
+        /* These have a descriptor. */
+        CALL_INPUT,
+        CALL_OUTPUT,
+        CALL_POLL_ONE, /* until it is known to be one of those two */
+        CALL_FLOCK,
+        CALL_RECORD_LOCK,
 };
 
 enum wait_ending {
@@ -68,7 +87,7 @@ enum kernel_lock_flag {
 };
 
 struct wait_lock {
-        __u64 program; /* differs for each exec of each process; 0 for a lock of the kernel's */
+        __u64 program; /* differs for each exec of each process; 0 for a lock of the kernel's, or on a file */
         __u64 address;
 };
 
@@ -82,13 +101,14 @@ struct wait {
         __u64 woken_ns; /* 0 until then */
         __u64 end_ns;   /* when it ran again; 0 until then */
         __u64 site, waker_site;
+        __u64 object, peer_site; /* the key of its file, and who held that or was at its other end; or 0 */
         __u64 identity;
         struct wait_lock lock;
         struct wait_inner_id inner;
         __u32 pid;
         __u16 cpu;
         __u8 type, ending;
-        __u32 flags;
+        __u16 flags, call;
         __u32 operation;               /* the futex call's; or enum kernel_lock_flag */
         __u32 expected;                /* the futex's value, on which the call sleeps */
         __u32 words[WAIT_FUTEX_WORDS]; /* from the futex on */
@@ -104,6 +124,7 @@ struct wait_thread {
                 __u32 ending, unused;
         } early_waking;   /* the last that came while it was still on its way to sleep */
         __u64 runtime_ns; /* its CPU time when `sleep` began */
+        __u64 throttled_ns; /* how long its run queue had been throttled by then, if it was preempted */
         __u32 wants;
         __u32 phase; /* of the sampling of short waits */
 };
@@ -120,6 +141,24 @@ struct record_release {
         struct record_note note;
         struct wait wait;
         struct wait_lock alias; /* the same futex as the waker has it mapped, or 0 */
+};
+
+enum object_flag {
+        OBJECT_PATHLESS = 1 << 0,  /* it is in no directory */
+        OBJECT_TRUNCATED = 1 << 1, /* the outer part of its path is missing */
+        OBJECT_SERVES = 1 << 2,    /* a socket that listens, was accepted, or is connected to nothing */
+};
+
+/* A file or socket that waits will name by `key`. Like a site, it is sent again while it is in use. */
+struct record_object {
+        struct record_note note;
+        __u64 key, inode;
+        __u16 mode, flags;
+        __u16 family, protocol;
+        __u16 local_port, remote_port; /* the second in the network's byte order */
+        __u32 names_bytes;
+        __u8 remote_address[16];
+        char names[WAIT_OBJECT_MAX_BYTES + 256]; /* a path's, innermost first, each ending in NUL; or a sun_path */
 };
 
 /* Fixed when the programs are loaded. */

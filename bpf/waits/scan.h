@@ -112,7 +112,7 @@ static __always_inline __u64 task_progress(struct task_struct *task) {
 static __always_inline int scan_task(struct task_struct *task, bool reads_memory) {
         __u64 progress = task_progress(task), address;
         __u32 state = task->__state, id = task->pid;
-        struct system_call call = {};
+        struct sleep sleep = {};
 
         if (!state || state & TASK_DEAD || progress % 2)
                 return 0;
@@ -123,23 +123,32 @@ static __always_inline int scan_task(struct task_struct *task, bool reads_memory
 
         __u64 identity = task_identity(task);
         __u32 wants = task_wanted(address, identity);
-        enum wait_type type = wants ? sleep_type(task, state, &call) : WAIT_SLEEP;
-        struct wait_thread *thread = sleep_is_wanted(task, state, type, wants) ? thread_add(id) : NULL;
+        if (!wants)
+                return 0;
+        sleep_read(&sleep, task, state);
+
+        struct wait_thread *thread = sleep_is_wanted(task, state, &sleep, wants) ? thread_add(id) : NULL;
         if (!thread)
                 return 0;
 
         struct wait *wait = &thread->sleep;
         if (!wait->start_ns || wait->flags & WAIT_NO_STACK) {
                 __u64 key = hash_add(identity, progress);
+                void *detail_address = call_detail_address(&sleep.call, sleep.class);
+                union call_detail detail = {};
 
+                if (reads_memory && detail_address)
+                        bpf_copy_from_user_task(&detail, sizeof(detail), detail_address, task, 0);
                 if (!scan_send_stack(task, address, key, reads_memory))
                         return SCAN_AGAIN;
                 if (task_progress(task) != progress)
                         return 0;
                 if (!wait->start_ns) {
-                        wait_prepare(wait, address, identity, type);
-                        if (type == WAIT_FUTEX)
-                                wait_set_futex(wait, task, &call);
+                        wait_prepare(wait, address, identity, sleep.type);
+                        if (sleep.type == WAIT_FUTEX)
+                                wait_set_futex(wait, task, &sleep.call);
+                        else
+                                wait_set_call(wait, address, &sleep, &detail);
                         thread->runtime_ns = task_runtime_ns(task);
                         wait->cpu = 0;
                         wait->start_ns = asleep_since_ns;

@@ -130,6 +130,24 @@ static __always_inline bool site_send(void *context, __u64 key, enum site_role r
         return true;
 }
 
+static __always_inline struct site *site_slot(__u64 key) {
+        return bpf_map_lookup_elem(&sites, &(__u32){ (key >> 32) % SITES_REMEMBERED });
+}
+
+/* For what has no stack: returns a stage to send it from, unless it was sent lately or the ring is too full. */
+__noinline __u32 site_claim_if_stale(__u64 key) {
+        struct site *site = site_slot(key);
+        __u64 now_ns = bpf_ktime_get_boot_ns();
+
+        if (!site || (site->key == key && now_ns - site->sent_ns < WAIT_SITE_AGE_MAX_NS) || !site_has_room())
+                return NO_STAGE;
+
+        __u32 stage_index = stage_claim();
+        if (stage_index != NO_STAGE)
+                *site = (struct site){ key, now_ns };
+        return stage_index;
+}
+
 enum site_state {
         SITE_NEW,
         SITE_OLD,
@@ -138,7 +156,7 @@ enum site_state {
 
 /* Sees to it that the daemon has a stack for the key, if that can be afforded. */
 static __always_inline enum site_state site_visit(void *context, __u64 key, enum site_role role, __u64 now_ns) {
-        struct site *site = bpf_map_lookup_elem(&sites, &(__u32){ (key >> 32) % SITES_REMEMBERED });
+        struct site *site = site_slot(key);
         __u64 spacing_ns = role == SITE_THREAD ? SPACING_MAX_NS : site_spacing_ns(now_ns);
 
         if (!site)
@@ -159,7 +177,7 @@ static __always_inline enum site_state site_visit(void *context, __u64 key, enum
 }
 
 /* Returns a site for the current thread where it is now; or, failing that, for the thread alone. */
-static __always_inline __u64 site_of_current(void *context, __u64 identity, __u32 role, __u64 now_ns, __u32 *flags) {
+static __always_inline __u64 site_of_current(void *context, __u64 identity, __u32 role, __u64 now_ns, __u16 *flags) {
         __u64 key = site_hash_place(hash_add(identity, role));
         enum site_state state = site_visit(context, key, role == SITE_WAKER ? SITE_WAKER : SITE_WAITER, now_ns);
 

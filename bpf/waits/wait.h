@@ -4,7 +4,8 @@
 
 #include <linux/futex.h>
 
-#include "bpf/waits/site.h"
+#include "bpf/waits/call.h"
+#include "bpf/waits/object.h"
 
 /* Under a storm, records go at this many times the rate of stacks, and are charged half as much in all. */
 #define RECORDS_PER_STACK 4
@@ -67,14 +68,52 @@ static __always_inline bool futex_operation_waits(__u32 operation) {
                command == FUTEX_LOCK_PI2 || command == FUTEX_WAIT_REQUEUE_PI;
 }
 
-/* Of a task that is asleep or about to be. `call` is filled for WAIT_FUTEX. */
-static __always_inline enum wait_type sleep_type(struct task_struct *task, __u32 state, struct system_call *call) {
-        if (state & TASK_UNINTERRUPTIBLE)
-                return WAIT_UNINTERRUPTIBLE;
-        if (!(state & TASK_INTERRUPTIBLE))
-                return WAIT_SLEEP;
+/* Why a task is off the CPU. */
+struct sleep {
+        struct system_call call;
+        enum wait_type type;
+        enum wait_call class;
+};
+
+/* Of a task that is asleep or about to be. A thread of the kernel's that can be interrupted waits for work. */
+static __always_inline void sleep_read(struct sleep *sleep, struct task_struct *task, __u32 state) {
+        struct system_call *call = &sleep->call;
+
+        sleep->type = state & TASK_UNINTERRUPTIBLE ? WAIT_UNINTERRUPTIBLE : WAIT_SLEEP;
+        if (!(state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE)))
+                return;
+        if (task->flags & (PF_KTHREAD | PF_NO_USER_CODE)) {
+                sleep->class = CALL_EVENTS;
+                return;
+        }
         system_call_read(task, call);
-        return call->is_futex && futex_operation_waits(call->arguments[1]) ? WAIT_FUTEX : WAIT_SLEEP;
+        if (call->is_futex) {
+                if (sleep->type == WAIT_SLEEP && futex_operation_waits(call->arguments[1]))
+                        sleep->type = WAIT_FUTEX;
+                return;
+        }
+        sleep->class = call_classify(call->number, call->arguments[0], call->arguments[1]);
+        if (sleep->type == WAIT_SLEEP && sleep->class >= CALL_FLOCK)
+                sleep->type = WAIT_FILE_LOCK;
+        else if (sleep->type == WAIT_SLEEP && sleep->class == CALL_SEMAPHORE)
+                sleep->type = WAIT_SEMAPHORE;
+}
+
+/* The run queue of the task's cgroup; NULL in a kernel that has no CPU limits. */
+static __always_inline struct cfs_rq *task_limited_queue(struct task_struct *task) {
+        return bpf_core_field_exists(struct cfs_rq, throttle_count) ? BPF_CORE_READ(task, se.cfs_rq) : NULL;
+}
+
+static __always_inline bool task_is_throttled(struct task_struct *task) {
+        struct cfs_rq *queue = task_limited_queue(task);
+
+        return queue && BPF_CORE_READ(queue, throttle_count) > 0;
+}
+
+static __always_inline __u64 task_throttled_ns(struct task_struct *task) {
+        if (!bpf_core_field_exists(struct cfs_rq, throttled_clock_pelt_time))
+                return 0;
+        return BPF_CORE_READ(task_limited_queue(task), throttled_clock_pelt_time);
 }
 
 /* Exact from the moment that the task is switched out. */
@@ -82,11 +121,16 @@ static __always_inline __u64 task_runtime_ns(struct task_struct *task) {
         return BPF_CORE_READ(task, se.sum_exec_runtime);
 }
 
-/* An idle kernel worker waits for nothing. */
-static __always_inline bool sleep_is_wanted(struct task_struct *task, __u32 state, enum wait_type type, __u32 wants) {
-        if (task->flags & PF_KTHREAD && state & TASK_NOLOAD)
-                return false;
-        return wants & (type == WAIT_FUTEX ? WANT_LOCKS | WANT_SLEEPS : WANT_SLEEPS);
+/* An idle kernel worker waits for nothing. A program's own lock may sleep on a timer or in poll(), and only the names
+ * in its stack will tell. */
+static __always_inline bool sleep_is_wanted(struct task_struct *task, __u32 state, const struct sleep *sleep,
+                                            __u32 wants) {
+        bool may_be_lock = sleep->type >= WAIT_FUTEX ||
+                           (sleep->type == WAIT_SLEEP && (sleep->class == CALL_TIMER || sleep->class == CALL_EVENTS));
+
+        if (task->flags & PF_KTHREAD)
+                return !(state & TASK_NOLOAD) && wants & WANT_SLEEPS;
+        return wants & (may_be_lock ? WANT_LOCKS | WANT_SLEEPS : WANT_SLEEPS);
 }
 
 static __always_inline void wait_set_futex(struct wait *wait, struct task_struct *task,
@@ -96,6 +140,34 @@ static __always_inline void wait_set_futex(struct wait *wait, struct task_struct
         wait->expected = call->arguments[2];
         if (call->arguments[3])
                 wait->flags |= WAIT_HAS_TIMEOUT;
+}
+
+/* For a call that is not futex(). `detail` is from call_detail_address(), or zeroes. */
+static __noinline void wait_set_call(struct wait *wait, __u64 task_address, const struct sleep *sleep,
+                                     const union call_detail *detail) {
+        __u32 first = sleep->call.arguments[0];
+
+        wait->call = sleep->class;
+        if (sleep->class == CALL_SEMAPHORE)
+                wait->lock = (struct wait_lock){ wait->inner.pid_namespace, (__u64) first << 16 | detail->semaphore };
+        if (sleep->class == CALL_POLL_ONE) {
+                first = detail->poll.fd;
+                wait->call = !detail->poll.events            ? CALL_EVENTS
+                             : detail->poll.events & POLLOUT ? CALL_OUTPUT
+                                                             : CALL_INPUT;
+        }
+
+        __u64 file = wait->call >= CALL_INPUT ? task_file(task_address, first) : 0, peer;
+        if (!file)
+                return;
+        wait->object = object_announce(task_address, file, wait->identity);
+        if (sleep->type == WAIT_FILE_LOCK) {
+                wait->lock.address = hash_add((__u64) BPF_CORE_READ((struct file *) file, f_inode), detail->lock_start);
+                wait->words_ns = bpf_ktime_get_boot_ns();
+                peer = file_lock_holder(task_address, file, sleep->class == CALL_FLOCK);
+        } else
+                peer = file_peer(file);
+        wait->peer_site = peer ? site_of_process(peer) : 0;
 }
 
 /* Times shorter than this are sampled. If the daemon falls behind, it doubles with each 64th of the ring past half, so

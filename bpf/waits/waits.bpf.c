@@ -58,7 +58,7 @@ static __always_inline void sleep_end_unreported(struct wait_thread *thread, str
 static __always_inline void switch_out(void *context, struct task_struct *task, bool preempted) {
         struct wait_thread *thread = thread_find(task->pid);
         __u32 state = preempted ? 0 : task->__state;
-        struct system_call call = {};
+        struct sleep sleep = { .type = WAIT_PREEMPTED };
 
         if (thread && thread->sleep.start_ns)
                 sleep_end_unreported(thread, task);
@@ -72,31 +72,49 @@ static __always_inline void switch_out(void *context, struct task_struct *task, 
 
         __u64 identity = task_identity(task);
         __u32 wants = task_wanted(bpf_get_current_task(), identity);
-        enum wait_type type = wants && state ? sleep_type(task, state, &call) : WAIT_PREEMPTED;
-        if (!sleep_is_wanted(task, state, type, wants) || !(thread = thread ?: thread_add(task->pid)))
+        if (wants && state)
+                sleep_read(&sleep, task, state);
+        if (!sleep_is_wanted(task, state, &sleep, wants) || !(thread = thread ?: thread_add(task->pid)))
                 return;
 
         struct wait *wait = &thread->sleep;
         __u64 now_ns = bpf_ktime_get_boot_ns();
         thread->wants = wants;
         thread->runtime_ns = task_runtime_ns(task);
-        wait_prepare(wait, bpf_get_current_task(), identity, type);
-        if (type == WAIT_FUTEX) {
-                wait_set_futex(wait, task, &call);
+        wait_prepare(wait, bpf_get_current_task(), identity, sleep.type);
+        if (sleep.type == WAIT_FUTEX) {
+                wait_set_futex(wait, task, &sleep.call);
                 bpf_probe_read_user(wait->words, sizeof(wait->words), (void *) wait->lock.address);
                 wait->words_ns = now_ns;
-        }
-        if (type == WAIT_PREEMPTED)
+        } else if (sleep.type == WAIT_PREEMPTED) {
+                wait->type = task_is_throttled(task) ? WAIT_THROTTLED : WAIT_PREEMPTED;
                 wait->woken_ns = now_ns;
-        wait->site = site_of_current(context, identity, SITE_WAITER + type, now_ns, &wait->flags);
+                thread->throttled_ns = task_throttled_ns(task);
+        } else {
+                void *detail_address = call_detail_address(&sleep.call, sleep.class);
+                union call_detail detail = {};
+
+                if (detail_address)
+                        bpf_probe_read_user(&detail, sizeof(detail), detail_address);
+                wait_set_call(wait, bpf_get_current_task(), &sleep, &detail);
+        }
+        wait->site = site_of_current(context, identity, SITE_WAITER + wait->type, now_ns, &wait->flags);
         wait->start_ns = now_ns;
 }
 
+/* A thread may be preempted first, and then spend most of its wait throttled. One that has moved to another CPU meets
+ * another count, which is hardly ever that close. */
 static __always_inline void switch_in(struct task_struct *task) {
         struct wait_thread *thread = thread_find(task->pid);
 
-        if (thread && thread->sleep.start_ns)
-                sleep_end(thread, bpf_ktime_get_boot_ns());
+        if (!thread || !thread->sleep.start_ns)
+                return;
+
+        __u64 now_ns = bpf_ktime_get_boot_ns(), length_ns = now_ns - thread->sleep.start_ns;
+        if (thread->sleep.type == WAIT_PREEMPTED &&
+            task_throttled_ns(task) - thread->throttled_ns - length_ns / 2 - 1 < length_ns)
+                thread->sleep.type = WAIT_THROTTLED;
+        sleep_end(thread, now_ns);
 }
 
 SEC("tp_btf/sched_switch")
@@ -159,13 +177,14 @@ int on_waking(__u64 *context) {
 
         __u64 now_ns = bpf_ktime_get_boot_ns(), site = 0;
         enum wait_ending ending = waker_is_interrupt(context, thread, &call) ? ENDED_BY_INTERRUPT : ENDED_BY_THREAD;
-        __u32 flags = 0;
+        __u16 flags = 0;
         if (ending == ENDED_BY_THREAD) {
                 if (thread->wants & WANT_ANY_WAKER ||
                     task_belongs_to((void *) bpf_get_current_task(), sleeper->real_cred->euid.val))
                         site = site_of_current(context, task_identity(bpf_get_current_task_btf()), SITE_WAKER, now_ns,
                                                &flags);
-        } else if (!(~thread->wants & (WANT_ANY_WAKER | WANT_SLEEPS))) {
+        } else if (thread->wants & WANT_SLEEPS) {
+                /* Its stack tells a timer from other interrupts, also for a caller who may not see it. */
                 site = hash_add(sleep->site, SITE_INTERRUPT);
                 if (site_visit(context, site, SITE_INTERRUPT, now_ns) == SITE_MISSING)
                         site = 0;
@@ -182,8 +201,8 @@ int on_waking(__u64 *context) {
                 sleep->ending = ending;
                 sleep->waker_site = site;
                 sleep->flags |= flags ? WAIT_OLD_STACK : 0;
-                if (sleep->type == WAIT_FUTEX && ending == ENDED_BY_THREAD && thread->wants & WANT_LOCKS)
-                        release_send(sleep, call.is_futex ? call.arguments[0] : 0, now_ns);
+                if (sleep->type >= WAIT_FUTEX && ending == ENDED_BY_THREAD && thread->wants & WANT_LOCKS)
+                        release_send(sleep, sleep->type == WAIT_FUTEX && call.is_futex ? call.arguments[0] : 0, now_ns);
         }
         if (kernel_lock_is_awaited(thread) && ending == ENDED_BY_THREAD) {
                 kernel_lock->woken_ns = now_ns;

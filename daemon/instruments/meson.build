@@ -21,6 +21,7 @@ sources = files(
   'waits/charges.c',
   'waits/kind.c',
   'waits/locks.c',
+  'waits/object.c',
   'waits/probes.c',
   'waits/sites.c',
   'waits/trace.c',

@@ -109,13 +109,19 @@ void kernel_names_forget(KernelNames *names, bool generated_too) {
         names->ranges.n = n_kept;
 }
 
+const char *kernel_frame_name(const Pool *symbols, KernelFrame frame) {
+        const KernelSymbol *symbol = pool_get(symbols, frame.symbol);
+
+        return frame.symbol ? symbol->text + symbol->name_offset : "[unknown]";
+}
+
 FrameId kernel_frame_export(const Pool *symbols, KernelFrame frame, Profile *profile) {
         const KernelSymbol *from = pool_get(symbols, frame.symbol);
         bool addresses = profile->detail & DETAIL_ADDRESSES;
         Module module = { .name = profile_add_string(profile, *from->text ? from->text : "[kernel]"),
                           .kind = MODULE_KERNEL };
         Symbol symbol = {
-                .name = profile_add_string(profile, frame.symbol ? from->text + from->name_offset : "[unknown]"),
+                .name = profile_add_string(profile, kernel_frame_name(symbols, frame)),
                 .module = profile_add_row(profile, ROW_MODULE, &module),
                 .unnamed = frame.symbol ? 0 : profile_add_string(profile, "no-kernel-symbol"),
                 .size = addresses ? from->size : 0,

@@ -36,5 +36,6 @@ void kernel_names_announce(KernelNames *names, uint64_t start, uint32_t size, co
  * announcements were missed. */
 void kernel_names_forget(KernelNames *names, bool generated_too);
 
-/* `symbols` is a snapshot of KernelNames.symbols. */
+/* `symbols` is KernelNames.symbols, or a snapshot of it. */
+const char *kernel_frame_name(const Pool *symbols, KernelFrame frame);
 FrameId kernel_frame_export(const Pool *symbols, KernelFrame frame, Profile *profile);

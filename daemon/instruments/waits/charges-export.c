@@ -55,19 +55,28 @@ static StringId export_lock(Export *export, const ChargeKey *key) {
 
         if (key->is_mmap_lock)
                 return profile_add_string(profile, "mmap_lock");
+        if (*key->object)
+                return key->kind <= KIND_FUTEX ? profile_add_string(profile, key->object) : 0;
         if (variable->name && !variable->unnamed)
                 return variable->name;
         snprintf(address, sizeof(address), "0x%" PRIx64, key->address);
         return key->address ? profile_add_string(profile, address) : 0;
 }
 
-static WaitKind export_kind(Export *export, WaitKind guess, StackId stack) {
-        if (guess > KIND_FUTEX || wait_kind_is_kernel_lock(guess))
+static WaitKind export_kind(Export *export, const ChargeKey *key, StackId stack) {
+        WaitKind guess = key->kind;
+
+        if (!key->may_be_lock && (guess > KIND_FUTEX || guess == KIND_FILE_LOCK || wait_kind_is_kernel_lock(guess)))
                 return guess;
 
         uint32_t *known = table_put(&export->cache, (uint32_t[]){ stack, guess });
         *known = *known ?: kind_from_names(export->profile, stack, guess) + 1;
         return *known - 1;
+}
+
+/* `kind` is what the names have made of it. A semaphore or a bare futex is as it was used. */
+static bool charge_rests(const ChargeKey *key, WaitKind kind) {
+        return kind == key->kind || kind == KIND_SEMAPHORE ? key->is_rest : !wait_kind_is_contention(kind);
 }
 
 /* A short wait lies wholly where it ends. A long one has a start too, and counts as far as it is in the range. */
@@ -90,8 +99,12 @@ static bool export_charge(Export *export, Range range, const void *payload, Samp
         Charge charge = *(const Charge *) payload;
         const ChargeKey *key = &charge.key;
         Profile *profile = export->profile;
-        Sample peer = export_stack(export, key->peer);
+        WaitKind kind = export_kind(export, key, sample->user_stack);
 
+        if (key->event == CHARGE_LOCK_WAIT && kind == KIND_SLEEP)
+                return false;
+
+        Sample peer = export_stack(export, key->peer);
         /* Under load, a wait's stacks may be left out; otherwise it has the kernel's at least. */
         if (!sample->kernel_stack && !sample->user_stack && !sample->cut)
                 sample->cut = profile_add_string(profile, reason_info(REASON_OVERLOAD)->code);
@@ -100,12 +113,15 @@ static bool export_charge(Export *export, Range range, const void *payload, Samp
         if (!charge_clip(&charge, range) ||
             (wait_kind_is_kernel_lock(key->kind) && stack_is_in_tracer(profile, sample->kernel_stack)))
                 return false;
-        /* The kernel's part of a futex call is always the same. Without it, user_only and kernel_only pick locks. */
+        /* The kernel's part of a call for a lock is always the same. Without it, user_only and kernel_only pick locks.
+         */
         if (key->event == CHARGE_LOCK_WAIT && !wait_kind_is_kernel_lock(key->kind))
                 sample->kernel_stack = peer.kernel_stack = 0;
 
         Wait wait = { .peer = peer.thread, .peer_kernel_stack = peer.kernel_stack, .peer_user_stack = peer.user_stack };
-        wait.kind = profile_add_string(profile, wait_kind_name(export_kind(export, key->kind, sample->user_stack)));
+        wait.kind = profile_add_string(profile, wait_kind_name(kind));
+        wait.object = profile_add_string(profile, key->object);
+        wait.purpose = charge_rests(key, kind) ? PURPOSE_REST : PURPOSE_WORK;
         wait.lock = export_lock(export, key);
         wait.outcome = profile_add_string(profile, outcome_name(key->outcome));
         sample->wait = profile_add_row(profile, ROW_WAIT, &wait);

@@ -36,6 +36,7 @@ Charged charges_add(Charges *charges, const ChargeKey *key, ChargeSum added) {
                 ChargeKey coarse = *key;
 
                 coarse.address = 0;
+                memset(coarse.object, 0, sizeof(coarse.object));
                 coarse.peer = (ThreadStack){};
                 sum = charges_open(charges, &coarse, charges->max_sums);
         }

@@ -15,8 +15,11 @@ typedef struct ChargeKey {
         ThreadStack peer, name, waiter;
         uint64_t start_ns, end_ns; /* CLOCK_BOOTTIME, as far as the trace keeps times apart; else 0 */
         uint64_t address;          /* of a futex; never of the kernel */
-        uint32_t cpu;
+        char object[WAIT_OBJECT_MAX_BYTES];
+        uint16_t cpu;
         uint8_t event, kind, outcome;
+        uint8_t is_rest;     /* unless the names in its stack tell otherwise */
+        uint8_t may_be_lock; /* it is on a timer or in poll(), and those names may make it a lock */
         uint8_t is_mmap_lock;
 } ChargeKey;
 
@@ -27,7 +30,8 @@ typedef struct ChargeSum {
 
 typedef struct Charges {
         Store *store;
-        size_t max_sums; /* past half of this, new sums do without their address and their peer; past all, they are lost
+        size_t max_sums; /* past half of this, new sums do without their address, object and peer; past all, they are
+                          * lost
                           */
         Table sums;      /* ChargeKey → ChargeSum */
 } Charges;

@@ -112,6 +112,12 @@ LockGuess kind_guess(const struct wait *wait) {
                 return (LockGuess){ KIND_UNINTERRUPTIBLE };
         case WAIT_PREEMPTED:
                 return (LockGuess){ KIND_PREEMPTED };
+        case WAIT_THROTTLED:
+                return (LockGuess){ KIND_THROTTLED };
+        case WAIT_FILE_LOCK:
+                return (LockGuess){ KIND_FILE_LOCK };
+        case WAIT_SEMAPHORE:
+                return (LockGuess){ KIND_SEMAPHORE };
         default:
                 return (LockGuess){ KIND_SLEEP };
         }
@@ -150,6 +156,15 @@ static const NameRule rules[] = {
         { "ObjectMonitor::EnterI", KIND_MUTEX, true },
         { "ObjectMonitor::enter", KIND_MUTEX, true },
         { "Unsafe_Park", KIND_PARK, true },
+        { "Condition.wait", KIND_CONDVAR, true },
+        { "*_queue_SimpleQueue_get*", KIND_CONDVAR, true },
+        { "Thread.join", KIND_JOIN, true },
+        { "LWLockAcquire*", KIND_RWLOCK, true },
+        /* These sleep in poll() or on a timer. */
+        { "ProcSleep", KIND_LOCK, true },
+        { "LockBufferForCleanup", KIND_LOCK, true },
+        { "perform_spin_delay", KIND_LOCK, true },
+        { "sqliteDefaultBusyCallback", KIND_LOCK, true },
 };
 
 static const NameRule *rule_find(const char *name) {
@@ -165,8 +180,10 @@ WaitKind kind_from_names(const Profile *profile, StackId user_stack, WaitKind gu
 
         for (size_t i = 0; i < MIN(stack.n, (size_t) NAMED_FRAMES_MAX); i++) {
                 const char *name = profile_frame_name(profile, stack.frames[i]);
-                const NameRule *rule = rule_find(name);
+                const NameRule *rule = rule_find(name) ?: rule_find(profile_frame_qualified(profile, stack.frames[i]));
 
+                if (rule && (rule->kind == KIND_LOCK) != (guess == KIND_SLEEP))
+                        continue;
                 if (rule && rule->built_on_others)
                         return rule->kind;
                 /* After its signal, this takes the mutex again, in a function that a stripped libc does not name. */

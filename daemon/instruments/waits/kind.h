@@ -12,5 +12,5 @@ typedef struct LockGuess {
 } LockGuess;
 
 LockGuess kind_guess(const struct wait *wait);
-/* For a wait on a futex. */
+/* For a wait on a futex; or for KIND_SLEEP, which can only become KIND_LOCK. */
 WaitKind kind_from_names(const Profile *profile, StackId user_stack, WaitKind guess);

@@ -21,6 +21,8 @@ typedef struct ReleaseLog {
 typedef struct Lock {
         ThreadStack name; /* a stack of one frame, which is the variable; or none */
         bool name_asked;
+        bool is_handed_on;    /* a thread that it woke has woken the next, which is not how a queue of work is used */
+        ThreadRef last_woken; /* only compared */
         ReleaseLog *log; /* NULL before the first release */
         uint64_t used_ns;
 } Lock;

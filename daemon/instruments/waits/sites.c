@@ -7,10 +7,18 @@
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
 
+/* Of the tracing, the wake-up, and the function that called for it. */
+#define WAKING_FRAMES_MAX 10
+
 typedef struct Site {
         ThreadStack stack;
         uint64_t used_ns;
 } Site;
+
+typedef struct KnownObject {
+        Object object;
+        uint64_t used_ns;
+} KnownObject;
 
 typedef struct LastWait {
         uint64_t site, time_ns;
@@ -18,13 +26,15 @@ typedef struct LastWait {
 } LastWait;
 
 void sites_init(Sites *sites, Processes *processes) {
-        *sites = (Sites){ processes, TABLE_INIT(uint64_t, Site), TABLE_INIT(struct wait_inner_id, LastWait) };
+        *sites = (Sites){ processes, TABLE_INIT(uint64_t, Site), TABLE_INIT(struct wait_inner_id, LastWait),
+                          TABLE_INIT(uint64_t, KnownObject) };
 }
 
 void sites_deinit(Sites *sites) {
         sites_forget(sites, UINT64_MAX);
         table_deinit(&sites->by_key);
         table_deinit(&sites->by_inner);
+        table_deinit(&sites->objects);
 }
 
 void sites_put(Sites *sites, uint64_t key, ThreadStack stack, uint64_t now_ns) {
@@ -43,6 +53,33 @@ ThreadStack sites_get(const Sites *sites, uint64_t key) {
         return site ? site->stack : (ThreadStack){};
 }
 
+void sites_put_object(Sites *sites, const struct record_object *record) {
+        if (sites->objects.n < OBJECTS_MAX || table_get(&sites->objects, &record->key))
+                *(KnownObject *) table_put(&sites->objects, &record->key) =
+                        (KnownObject){ object_from_record(record), record->note.header.time_ns };
+}
+
+Object sites_get_object(const Sites *sites, uint64_t key) {
+        const KnownObject *known = key ? table_get(&sites->objects, &key) : NULL;
+
+        return known ? known->object : (Object){};
+}
+
+bool sites_is_timer(const Sites *sites, uint64_t key) {
+        const Store *store = &sites->processes->timelines->store;
+        const Pool *stacks = &store->items[ITEM_KERNEL_STACK];
+        StackRef stack = sites_get(sites, key).kernel_stack;
+        const KernelFrame *frames = pool_get(stacks, stack);
+
+        for (size_t i = 0; i < MIN(pool_size(stacks, stack) / sizeof(*frames), (size_t) WAKING_FRAMES_MAX); i++) {
+                const char *name = kernel_frame_name(&store->kernel.symbols, frames[i]);
+
+                if (strcmp(name, "hrtimer_wakeup") == 0 || strcmp(name, "process_timeout") == 0)
+                        return true;
+        }
+        return false;
+}
+
 static void site_touch(Sites *sites, uint64_t key, uint64_t now_ns) {
         Site *site = table_get(&sites->by_key, &key);
 
@@ -51,7 +88,12 @@ static void site_touch(Sites *sites, uint64_t key, uint64_t now_ns) {
 }
 
 void sites_follow(Sites *sites, const struct wait *wait, uint64_t now_ns) {
+        KnownObject *known = wait->object ? table_get(&sites->objects, &wait->object) : NULL;
+
+        if (known)
+                known->used_ns = MAX(known->used_ns, now_ns);
         site_touch(sites, wait->site, now_ns);
+        site_touch(sites, wait->peer_site, now_ns);
         site_touch(sites, wait->waker_site, now_ns);
         if (wait->type == WAIT_KERNEL_LOCK || !wait->site)
                 return;
@@ -67,6 +109,8 @@ void sites_forget(Sites *sites, uint64_t unused_since_ns) {
         TABLE_REMOVE_EACH(Site, site, &sites->by_key, site->used_ns < unused_since_ns)
                 store_unref(&sites->processes->timelines->store, site->stack);
         TABLE_REMOVE_EACH(LastWait, last, &sites->by_inner, !sites_get(sites, last->site).thread)
+                continue;
+        TABLE_REMOVE_EACH(KnownObject, known, &sites->objects, known->used_ns < unused_since_ns)
                 continue;
 }
 

@@ -43,10 +43,15 @@ static void take_wait(Tracer *tracer, const struct record_wait *record) {
 
 static void take_release(Tracer *tracer, const struct record_release *record) {
         uint32_t offset = kind_guess(&record->wait).offset;
+        uint64_t id = lock_id(record->wait.lock, offset);
+        Release release = { record->wait.woken_ns, sites_get(&tracer->sites, record->wait.waker_site) };
+        Lock *lock = locks_use(&tracer->locks, id, release.time_ns);
 
-        locks_release(&tracer->locks, lock_id(record->wait.lock, offset),
-                      record->alias.address ? lock_id(record->alias, offset) : 0,
-                      (Release){ record->wait.woken_ns, sites_get(&tracer->sites, record->wait.waker_site) });
+        if (lock) {
+                lock->is_handed_on |= lock->last_woken && lock->last_woken == release.holder.thread;
+                lock->last_woken = sites_get(&tracer->sites, record->wait.site).thread;
+        }
+        locks_release(&tracer->locks, id, record->alias.address ? lock_id(record->alias, offset) : 0, release);
 }
 
 static void take_notes(Tracer *tracer) {
@@ -64,7 +69,7 @@ static void take_notes(Tracer *tracer) {
 static void follow_lock(Tracer *tracer, const struct wait *wait, uint64_t now_ns) {
         Store *store = &tracer->collector->timelines.store;
 
-        if (wait->type != WAIT_FUTEX && wait->type != WAIT_KERNEL_LOCK)
+        if (wait->type < WAIT_FUTEX)
                 return;
 
         uint64_t id = lock_id(wait->lock, kind_guess(wait).offset);
@@ -73,7 +78,7 @@ static void follow_lock(Tracer *tracer, const struct wait *wait, uint64_t now_ns
                 return;
         if (wait->type == WAIT_KERNEL_LOCK)
                 lock->name.kernel_stack = store_add_kernel_stack(store, 0, &wait->lock.address, 1);
-        lock->name_asked = wait->type == WAIT_KERNEL_LOCK ||
+        lock->name_asked = wait->type != WAIT_FUTEX ||
                            collector_locate(tracer->collector, STREAM_WAITS, wait->pid, wait->lock.address, id) >= 0;
 }
 
@@ -81,6 +86,8 @@ static void on_note(void *userdata, const struct record_note *record) {
         Tracer *tracer = userdata;
         Note note;
 
+        if (record->header.type == RECORD_OBJECT)
+                return sites_put_object(&tracer->sites, (const struct record_object *) record);
         if (queue_length(&tracer->notes) >= NOTES_MAX)
                 return on_lose(tracer, 0, (LossEntry){ .cause = LOSS_RESOLVER, .count = 1 });
         if (record->header.type == RECORD_WAIT) {
