@@ -122,8 +122,8 @@ struct wait_thread {
         struct {
                 __u64 time_ns, site;
                 __u32 ending, unused;
-        } early_waking;   /* the last that came while it was still on its way to sleep */
-        __u64 runtime_ns; /* its CPU time when `sleep` began */
+        } early_waking;     /* the last that came while it was still on its way to sleep */
+        __u64 runtime_ns;   /* its CPU time when `sleep` began */
         __u64 throttled_ns; /* how long its run queue had been throttled by then, if it was preempted */
         __u32 wants;
         __u32 phase; /* of the sampling of short waits */

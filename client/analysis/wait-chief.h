@@ -9,8 +9,8 @@ typedef struct ChiefWait {
         WaitKind kind;
         bool is_rest; /* there was nothing but rest */
         bool is_lock, is_deadlocked;
-        uint64_t wait_ns, n_waits; /* summed over the threads of one program that wait in one place */
-        ThreadId thread, peer;     /* one that waited; the holder, the waker or the other end, or 0 */
+        uint64_t wait_ns, n_waits;            /* summed over the threads of one program that wait in one place */
+        ThreadId thread, peer;                /* one that waited; the holder, the waker or the other end, or 0 */
         const char *function, *peer_function; /* the innermost of the program's own that has a name, or "" */
 } ChiefWait;
 

@@ -24,10 +24,17 @@ void groups_deinit(WaitGroups *groups) {
         table_deinit(&groups->waker_positions);
 }
 
+bool wait_is_rest_among_locks(const Profile *rows, WaitId wait) {
+        Outcome outcome = wait_outcome(rows, wait);
+
+        return wait_is_rest(rows, wait) &&
+               !(wait_kind(rows, wait) == KIND_SEMAPHORE && (outcome == OUTCOME_WOKEN || outcome == OUTCOME_QUEUED));
+}
+
 static uint32_t process_key(const WaitGroups *groups, const Sample *sample) {
         const Process *process = profile_thread_process(groups->rows, sample->thread);
 
-        return groups->by_program ? process->script ?: process->executable ?: process->name : process->pid;
+        return groups->by_program ? process_label(process) : process->pid;
 }
 
 /* Locks with no name, such as one in each of a thousand objects, are told apart only by their stacks. */
@@ -44,10 +51,9 @@ static GroupKey pair_key(const WaitGroups *groups, const Sample *sample) {
                 .lock = text_after(profile_string(rows, wait->lock), "0x") ? 0 : wait->lock,
                 .kind = wait_kind(rows, sample->wait),
                 .outcome = outcome == OUTCOME_QUEUED ? OUTCOME_WOKEN : outcome,
+                .is_rest = wait_is_rest_among_locks(rows, sample->wait),
         };
 
-        /* A semaphore that was posted may be a lock or a queue. It is better shown in vain than missed. */
-        key.is_rest = wait_is_rest(rows, sample->wait) && !(key.kind == KIND_SEMAPHORE && key.outcome == OUTCOME_WOKEN);
         if (key.outcome != OUTCOME_WOKEN)
                 key.holder = wait->peer;
         if (key.outcome == OUTCOME_ONGOING)

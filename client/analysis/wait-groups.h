@@ -15,7 +15,7 @@ typedef enum GroupBy {
 
 /* Fields that do not tell groups of this sort apart are 0. */
 typedef struct GroupKey {
-        uint32_t process; /* its ID; or by program, its executable */
+        uint32_t process; /* its ID; or by program, its label */
         ThreadId thread, holder;
         StackId kernel_stack, user_stack, holder_kernel_stack, holder_user_stack;
         StringId lock, object;
@@ -44,8 +44,11 @@ typedef struct WaitGroups {
         ARRAY(WaitGroup) list;
         Table positions, waker_positions;
         uint64_t wait_ns, runqueue_ns, throttled_ns; /* of the list; the last is a part of the second */
-        uint64_t rest_ns; /* of sleeps, a part of `wait_ns`; of pairs, what was left out */
+        uint64_t rest_ns;                            /* of sleeps, a part of `wait_ns`; of pairs, what was left out */
 } WaitGroups;
+
+/* A semaphore that is posted may be a lock or a queue. In a list of locks it is better shown in vain than missed. */
+bool wait_is_rest_among_locks(const Profile *rows, WaitId wait);
 
 void groups_init(WaitGroups *groups, const Profile *rows, GroupBy by);
 void groups_deinit(WaitGroups *groups);

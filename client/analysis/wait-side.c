@@ -117,28 +117,25 @@ static char *holder_describe(const Profile *rows, const WaitGroup *group, Thread
 
 /* A timer's stack is always the same, and is not shown. */
 static bool waker_is_timer(const Profile *rows, const Wait *wait) {
-        Stack stack = profile_stack(rows, wait->peer_kernel_stack);
-
-        for (size_t i = 0; i < stack.n; i++)
-                if (strcmp(profile_frame_name(rows, stack.frames[i]), "hrtimer_wakeup") == 0)
-                        return true;
-        return false;
+        return strcmp(profile_string(rows, wait->outcome), outcome_name(OUTCOME_TIMEOUT)) == 0;
 }
 
+/* The cause is the same for every caller, though some may not see who it was. */
 static char *waker_describe(const Profile *rows, const Wait *wait) {
         const char *outcome = profile_string(rows, wait->outcome);
+        bool has_peer = profile_thread(rows, wait->peer)->tid;
 
         if (waker_is_timer(rows, wait))
                 return string_copy("woken by its timer");
-        if (profile_thread(rows, wait->peer)->tid)
-                return thread_describe(rows, wait->peer,
-                                       strcmp(outcome, outcome_name(OUTCOME_SIGNAL)) == 0 ? "signalled by "
-                                                                                          : "woken by ");
         if (strcmp(outcome, outcome_name(OUTCOME_ONGOING)) == 0)
-                return string_copy("still asleep");
-        if (*outcome && strcmp(outcome, outcome_name(OUTCOME_QUEUED)) != 0)
-                return string_format("woken by %s %s", strchr("aeiou", *outcome) ? "an" : "a", outcome);
-        return string_copy("waker not known");
+                return has_peer ? thread_describe(rows, wait->peer, "still asleep, waiting for ")
+                                : string_copy("still asleep");
+        if (strcmp(outcome, outcome_name(OUTCOME_SIGNAL)) == 0)
+                return has_peer ? thread_describe(rows, wait->peer, "woken by a signal from ")
+                                : string_copy("woken by a signal");
+        if (strcmp(outcome, outcome_name(OUTCOME_INTERRUPT)) == 0)
+                return string_copy("woken by an interrupt");
+        return has_peer ? thread_describe(rows, wait->peer, "woken by ") : string_copy("woken by an unseen thread");
 }
 
 WaitSide wait_side_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max_frames) {

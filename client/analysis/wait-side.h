@@ -4,6 +4,9 @@
 #include "client/analysis/cost.h"
 #include "client/analysis/wait-groups.h"
 
+#define UNSEEN_LOCKS "locks that spin, or that a program builds on poll(), pipes or timers"
+#define UNSEEN_LOCKS_FIX "'cpuprof offcpu' shows every sleep"
+
 /* All zeroes is an empty one. */
 typedef struct WaitSide {
         char *title;          /* who it is */

@@ -227,7 +227,9 @@ int warnings_commit(const Warnings *warnings, Severity least, bool strict, Outpu
 
         if (output_commit(output, &error) < 0)
                 return command_fail(&error);
-        if (status != EXIT_SUCCESS || !output->reader_gone)
+        if (status != EXIT_SUCCESS)
+                warnings_print(warnings, MIN(least, (Severity) SEVERITY_MISSING));
+        else if (!output->reader_gone)
                 warnings_print(warnings, least);
         return status;
 }

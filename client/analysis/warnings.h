@@ -9,6 +9,7 @@ typedef enum Severity {
         SEVERITY_NAMES,   /* frames have no name, or stacks no root */
         SEVERITY_NOTE,    /* the daemon has something to say */
         SEVERITY_MISSING, /* samples are missing: no-match, gap, lost, partial. --strict fails on these */
+        SEVERITY_NONE,    /* above all, as a least severity */
 } Severity;
 
 typedef struct Notice {
@@ -35,5 +36,6 @@ void warnings_print(const Warnings *warnings, Severity least);
 /* The command's exit status. */
 int warnings_status(const Warnings *warnings, bool strict);
 
-/* Ends a command: commits its output, prints the warnings unless the reader has gone, and returns the exit status. */
+/* Ends a command: commits its output, prints the warnings unless the reader has gone, and returns the exit status.
+ * Those that make it fail are always printed. */
 int warnings_commit(const Warnings *warnings, Severity least, bool strict, Output *output);

@@ -8,6 +8,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "proto/base/log.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
@@ -121,6 +122,18 @@ void output_deinit(Output *output) {
         free(output->path);
         free(output->temporary);
         *output = (Output){};
+}
+
+void output_mention_extension(const char *path, const char *format, const char *usual) {
+        const char *name = path ? strrchr(path, '/') ?: path : "", *dot = strrchr(name, '.');
+
+        if (!dot || dot == name + (*name == '/') || !dot[1])
+                return;
+
+        _cleanup_free_ char *word = string_format("%s ", dot);
+        if (!strcasestr(usual, word))
+                log_warning("the extension %s picks no format here, so %s gets %s; --help lists the formats", dot, path,
+                            format);
 }
 
 void print_line(FILE *file, const char *format, ...) {

@@ -23,5 +23,11 @@ int output_commit(Output *output, Error *error);
 /* Closes it. What was not committed is dropped. */
 void output_deinit(Output *output);
 
+#define TEXT_EXTENSIONS ".txt .text .log .out "
+
+/* Says on stderr that the file gets `format`, if its name has an extension that is not one of `usual`, each of which
+ * ends with a space. `path` may be NULL. */
+void output_mention_extension(const char *path, const char *format, const char *usual);
+
 /* Prints one line, with what could steer a terminal escaped, so the arguments may be untrusted. */
 __attribute__((format(printf, 2, 3))) void print_line(FILE *file, const char *format, ...);

@@ -135,16 +135,15 @@ static int annotate(const Settings *settings, const Profile *profile) {
                 write_json(&annotation, &warnings);
         else
                 print_text(settings, profile, &annotation);
-        if (output_commit(&output, &error) < 0)
-                return command_fail(&error);
+
+        int status = warnings_commit(&warnings, SEVERITY_NOTE, settings->source->strict, &output);
         if (profile_end(profile, ROW_EVENT) > 2)
                 log_info("this is %s, the first of several events; --event picks another", annotation.event);
         if (annotation.remark)
                 log_info("%s", annotation.remark);
         if (annotation.unreadable)
                 log_warning("there is no disassembly, only offsets: %s", annotation.unreadable);
-        warnings_print(&warnings, SEVERITY_NOTE);
-        return warnings_status(&warnings, settings->source->strict);
+        return status;
 }
 
 int command_annotate(Endpoint *endpoint, char **argv) {

@@ -28,7 +28,7 @@ static const Usage usage = {
         .description = "Writes the selected samples for scripts and other tools.\n",
         .examples = "cpuprof dump --json | jq '.processes[0]'\n"
                     "cpuprof dump --events --last 5s | jq '[.[].comm] | unique'\n"
-                    "cpuprof dump --folded --unit postgresql | flamegraph.pl > postgres.svg\n"
+                    "cpuprof dump --unit postgresql -o postgres.svg\n"
                     "cpuprof dump -o incident.cpuprof     save the window, to read with -i\n"
                     "cpuprof dump --watch -o now.json     keep the last minute in a file\n",
 };
@@ -49,7 +49,6 @@ static EventId choose_event(const Format *format, Profile *profile) {
 static int write_profile(const Settings *settings, Profile *profile, bool warn, bool *ret_reader_gone) {
         EventId event = choose_event(settings->choice.format, profile);
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
-        int status = warnings_status(&warnings, settings->source->strict);
         Dump dump = { profile, event, settings->source, &warnings, settings->choice.qualified };
         _cleanup_(output_deinit) Output output = {};
         Error error;
@@ -57,13 +56,12 @@ static int write_profile(const Settings *settings, Profile *profile, bool warn, 
         if (settings->choice.format->write == format_write_folded)
                 profile_level_rates(profile);
         if (output_open(&output, settings->output, &error) < 0 ||
-            settings->choice.format->write(&dump, output.file, &error) < 0 || output_commit(&output, &error) < 0)
+            settings->choice.format->write(&dump, output.file, &error) < 0)
                 return command_fail(&error);
 
+        int status = warnings_commit(&warnings, warn ? format_least_severity(settings->choice.format) : SEVERITY_NONE,
+                                     settings->source->strict, &output);
         *ret_reader_gone = output.reader_gone;
-        if (status != EXIT_SUCCESS || (warn && !output.reader_gone))
-                warnings_print(&warnings,
-                               settings->choice.format->write == format_write_json ? SEVERITY_MISSING : SEVERITY_NOTE);
         return status;
 }
 

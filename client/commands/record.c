@@ -159,6 +159,9 @@ int command_record(Endpoint *endpoint, char **argv) {
         if (strcmp(record.path, "-") == 0 && (isatty(STDOUT_FILENO) || record.target.command))
                 return usage_error("record",
                                    "-o - needs a stdout that is no terminal and is not shared with a command");
+        if (!record.quiet)
+                output_mention_extension(record.path, "a saved profile, which 'cpuprof dump -i' converts",
+                                         ".cpuprof .data ");
         if (record.target.events.n == 0)
                 event_list_add(&record.target.events, PROFILE_DEFAULT_EVENT, &error);
         record.frequency = record.frequency ?: RECORDING_FREQUENCY;

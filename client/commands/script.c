@@ -105,6 +105,7 @@ int command_script(Endpoint *endpoint, char **argv) {
         Error error;
 
         options_parse(&usage, groups, endpoint, argv);
+        output_mention_extension(settings.output, "text", TEXT_EXTENSIONS ".perf .script ");
         source_mention_recording(&source);
         if (source_load(&source, endpoint, &profile, &error) < 0 || timeline_check(profile, &error) < 0 ||
             output_open(&output, settings.output, &error) < 0)

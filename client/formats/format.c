@@ -8,6 +8,8 @@ const Format formats[] = {
           .detail = DETAIL_TIME | DETAIL_CPU, .has_all_events = true },
         { "folded", "A line for each stack, for flame graph tools", ".folded .collapsed", format_write_folded },
         { "html", "A flame graph: one page that works offline", ".html .htm", format_write_html },
+        { "svg", "A flame graph: one picture", ".svg", format_write_svg },
+        { "csv", "The main table of the JSON, for a spreadsheet", ".csv", format_write_csv },
         { "pprof", "For go tool pprof, go build -pgo, Pyroscope and Parca", ".pprof .pprof.gz .pb.gz .pb .prof .pgo",
           format_write_pprof, .optional_detail = DETAIL_LINES | DETAIL_ADDRESSES, .is_binary = true },
         { "speedscope", "For the viewer speedscope", ".speedscope.json .speedscope", format_write_speedscope },
@@ -32,6 +34,10 @@ const Format *format_for_path(const char *path) {
                         extension += n + (extension[n] == ' ');
                 }
         return best;
+}
+
+Severity format_least_severity(const Format *format) {
+        return !format ? SEVERITY_NAMES : format->write == format_write_json ? SEVERITY_MISSING : SEVERITY_NOTE;
 }
 
 static int take_format(void *field, const Option *option, const char *argument, Error *error) {
@@ -60,6 +66,8 @@ OptionGroup format_options(FormatChoice *choice, const char *json_help) {
 int format_choose(FormatChoice *choice, const char *path, const Format *fallback, Source *source, Error *error) {
         const Format *format = choice->format ?: format_for_path(path ?: "");
 
+        if (!format)
+                output_mention_extension(path, fallback ? "JSON" : "text", fallback ? "" : TEXT_EXTENSIONS);
         choice->format = format = format ?: fallback;
         if (!format)
                 return 0;

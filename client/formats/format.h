@@ -34,6 +34,9 @@ extern const Format formats[];
 /* By the longest extension that fits; NULL if none does. */
 const Format *format_for_path(const char *path);
 
+/* Which warnings go to stderr. JSON holds them itself, and only text, which is NULL, is read for its names at once. */
+Severity format_least_severity(const Format *format);
+
 /* All zeroes is no choice yet. */
 typedef struct FormatChoice {
         const Format *format;
@@ -48,4 +51,4 @@ OptionGroup format_options(FormatChoice *choice, const char *json_help);
 int format_choose(FormatChoice *choice, const char *path, const Format *fallback, Source *source, Error *error);
 
 FormatWriter format_write_json, format_write_events, format_write_folded, format_write_html, format_write_pprof,
-        format_write_speedscope, format_write_saved;
+        format_write_speedscope, format_write_svg, format_write_csv, format_write_saved;

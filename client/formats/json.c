@@ -1,5 +1,6 @@
 /* `dump --json`. Scripts rely on these keys: add, but never rename. */
 #include "client/analysis/cost.h"
+#include "client/base/csv.h"
 #include "client/formats/format.h"
 #include "client/formats/json-parts.h"
 
@@ -246,4 +247,10 @@ int format_write_json(const Dump *dump, FILE *file, Error *error) {
                 warnings_write_json(dump->warnings, json_key(json, "warnings"));
         }
         return 0;
+}
+
+int format_write_csv(const Dump *dump, FILE *file, Error *error) {
+        _cleanup_(csv_closep) FILE *csv = csv_open(file, "symbols");
+
+        return format_write_json(dump, csv, error);
 }

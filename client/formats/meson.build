@@ -10,6 +10,7 @@ sources = files(
   'pprof.c',
   'saved.c',
   'speedscope.c',
+  'svg.c',
 )
 sources += custom_target(
   input: 'pprof.proto',

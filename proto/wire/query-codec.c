@@ -39,6 +39,7 @@ void query_encode(const Query *query, Packer *packer) {
         pack_bool(pack_key(packer, "user_only"), query->user_only);
         pack_bool(pack_key(packer, "innermost_suffices"), query->innermost_suffices);
         pack_bool(pack_key(packer, "compact"), true); /* profile_decode() takes either form */
+        pack_bool(pack_key(packer, "with_exits"), query->with_exits);
         detail_encode(query->detail, pack_key(packer, "detail"));
 
         for (Filter filter = 0; filter < FILTER_MAX; filter++) {
@@ -93,6 +94,7 @@ int query_decode(const msgpack_object *params, Query *query, Error *error) {
             param_bool(params, "kernel_only", &query->kernel_only, error) < 0 ||
             param_bool(params, "user_only", &query->user_only, error) < 0 ||
             param_bool(params, "compact", &query->compact, error) < 0 ||
+            param_bool(params, "with_exits", &query->with_exits, error) < 0 ||
             param_bool(params, "innermost_suffices", &query->innermost_suffices, error) < 0)
                 return -EINVAL;
         if (query->until_ns && query->since_ns >= query->until_ns)

@@ -93,7 +93,10 @@ static Print print_for_path(const char *path) {
 
         if (format && format->write == format_write_html)
                 return diff_print_html;
-        return format && format->write == format_write_json ? diff_print_json : diff_print_text;
+        if (format && format->write == format_write_json)
+                return diff_print_json;
+        output_mention_extension(path, "text", TEXT_EXTENSIONS ".diff ");
+        return diff_print_text;
 }
 
 /* "../old.cpuprof" is a file even if it is missing. */

@@ -1,5 +1,7 @@
+#include "client/base/csv.h"
 #include "client/base/output.h"
 #include "client/commands/report/print.h"
+#include "client/formats/format.h"
 #include "proto/base/clock.h"
 
 #define TERMINAL_MAX_ROWS 40
@@ -9,7 +11,8 @@
 typedef struct Settings {
         Source *source;
         Layout layout;
-        bool json, wants_graph;
+        FormatChoice export; /* one of dump's, in place of rows */
+        bool json, csv, wants_graph;
         const char *graph_mode, *output;
 } Settings;
 
@@ -40,6 +43,7 @@ static int take_graph(void *settings, const Option *option, const char *argument
 
 static const Option options[] = {
         { "json", 0, NULL, "Print flat rows as JSON", OPTION_FLAG(Settings, json) },
+        { "csv", 0, NULL, "Print them as CSV", OPTION_FLAG(Settings, csv) },
         { "qualified", 0, NULL, "Tell functions of one name apart in JSON, as text does",
           OPTION_FLAG(Settings, layout.qualified) },
         { "sort", 's', "KEYS", "What tells rows apart (comm,dso,sym)", take_keys, offsetof(Settings, layout.keys),
@@ -56,7 +60,8 @@ static const Option options[] = {
         { "callees", 0, "SYM", "Show what this function calls", OPTION_TEXT(Settings, layout.callees) },
         { "every", 0, "DURATION", "A time series, in steps of 1s, 1m, ...",
           OPTION_DURATION(Settings, layout.every_ns, NS_PER_SEC) },
-        { "output", 'o', "FILE", "Write to FILE", OPTION_TEXT(Settings, output) },
+        { "output", 'o', "FILE", "Write to FILE; .json, .csv, .svg and .html pick the format",
+          OPTION_TEXT(Settings, output) },
         /* What these ask of perf is always so here. */
         { "stdio", 0, NULL, NULL },
         { "header", 0, NULL, NULL },
@@ -113,10 +118,21 @@ static void settings_complete(Settings *settings) {
                 layout->children == CHILDREN_HIDDEN && !layout->graph && !has_relation;
 }
 
+/* CSV is made from the JSON. */
+static int settings_choose_format(Settings *settings, Error *error) {
+        const Format *format = settings->json || settings->csv ? NULL : format_for_path(settings->output ?: "");
+
+        if (settings->json && settings->csv)
+                return error_usage(error, "give either --json or --csv");
+        settings->csv |= format && format->write == format_write_csv;
+        settings->json |= settings->csv || (format && format->write == format_write_json);
+        return settings->json ? 0 : format_choose(&settings->export, settings->output, NULL, settings->source, error);
+}
+
 /* JSON holds the warnings itself, and names matter only where they are shown. */
 static Severity least_severity(const Settings *settings) {
         if (settings->json)
-                return SEVERITY_MISSING;
+                return settings->csv ? SEVERITY_NOTE : SEVERITY_MISSING;
         return settings->layout.graph || settings->layout.keys.have_frames ? SEVERITY_NAMES : SEVERITY_NOTE;
 }
 
@@ -129,11 +145,26 @@ static int print_report(const Settings *settings, Profile *profile) {
         if (report_build(&report, &settings->layout, profile, &error) < 0 ||
             output_open(&output, settings->output, &error) < 0)
                 return command_fail(&error);
-        if (settings->json)
-                report_print_json(&report, &warnings, output.file);
-        else
+        if (settings->json) {
+                _cleanup_(csv_closep) FILE *csv = settings->csv ? csv_open(output.file, "rows") : NULL;
+
+                report_print_json(&report, &warnings, csv ?: output.file);
+        } else
                 report_print_text(&report, settings->source, output.file);
         return warnings_commit(&warnings, least_severity(settings), settings->source->strict, &output);
+}
+
+static int export_profile(const Settings *settings, const Profile *profile) {
+        _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
+        _cleanup_(output_deinit) Output output = {};
+        Dump dump = { profile, profile_end(profile, ROW_EVENT) > 1, settings->source, &warnings,
+                      settings->layout.qualified };
+        Error error;
+
+        if (output_open(&output, settings->output, &error) < 0 ||
+            settings->export.format->write(&dump, output.file, &error) < 0)
+                return command_fail(&error);
+        return warnings_commit(&warnings, SEVERITY_NOTE, settings->source->strict, &output);
 }
 
 int command_report(Endpoint *endpoint, char **argv) {
@@ -147,9 +178,13 @@ int command_report(Endpoint *endpoint, char **argv) {
         if (word && (!settings.wants_graph || settings.graph_mode || access(word, F_OK) == 0))
                 return usage_error("report", "unexpected argument '%s'; a saved profile goes after -i", word);
         settings.graph_mode = word ?: settings.graph_mode;
-        settings_complete(&settings);
+        if (settings_choose_format(&settings, &error) < 0)
+                return usage_error("report", "%s", error.message);
+        if (!settings.export.format)
+                settings_complete(&settings);
 
         source_mention_recording(&source);
-        return source_load(&source, endpoint, &profile, &error) < 0 ? command_fail(&error)
-                                                                    : print_report(&settings, profile);
+        if (source_load(&source, endpoint, &profile, &error) < 0)
+                return command_fail(&error);
+        return settings.export.format ? export_profile(&settings, profile) : print_report(&settings, profile);
 }

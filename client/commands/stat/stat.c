@@ -175,6 +175,9 @@ int command_stat(Endpoint *endpoint, char **argv) {
         if (record_target_finish(&stat.target, words, endpoint, &error) < 0 || stat_check(&stat, &error) < 0)
                 return usage_error("stat", "%s", error.message);
 
+        if (!stat.style.as_json && !stat.style.separator)
+                output_mention_extension(stat.path, "text", TEXT_EXTENSIONS);
+
         _cleanup_free_ char *subject = record_target_describe(&stat.target);
         stat.style.subject = subject;
         r = stat_run(&stat, endpoint, &error);

@@ -17,6 +17,9 @@ static void json_group_members(JsonWriter *json, const Profile *profile, const W
         json_thread_members(json, profile, group->example.thread);
         json_string(json_key(json, "lock"), profile_string(profile, profile_wait(profile, group->example.wait)->lock));
         json_string(json_key(json, "kind"), wait_kind_name(group->key.kind));
+        json_string(json_key(json, "object"),
+                    profile_string(profile, profile_wait(profile, group->example.wait)->object));
+        json_boolean(json_key(json, "rest"), group->key.is_rest);
         json_uint(json_key(json, "wait_ns"), group->wait_ns);
         json_uint(json_key(json, "waits"), group->n_waits);
         json_uint(json_key(json, "mean_ns"), group_mean_ns(group));
@@ -74,8 +77,11 @@ void waits_print_json(const WaitsPrint *print, FILE *file) {
         JSON_OBJECT(&json) {
                 json_profile_header(&json, groups->rows);
                 json_uint(json_key(&json, "wait_ns"), groups->wait_ns);
-                json_uint(json_key(&json, of_locks ? "rest_ns" : "runqueue_ns"),
-                          of_locks ? groups->rest_ns : groups->runqueue_ns);
+                json_uint(json_key(&json, "rest_ns"), groups->rest_ns);
+                if (!of_locks) {
+                        json_uint(json_key(&json, "runqueue_ns"), groups->runqueue_ns);
+                        json_uint(json_key(&json, "throttled_ns"), groups->throttled_ns);
+                }
                 JSON_ARRAY(json_key(&json, of_locks ? "pairs" : "stacks"))
                         for (size_t i = 0; i < MIN(groups->list.n, print->max_groups); i++)
                                 JSON_OBJECT(&json) {

@@ -8,7 +8,13 @@
 
 #define LEFT_WIDTH_MIN 30
 #define LEFT_WIDTH_MAX 70 /* a longer name pushes the rest of its line along */
-#define PREEMPTED_GROUPS_MAX 5
+#define MINOR_GROUPS_MAX 5
+
+typedef enum Section {
+        SECTION_WORK, /* or all pairs */
+        SECTION_RUNNABLE,
+        SECTION_REST,
+} Section;
 
 typedef struct Printer {
         const WaitsPrint *print;
@@ -61,16 +67,38 @@ static void print_sides(const Printer *printer, const WaitGroup *group) {
         }
 }
 
+static Section group_section(const WaitGroups *groups, const WaitGroup *group) {
+        if (wait_kind_is_runnable(group->key.kind))
+                return SECTION_RUNNABLE;
+        return groups->by != BY_LOCK_PAIR && group->key.is_rest ? SECTION_REST : SECTION_WORK;
+}
+
+static uint64_t section_total_ns(const WaitGroups *groups, Section section) {
+        uint64_t rest_ns = groups->by == BY_LOCK_PAIR ? 0 : groups->rest_ns;
+
+        return section == SECTION_RUNNABLE ? groups->runqueue_ns
+               : section == SECTION_REST   ? rest_ns
+                                           : groups->wait_ns - rest_ns;
+}
+
+/* Rest takes one line, unless it was asked for. */
 static void print_group(const Printer *printer, const WaitGroup *group) {
         const WaitGroups *groups = printer->print->groups;
         _cleanup_free_ char *what = group_describe(groups, group);
-        bool preempted = group->key.kind == KIND_PREEMPTED;
+        Section section = group_section(groups, group);
+        bool preempted = section == SECTION_RUNNABLE;
         uint64_t time_ns = preempted ? group->runqueue_ns : group->wait_ns;
+        bool is_brief = section == SECTION_REST && !printer->print->with_rest && groups->rest_ns < groups->wait_ns;
         FILE *file = printer->file;
 
-        print_time(file, "\n", time_ns, "");
-        fprintf(file, " (%.1f%%)  ",
-                100 * (double) time_ns / (double) ((preempted ? groups->runqueue_ns : groups->wait_ns) ?: 1));
+        print_time(file, is_brief ? "" : "\n", time_ns, "");
+        fprintf(file, " (%.1f%%)  ", 100 * (double) time_ns / (double) (section_total_ns(groups, section) ?: 1));
+        if (is_brief) {
+                _cleanup_(wait_side_deinit) WaitSide side = wait_side_of_waiter(groups, group, 0);
+                const char *function = wait_function(groups->rows, group->key.user_stack);
+
+                return print_line(file, "%s  %s%s%s", what, side.title, *function ? ", in " : "", function);
+        }
         text_print(what, file);
         fprintf(file, "  %" PRIu64 " wait%s", group->n_waits, group->n_waits == 1 ? "" : "s");
         print_time(file, ", mean ", time_ns / (group->n_waits ?: 1), "");
@@ -81,43 +109,58 @@ static void print_group(const Printer *printer, const WaitGroup *group) {
         print_sides(printer, group);
 }
 
-/* Threads that were preempted have slept for no time, so they are at the end. A deadlock is shown wherever it is. */
-static void print_groups(const Printer *printer) {
+/* Returns how many groups it has shown. A deadlock is shown wherever it is. */
+static size_t print_section(const Printer *printer, Section section) {
+        static const char *const headings[] = {
+                [SECTION_WORK] = "Asleep with work in hand",
+                [SECTION_RUNNABLE] = "Preempted or throttled, with shares of the time spent waiting for a CPU",
+                [SECTION_REST] = "At rest, waiting to be given work",
+        };
         const WaitsPrint *print = printer->print;
-        size_t n_shown = 0, n_preempted = 0;
+        bool is_minor = section == SECTION_RUNNABLE || (section == SECTION_REST && !print->with_rest);
+        size_t max_groups = is_minor && !print->has_limit ? MINOR_GROUPS_MAX : print->max_groups, n = 0;
 
         ARRAY_FOREACH(group, &print->groups->list) {
-                bool preempted = group->key.kind == KIND_PREEMPTED;
-
-                if (preempted ? n_preempted >= MIN(print->max_groups, (size_t) PREEMPTED_GROUPS_MAX)
-                              : n_shown >= print->max_groups && !group->is_deadlocked)
+                if (group_section(print->groups, group) != section || (n >= max_groups && !group->is_deadlocked))
                         continue;
-                if (preempted && n_preempted++ == 0)
-                        fputs("\n# Preempted, with shares of the time spent waiting for a CPU:\n", printer->file);
+                if (n++ == 0 && print->groups->by != BY_LOCK_PAIR)
+                        fprintf(printer->file, "\n# %s:\n", headings[section]);
                 print_group(printer, group);
-                n_shown++;
         }
-        if (n_shown < print->groups->list.n)
-                fprintf(printer->file, "\n# %zu more; --limit or --json gives them\n", print->groups->list.n - n_shown);
+        return n;
+}
+
+static void print_totals(const WaitGroups *groups, FILE *file) {
+        if (groups->by == BY_LOCK_PAIR) {
+                print_time(file, "# Waited: ", groups->wait_ns, " for locks");
+                if (groups->rest_ns)
+                        print_time(file, "; --all adds ", groups->rest_ns, " of rest, as on condition variables");
+                fputs("\n# Unseen: " UNSEEN_LOCKS "; " UNSEEN_LOCKS_FIX, file);
+        } else {
+                print_time(file, "# Waited: ", groups->wait_ns - groups->rest_ns, " asleep with work in hand");
+                print_time(file, ", ", groups->rest_ns, " at rest");
+                print_time(file, ", and ", groups->runqueue_ns, " for a CPU");
+                if (groups->throttled_ns)
+                        print_time(file, " (", groups->throttled_ns, " of it throttled by a CPU limit)");
+        }
+        fputc('\n', file);
 }
 
 void waits_print_text(const WaitsPrint *print, FILE *file) {
         const WaitGroups *groups = print->groups;
         bool utf8 = locale_is_utf8();
         Printer printer = { print, file, utf8 ? "← " : "< ", utf8 ? "→ " : "> " };
+        bool lacks_cpu = section_total_ns(groups, SECTION_RUNNABLE) > section_total_ns(groups, SECTION_WORK);
 
         source_print_heading(print->source, groups->rows, file);
-        if (groups->by == BY_LOCK_PAIR) {
-                print_time(file, "# Waited: ", groups->wait_ns, " for locks");
-                if (groups->rest_ns)
-                        print_time(file, "; --all adds ", groups->rest_ns, " of rest, as on condition variables");
-        } else {
-                print_time(file, "# Waited: ", groups->wait_ns, " asleep");
-                print_time(file, ", and ", groups->runqueue_ns, " for a CPU");
-        }
-        fputc('\n', file);
+        print_totals(groups, file);
         if (groups->list.n > 0)
                 fprintf(file, "# Frames: %swaiter, %s%s, innermost first\n", printer.waiter_mark, printer.peer_mark,
                         groups->by == BY_LOCK_PAIR ? "holder" : "waker");
-        print_groups(&printer);
+
+        size_t n_shown = print_section(&printer, lacks_cpu ? SECTION_RUNNABLE : SECTION_WORK);
+        n_shown += print_section(&printer, lacks_cpu ? SECTION_WORK : SECTION_RUNNABLE);
+        n_shown += print_section(&printer, SECTION_REST);
+        if (n_shown < groups->list.n)
+                fprintf(file, "\n# %zu more; --limit or --json gives them\n", groups->list.n - n_shown);
 }

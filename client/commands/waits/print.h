@@ -9,6 +9,7 @@ typedef struct WaitsPrint {
         const Source *source;
         const Warnings *warnings;
         size_t max_groups, max_frames; /* the second is for text only */
+        bool has_limit, with_rest;
 } WaitsPrint;
 
 void waits_print_text(const WaitsPrint *print, FILE *file);

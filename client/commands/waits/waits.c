@@ -1,4 +1,6 @@
 /* `locks` and `offcpu`, which differ in what they ask for and how they sum it. */
+#include "client/analysis/wait-side.h"
+#include "client/base/csv.h"
 #include "client/base/output.h"
 #include "client/commands/waits/print.h"
 #include "client/formats/format.h"
@@ -17,9 +19,8 @@ typedef struct Settings {
         uint64_t max_groups, max_frames;
 } Settings;
 
-/* `offcpu` has all but the first. */
 static const Option options[] = {
-        { "all", 0, NULL, "Also show rest: condition variables, joins and parked threads",
+        { "all", 0, NULL, "Show rest too, in full: idle threads, condition variables, joins",
           OPTION_FLAG(Settings, with_rest) },
         { "duration", 0, "DURATION", "Trace for this long (5s)",
           OPTION_DURATION(Settings, waits.duration_ns, NS_PER_MSEC) },
@@ -45,8 +46,8 @@ static const Usage locks_usage = {
 
 static const Usage offcpu_usage = {
         .synopsis = "offcpu [OPTION]... [--duration DURATION | [--] COMMAND [ARGUMENT]...]",
-        .description = "Shows where threads sleep, for how long, and what woke them. Time spent waiting for a CPU is\n"
-                       "set apart; --event runqueue exports that instead.\n",
+        .description = "Shows where threads sleep, on what, for how long, and what woke them. Rest is set apart, and\n"
+                       "so is time spent waiting for a CPU; --event runqueue exports that instead.\n",
         .examples = "cpuprof offcpu git status\n"
                     "cpuprof offcpu -p 1234 --duration 30s -o waits.html\n"
                     "cpuprof offcpu --folded --unit nginx | flamegraph.pl --countname us > nginx.svg\n",
@@ -58,18 +59,20 @@ static void settings_deinit(Settings *settings) {
 }
 
 static bool wait_is_contention(const Profile *profile, const Sample *sample, void *userdata) {
-        return wait_kind_is_contention(wait_kind(profile, sample->wait));
+        return !wait_is_rest_among_locks(profile, sample->wait);
 }
 
 /* The usual texts of these warnings are about sampling, not waits. */
-static Warnings collect_warnings(const Profile *profile, const Query *query) {
-        Warnings warnings = warnings_collect(profile, query);
+static Warnings collect_warnings(const WaitSource *waits, const Profile *profile) {
+        Warnings warnings = warnings_collect(profile, &waits->source.query);
+        const char *none = waits->of_locks ? "nothing that is selected, and yours to see, has slept on a futex, a "
+                                             "semaphore or a file lock; " UNSEEN_LOCKS_FIX
+                                           : "nothing that is selected, and yours to see, has waited";
 
         ARRAY_FOREACH(notice, &warnings)
                 if (strcmp(notice->code, "no-match") == 0) {
                         free(EXCHANGE(notice->message, string_copy("no wait matches the selection")));
-                        free(EXCHANGE(notice->fix,
-                                      string_copy("nothing that is selected, and yours to see, has waited")));
+                        free(EXCHANGE(notice->fix, string_copy(none)));
                 } else if (strcmp(notice->code, "lost") == 0)
                         free(EXCHANGE(notice->fix, string_copy("select fewer processes")));
         return warnings;
@@ -83,23 +86,46 @@ static void print_groups(const Settings *settings, const Profile *profile, const
                     settings->waits.of_locks ? BY_LOCK_PAIR
                     : is_json                ? BY_THREAD_STACK
                                              : BY_PROCESS_STACK);
+        groups.by_program = !is_json;
         ARRAY_FOREACH(sample, &profile->samples)
                 groups_add(&groups, sample);
         groups_finish(&groups, settings->with_rest);
 
         uint64_t max_groups = settings->max_groups == NOT_GIVEN && !is_json ? TEXT_GROUPS : settings->max_groups;
-        WaitsPrint print = { &groups, &settings->waits.source, warnings, max_groups ?: SIZE_MAX, settings->max_frames };
-        (is_json ? waits_print_json : waits_print_text)(&print, file);
+        WaitsPrint print = { &groups,
+                             &settings->waits.source,
+                             warnings,
+                             max_groups ?: SIZE_MAX,
+                             settings->max_frames,
+                             settings->max_groups != NOT_GIVEN,
+                             settings->with_rest };
+        _cleanup_(csv_closep) FILE *csv = is_json && settings->choice.format->write == format_write_csv
+                                                  ? csv_open(file, settings->waits.of_locks ? "pairs" : "stacks")
+                                                  : NULL;
+
+        (is_json ? waits_print_json : waits_print_text)(&print, csv ?: file);
+}
+
+static bool has_contention(const Profile *profile) {
+        ARRAY_FOREACH(sample, &profile->samples)
+                if (wait_is_contention(profile, sample, NULL) &&
+                    !wait_kind_is_kernel_lock(wait_kind(profile, sample->wait)))
+                        return true;
+        return false;
 }
 
 /* Returns the exit status. */
 static int write_profile(const Settings *settings, Profile **profile, Output *output) {
         const Source *source = &settings->waits.source;
         const Format *format = settings->choice.format;
-        _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(*profile, &source->query);
         Error error;
 
-        if (!format || format->write == format_write_json)
+        /* Text says so in its heading. */
+        if (format && settings->waits.of_locks && !has_contention(*profile))
+                profile_warn(*profile, "unseen-locks", "this does not see " UNSEEN_LOCKS, UNSEEN_LOCKS_FIX);
+
+        _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(&settings->waits, *profile);
+        if (!format || format->write == format_write_json || format->write == format_write_csv)
                 print_groups(settings, *profile, &warnings, output->file);
         else {
                 if (settings->waits.of_locks && !settings->with_rest && format->write != format_write_saved)
@@ -110,13 +136,7 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
                 if (format->write(&dump, output->file, &error) < 0)
                         return command_fail(&error);
         }
-        if (output_commit(output, &error) < 0)
-                return command_fail(&error);
-        if (!output->reader_gone)
-                warnings_print(&warnings, !format                              ? SEVERITY_NAMES
-                                          : format->write == format_write_json ? SEVERITY_MISSING
-                                                                               : SEVERITY_NOTE);
-        return warnings_status(&warnings, source->strict);
+        return warnings_commit(&warnings, format_least_severity(format), source->strict, output);
 }
 
 int command_waits(Endpoint *endpoint, char **argv) {
@@ -127,7 +147,7 @@ int command_waits(Endpoint *endpoint, char **argv) {
         _cleanup_(output_deinit) Output output = {};
         WaitSource *waits = &settings.waits;
         const OptionGroup groups[] = {
-                { "Tracing", of_locks ? options : options + 1, &settings },
+                { "Tracing", options, &settings },
                 format_options(&settings.choice,
                                of_locks ? "Pairs of a waiter and a holder" : "Stacks, their times and their wakers"),
                 source_options(&waits->source),

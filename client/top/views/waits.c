@@ -63,6 +63,7 @@ static void waits_gather(Waits *waits, const Selection *selection, GroupBy by) {
                         last = (TimeRange){ slice->span.start_ns, selection->range.until_ns };
         groups_deinit(&waits->groups);
         groups_init(&waits->groups, selection->rows, by);
+        waits->groups.by_program = true;
         waits->adds_open = false;
         selection_visit(selection, selection->range, waits_add, waits);
         waits->adds_open = true;
@@ -93,13 +94,17 @@ static uint64_t group_figure(const WaitGroup *group, int column) {
         return figures[column];
 }
 
+/* In every order, rest comes after the other sleeps. Rows have no share of the samples, as their figures are times. */
 static void waits_list(Waits *waits, const Selection *selection, Page *page) {
-        ARRAY_FOREACH(group, &waits->groups.list)
+        ARRAY_FOREACH(group, &waits->groups.list) {
+                double figure = (double) group_figure(group, page->sort);
+                bool is_last = waits->groups.by != BY_LOCK_PAIR && group->key.is_rest;
+
                 if (group_matches(group, selection->store, &selection->settings->filter))
-                        page_add_row(page,
-                                     &(Row){ hash_bytes(&group->key, sizeof(group->key)), .samples = group->n_waits,
-                                             .sort_value = (double) group_figure(group, page->sort),
-                                             .item = (uint32_t) (group - waits->groups.list.items) });
+                        page_add_row(page, &(Row){ hash_bytes(&group->key, sizeof(group->key)),
+                                                   .sort_value = is_last ? -1 / (1 + figure) : figure,
+                                                   .item = (uint32_t) (group - waits->groups.list.items) });
+        }
         page->row_lines = CLAMP(page->height / CLAMP((int) page->n_added, 1, 4), 4, 12);
         waits->max_frames = page->is_text ? TEXT_FRAMES : (size_t) page->row_lines - 1;
 }
@@ -111,17 +116,25 @@ static void locks_list(void *state, const Selection *selection, Page *page) {
         waits_gather(waits, selection, BY_LOCK_PAIR);
         waits_list(waits, selection, page);
         page->noun = "pairs";
-        page->empty = selection->event ? "No lock is contended." : "There is no trace of locks here.";
+        page->empty = selection->event ? "No contention was seen. This does not see " UNSEEN_LOCKS
+                                         ": Waits (7) shows every sleep."
+                                       : "There is no trace of locks here.";
         if (waits->groups.rest_ns)
                 line_format(&page->note, ROLE_FAINT, "%s of rest is left out%s",
                             wait_format(waits->groups.rest_ns, rest), page->is_text ? "" : "; Space shows it");
 }
 
 static void sleeps_list(void *state, const Selection *selection, Page *page) {
+        const WaitGroups *groups = &((Waits *) state)->groups;
+        char work[AMOUNT_TEXT_MAX_BYTES], rest[AMOUNT_TEXT_MAX_BYTES];
+
         waits_gather(state, selection, BY_PROCESS_STACK);
         waits_list(state, selection, page);
         page->noun = "stacks";
         page->empty = selection->event ? "No thread has waited." : "There is no trace of off-CPU time here.";
+        if (groups->rest_ns)
+                line_format(&page->note, ROLE_FAINT, "%s with work in hand, %s at rest",
+                            wait_format(groups->wait_ns - groups->rest_ns, work), wait_format(groups->rest_ns, rest));
 }
 
 static const WaitGroup *row_group(void *state, const Row *row) {
@@ -157,7 +170,9 @@ static void waits_cell(void *state, const Selection *selection, const Row *row, 
         case WAITER:
                 side = wait_side_of_waiter(&waits->groups, group, waits->max_frames);
                 what = group_describe(&waits->groups, group);
-                line_add(&title, ROLE_STRONG, what);
+                if (group->key.is_rest)
+                        line_add(&title, ROLE_FAINT, "rest: ");
+                line_add(&title, group->key.is_rest ? ROLE_PLAIN : ROLE_STRONG, what);
                 line_format(&title, ROLE_PLAIN, " in %s", side.title);
                 return add_side(line, &title, &side, ROLE_WAITER, "←", column->width);
         case PEER:
@@ -180,7 +195,8 @@ static bool waits_matches(void *state, const Selection *selection, const Row *ro
 static RowTarget waits_subject(void *state, const Selection *selection, const Row *row) {
         const WaitGroup *group = row_group(state, row);
 
-        return (RowTarget){ focus_target_process(selection->rows, profile_thread(selection->rows, group->example.thread)->process),
+        return (RowTarget){ focus_target_process(selection->rows,
+                                                 profile_thread(selection->rows, group->example.thread)->process),
                             .thread = group->example.thread };
 }
 

@@ -23,7 +23,7 @@ typedef struct Lock {
         bool name_asked;
         bool is_handed_on;    /* a thread that it woke has woken the next, which is not how a queue of work is used */
         ThreadRef last_woken; /* only compared */
-        ReleaseLog *log; /* NULL before the first release */
+        ReleaseLog *log;      /* NULL before the first release */
         uint64_t used_ns;
 } Lock;
 
