@@ -1,6 +1,9 @@
 """Reading what `locks` and `offcpu` say about tests/programs/waiter.c, on this machine or in a guest."""
 
 import re
+from pathlib import Path
+
+from harness import wait_until
 
 
 def measured(output):
@@ -27,6 +30,19 @@ def total(entries, *keys):
 
 def codes(found):
     return [warning["code"] for warning in found["warnings"]]
+
+
+def all_asleep(pid, n_threads):
+    """The state is S a little too soon. `syscall` says "running" until the thread has left the CPU."""
+    threads = list(Path(f"/proc/{pid}/task").iterdir())
+    return len(threads) == n_threads and all((thread / "stat").read_text().rpartition(") ")[2][0] == "S"
+                                             and (thread / "syscall").read_text() != "running\n" for thread in threads)
+
+
+def whole(daemon, *args, **options):
+    """A trace in which the search for threads that were already asleep was done."""
+    return wait_until(lambda: "partial" not in codes(found := daemon.json(*args, "--json", **options)) and found,
+                      "a whole answer")
 
 
 def check_deadlock(found, tids):

@@ -21,9 +21,9 @@ __noinline __u64 task_file(__u64 task_address, __u32 fd) {
 }
 
 static __always_inline struct sock *file_socket(struct file *file) {
-        if ((BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) != S_IFSOCK)
-                return NULL;
-        return BPF_CORE_READ((struct socket *) BPF_CORE_READ(file, private_data), sk);
+        struct socket *socket = BPF_CORE_READ(file, private_data);
+
+        return (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) == S_IFSOCK ? BPF_CORE_READ(socket, sk) : NULL;
 }
 
 __noinline int object_add_name(__u32 stage_index, __u64 dentry) {
@@ -141,7 +141,8 @@ __noinline __u64 object_announce(__u64 task_address, __u64 file_address, __u64 i
 
 /* A file lock knows only its holder's number, which the first PID namespace has in a radix tree. */
 static __always_inline struct pid *pid_find(struct task_struct *any, __u32 number) {
-        struct upid *outermost = __builtin_preserve_access_index(&BPF_CORE_READ(any, thread_pid)->numbers[0]);
+        struct pid *own = BPF_CORE_READ(any, thread_pid);
+        struct upid *outermost = (void *) __builtin_preserve_access_index(&own->numbers);
         void *entry = BPF_CORE_READ(outermost, ns, idr.idr_rt.xa_head);
 
         for (int i = 0; i < PID_TREE_DEPTH && (__u64) entry % 4 == XA_INTERNAL; i++) {

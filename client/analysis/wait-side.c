@@ -92,8 +92,8 @@ WaitSide wait_side_of_waiter(const WaitGroups *groups, const WaitGroup *group, s
         const Process *process = profile_thread_process(groups->rows, group->example.thread);
         WaitSide side = { group->key.thread
                                   ? thread_describe(groups->rows, group->key.thread, "")
-                                  : string_format("%s %u", profile_string(groups->rows, process_label(process)),
-                                                  process->pid) };
+                                  : string_format("%s %u%s", profile_string(groups->rows, process_label(process)),
+                                                  process->pid, group->has_other_processes ? " and others" : "") };
 
         wait_side_add_stacks(&side, groups->rows, useful_kernel_stack(group, group->key.kernel_stack),
                              group->key.user_stack, max_frames);

@@ -3,6 +3,7 @@
 #include <json-c/json.h>
 
 #include "proto/base/array.h"
+#include "proto/base/macro.h"
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 

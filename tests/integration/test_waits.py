@@ -13,7 +13,7 @@ from pytest import approx
 
 from harness import ALICE, BOB, PATIENCE_SECONDS, ROOT, Daemon, as_user, rows, wait_until
 from terminal import Terminal
-from waits import check_deadlock, codes, has, measured, pairs_of, stacks_of, total
+from waits import all_asleep, check_deadlock, codes, has, measured, pairs_of, stacks_of, total, whole
 
 YELLOW, CYAN = 178, 44  # of 256 colours
 
@@ -31,18 +31,6 @@ def trace(daemon, waiter, scratch):
         return json.loads((scratch / "out.json").read_text()), measured(result.stdout)
 
     return run
-
-
-def all_asleep(pid, n_threads):
-    """The state is S a little too soon. `syscall` says "running" until the thread has left the CPU."""
-    threads = list(Path(f"/proc/{pid}/task").iterdir())
-    return len(threads) == n_threads and all((thread / "stat").read_text().rpartition(") ")[2][0] == "S"
-                                             and (thread / "syscall").read_text() != "running\n" for thread in threads)
-
-
-def whole(daemon, *args):
-    """A trace in which the search for threads that were already asleep was done."""
-    return wait_until(lambda: "partial" not in codes(found := daemon.json(*args, "--json")) and found, "a whole answer")
 
 
 @pytest.fixture

@@ -1,6 +1,10 @@
 /* Waits in known ways: waiter MODE [NUMBER]. Each mode prints what it measured itself, as lines of "NAME NUMBER", so
  * that a busy machine changes no verdict. Times are nanoseconds. */
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <netinet/in.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -8,8 +12,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/sem.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -429,14 +440,135 @@ static void mappings(void) {
         join_all();
 }
 
+/* objects: in the current folder, a thread on each sort of lock, file and socket, which a child process holds or serves
+ * until stdin ends. It needs an IPC namespace of its own, or leaves a semaphore behind when it is killed. */
+
+static struct {
+        sem_t semaphore;
+        atomic_int futex, has_begun;
+} * between;
+static int semaphore_set, tcp_listener, tcp_client, tcp_server, unix_client, fifo;
+
+static int checked(long result) {
+        if (result < 0)
+                abort();
+        return (int) result;
+}
+
+static int lock_record(void) {
+        int fd = checked(open("records", O_RDWR | O_CREAT, 0600));
+
+        checked(fcntl(fd, F_SETLKW, &(struct flock){ .l_type = F_WRLCK, .l_start = 8, .l_len = 8 }));
+        return fd;
+}
+
+static int lock_file(void) {
+        int fd = checked(open("whole", O_RDWR | O_CREAT, 0600));
+
+        checked(flock(fd, LOCK_EX));
+        return fd;
+}
+
+static void await_byte(int fd) {
+        checked(read(fd, &(char){ 0 }, 1));
+}
+
+#define WAITER(name, call)                \
+        DISTINCT static void name(void) { \
+                checked(call);            \
+        }
+
+WAITER(on_flock, lock_file())
+WAITER(on_record, lock_record())
+WAITER(on_system_v, semop(semaphore_set, &(struct sembuf){ 1, -1 }, 1))
+WAITER(on_shared_semaphore, sem_wait(&between->semaphore))
+WAITER(on_shared_futex, syscall(SYS_futex, &between->futex, FUTEX_WAIT, 0, NULL))
+WAITER(on_fifo, read(fifo, &(char){ 0 }, 1))
+WAITER(on_reply, recv(tcp_client, &(char){ 0 }, 1, 0))
+WAITER(on_unix_reply, poll(&(struct pollfd){ unix_client, POLLIN }, 1, -1))
+WAITER(on_request, recv(tcp_server, &(char){ 0 }, 1, 0))
+WAITER(on_accept, accept(tcp_listener, NULL, NULL))
+
+DISTINCT static void on_events(void) {
+        int fd = checked(epoll_create1(0));
+
+        checked(epoll_ctl(fd, EPOLL_CTL_ADD, unix_client, &(struct epoll_event){ EPOLLIN }));
+        checked(epoll_wait(fd, &(struct epoll_event){ 0 }, 1, -1));
+}
+
+/* As PostgreSQL calls it. */
+WAITER(ProcSleep, (on_events(), 0))
+
+static int socket_to(const void *address, socklen_t size, bool listens) {
+        int fd = checked(socket(((const struct sockaddr *) address)->sa_family, SOCK_STREAM, 0));
+
+        checked(listens ? bind(fd, address, size) ?: listen(fd, 1) : connect(fd, address, size));
+        return fd;
+}
+
+DISTINCT static void serve(const struct sockaddr_un *address) {
+        int whole = lock_file(), records = lock_record(), listener = socket_to(address, sizeof(*address), true);
+
+        between->has_begun = true;
+
+        int client = checked(accept(listener, NULL, NULL));
+        await_byte(ping[0]);
+        checked(flock(whole, LOCK_UN));
+        checked(fcntl(records, F_SETLK, &(struct flock){ .l_type = F_UNLCK }));
+        checked(semop(semaphore_set, &(struct sembuf){ 1, 1 }, 1));
+        checked(sem_post(&between->semaphore));
+        checked(syscall(SYS_futex, &between->futex, FUTEX_WAKE, 1));
+        for (int i = 0, fds[] = { client, fifo, tcp_server, tcp_client }; i < 4; i++)
+                checked(write(fds[i], "", 1));
+        _exit(0);
+}
+
+static void objects(void) {
+        static void (*const waiters[])(void) = { on_flock,        on_record, on_system_v, on_shared_semaphore,
+                                                 on_shared_futex, on_fifo,   on_reply,    on_unix_reply,
+                                                 on_request,      on_accept, on_events,   ProcSleep,
+                                                 sleeper };
+        struct sockaddr_in tcp = { AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+        struct sockaddr_un local = { AF_UNIX, "service" };
+
+        between = mmap(NULL, sizeof(*between), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        checked(sem_init(&between->semaphore, true, 0) ?: pipe(ping) ?: mkfifo("fifo", 0600));
+        semaphore_set = checked(semget(IPC_PRIVATE, 2, 0600));
+        fifo = checked(open("fifo", O_RDWR));
+        tcp_listener = socket_to(&tcp, sizeof(tcp), true);
+        checked(getsockname(tcp_listener, (struct sockaddr *) &tcp, &(socklen_t){ sizeof(tcp) }));
+        tcp_client = socket_to(&tcp, sizeof(tcp), false);
+        tcp_server = checked(accept(tcp_listener, NULL, NULL));
+
+        int server = checked(fork());
+        if (server == 0) {
+                close(ping[1]);
+                serve(&local);
+        }
+        while (!between->has_begun)
+                usleep(100);
+        unix_client = socket_to(&local, sizeof(local), false);
+        for (size_t i = 0; i < sizeof(waiters) / sizeof(*waiters); i++)
+                start_waiter(waiters[i]);
+        report("port", ntohs(tcp.sin_port));
+        report("server", server);
+
+        await_byte(STDIN_FILENO);
+        close(ping[1]);
+        socket_to(&tcp, sizeof(tcp), false);
+        wake_sleepers();
+        join_all();
+        checked(wait(NULL));
+}
+
 int main(int argc, char **argv) {
         static const struct {
                 const char *name;
                 void (*run)(void);
         } modes[] = {
-                { "convoy", convoy }, { "relay", relay },       { "kinds", kinds },
-                { "shared", shared }, { "deadlock", deadlock }, { "naps", naps },
-                { "storm", storm },   { "hammer", hammer },     { "mappings", mappings },
+                { "convoy", convoy },     { "relay", relay },     { "kinds", kinds }, { "shared", shared },
+                { "deadlock", deadlock }, { "naps", naps },       { "storm", storm }, { "hammer", hammer },
+                { "mappings", mappings }, { "objects", objects },
         };
 
         number = argc > 2 ? atol(argv[2]) : 0;

@@ -1,0 +1,135 @@
+"""What a wait is on, and whether it is rest: file locks, semaphores, files, sockets, timers and CPU limits."""
+
+import csv
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import ALICE, as_user, wait_until
+from waits import all_asleep, codes, measured, pairs_of, stacks_of, total, whole
+
+N_THREADS = 14
+OWN_SEMAPHORES = ["unshare", "--ipc", "setpriv", f"--reuid={ALICE}", f"--regid={ALICE}", "--clear-groups"]
+
+
+@pytest.fixture(scope="module")
+def waiter(programs):
+    return programs("waiter.c")
+
+
+def check_locks(found, folder, server, outcome):
+    pairs = {"pairs": [pair for pair in found["pairs"] if not pair["kind"].startswith("kernel")]}
+    for function, kind, lock in [("on_flock", "file-lock", f"{folder}/whole"),
+                                 ("on_record", "file-lock", f"{folder}/records"),
+                                 ("on_system_v", "semaphore", "semid 0[1]"),
+                                 ("on_shared_semaphore", "semaphore", "0x"),
+                                 ("on_shared_futex", "futex", "0x"),
+                                 ("ProcSleep", "lock", "")]:
+        pair = pairs_of(pairs, function)[0]
+        assert (pair["kind"], pair["outcome"], pair["rest"]) == (kind, outcome, False) and pair["lock"].startswith(lock)
+        if kind == "file-lock" or outcome == "acquired":
+            assert pair["holder_pid"] == server and (outcome == "ongoing" or "serve" in pair["holder_syms"])
+    assert len(pairs_of(pairs, "on_events")) == len(pairs_of(pairs, "ProcSleep"))
+    assert not pairs_of(pairs, "on_fifo") and not pairs_of(pairs, "sleeper", "wake_sleepers")[1:]
+
+
+def check_sleeps(found, folder, port):
+    for function, name, rests in [("on_flock", f"{folder}/whole", False), ("on_fifo", f"{folder}/fifo", False),
+                                  ("on_reply", f"tcp 127.0.0.1:{port}", False), ("on_unix_reply", "unix service", False),
+                                  ("ProcSleep", "", False), ("on_request", r"tcp 127.0.0.1:\d+", True),
+                                  ("on_accept", f"tcp port {port}", True), ("sleeper", "", True)]:
+        stack = [stack for stack in stacks_of(found, function)
+                 if stack["kind"] not in ("preempted", "uninterruptible", "mutex")][0]
+        assert re.fullmatch(name, stack["object"]) and stack["rest"] == rests, function
+
+
+def test_waits_that_began_before_the_trace(daemon, waiter, spawn, scratch):
+    child = spawn([*OWN_SEMAPHORES, waiter, "objects"], cwd=scratch, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                  text=True)
+    own = measured(child.stdout.readline() + child.stdout.readline())
+    wait_until(lambda: all_asleep(child.pid, N_THREADS), "the threads to block")
+    selection = ["--duration", 0.1, "-p", child.pid]
+    check_locks(whole(daemon, "locks", *selection), scratch, own["server"], "ongoing")
+
+    saved = scratch / "saved.cpuprof"
+    wait_until(lambda: "partial" not in daemon.run("offcpu", *selection, "-o", saved).stderr, "a whole answer")
+    found = daemon.json("offcpu", "--json", "-i", saved)
+    check_sleeps(found, scratch, own["port"])
+    assert found["rest_ns"] == total([stack for stack in found["stacks"] if stack["rest"]])
+
+    work, rest = daemon.run("offcpu", "-i", saved).stdout.split("# At rest")
+    assert f"sleep on {scratch}/fifo" in work and f"still asleep, waiting for waiter {own['server']}" in work
+    assert all(name in rest and name not in work for name in ("sleeper", "on_accept", "on_request"))
+    screen = daemon.run("top", "-i", saved, "--view", "waits").stdout
+    assert screen.index("on_fifo") < screen.index("rest: ") < screen.index("on_accept")
+
+    daemon.run("offcpu", "-i", saved, "-o", scratch / "out.csv")
+    table = list(csv.DictReader((scratch / "out.csv").read_text().splitlines()))
+    assert [(row["object"], int(row["wait_ns"])) for row in table] == [(stack["object"], stack["wait_ns"])
+                                                                       for stack in found["stacks"]]
+
+
+@pytest.mark.parametrize("command", ["locks", "offcpu"])
+def test_waits_that_end_in_the_trace(daemon, waiter, scratch, command):
+    result = daemon.run(command, "-o", scratch / "out.json", *OWN_SEMAPHORES, waiter, "objects", cwd=scratch, input="")
+    found, own = json.loads((scratch / "out.json").read_text()), measured(result.stdout)
+    if command == "locks":
+        check_locks(found, scratch, own["server"], "acquired")
+    else:
+        check_sleeps(found, scratch, own["port"])
+
+
+def test_the_holder_of_a_file_lock_is_named_only_to_those_who_may_see_it(daemon, spawn, scratch):
+    (scratch / "lock").touch(0o644)
+    holder = spawn(["flock", scratch / "lock", "sh", "-c", "echo; exec cat"], stdin=subprocess.PIPE,
+                   stdout=subprocess.PIPE)
+    holder.stdout.readline()
+    blocked = spawn(["flock", scratch / "lock", "true"], **as_user(ALICE))
+    wait_until(lambda: all_asleep(blocked.pid, 1), "flock to block")
+    for uid, expected in (None, holder.pid), (ALICE, None):
+        [pair] = whole(daemon, "locks", "--duration", 0.05, "-p", blocked.pid, uid=uid)["pairs"]
+        assert (pair["lock"], pair["holder_pid"]) == (str(scratch / "lock"), expected)
+
+
+def test_no_lock_seen_is_no_all_clear_and_a_timer_is_one_for_everyone(daemon, spawn):
+    script = "import select\nprint(flush=True)\nwhile True: select.select([0], [], [], 0.005)"
+    child = spawn(["/usr/bin/python3", "-Sc", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, **as_user(ALICE))
+    child.stdout.readline()
+    selection = ["--duration", 0.1, "-p", child.pid]
+    assert "unseen-locks" in codes(daemon.json("locks", "--json", *selection))
+    assert "'cpuprof offcpu' shows every sleep" in daemon.run("locks", *selection).stdout
+
+    def causes(uid):
+        stacks = daemon.json("offcpu", "--json", *selection, uid=uid)["stacks"]
+        return {waker["cause"] for stack in stacks for waker in stack["wakers"]}
+
+    for uid in None, ALICE:
+        wait_until(lambda: "timeout" in causes(uid), "a timer to end a sleep")
+
+
+@pytest.fixture
+def limited():
+    """The file by which to join a cgroup that may use a tenth of a core."""
+    first, second = Path("/sys/fs/cgroup/cpu"), Path("/sys/fs/cgroup")
+    is_first = (first / "cpu.cfs_quota_us").exists()
+    group = (first if is_first else second) / f"cpuprof-test-{os.urandom(4).hex()}"
+    try:
+        group.mkdir()
+        (group / ("cpu.cfs_quota_us" if is_first else "cpu.max")).write_text("10000")
+    except OSError as error:
+        if group.exists():
+            group.rmdir()
+        pytest.skip(f"no cgroup with a CPU limit can be made: {error}")
+    yield group / "cgroup.procs"
+    group.rmdir()
+
+
+@pytest.mark.matrix
+def test_a_throttled_thread_is_not_preempted(daemon, programs, limited):
+    found = daemon.json("offcpu", "--json", "sh", "-c", f"echo $$ >{limited}; exec {programs('spin.c')} 0.1 >&2")
+    throttled = [stack for stack in found["stacks"] if stack["kind"] == "throttled"]
+    assert total(throttled) == 0 and total(throttled, "runqueue_ns") == found["throttled_ns"] > 0.2e9
