@@ -32,7 +32,7 @@ struct clock {
         __u64 count_ns, handled_ns;
 
         /* Of the last sample. */
-        __u64 task;
+        __u64 task, n_made_up;
         __u64 backoff_until_ns; /* the task's samples go without stacks until then */
         bool may_overrun;
 
@@ -137,6 +137,7 @@ static __always_inline __u64 clock_sample(struct clock *clock, struct bpf_perf_e
                 clock->backoff_until_ns = is_large ? 2 * bpf_ktime_get_ns() - start_ns : 0;
         clock->may_overrun = (is_large || backs_off || is_crowded) && clock->event_id;
         clock->task = task;
+        clock->n_made_up = n_made_up;
 
         for (__u32 i = 0; i < n_made_up && i < MADE_UP_SAMPLES_MAX; i++)
                 sample_take(context, stream, period_ns, pc, false);

@@ -21,10 +21,10 @@ int on_sample(struct bpf_perf_event_data *context) {
                 return 0;
 
         bool is_busy = !sample_is_idle(context);
-        if (is_busy)
-                count(COUNTER_WINDOW_BUSY(cpu));
-
         __u64 n_lost = clock_sample(clock, context, STREAM_WINDOW, is_busy);
+
+        if (is_busy)
+                count_many(COUNTER_WINDOW_BUSY(cpu), 1 + clock->n_made_up);
         if (n_lost)
                 count_many(COUNTER_WINDOW_SKIPPED(cpu), n_lost);
         return 0;

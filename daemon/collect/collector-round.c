@@ -1,7 +1,10 @@
 /* A round: records in time order, from the rings to the streams. */
 #include "daemon/collect/collector.h"
 
+#include <fcntl.h>
+
 #include "proto/base/clock.h"
+#include "proto/base/file.h"
 
 /* Two clocks that are read within this are taken as read at once, and a lesser change between them as noise. */
 #define CLOCK_READING_NS (200 * NS_PER_USEC)
@@ -9,6 +12,10 @@
 /* How long an answer waits for the names of new containers, and how often it looks. */
 #define CONTAINERS_WAIT_NS (500 * NS_PER_MSEC)
 #define CONTAINERS_POLL_NS (5 * NS_PER_MSEC)
+/* Idle time is checked this often, and before an answer, unless that was just done: /proc/stat grows with the CPUs. */
+#define IDLE_CHECK_NS (5 * NS_PER_SEC)
+#define IDLE_CHECK_MIN_NS_PER_CPU (25 * NS_PER_MSEC)
+#define PROC_STAT_MAX_BYTES (4 * MIB)
 
 /* Moves `*offset_ns` to how far `clock` is ahead of `base`, if that has really changed. */
 static void follow_offset(uint64_t *offset_ns, clockid_t clock, clockid_t base) {
@@ -43,9 +50,11 @@ static void take_throttle(Collector *collector, const SidebandRecord *record, co
 
         uint64_t since_ns = EXCHANGE(losses->throttled_ns, 0);
         uint64_t missed = MIN(record->time_ns - since_ns, clock_jiffy_ns()) * collector->timers.frequency / NS_PER_SEC;
-        if (since_ns && (losses->throttled_busy || throttle->tid != 0))
-                stream_lose(collector, STREAM_WINDOW, MAX(record->time_ns, collector->previous_round_ns), record->cpu,
-                            LOSS_THROTTLE, missed);
+        if (!since_ns || (!losses->throttled_busy && throttle->tid == 0))
+                return;
+        losses->n_throttled += missed;
+        stream_lose(collector, STREAM_WINDOW, MAX(record->time_ns, collector->previous_round_ns), record->cpu,
+                    LOSS_THROTTLE, missed);
 }
 
 static void take_ksymbol(Collector *collector, const PerfKsymbol *symbol) {
@@ -250,6 +259,36 @@ static void count_losses(Collector *collector) {
                 collector->processes.check_living = true;
 }
 
+static void check_idle(Collector *collector) {
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), resting_ns;
+        const Timers *timers = &collector->timers;
+        uint64_t interval_ns = collector->syncs.n > 0 ? timers->online.n * IDLE_CHECK_MIN_NS_PER_CPU : IDLE_CHECK_NS;
+        _cleanup_free_ char *text = NULL;
+        uint32_t cpu;
+
+        /* If this thread had to wait in between, the counters are not of that time. */
+        if (!timers->cpus || now_ns < collector->idle_checked_ns + interval_ns ||
+            file_read(AT_FDCWD, "/proc/stat", PROC_STAT_MAX_BYTES, &text, NULL) < 0 ||
+            clock_now_ns(CLOCK_MONOTONIC) > now_ns + CLOCK_NOISE_NS)
+                return;
+        collector->idle_checked_ns = now_ns;
+
+        for (const char *rest = text; (rest = idle_parse_cpu(rest, &cpu, &resting_ns));) {
+                if (cpu >= sampler_n_cpus(collector->sampler) || !timers->cpus[cpu].ring)
+                        continue;
+
+                uint64_t n_ticks = sampler_counter(collector->sampler, COUNTER_WINDOW_BUSY(cpu)) +
+                                   collector->losses[cpu].n_skipped + collector->losses[cpu].n_throttled;
+                uint64_t stalled_ns =
+                        idle_check_add(&timers->cpus[cpu].idle, (IdleReading){ now_ns, resting_ns, n_ticks },
+                                       NS_PER_SEC / timers->frequency);
+                for (const Stream *stream = collector->streams; stream < collector->streams + STREAMS_MAX; stream++)
+                        if (stalled_ns && stream->stall && stream->opened_ns < collector->round_ns)
+                                stream->stall(stream->userdata, collector->round_ns - 1, cpu,
+                                              MIN(stalled_ns, collector->round_ns - stream->opened_ns));
+        }
+}
+
 static void on_resolver_synced(void *userdata, bool names_are_late) {
         Collector *collector = userdata;
 
@@ -299,6 +338,7 @@ static void round_begin(Collector *collector) {
                 (*sync)->time_ns = (*sync)->time_ns ?: collector->round_ns;
         timers_read(&collector->timers);
         timers_follow_hotplug(&collector->timers);
+        check_idle(collector);
 }
 
 /* The processes that were there first are read a few in each round, so that a large host answers at once. */

@@ -25,6 +25,8 @@ typedef struct Stream {
         void (*tick)(void *userdata);
         /* In the place of `note`, for a note about a task. The thread is borrowed. */
         void (*task_note)(void *userdata, const struct record_task_note *note, ThreadRef thread);
+        /* A CPU has worked for this long with no tick of any clock. */
+        void (*stall)(void *userdata, uint64_t time_ns, uint32_t cpu, uint64_t length_ns);
 
         uint64_t opened_ns, n_lost;
 } Stream;
@@ -46,7 +48,7 @@ typedef struct PendingSample {
 } PendingSample;
 
 typedef struct CpuLosses {
-        uint64_t n_dropped, n_skipped, throttled_ns;
+        uint64_t n_dropped, n_skipped, n_throttled, throttled_ns;
         bool throttled_busy;
 } CpuLosses;
 
@@ -73,6 +75,7 @@ typedef struct Collector {
         uint64_t n_unwound; /* since the start, and delivered */
 
         CpuLosses *losses;
+        uint64_t idle_checked_ns;
         uint64_t n_process_records_lost;
         uint64_t n_samples, ticked_ns; /* since the last tick, and its time */
 } Collector;

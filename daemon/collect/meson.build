@@ -6,6 +6,7 @@ sources = files(
   'containers.c',
   'figures.c',
   'invocation.c',
+  'idle-check.c',
   'proc-reader.c',
   'processes.c',
   'runtimes/scripts.c',

@@ -75,6 +75,7 @@ static int timer_open(Timers *timers, uint32_t cpu) {
         CpuTimer *timer = &timers->cpus[cpu];
 
         timer->hotplug_steps = sampler_counter(timers->sampler, COUNTER_HOTPLUG_STEPS(cpu));
+        timer->idle = (IdleCheck){};
         int r = timer_setup(timers, timer, cpu);
         if (r < 0)
                 timer_close(timers, timer);

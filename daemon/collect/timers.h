@@ -5,6 +5,7 @@
 #include <systemd/sd-event.h>
 
 #include "daemon/base/alarm.h"
+#include "daemon/collect/idle-check.h"
 #include "daemon/collect/sampler.h"
 #include "proto/base/parse.h"
 
@@ -20,6 +21,7 @@ typedef struct CpuTimer {
         sd_event_source *source;
         uint64_t hotplug_steps;
         uint64_t n_busy; /* COUNTER_WINDOW_BUSY when its period was chosen */
+        IdleCheck idle;
 } CpuTimer;
 
 typedef struct Timers {

@@ -7,6 +7,7 @@ unit_tests = [
   ['events', layer['daemon/serve']],
   ['flow', [layer['daemon/resolver'], dependency('capstone', include_type: 'system')]],
   ['invocation', layer['daemon/collect']],
+  ['idle-check', layer['daemon/collect']],
   ['stat', client_core],
   ['kernel', layer['proto/wire']],
   ['kernel-names', layer['daemon/serve']],

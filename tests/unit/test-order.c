@@ -264,6 +264,7 @@ static void start_collector(sd_event *event) {
         assert_int_equal(collector_new(event, &config, &world.collector, &error), 0);
 
         Timers *timers = &world.collector->timers;
+        timers->frequency = 99;
         timers->cpus = memory_new(CpuTimer, N_CPUS);
         for (uint32_t cpu = 0; cpu < N_CPUS; cpu++) {
                 timers->cpus[cpu] = (CpuTimer){

@@ -28,7 +28,8 @@ def test_a_hung_file_system(vm, programs, operation):
     vm.wait_for(f"cpuprof --timeout 100 dump --json --pid {pid} 2>/dev/null | grep file-stalled")
 
     dump = vm.profile("spin 0.5", f"--since @{start}")
-    assert samples_in(dump, "spin_inner") > 0 and dump["samples"]["lost"] == 0, dump["losses"]
+    # An emulated CPU skips ticks whenever its host is busy.
+    assert samples_in(dump, "spin_inner") > 0 and dump["samples"]["lost"] == dump["losses"]["throttle"], dump["losses"]
     assert vm.service("MainPID") == before
 
 

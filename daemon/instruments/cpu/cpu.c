@@ -29,6 +29,13 @@ static void on_loss(void *userdata, uint64_t time_ns, LossEntry loss) {
         timeline_add_loss(&((Cpu *) userdata)->window, time_ns, loss);
 }
 
+static void on_stall(void *userdata, uint64_t time_ns, uint32_t number, uint64_t length_ns) {
+        on_loss(userdata, time_ns,
+                (LossEntry){ .cpu = (uint16_t) number,
+                             .cause = LOSS_THROTTLE,
+                             .count = length_ns * ((Cpu *) userdata)->frequency / NS_PER_SEC });
+}
+
 /* Time in suspend is a gap, not idle time. Nothing tells when it began: it is put in the middle. */
 static void on_round(void *userdata, uint64_t now_ns, uint64_t slept_ns) {
         Cpu *cpu = userdata;
@@ -129,8 +136,9 @@ static void *cpu_create(Collector *collector, const Config *config) {
         figures_init(&cpu->figures, collector->sampler);
         alarm_init(&cpu->save, collector->event, on_save, cpu);
         cpu->history = history_new(collector->event, config, &cpu->window, window_read, cpu);
-        collector_open_stream(collector, STREAM_WINDOW,
-                              &(Stream){ cpu, on_sample, on_loss, .round = on_round, .tick = on_tick });
+        collector_open_stream(
+                collector, STREAM_WINDOW,
+                &(Stream){ cpu, on_sample, on_loss, .round = on_round, .tick = on_tick, .stall = on_stall });
         return cpu;
 }
 

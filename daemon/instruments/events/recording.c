@@ -64,6 +64,18 @@ static void on_sample(void *userdata, const Observation *observation) {
                 (LossEntry){ .cpu = (uint16_t) observation->cpu, .cause = LOSS_MEMORY, .count = 1 });
 }
 
+static void on_stall(void *userdata, uint64_t time_ns, uint32_t cpu, uint64_t length_ns) {
+        const RecordedEvent *event = userdata;
+
+        if (event->tick_ns)
+                ARRAY_FOREACH(part, &event->sampled.meters[0].parts)
+                        if (part->place == cpu)
+                                on_loss(userdata, time_ns,
+                                        (LossEntry){ .cpu = (uint16_t) cpu,
+                                                     .cause = LOSS_THROTTLE,
+                                                     .count = length_ns / event->tick_ns });
+}
+
 /* Adds what the BPF program has counted since the last round. An update ends where a round begins. */
 static void on_round(void *userdata, uint64_t now_ns, uint64_t slept_ns) {
         RecordedEvent *event = userdata;
@@ -128,7 +140,7 @@ static int event_open(RecordedEvent *event, Recording *recording, Recorder *reco
                 .counted = memory_new(struct pace, recorder->probes.n_cpus),
         };
         collector_open_stream(recorder->collector, event->sampled.stream,
-                              &(Stream){ event, on_sample, on_loss, .round = on_round });
+                              &(Stream){ event, on_sample, on_loss, .round = on_round, .stall = on_stall });
         r = sampled_event_open(&event->sampled, &recorder->inventory, spec, scope, event->rate, error);
         if (r < 0 || !scope->is_machine || !event_spec_is_clock(spec) || spec->exclude_user || spec->exclude_kernel)
                 return r;
