@@ -25,7 +25,7 @@
 /* The next round comes after this part of a process's age. */
 #define HURRY_PARTS 32
 #define HURRY_MIN_NS (20 * NS_PER_MSEC)
-#define HURRY_MAX_NS (250 * NS_PER_MSEC)
+#define HURRY_MAX_NS NS_PER_SEC
 
 typedef struct Admitted {
         Target target;

@@ -224,11 +224,26 @@ JavaMethod *java_method_find_cached(const Jvm *jvm, uint64_t address) {
         return slot ? *slot : NULL;
 }
 
+/* While no class is unloaded, only redefinition frees a method, and that makes a new body and new constants. To compare
+ * the names takes six reads that wait for each other, and this as a rule one. */
+static bool method_is_unchanged(Jvm *jvm, uint64_t address, const JavaMethod *method) {
+        uint64_t body = method->code - jvm->layout.method.body_bytes;
+
+        return jvm->layout.unloaded_classes && lifetime_is_trusted(&method->lifetime, jvm) &&
+               process_word(jvm->process, address + jvm->layout.method.body) == body &&
+               process_word(jvm->process, body + jvm->layout.method.constants) == method->constants;
+}
+
 JavaMethod *java_method_find(Jvm *jvm, uint64_t address) {
         JavaMethod *method = java_method_find_cached(jvm, address);
         Identity identity;
 
         jvm->process->failed = false;
+        if (method && method_is_unchanged(jvm, address, method)) {
+                method->lifetime.used_ns = jvm->process->sample_ns;
+                return method;
+        }
+
         uint64_t stamp = identity_read(jvm, address, &identity), class_stamp = class_read_stamp(jvm, identity.holder);
 
         if (jvm->process->failed)
