@@ -23,9 +23,8 @@ bool binary_read_definitions(Binary *binary) {
         if (binary->definitions->state == DEFINITIONS_READING)
                 return false;
 
-        /* libdw would keep what it has read of every unit. */
         if (binary->definitions->n_units_read > 0)
-                units_free(TAKE_PTR(binary->units));
+                units_forget(binary->units);
         return true;
 }
 
@@ -44,15 +43,14 @@ static Namesakes *binary_namesakes(Binary *binary, const NameCommand *command) {
         return *namesakes;
 }
 
-bool binary_is_folded(Binary *binary, uint64_t offset) {
-        uint64_t address;
+bool binary_is_folded(Binary *binary, uint64_t address) {
+        _cleanup_(array_cleanup) ElfSymbols folded = {};
+        const Symbols *symbols = binary->runtime.row->name ? NULL : binary_symbols(binary, false, true);
+        size_t end = symbols ? symbols_first_from(symbols, address + 1) : 0;
 
-        if (!binary->has_listed_folded && binary_verify(binary) && !binary->runtime.row->name) {
-                binary->folded = folded_ranges(binary_symbols(binary, false, true), image_may_fold(binary->image));
-                binary->has_listed_folded = true;
-        }
-        return binary->folded.n > 0 && image_code_address(binary->image, offset, &address) &&
-               ranges_find(&binary->folded, address);
+        if (end >= 2 && symbols_address(symbols, end - 2) == symbols_address(symbols, end - 1))
+                folded = folded_list(symbols, symbols_address(symbols, end - 1), binary->may_fold, NULL);
+        return folded.n > 0 && address - folded.items->address < folded.items->size;
 }
 
 /* What the call at this offset was written to call; allocated, or NULL. */
@@ -123,9 +121,9 @@ void binary_qualify(Binary *binary, Binary *caller, const NameCommand *command, 
         _cleanup_(array_cleanup) ElfSymbols folded = {};
         Namesakes *namesakes = binary_namesakes(binary, command);
 
-        if (symbol->size > 0 && binary_is_folded(binary, command->value))
+        if (symbol->size > 0 && binary_is_folded(binary, symbol->address))
                 folded = folded_list(binary_symbols(binary, false, command->use_debug), symbol->address,
-                                     image_may_fold(binary->image), binary_definitions(binary, command));
+                                     binary->may_fold, binary_definitions(binary, command));
         if (folded.n > 0)
                 binary_unfold(binary, caller, command, &folded, naming);
         else if (symbol->name)

@@ -2,6 +2,7 @@
 
 #include "daemon/resolver/arch.h"
 #include "daemon/resolver/elf/debug-file.h"
+#include "daemon/resolver/elf/folded.h"
 #include "daemon/resolver/elf/plt.h"
 #include "daemon/resolver/elf/sections.h"
 #include "proto/base/clock.h"
@@ -85,7 +86,6 @@ void binary_free(Binary *binary) {
         image_free(binary->debug);
         image_free(binary->supplement);
         split_files_deinit(&binary->split_files);
-        array_deinit(&binary->folded);
         ARRAY_FOREACH(member, &binary->members)
                 binary_free(*member);
         array_deinit(&binary->members);
@@ -114,8 +114,10 @@ bool binary_load(Binary *binary) {
         else if (r < 0 || binary->file_offset + binary->image->size != binary->attached.size ||
                  binary->image->mtime_ns != binary->attached.mtime_ns)
                 binary->failure = REASON_FILE_CHANGED;
-        else
+        else {
                 binary->runtime = runtimes_detect(binary->image);
+                binary->may_fold = image_may_fold(binary->image);
+        }
         return binary->image && !binary->failure;
 }
 
@@ -165,8 +167,6 @@ bool binary_attach(Binary *binary, Role role, int fd) {
 
         Image **slot = role == ROLE_DEBUG ? &binary->debug : &binary->supplement;
         binary_drop_caches(binary);
-        array_deinit(&binary->folded);
-        binary->has_listed_folded = false;
         image_free(*slot);
         *slot = TAKE_PTR(image);
         return true;
@@ -291,6 +291,7 @@ const Rule *binary_find_rule(Binary *binary, uint64_t offset, bool exact) {
 
         Rule rule = {};
         binary_make_rule(binary, address, exact, &rule);
+        rule.is_folded = binary_is_folded(binary, address);
 
         const Rule *kept = pool_get(&binary->rules, pool_add(&binary->rules, &rule, rule_size(&rule)));
         *(const Rule **) table_put(&binary->rules_by_offset, &key) = kept;

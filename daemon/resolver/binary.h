@@ -38,8 +38,7 @@ typedef struct Binary {
         uint64_t file_offset; /* of a member */
         Image *image, *debug, *supplement;
         SplitFiles split_files;
-        Ranges folded; /* no cache, as unwinding would then keep loading the symbols */
-        bool has_listed_folded;
+        bool may_fold; /* its linker is able to */
         RuntimeFile runtime;
         uint64_t last_used, verified_ns;
 
@@ -85,8 +84,8 @@ bool binary_may_flow_to(Binary *binary, uint64_t start, uint64_t address);
 Units *binary_units(Binary *binary);
 /* Returns false to be called again. */
 bool binary_read_definitions(Binary *binary);
-/* Whether several functions may share this code, so that its name depends on the caller. */
-bool binary_is_folded(Binary *binary, uint64_t offset);
+/* As Rule.is_folded. */
+bool binary_is_folded(Binary *binary, uint64_t address);
 /* Adds qualified names to the frames. `symbol` is the outermost one's, or blank. `caller` may be NULL. */
 void binary_qualify(Binary *binary, Binary *caller, const NameCommand *command, const ElfSymbol *symbol,
                     Naming *naming);

@@ -75,8 +75,13 @@ void footprint_trim(Footprint *footprint, const Table *binaries) {
 
         mapped->floor_bytes = MIN(mapped->floor_bytes, usage.mapped_bytes);
         if (usage.mapped_bytes > mapped->floor_bytes + mapped->room_bytes) {
+                uint64_t since = footprint->last_used;
+
                 TABLE_FOREACH(Binary *, binary, binaries)
-                        binary_drop_pages(*binary);
+                        if ((*binary)->last_used >= since) {
+                                binary_drop_pages(*binary);
+                                footprint->last_used = MAX(footprint->last_used, (*binary)->last_used);
+                        }
                 budget_note_trimming(mapped);
                 mapped->floor_bytes = footprint_measure(footprint).mapped_bytes;
         }

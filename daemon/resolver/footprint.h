@@ -15,6 +15,7 @@ typedef struct Budget {
 typedef struct Footprint {
         int statm_fd;
         Budget mapped, heap;
+        uint64_t last_used; /* a binary that has not been used since has no pages to drop */
 } Footprint;
 
 /* Before the sandbox is entered. */

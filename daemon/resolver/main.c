@@ -84,12 +84,10 @@ static void trace_mark_folded(Trace *trace, const AddressSpace *space) {
 
         for (size_t i = trace->n_frames; i-- > 0;) {
                 StackFrame *frame = &trace->frames[i];
-                const Region *region = frame->kind == FRAME_NATIVE ? &space->regions[frame->region] : NULL;
-                Binary *binary = region_binary(space, region);
-                bool is_folded = region && binary && binary_is_folded(binary, region_offset(region, frame->value));
+                bool is_folded = frame->needs_caller;
 
                 frame->needs_caller = is_folded && caller_tells;
-                caller_tells = binary && !is_folded;
+                caller_tells = frame->kind == FRAME_NATIVE && space->regions[frame->region].file && !is_folded;
         }
 }
 

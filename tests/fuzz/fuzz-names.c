@@ -14,14 +14,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                 return 0;
 
         Symbols *symbols = symbols_new((const Image *[SYMBOLS_IMAGES_MAX]){ image }, SYMBOLS_FUNCTIONS);
-        _cleanup_(array_cleanup) Ranges folded = folded_ranges(symbols, image_may_fold(image));
         Namesakes *namesakes = namesakes_new(symbols, NULL);
         ElfSymbol symbol;
 
-        for (size_t i = 0; i < symbols_count(symbols) && i < SYMBOLS_TRIED; i++)
+        for (size_t i = 0; i < symbols_count(symbols) && i < SYMBOLS_TRIED; i++) {
+                free(folded_list(symbols, symbols_address(symbols, i), image_may_fold(image), NULL).items);
                 if (symbols_get(symbols, i, &symbol) &&
                     strlen(namesakes_qualify_symbol(namesakes, &symbol) ?: "") >= NAME_MAX_BYTES)
                         abort();
+        }
         namesakes_free(namesakes);
         symbols_free(symbols);
 

@@ -84,20 +84,3 @@ ElfSymbols folded_list(const Symbols *symbols, uint64_t address, bool may_fold, 
                 array_deinit(&list);
         return list;
 }
-
-Ranges folded_ranges(const Symbols *symbols, bool may_fold) {
-        Ranges ranges = {};
-
-        for (size_t i = 1; i < symbols_count(symbols); i++) {
-                uint64_t address = symbols_address(symbols, i);
-
-                if (address != symbols_address(symbols, i - 1) || address == symbols_address(symbols, i + 1))
-                        continue;
-
-                _cleanup_(array_cleanup) ElfSymbols list = folded_list(symbols, address, may_fold, NULL);
-                if (list.n > 0)
-                        ranges_add(&ranges, address, address + list.items->size, 0);
-        }
-        symbols_drop_pages(symbols);
-        return ranges;
-}

@@ -12,8 +12,6 @@ bool image_may_fold(const Image *image);
 
 /* The functions that start at the address, by name, if they are several; else none. `definitions` may be NULL. */
 ElfSymbols folded_list(const Symbols *symbols, uint64_t address, bool may_fold, const Definitions *definitions);
-/* The code of all such. */
-Ranges folded_ranges(const Symbols *symbols, bool may_fold);
 
 /* Whether a function that DWARF calls this may be the symbol. */
 bool symbol_is_called(const ElfSymbol *symbol, const char *name);

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "daemon/resolver/elf/demangle.h"
+#include "daemon/resolver/elf/radix-sort.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/base/search.h"
@@ -14,8 +15,6 @@
 #define SHOWN_NAME_MAX_BYTES 600
 #define SHOWN_PART_MAX_BYTES 190
 #define PEERS_MAX 8192
-/* Pages are dropped after this many symbols. */
-#define STRIDE 20000
 
 /* What may be added to a name, in the order in which it is tried. */
 typedef enum Trait {
@@ -215,23 +214,19 @@ static const Peer *peer_find_whole(const Peer *own, const Peers *peers) {
         return found;
 }
 
-static int listing_compare(const void *a, const void *b) {
-        return COMPARE(((const Listing *) a)->family, ((const Listing *) b)->family);
-}
-
 Namesakes *namesakes_new(const Symbols *symbols, const Definitions *definitions) {
+        _cleanup_free_ uint32_t *families = symbols_hash_names(symbols, symbol_family);
         Namesakes *namesakes = memory_new(Namesakes, 1);
+        size_t n_symbols = symbols_count(symbols);
 
         *namesakes = (Namesakes){ symbols, definitions, .peers = TABLE_INIT(uint64_t, Peers),
                                   .answers = TABLE_INIT(uint64_t, uint32_t), .names.only_grows = true };
-        for (uint32_t number = 0; number < symbols_count(symbols) + (definitions ? definitions->inlined.n : 0);
-             number++) {
+        for (uint32_t number = 0; number < n_symbols + (definitions ? definitions->inlined.n : 0); number++)
                 array_push(&namesakes->listings,
-                           (Listing){ symbol_family(namesakes_symbol(namesakes, number).name), number });
-                if (number % STRIDE == STRIDE - 1)
-                        symbols_drop_pages(symbols);
-        }
-        array_sort(&namesakes->listings, listing_compare);
+                           (Listing){ number < n_symbols ? families[number]
+                                                         : symbol_family(namesakes_inlined(namesakes, number)->symbol),
+                                      number });
+        array_radix_sort(&namesakes->listings, family);
         return namesakes;
 }
 

@@ -18,6 +18,9 @@ static const char *relocations_find(const Image *image, const Symbols *symbols, 
         bool has_addends = section->sh_type == SHT_RELA;
         ElfSymbol symbol;
 
+        /* Most of a large program's only add its base, and come first. */
+        if (has_addends && section->sh_addr == image_dynamic(image, DT_RELA))
+                cursor_skip(&entries, image_dynamic(image, DT_RELACOUNT) * 3 * word_size);
         while (entries.left > 0 && cursor_peek(entries, 0, word_size) != slot)
                 cursor_skip(&entries, (has_addends ? 3 : 2) * word_size);
         if (entries.left == 0)
@@ -41,13 +44,16 @@ const char *plt_find(const Image *image, const Symbols *symbols, const GElf_Shdr
         const char *name = NULL;
         GElf_Shdr header;
         uint64_t slot;
+        size_t n = 0;
 
         if (!arch_plt_entry(image, plt, address, ret_entry, &slot))
                 return NULL;
 
-        for (Elf_Scn *section = NULL; !name && (section = elf_nextscn(image->elf, section));)
-                if (gelf_getshdr(section, &header) && (header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
-                    header.sh_flags & SHF_ALLOC)
+        /* The PLT's own relocations come last. */
+        elf_getshdrnum(image->elf, &n);
+        while (!name && n-- > 0)
+                if (gelf_getshdr(elf_getscn(image->elf, n), &header) &&
+                    (header.sh_type == SHT_RELA || header.sh_type == SHT_REL) && header.sh_flags & SHF_ALLOC)
                         name = relocations_find(image, symbols, &header, slot);
         return name;
 }

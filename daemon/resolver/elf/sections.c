@@ -188,6 +188,13 @@ Sections *sections_new_split(const Image *image, uint64_t unit_id) {
         return NULL;
 }
 
+void sections_reopen(Sections *sections) {
+        Dwarf *fresh = sections ? dwarf_begin_elf(sections->image->elf, DWARF_C_READ, NULL) : NULL;
+
+        if (fresh)
+                dwarf_end(EXCHANGE(sections->dwarf, fresh));
+}
+
 void sections_free(Sections *sections) {
         if (!sections)
                 return;

@@ -28,5 +28,7 @@ bool sections_exist(const Image *image, const char *name);
 Sections *sections_new(const Image *image, unsigned purposes);
 /* Those of one unit of a .dwo or .dwp file, under the names that ordinary ones have. NULL if it lacks the unit. */
 Sections *sections_new_split(const Image *image, uint64_t unit_id);
+/* Gives them a new handle, which has read nothing. They may be NULL. */
+void sections_reopen(Sections *sections);
 void sections_free(Sections *sections);
 DEFINE_CLEANUP(Sections *, sections_free)

@@ -1,6 +1,7 @@
 #include "daemon/resolver/elf/symbols.h"
 
 #include "daemon/resolver/arch.h"
+#include "daemon/resolver/elf/radix-sort.h"
 #include "proto/base/memory.h"
 #include "proto/base/search.h"
 
@@ -9,7 +10,9 @@
 /* How many symbols back one is looked for that holds those after it. */
 #define NESTED_MAX 16
 /* Pages are dropped after this many symbols. */
-#define STRIDE 100000
+#define STRIDE 50000
+
+#define PREFETCH_DISTANCE 12
 
 #define TABLES_MAX (SYMBOLS_IMAGES_MAX + 1)
 
@@ -109,6 +112,14 @@ bool symbol_table_get(const SymbolTable *table, uint64_t index, ElfSymbol *ret_s
         return entry.st_name != 0 && ret_symbol->name && *ret_symbol->name;
 }
 
+bool symbol_table_scan(const SymbolTable *table, uint64_t index, ElfSymbol *ret_symbol) {
+        __builtin_prefetch(
+                cursor_at(table->strings, symbol_table_entry(table, index + PREFETCH_DISTANCE).st_name).bytes);
+        if (index % STRIDE == STRIDE - 1)
+                image_drop_pages(table->image);
+        return symbol_table_get(table, index, ret_symbol);
+}
+
 static bool symbol_table_defines(const SymbolTable *table, uint64_t index, const char *name, ElfSymbol *ret_symbol) {
         return symbol_table_entry(table, index).st_shndx != SHN_UNDEF && symbol_table_get(table, index, ret_symbol) &&
                strcmp(ret_symbol->name, name) == 0;
@@ -190,10 +201,6 @@ static void symbols_add_table(Symbols *symbols, unsigned number) {
         }
 }
 
-static int entry_compare(const void *a, const void *b) {
-        return COMPARE(((const Entry *) a)->address, ((const Entry *) b)->address);
-}
-
 Symbols *symbols_new(const Image *const images[SYMBOLS_IMAGES_MAX], SymbolsKind kind) {
         Symbols *symbols = memory_new(Symbols, 1);
 
@@ -208,7 +215,7 @@ Symbols *symbols_new(const Image *const images[SYMBOLS_IMAGES_MAX], SymbolsKind 
         for (unsigned i = 0; i < TABLES_MAX; i++)
                 if (i >= SYMBOLS_IMAGES_MAX - 1 || symbol_table_size(&symbols->tables[i]) > n_debug)
                         symbols_add_table(symbols, i);
-        array_sort(&symbols->entries, entry_compare);
+        array_radix_sort(&symbols->entries, address);
         return symbols;
 }
 
@@ -221,9 +228,27 @@ void symbols_free(Symbols *symbols) {
         free(symbols);
 }
 
-void symbols_drop_pages(const Symbols *symbols) {
-        for (size_t i = 0; i < TABLES_MAX; i++)
-                image_drop_pages(symbols->tables[i].image);
+uint32_t *symbols_hash_names(const Symbols *symbols, uint32_t (*hash)(const char *name)) {
+        uint32_t *hashes = memory_new(uint32_t, symbols->entries.n);
+        ElfSymbol symbol;
+
+        for (unsigned number = 0; number < TABLES_MAX; number++) {
+                _cleanup_(array_cleanup) ARRAY(uint32_t) by_index = {};
+
+                ARRAY_FOREACH(entry, &symbols->entries)
+                        if (entry->table == number)
+                                *array_reach(&by_index, entry->index) = true;
+                ARRAY_FOREACH(slot, &by_index)
+                        if (*slot)
+                                *slot = hash(symbol_table_scan(&symbols->tables[number],
+                                                               (size_t) (slot - by_index.items), &symbol)
+                                                     ? symbol.name
+                                                     : "");
+                ARRAY_FOREACH(entry, &symbols->entries)
+                        if (entry->table == number)
+                                hashes[entry - symbols->entries.items] = by_index.items[entry->index];
+        }
+        return hashes;
 }
 
 size_t symbols_count(const Symbols *symbols) {

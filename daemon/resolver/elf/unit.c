@@ -16,6 +16,7 @@ typedef struct PathKey {
 typedef struct Walk {
         Unit *unit;
         bool has_scopes;
+        bool is_c;
         Dwarf_Off dropped_at;
 } Walk;
 
@@ -42,6 +43,14 @@ static bool walk_note_function(Walk *walk, Dwarf_Die *die) {
         return walk->has_scopes && dwarf_hasattr(die, DW_AT_name) && !dwarf_hasattr(die, DW_AT_linkage_name);
 }
 
+/* In C, only the code of a function holds others. Most entries are types and declarations, and are jumped over. */
+static bool walk_may_find_functions(const Walk *walk, Dwarf_Die *die, int tag) {
+        if (walk->is_c)
+                return tag == DW_TAG_lexical_block ||
+                       (tag == DW_TAG_subprogram && !dwarf_hasattr(die, DW_AT_declaration));
+        return tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type;
+}
+
 /* Functions lie in namespaces, in classes, and in the classes that are local to other functions. Returns whether any
  * needs its scopes. */
 static bool walk_children(Walk *walk, Dwarf_Die *parent, unsigned depth) {
@@ -55,7 +64,7 @@ static bool walk_children(Walk *walk, Dwarf_Die *parent, unsigned depth) {
                 int tag = dwarf_tag(&die);
                 bool needs_scopes = tag == DW_TAG_subprogram && walk_note_function(walk, &die);
 
-                if (tag != DW_TAG_inlined_subroutine && tag != DW_TAG_enumeration_type)
+                if (walk_may_find_functions(walk, &die, tag))
                         needs_scopes |= walk_children(walk, &die, depth + 1);
                 if (needs_scopes && depth > 0 && walk->unit->parents.n < DEFINITIONS_MAX)
                         *(Dwarf_Off *) table_put(&walk->unit->parents, &offset) = dwarf_dieoffset(parent);
@@ -88,7 +97,8 @@ int unit_new(const UnitSources *sources, Dwarf_Die *root, Unit **ret_unit) {
         Dwarf_Word language = die_number(root, DW_AT_language);
         bool has_scopes = language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_11 ||
                           language == DW_LANG_C_plus_plus_14;
-        walk_children(&(Walk){ unit, has_scopes, dwarf_dieoffset(root) }, root, 0);
+        bool is_c = language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
+        walk_children(&(Walk){ unit, has_scopes, is_c, dwarf_dieoffset(root) }, root, 0);
         ranges_sort(&unit->functions);
         return 0;
 }

@@ -45,34 +45,44 @@ static Sections *sections_for_units(const Image *image) {
         return sections_new(image, SECTIONS_INLINES | SECTIONS_LINES) ?: sections_new(image, SECTIONS_INLINES);
 }
 
+static void units_init(Units *units, UnitSources sources) {
+        *units = (Units){ sources, .read = TABLE_INIT(Dwarf_Off, Unit *), .listed = TABLE_INIT(Dwarf_Off, bool),
+                          .walk_ended = !sources.sections };
+        if (sources.supplement)
+                dwarf_setalt(sources.sections->dwarf, sources.supplement->dwarf);
+        if (sources.sections)
+                units_read_aranges(units);
+}
+
 Units *units_new(const Image *image, const Image *supplement, SplitFiles *split_files) {
+        Sections *sections = sections_for_units(image);
         Units *units = memory_new(Units, 1);
-        UnitSources *sources = &units->sources;
 
-        units->read = TABLE_INIT(Dwarf_Off, Unit *);
-        units->listed = TABLE_INIT(Dwarf_Off, bool);
-        sources->split_files = split_files;
-        sources->sections = sections_for_units(image);
-        units->walk_ended = !sources->sections;
-        if (!sources->sections)
-                return units;
-
-        sources->supplement = supplement ? sections_for_units(supplement) : NULL;
-        if (sources->supplement)
-                dwarf_setalt(sources->sections->dwarf, sources->supplement->dwarf);
-        units_read_aranges(units);
+        units_init(units, (UnitSources){ sections, sections && supplement ? sections_for_units(supplement) : NULL,
+                                         split_files });
         return units;
 }
 
-void units_free(Units *units) {
-        if (!units)
-                return;
+static void units_clear(Units *units) {
         TABLE_FOREACH(Unit *, unit, &units->read)
                 unit_free(*unit);
         table_deinit(&units->read);
         table_deinit(&units->listed);
         array_deinit(&units->ranges);
         array_deinit(&units->headers);
+}
+
+void units_forget(Units *units) {
+        units_clear(units);
+        sections_reopen(units->sources.sections);
+        sections_reopen(units->sources.supplement);
+        units_init(units, units->sources);
+}
+
+void units_free(Units *units) {
+        if (!units)
+                return;
+        units_clear(units);
         sections_free(units->sources.sections);
         sections_free(units->sources.supplement);
         free(units);

@@ -11,6 +11,8 @@ typedef struct Units Units;
 /* `supplement` may be NULL. Of the three, only `split_files` must outlive it. */
 Units *units_new(const Image *image, const Image *supplement, SplitFiles *split_files);
 void units_free(Units *units);
+/* Frees what libdw keeps of every unit that it has read, but not the inflated sections. */
+void units_forget(Units *units);
 void units_drop_pages(const Units *units);
 
 const UnitSources *units_sources(const Units *units);

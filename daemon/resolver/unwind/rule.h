@@ -45,7 +45,8 @@ typedef struct Rule {
         uint8_t interrupts;    /* the caller did not call: it stopped before the instruction at its address */
         uint8_t is_trampoline; /* it is returned to, but has made no call */
         uint8_t n_saved;
-        uint32_t variant; /* of a RULE_RUNTIME */
+        uint16_t variant;   /* of a RULE_RUNTIME */
+        uint16_t is_folded; /* several functions may share the code, so that its name depends on the caller */
         Operand cfa;
         Operand saved[REGISTER_COUNT]; /* REGISTER_PC is one; those that are missing keep their values */
 } Rule;

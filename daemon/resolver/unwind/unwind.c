@@ -74,7 +74,9 @@ static Step walk_step(Walk *walk, const Rule *rule) {
 void trace_add(Trace *trace, const Walk *walk, const Rule *rule) {
         uint64_t address = rule->is_trampoline ? walk->machine->registers[REGISTER_PC] : walk_address(walk);
         const Region *region = walk->region;
-        StackFrame frame = { .value = address, .kind = FRAME_UNMAPPED, .inferred = walk->inferred };
+        StackFrame frame = {
+                .value = address, .kind = FRAME_UNMAPPED, .inferred = walk->inferred, .needs_caller = rule->is_folded
+        };
 
         if (region) {
                 frame.region = (uint32_t) (region - walk->space->regions);

@@ -55,7 +55,7 @@ static void layout_read_exported(V8Layout *layout, const Image *image) {
         ElfSymbol symbol;
 
         for (size_t i = 0; i < symbol_table_size(&table); i++) {
-                const char *name = symbol_table_get(&table, i, &symbol) ? text_after(symbol.name, "v8dbg_") : NULL;
+                const char *name = symbol_table_scan(&table, i, &symbol) ? text_after(symbol.name, "v8dbg_") : NULL;
 
                 for (size_t j = 0; name && j < ELEMENTSOF(exported); j++)
                         if (text_after(name, exported[j].prefix))
