@@ -58,6 +58,7 @@ layers = [
   'client/dictionary',
   'client/analysis',
   'client/formats',
+  'client/fleet',
   'client/top',
   'client/commands',
 ]

@@ -20,6 +20,7 @@ static const Command commands[] = {
         { "annotate", "Show a function's instructions and source, with their samples", command_annotate },
         { "list", "List the events that can be counted and recorded", command_list },
         { "diff", "Compare two saved profiles, or two ranges of time", command_diff },
+        { "push", "Send this host's history to ClickHouse or another server", command_push },
         { "dict", "Look up what a kernel function does", command_dict },
         { "status", "Show what the daemon is doing and what it holds", command_status },
         { "doctor", "Check the kernel and the daemon, and say how to fix what is wrong", command_doctor },

@@ -7,6 +7,7 @@ uses = [
   'client/dictionary',
   'client/analysis',
   'client/formats',
+  'client/fleet',
   'client/top',
 ]
 sources = files(
@@ -24,6 +25,7 @@ sources = files(
   'doctor/symbols.c',
   'dump.c',
   'list.c',
+  'push.c',
   'record.c',
   'report/keys.c',
   'report/print-json.c',

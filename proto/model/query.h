@@ -42,6 +42,7 @@ typedef struct Query {
         bool innermost_suffices;       /* history may leave out callers, where that saves much time */
         bool compact;                  /* the answer may leave out columns that hold only 0 */
         bool with_exits;               /* the answer has a row for each process that has just exited, sampled or not */
+        bool from_history;             /* even where the window holds the range, so that ranges add up exactly */
         ARRAY(Term) terms[FILTER_MAX]; /* a sample must match one term of each filter that has any */
 } Query;
 

@@ -38,6 +38,7 @@ void query_encode(const Query *query, Packer *packer) {
         pack_bool(pack_key(packer, "kernel_only"), query->kernel_only);
         pack_bool(pack_key(packer, "user_only"), query->user_only);
         pack_bool(pack_key(packer, "innermost_suffices"), query->innermost_suffices);
+        pack_bool(pack_key(packer, "from_history"), query->from_history);
         pack_bool(pack_key(packer, "compact"), true); /* profile_decode() takes either form */
         pack_bool(pack_key(packer, "with_exits"), query->with_exits);
         detail_encode(query->detail, pack_key(packer, "detail"));
@@ -93,6 +94,7 @@ int query_decode(const msgpack_object *params, Query *query, Error *error) {
             param_uint(params, "step_ns", 0, INT64_MAX, &query->step_ns, error) < 0 ||
             param_bool(params, "kernel_only", &query->kernel_only, error) < 0 ||
             param_bool(params, "user_only", &query->user_only, error) < 0 ||
+            param_bool(params, "from_history", &query->from_history, error) < 0 ||
             param_bool(params, "compact", &query->compact, error) < 0 ||
             param_bool(params, "with_exits", &query->with_exits, error) < 0 ||
             param_bool(params, "innermost_suffices", &query->innermost_suffices, error) < 0)

@@ -29,7 +29,7 @@ int history_is_needed(const History *history, const Query *query, uint64_t now_n
         bool is_future = range.start_ns > now_ns + offset_ns;
 
         if (!(query->since_ns || query->until_ns || query->last_ns) || range.start_ns >= range.end_ns ||
-            (range.start_ns + WINDOW_OVERHANG_NS >= window_ns && !is_future))
+            (range.start_ns + WINDOW_OVERHANG_NS >= window_ns && !is_future && !query->from_history))
                 return 0;
         if (history->dir.dir_fd < 0)
                 return history->enabled && !*history->problem.message
@@ -39,7 +39,7 @@ int history_is_needed(const History *history, const Query *query, uint64_t now_n
 
         uint64_t older_end_ns = is_future ? range.end_ns : MIN(range.end_ns, window_ns);
         int r = history_query_check(query, error);
-        if (holds_any(catalog, range.start_ns, older_end_ns) ||
+        if (query->from_history || holds_any(catalog, range.start_ns, older_end_ns) ||
             (!is_future && MAX(range.start_ns, history_cursor_ns(history) + offset_ns) < older_end_ns))
                 return r ?: 1;
         /* With nothing older in the range, history adds only the knowledge that the daemon was down, and costs detail.
