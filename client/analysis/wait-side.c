@@ -128,7 +128,7 @@ static char *waker_describe(const Profile *rows, const Wait *wait) {
         if (waker_is_timer(rows, wait))
                 return string_copy("woken by its timer");
         if (strcmp(outcome, outcome_name(OUTCOME_ONGOING)) == 0)
-                return has_peer ? thread_describe(rows, wait->peer, "still asleep, waiting for ")
+                return has_peer ? thread_describe(rows, wait->peer, "still asleep; its peer is ")
                                 : string_copy("still asleep");
         if (strcmp(outcome, outcome_name(OUTCOME_SIGNAL)) == 0)
                 return has_peer ? thread_describe(rows, wait->peer, "woken by a signal from ")

@@ -5,6 +5,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
+#include "proto/model/matcher.h"
 #include "proto/model/reason.h"
 
 #define GAP_MIN_NS (500 * NS_PER_MSEC)
@@ -84,7 +85,34 @@ static void add_missing(Warnings *warnings, const Profile *profile, const Query 
         add_losses(warnings, totals);
 }
 
-static void add_stored(Warnings *warnings, const Profile *profile) {
+static bool term_finds_thread(const Profile *rows, Filter filter, Term *term) {
+        _cleanup_(matcher_deinit) Matcher matcher;
+        Query query = {};
+
+        query.terms[filter].items = term;
+        query.terms[filter].n = 1;
+        matcher_init(&matcher, rows, &query);
+        for (ThreadId id = 1; id < profile_end(rows, ROW_THREAD); id++)
+                if (matcher_takes_thread(&matcher, id))
+                        return true;
+        return false;
+}
+
+bool warning_bears_on(const Profile *rows, const Warning *warning, const Query *query) {
+        bool picks_processes = false;
+
+        if (strcmp(profile_string(rows, warning->code), "hidden") != 0)
+                return true;
+        for (Filter filter = 0; filter <= FILTER_CGROUP; filter++)
+                ARRAY_FOREACH(term, &query->terms[filter]) {
+                        if (!term_finds_thread(rows, filter, term))
+                                return true;
+                        picks_processes = true;
+                }
+        return !picks_processes;
+}
+
+static void add_stored(Warnings *warnings, const Profile *profile, const Query *query) {
         static const char *const missing[] = { "no-match", "gap", "lost", "partial", "damaged" };
 
         for (uint32_t id = 1; id < profile_end(profile, ROW_WARNING); id++) {
@@ -92,6 +120,8 @@ static void add_stored(Warnings *warnings, const Profile *profile) {
                 const char *code = profile_string(profile, warning->code);
                 Severity severity = SEVERITY_NOTE;
 
+                if (!warning_bears_on(profile, warning, query))
+                        continue;
                 for (size_t i = 0; i < ELEMENTSOF(missing); i++)
                         if (strstr(code, missing[i]))
                                 severity = SEVERITY_MISSING;
@@ -143,12 +173,16 @@ static void add_flaw(Warnings *warnings, const Profile *profile, const Flaw *fla
         notice->percent = percent;
 }
 
-static void add_flaws(Warnings *warnings, const Profile *profile, uint64_t busy) {
+static void add_flaws(Warnings *warnings, const Profile *profile, SampleTest *bears, void *userdata) {
         _cleanup_(table_deinit) Table counts = TABLE_INIT(Flaw, FlawCount);
+        uint64_t busy = 0;
 
         ARRAY_FOREACH(sample, &profile->samples) {
                 Stack user = profile_stack(profile, sample->user_stack);
 
+                if (bears && !bears(profile, sample, userdata))
+                        continue;
+                busy += sample->count;
                 count_unnamed(&counts, profile, profile_stack(profile, sample->kernel_stack), sample);
                 count_unnamed(&counts, profile, user, sample);
                 if (sample->cut) {
@@ -174,18 +208,43 @@ Warnings warnings_collect(const Profile *profile, const Query *query) {
         Warnings warnings = {};
 
         add_missing(&warnings, profile, query ?: &(Query){}, &totals);
-        add_stored(&warnings, profile);
-        add_flaws(&warnings, profile, totals.user + totals.kernel);
+        add_stored(&warnings, profile, query ?: &(Query){});
+        add_flaws(&warnings, profile, NULL, NULL);
         array_sort(&warnings, compare_notices);
         return warnings;
 }
 
+static void notice_deinit(Notice *notice) {
+        free(notice->code);
+        free(notice->message);
+        free(notice->fix);
+}
+
+void warnings_narrow(Warnings *warnings, const Profile *profile, SampleTest *bears, void *userdata) {
+        while (warnings->n > 0 && array_last(warnings)->severity == SEVERITY_NAMES)
+                notice_deinit(&warnings->items[--warnings->n]);
+        add_flaws(warnings, profile, bears, userdata);
+        array_sort(warnings, compare_notices);
+}
+
+static bool sample_matches(const Profile *profile, const Sample *sample, void *matcher) {
+        return matcher_takes_sample(matcher, sample);
+}
+
+void warnings_narrow_to_functions(Warnings *warnings, const Profile *profile, const char *glob,
+                                  const char *other_glob) {
+        _cleanup_(query_deinit) Query query = {};
+        _cleanup_(matcher_deinit) Matcher matcher;
+
+        query_add(&query, FILTER_SYM, 0, glob ?: other_glob, &(Error){});
+        query_add(&query, FILTER_SYM, 0, other_glob ?: glob, &(Error){});
+        matcher_init(&matcher, profile, &query);
+        warnings_narrow(warnings, profile, sample_matches, &matcher);
+}
+
 void warnings_deinit(Warnings *warnings) {
-        ARRAY_FOREACH(notice, warnings) {
-                free(notice->code);
-                free(notice->message);
-                free(notice->fix);
-        }
+        ARRAY_FOREACH(notice, warnings)
+                notice_deinit(notice);
         array_deinit(warnings);
 }
 

@@ -29,6 +29,15 @@ typedef ARRAY(Notice) Warnings;
 Warnings warnings_collect(const Profile *profile, const Query *query);
 void warnings_deinit(Warnings *warnings);
 
+typedef bool SampleTest(const Profile *profile, const Sample *sample, void *userdata);
+
+/* For an answer that is about some of the samples: what is said of names then holds for those alone. */
+void warnings_narrow(Warnings *warnings, const Profile *profile, SampleTest *bears, void *userdata);
+/* Likewise, for those that pass through a function that fits either glob. One may be NULL. */
+void warnings_narrow_to_functions(Warnings *warnings, const Profile *profile, const char *glob, const char *other_glob);
+/* Whether a warning of the daemon's bears on a query. What is hidden does not, once all that was asked for is found. */
+bool warning_bears_on(const Profile *rows, const Warning *warning, const Query *query);
+
 /* The list, as a value. */
 void warnings_write_json(const Warnings *warnings, JsonWriter *json);
 /* On stderr, those of at least this severity. Of SEVERITY_NAMES it shows only the few that touch many samples. */

@@ -164,6 +164,7 @@ static Packer subscription_params(const Feed *feed) {
 
         query.step_ns = 1;
         query.detail = DETAIL_CPU;
+        query.with_exits = true;
         query_encode(&query, &params);
         pack_uint(pack_key(&params, "interval_ns"), feed->interval_ns);
         return params;

@@ -1,5 +1,6 @@
 #include "client/top/notices.h"
 
+#include "client/analysis/warnings.h"
 #include "proto/base/clock.h"
 
 Load load_of(const Selection *selection) {
@@ -45,13 +46,14 @@ const char *load_explain(const Load *load) {
         return NULL;
 }
 
-static void add_warnings(const Selection *selection, Lines *notices) {
+static void add_warnings(const Viewer *viewer, const Selection *selection, Lines *notices) {
         const Profile *rows = selection->rows;
 
         ARRAY_FOREACH(timed, &selection->buffer->warnings) {
                 const Warning *warning = &timed->warning;
 
-                if (timed->until_ns > selection->range.since_ns || !selection->buffer->window_ns)
+                if ((timed->until_ns > selection->range.since_ns || !selection->buffer->window_ns) &&
+                    warning_bears_on(rows, warning, &viewer->feed.source->query))
                         line_format(lines_add(notices), ROLE_WARNING, "%s: %s%s%s", profile_string(rows, warning->code),
                                     profile_string(rows, warning->message), warning->fix ? "; " : "",
                                     profile_string(rows, warning->fix));
@@ -78,9 +80,9 @@ void notices_collect(const Viewer *viewer, Lines *notices) {
 
         if (viewer->dictionary_problem.message[0])
                 line_add(lines_add(notices), ROLE_WARNING, viewer->dictionary_problem.message);
-        add_warnings(&viewer->selection, notices);
+        add_warnings(viewer, &viewer->selection, notices);
         if (selection->buffer != viewer->selection.buffer && viewer->selection.buffer->warnings.n == 0)
-                add_warnings(selection, notices);
+                add_warnings(viewer, selection, notices);
         if (load_explain(&load) && viewer->pane->view != &waits_view)
                 line_format(lines_add(notices), ROLE_WARNING, "%s: see the Waits view (7).", load_explain(&load));
 }

@@ -1,6 +1,7 @@
 #include "daemon/keep/export.h"
 
 #include "daemon/keep/cgroup-path.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/profile-codec.h"
 
@@ -166,6 +167,19 @@ Sample export_stack(Export *export, ThreadStack stack) {
         sample.user_stack = export_item(export, ITEM_USER_STACK, stack.user_stack);
         sample.cut = stack.cut ? profile_add_string(export->profile, reason_info(stack.cut)->code) : 0;
         return sample;
+}
+
+void export_exits(Export *export) {
+        const Pool *processes = &export->items[ITEM_PROCESS];
+        uint64_t start_ns = export->snapshot->range.start_ns + export->snapshot->unix_offset_ns;
+
+        for (ProcessRef id = 1; export_has_ends(export) && id < pool_end(processes); id++) {
+                StoredProcess process = stored_process(export->items, processes->items.items[id] ? id : 0);
+
+                if (process.start_ns < start_ns && process.end_ns + NS_PER_SEC >= start_ns &&
+                    access_allows(export->access, process.owner))
+                        export_item(export, ITEM_PROCESS, id);
+        }
 }
 
 void thread_filter_init(ThreadFilter *filter, const Pool items[ITEM_KINDS], const Access *access, const Query *query) {

@@ -26,6 +26,8 @@ void export_deinit(Export *export);
 
 /* A sample with the thread, the stacks and their cut; or a blank one, if the caller may not see that thread. */
 Sample export_stack(Export *export, ThreadStack stack);
+/* Adds the processes that were there before the snapshot's range and exited in it, or just before, sampled or not. */
+void export_exits(Export *export);
 FrameId export_kernel_leaf(Export *export, StackRef id);
 
 /* Applies a query's filters to stored threads, by the matcher that every selection goes through. */

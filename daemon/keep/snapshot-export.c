@@ -246,5 +246,11 @@ Profile *snapshot_export(const Snapshot *snapshot, const Access *access, const Q
                 timeless.since_ns = timeless.until_ns = timeless.last_ns = 0;
                 profile_free(EXCHANGE(profile, profile_select(profile, &timeless)));
         }
+        if (query->with_exits) {
+                export_init(&pass.export, snapshot->items, access, profile);
+                pass.export.snapshot = snapshot;
+                export_exits(&pass.export);
+                export_deinit(&pass.export);
+        }
         return profile;
 }

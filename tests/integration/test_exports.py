@@ -1,9 +1,11 @@
 """pprof and speedscope files, as their own tools read them."""
 
+import csv
 import gzip
 import json
 import re
 import subprocess
+from xml.etree import ElementTree
 
 import jsonschema
 import pytest
@@ -97,3 +99,57 @@ def test_the_extension_picks_the_format_unless_an_option_does(export):
     assert export(shop(), "a.HTML").read_text().startswith("<!DOCTYPE html>")
     assert b"parse" in gzip.decompress(export(shop(), "a.pprof").read_bytes())
     assert "stacks" in json.loads(export(shop(), "a.html", "--json").read_text())
+
+
+HOSTILE = ["=1+1", "+1", "-1", "@SUM(1)", " =1", 'a,"b";=1', "\t=1", "a\n=1", "<script>&\uffff]]>"]
+
+
+def hostile():
+    profile = Synthetic()
+    for i, name in enumerate(HOSTILE):
+        profile.add(10 + i, ["main", name], comm=name)
+    return profile
+
+
+def test_svg_is_a_flame_graph_whose_names_stay_text(export):
+    def boxes(profile):
+        root = ElementTree.parse(export(profile, "a.svg")).getroot()
+        assert {element.tag.partition("}")[2] for element in root.iter()} == {"svg", "g", "title", "rect", "text"}
+        return {group[0].text: group[1].attrib for group in root.findall("{*}g")}
+
+    found = boxes(shop())
+    serve, parse = found["serve (4.50 s, 45.00%)"], found["parse (4.00 s, 40.00%)"]
+    assert (float(serve["width"]), float(parse["width"])) == (0.45 * 1180, 0.4 * 1180)
+    assert int(parse["y"]) == int(serve["y"]) - 16 and 0 <= float(parse["x"]) - float(serve["x"]) <= 0.05 * 1180 + 0.1
+    assert any(title.startswith("<script>&?]]> (") for title in boxes(hostile()))
+
+
+def test_csv_has_the_rows_of_json_and_no_formula(binaries, tmp_path):
+    def table(profile, *command):
+        binaries.run(*command, "-i", profile.save(tmp_path / "saved.cpuprof"), "-o", tmp_path / "a.csv")
+        return (tmp_path / "a.csv").read_text().splitlines()
+
+    found = list(csv.DictReader(table(shop(), "report")))
+    expected = json.loads(binaries.run("report", "--json", "-i", tmp_path / "saved.cpuprof").stdout)["rows"]
+    assert [(row["sym"], float(row["percent"])) for row in found] == [(row["sym"], row["percent"]) for row in expected]
+    for command in "report", "dump":
+        lines = table(hostile(), command)
+        assert len(lines) > len(HOSTILE) and len({len(row) for row in csv.reader(lines)}) == 1
+        cells = [cell for delimiter in ",;" for row in csv.reader(lines, delimiter=delimiter) for cell in row]
+        assert "'=1+1" in cells and not [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
+
+
+def test_an_extension_that_picks_no_format_gets_a_note(binaries, tmp_path):
+    saved = shop().save(tmp_path / "saved.cpuprof")
+    for command in ["dump", "-i", saved], ["report", "-i", saved], ["script", "-i", saved], ["diff", saved, saved]:
+        assert "extension .xlsx" in binaries.run(*command, "-o", tmp_path / "a.xlsx").stderr
+        assert "picks no format" not in binaries.run(*command, "-o", tmp_path / "plain").stderr
+    assert "picks no format" not in binaries.run("dump", "--folded", "-i", saved, "-o", tmp_path / "a.xlsx").stderr
+    assert "picks no format" not in binaries.run("report", "-i", saved, "-o", tmp_path / "a.svg").stderr
+    assert "<svg" in (tmp_path / "a.svg").read_text()
+
+
+def test_unnamed_frames_are_mentioned_only_where_they_are_in_the_answer(binaries, tmp_path):
+    saved = shop().save(tmp_path / "saved.cpuprof")
+    assert "no-symbols" in binaries.run("report", "-i", saved).stderr
+    assert binaries.run("report", "-i", saved, "--callers", "parse").stderr == ""

@@ -342,3 +342,22 @@ def test_since_and_until(daemon, work):
                                      ["--group", ""], ["--sort", "self"], ["extra"]])
 def test_wrong_usage(binaries, options):
     assert len(binaries.run("top", "-i", "/nonexistent", *options, status=2).stderr.splitlines()) == 1
+
+
+def test_a_process_is_marked_when_it_exits_long_after_its_last_sample(top, spawn):
+    child = spawn(["sh", "-c", "i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done; echo; read x"],
+                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    child.stdout.readline()
+    screen = top("-p", child.pid, width=150)
+    screen.wait(rf" 0\.0 +{child.pid} ", absent="exited")
+    child.kill()
+    screen.wait(rf"exited +{child.pid} ")
+    screen.quit()
+
+
+def test_hidden_work_is_not_mentioned_to_one_who_asks_for_their_own(daemon, work, programs):
+    pid = run_to_end([programs("spin.c"), 0.05], user=ALICE)
+    for command in "top", "report":
+        result = daemon.run(command, "-p", pid, uid=ALICE)
+        assert "not yours" not in result.stdout + result.stderr
+    assert "not yours" in daemon.run("report", "-p", pid, *work, uid=ALICE).stderr

@@ -62,7 +62,7 @@ def test_waits_that_began_before_the_trace(daemon, waiter, spawn, scratch):
     assert found["rest_ns"] == total([stack for stack in found["stacks"] if stack["rest"]])
 
     work, rest = daemon.run("offcpu", "-i", saved).stdout.split("# At rest")
-    assert f"sleep on {scratch}/fifo" in work and f"still asleep, waiting for waiter {own['server']}" in work
+    assert f"sleep on {scratch}/fifo" in work and f"still asleep; its peer is waiter {own['server']}" in work
     assert all(name in rest and name not in work for name in ("sleeper", "on_accept", "on_request"))
     screen = daemon.run("top", "-i", saved, "--view", "waits").stdout
     assert screen.index("on_fifo") < screen.index("rest: ") < screen.index("on_accept")

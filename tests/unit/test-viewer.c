@@ -23,7 +23,7 @@ typedef struct Work {
         const char *user, *kernel; /* outermost first, with spaces between */
         const char *program, *comm, *unit;
         uint32_t pid, tid, uid, cpu, parent_pid;
-        bool cut;
+        bool cut, exits;
 } Work;
 
 typedef struct Rig {
@@ -74,6 +74,7 @@ static void work_add(Profile *profile, const Work *work) {
         Sample sample = { profile->start_ns, 1, .cpu = work->cpu, .count = work->count };
 
         process.parent = profile_add_row(profile, ROW_PROCESS, &parent);
+        process.end_ns = work->exits ? profile->end_ns : 0;
         process.unit = profile_add_string(profile, work->unit);
         sample.thread =
                 profile_add_row(profile, ROW_THREAD,
@@ -189,8 +190,8 @@ static void threads_are_grouped(void **state) {
 
         tick(rig, shop);
         assert_shows(rig, "CPU 0 .* 5% kernel +65% user +30% idle");
-        assert_shows(rig, "^ +60.0 +5.0 +55.0 +40.0 ▓+█+·+ +100 +100 root +app");
-        assert_shows(rig, "^ +10.0 +0.0 +10.0 +90.0 █+·+ +100 +101 root +loader");
+        assert_shows(rig, "^ +60.0 +5.0 +55.0 +40.0 ▓+█+·+ +60.0 +100 +100 root +app");
+        assert_shows(rig, "^ +10.0 +0.0 +10.0 +90.0 █+·+ +10.0 +100 +101 root +loader");
         press(rig, 'g');
         assert_shows(rig, "^ +70.0 +5.0 +65.0 .* 100 root +app");
         press(rig, 'g');
@@ -201,6 +202,18 @@ static void threads_are_grouped(void **state) {
         assert_shows(rig, "^ +30.0 .* 2 db.service$");
         press(rig, 'g');
         assert_shows(rig, "^ +90.0 .* 100 root +app.*\n +20.0 .* 200 61001 +└ db.*\n +10.0 .* 201 61001 +db");
+}
+
+static void what_is_busy_now_comes_first(void **state) {
+        Rig *rig = *state;
+
+        for (int i = 0; i < 6; i++)
+                tick(rig, (Work[]){ { 100, "main", .program = "gone", .pid = 300, .exits = i == 5 },
+                                    { 50, "main", .program = "calm", .pid = 400, .cpu = 1 },
+                                    {} });
+        for (int i = 0; i < 2; i++)
+                tick(rig, (Work[]){ { 20, "main", .program = "new", .pid = 500 }, {} });
+        assert_shows(rig, "▾Now%.*\n +5.0 .* 20.0 .* new.*\n +75.0 .* exited .* gone.*\n +37.5 .* 0.0 .* calm");
 }
 
 static void symbols_count_recursion_once(void **state) {
@@ -561,6 +574,7 @@ static void no_key_is_bound_twice_or_dangerous(void **state) {
 int main(void) {
         const struct CMUnitTest tests[] = {
                 RIG_TEST(threads_are_grouped),
+                RIG_TEST(what_is_busy_now_comes_first),
                 RIG_TEST(symbols_count_recursion_once),
                 RIG_TEST(the_last_line_counts_what_is_left_out),
                 RIG_TEST(kernel_functions_are_explained),

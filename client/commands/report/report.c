@@ -142,6 +142,8 @@ static int print_report(const Settings *settings, Profile *profile) {
         _cleanup_(output_deinit) Output output = {};
         Error error;
 
+        if (settings->layout.callers || settings->layout.callees)
+                warnings_narrow_to_functions(&warnings, profile, settings->layout.callers, settings->layout.callees);
         if (report_build(&report, &settings->layout, profile, &error) < 0 ||
             output_open(&output, settings->output, &error) < 0)
                 return command_fail(&error);

@@ -62,6 +62,10 @@ static bool wait_is_contention(const Profile *profile, const Sample *sample, voi
         return !wait_is_rest_among_locks(profile, sample->wait);
 }
 
+static bool wait_is_work(const Profile *profile, const Sample *sample, void *userdata) {
+        return !wait_is_rest(profile, sample->wait);
+}
+
 /* The usual texts of these warnings are about sampling, not waits. */
 static Warnings collect_warnings(const WaitSource *waits, const Profile *profile) {
         Warnings warnings = warnings_collect(profile, &waits->source.query);
@@ -125,6 +129,9 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
                 profile_warn(*profile, "unseen-locks", "this does not see " UNSEEN_LOCKS, UNSEEN_LOCKS_FIX);
 
         _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(&settings->waits, *profile);
+        if (!settings->with_rest && (settings->waits.of_locks || !format))
+                warnings_narrow(&warnings, *profile, settings->waits.of_locks ? wait_is_contention : wait_is_work,
+                                NULL);
         if (!format || format->write == format_write_json || format->write == format_write_csv)
                 print_groups(settings, *profile, &warnings, output->file);
         else {

@@ -4,9 +4,14 @@
 #include "client/base/user-names.h"
 #include "client/top/cpu-bars.h"
 #include "client/top/view.h"
+#include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
+/* "Now" is the slices that begin this shortly before the end, or else the last heartbeat. */
+#define NOW_NS (2 * NS_PER_SEC)
+
 enum {
+        NOW, /* the order at first */
         CPU,
         KERNEL,
         USER,
@@ -22,6 +27,7 @@ enum {
 };
 
 static const PageColumn columns[] = {
+        { NOW, "Now%", 6, .numeric = true, .sortable = true },
         { CPU, "CPU%", 6, .numeric = true, .sortable = true },
         { KERNEL, "Kern%", 6, .optional = 2, .numeric = true, .sortable = true },
         { USER, "User%", 6, .optional = 2, .numeric = true, .sortable = true },
@@ -44,6 +50,8 @@ typedef struct Use {
 typedef struct Group {
         uint64_t key;
         Use use;
+        uint64_t now; /* samples */
+        bool has_exited;
         ProcessId process; /* one of its members */
         ThreadId thread;
         uint32_t n_processes;
@@ -57,7 +65,11 @@ typedef struct Group {
 typedef struct Threads {
         Table uses; /* ThreadId → Use */
         ARRAY(Group) groups;
-        Table by_key; /* → position in `groups` + 1 */
+        Table by_key;     /* → position in `groups` + 1 */
+        Table nows;       /* ThreadId → samples */
+        uint64_t now_ns;  /* the time that those cover */
+        Table ends;       /* a host, a PID and a start → the time of its exit */
+        ProcessId n_seen; /* how far the store has been searched for those */
         double full_percent;
         UserNames users;
 } Threads;
@@ -67,7 +79,12 @@ static void threads_clear(void *state) {
 
         table_deinit(&threads->uses);
         table_deinit(&threads->by_key);
+        table_deinit(&threads->nows);
+        table_deinit(&threads->ends);
         array_deinit(&threads->groups);
+        threads->nows = TABLE_INIT(ThreadId, uint64_t);
+        threads->ends = TABLE_INIT(uint64_t[3], uint64_t);
+        threads->n_seen = 0;
         threads->uses = TABLE_INIT(ThreadId, Use);
         threads->by_key = TABLE_INIT(uint64_t, uint32_t);
 }
@@ -80,6 +97,51 @@ static void threads_add(void *state, const Selection *selection, const Sample *s
         Use *use = table_put(&((Threads *) state)->uses, &sample->thread);
 
         *(sample->kernel_stack ? &use->kernel : &use->user) += sample->count;
+}
+
+/* A file and a piece of history have no present. */
+static bool has_now(const Selection *selection) {
+        return selection->buffer->window_ns && selection->is_time;
+}
+
+static void now_add(void *state, const Selection *selection, const Sample *sample) {
+        if (sample->event == selection->event)
+                *(uint64_t *) table_put(&((Threads *) state)->nows, &sample->thread) += sample->count;
+}
+
+static void now_collect(Threads *threads, const Selection *selection) {
+        TimeRange range = selection->range, last = selection->buffer->shown;
+        uint64_t length_ns = MAX(NOW_NS, last.until_ns - last.since_ns);
+
+        table_deinit(&threads->nows);
+        threads->now_ns = 0;
+        if (!has_now(selection))
+                return;
+        range.since_ns = MAX(range.since_ns, range.until_ns - MIN(length_ns, range.until_ns));
+        selection_visit(selection, range, now_add, threads);
+        ARRAY_FOREACH(slice, &selection->buffer->slices)
+                threads->now_ns += range_holds(range, slice) ? slice->span.covered_ns : 0;
+}
+
+/* The rows of a process that were made before its exit do not have it. */
+static bool process_has_exited(Threads *threads, const Selection *selection, const Process *process) {
+        while (threads->n_seen < profile_end(selection->rows, ROW_PROCESS)) {
+                const Process *row = profile_process(selection->rows, threads->n_seen++);
+
+                if (row->end_ns)
+                        *(uint64_t *) table_put(&threads->ends, (uint64_t[]){ row->host, row->pid, row->start_ns }) =
+                                row->end_ns;
+        }
+
+        const uint64_t *end_ns =
+                table_get(&threads->ends, (uint64_t[]){ process->host, process->pid, process->start_ns });
+        return end_ns && *end_ns <= selection->range.until_ns;
+}
+
+static bool shows_processes(const Selection *selection) {
+        Grouping grouping = selection->settings->grouping;
+
+        return grouping == GROUP_THREAD || grouping == GROUP_PROCESS || grouping == GROUP_TREE;
 }
 
 static const char *user_name(Threads *threads, const Selection *selection, uint32_t uid) {
@@ -116,6 +178,8 @@ static uint32_t group_find(Threads *threads, const Selection *selection, Process
                 parent = group_find(threads, selection, process->parent, 0, depth + 1);
 
         Group group = { .key = key, .process = id, .thread = thread, .parent = parent };
+        group.has_exited = shows_processes(selection) && process_has_exited(threads, selection, process);
+
         const Group *found = array_find_or_push(&threads->groups, &threads->by_key, &key, group);
         return (uint32_t) (found - threads->groups.items);
 }
@@ -139,6 +203,7 @@ static void groups_collect(Threads *threads, const Selection *selection) {
                 Group *group = &threads->groups.items[position];
 
                 group->use = (Use){ group->use.user + use->user, group->use.kernel + use->kernel };
+                group->now += *(uint64_t *) (table_get(&threads->nows, &thread) ?: &(uint64_t){ 0 });
                 group->n_processes += !EXCHANGE(*counted, true);
         }
 }
@@ -157,12 +222,6 @@ static const char *group_name(Threads *threads, const Selection *selection, cons
         default:
                 return profile_string(rows, process_label(process));
         }
-}
-
-static bool shows_processes(const Selection *selection) {
-        Grouping grouping = selection->settings->grouping;
-
-        return grouping == GROUP_THREAD || grouping == GROUP_PROCESS || grouping == GROUP_TREE;
 }
 
 static bool threads_matches(void *state, const Selection *selection, const Row *row, const Pattern *pattern) {
@@ -185,6 +244,11 @@ static Row group_row(Threads *threads, const Selection *selection, uint32_t posi
                         : sort == HOST  ? profile_string(selection->rows, process->host)
                         : sort == OWNER ? user_name(threads, selection, process->uid)
                                         : NULL;
+        if (sort == NOW && has_now(selection)) {
+                row.sort_value =
+                        group->has_exited && selection->settings->grouping != GROUP_TREE ? 0 : (double) group->now;
+                return row;
+        }
         row.sort_value = sort == KERNEL      ? (double) group->use.kernel
                          : sort == USER      ? (double) group->use.user
                          : sort == PID       ? -(double) process->pid
@@ -234,6 +298,7 @@ static void tree_list(Threads *threads, const Selection *selection, Page *page) 
                 Row row = group_row(threads, selection, i, page->sort);
 
                 parent->use = (Use){ parent->use.user + group->use.user, parent->use.kernel + group->use.kernel };
+                parent->now += group->now;
                 if (group->matches || threads_matches(threads, selection, &row, &selection->settings->filter)) {
                         parent->matches = true;
                         page_add_row(&sorted, &row);
@@ -253,13 +318,17 @@ static void add_columns(const Threads *threads, const Selection *selection, Page
         static const char *const titles[GROUP_MAX] = { "Thread", "Process", "Program", "User", "Unit", "Process tree" };
         Grouping grouping = selection->settings->grouping;
 
-        for (int id = CPU; id <= COMMAND; id++) {
-                if (((id == OFF || id == TID) && grouping != GROUP_THREAD) ||
+        for (int i = NOW; i <= COMMAND; i++) {
+                int id = i < BAR ? i + 1 : i == BAR ? NOW : i; /* NOW comes after the span's figures and their bar */
+
+                if ((id == NOW && !has_now(selection)) || ((id == OFF || id == TID) && grouping != GROUP_THREAD) ||
                     ((id == HOST || id == PID || id == OWNER || id == COMMAND) && !shows_processes(selection)) ||
                     (id == HOST && !selection->store->has_hosts) || (id == PROCESSES && shows_processes(selection)))
                         continue;
 
                 PageColumn *column = page_add_column(page, &columns[id]);
+                if (id == CPU && page->sort == NOW && !has_now(selection))
+                        column->id = NOW;
                 if (id == BAR && selection->is_time)
                         snprintf(column->title, sizeof(column->title), " %.0f core%s", threads->full_percent / 100,
                                  threads->full_percent > 100 ? "s" : "");
@@ -281,6 +350,7 @@ static void threads_list(void *state, const Selection *selection, Page *page) {
         Grouping grouping = selection->settings->grouping;
         uint64_t most = 0;
 
+        now_collect(threads, selection);
         groups_collect(threads, selection);
         if (grouping == GROUP_TREE)
                 tree_list(threads, selection, page);
@@ -329,7 +399,13 @@ static void threads_cell(void *state, const Selection *selection, const Row *row
         BarPart parts[] = { { ROLE_KERNEL, BAR_KERNEL, kernel / threads->full_percent },
                             { ROLE_USER, BAR_USER, user / threads->full_percent } };
 
-        switch (column->id) {
+        switch (column->id == NOW && !has_now(selection) ? CPU : column->id) {
+        case NOW:
+                if (group->has_exited)
+                        return line_add(line, ROLE_WARNING, "exited");
+                return line_add_percent(line, ROLE_STRONG,
+                                        100 * (double) group->now * selection_sample_ns(selection) /
+                                                (double) (threads->now_ns ?: 1));
         case CPU:
                 return selection_add_cost(selection, line, ROLE_STRONG, group->use.kernel + group->use.user);
         case KERNEL:
@@ -355,6 +431,8 @@ static void threads_cell(void *state, const Selection *selection, const Row *row
                 return line_add(line, process->kernel_thread && shows_processes(selection) ? ROLE_KERNEL : ROLE_STRONG,
                                 row->name);
         default:
+                if (group->has_exited && !has_now(selection))
+                        line_add(line, ROLE_FAINT, "[exited] ");
                 return line_add(line, ROLE_PLAIN,
                                 process->kernel_thread ? "[kernel thread]"
                                                        : profile_string(rows, process->title ?: process->cmdline ?: process_label(process)));
