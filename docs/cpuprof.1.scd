@@ -27,19 +27,21 @@ error.
 	With no terminal, it prints one view once.
 
 *dump* [_FORMAT_] [*-o* _FILE_] [*--qualified*] [*--watch*]
-	Write a profile as *--json*, *--events*, *--folded*, *--pprof*, *--html* or
+	Write a profile as *--json*, *--events*, *--folded*, *--pprof*, *--svg*, *--csv*, *--html* or
 	*--speedscope*, or as the extension of _FILE_ says. With *--qualified*, folded
 	stacks and pprof tell functions of one name apart, as _encode(int)_ and
 	_Cart.total_. Text always does; *report --json* and *script* take the same option.
 
-*report* [*--sort* _KEYS_] [*--callers* _SYM_] [*--callees* _SYM_] [*--every* _DURATION_] [*--json*]
+*report* [*--sort* _KEYS_] [*--callers* _SYM_] [*--callees* _SYM_] [*--every* _DURATION_] [*--json* | *--csv*]
 	Print a table of costs, a call graph or a time series.
 
 *locks* [*--all*] [*--json*] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
-	Show who waits for which lock, beside who held it. *--all* adds condition variables, joins and parked threads.
+	Show who waits for which lock, beside who held it: futexes, semaphores, file locks and the kernel's own.
+	*--all* adds condition variables, joins and parked threads.
 
-*offcpu* [*--json* | *--folded*] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
-	Show where threads sleep, for how long, and what woke them, or export that in any format of *dump*.
+*offcpu* [*--all*] [*--json* | *--folded*] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
+	Show where threads sleep, on which file or socket, for how long, and what woke them, or export that in any format
+	of *dump*. Rest comes last, and in full only with *--all*.
 
 *record* [*-F* _HZ_] [*-e* _EVENTS_] [*-a* | *-p* _PID_] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
 	Record at a rate and with events of its own, into _profile.cpuprof_.

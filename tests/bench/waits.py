@@ -2,6 +2,7 @@
 collecting the same stacks. bpftrace only walks frame pointers, so its user stacks are mostly a frame or two."""
 
 import contextlib
+import math
 import re
 import signal
 import statistics
@@ -11,6 +12,7 @@ from measure import QUIET, Bench, cpu_seconds
 from harness import wait_until
 
 ROUNDS = 5
+MUTEX_ROUNDS = 30
 
 # As bcc's offwaketime: the stacks of each sleeper and of its waker, with the time between.
 BPFTRACE = """
@@ -84,16 +86,33 @@ def measure(bench, argv, comm, command):
             f"{statistics.median(daemon_cores):.1%}"]
 
 
+def measure_mutex(bench):
+    """Many short runs, each traced one between two that are not. Returns the slowdown with its 95% interval."""
+    argv = [bench.programs("waiter.c"), "hammer", "25000"]
+    ratios = []
+    with bench.daemon("--history", "no") as daemon:
+        before = seconds_of(argv)
+        for _ in range(MUTEX_ROUNDS):
+            with under_cpuprof(daemon, "locks", "waiter"):
+                seconds_of(argv)  # a storm's first thousand waits each get a stack
+                traced = seconds_of(argv)
+            after = seconds_of(argv)
+            ratios.append(math.log(traced / math.sqrt(before * after)))
+            before = after
+    _, blocked, _, elapsed_ns = subprocess.run(argv, check=True, stdout=subprocess.PIPE).stdout.split()
+    return (f"{math.expm1(statistics.mean(ratios)):+.1%} ±{2 * statistics.stdev(ratios) / math.sqrt(len(ratios)):.1%}, "
+            f"at {int(blocked) / int(elapsed_ns) * 1e9:,.0f} sleeps a second")
+
+
 def print_row(label, cells):
     print(f"{label:42}", *(f"{cell:>14}" for cell in cells), flush=True)
 
 
 def main():
     bench = Bench()
-    hammer = [bench.programs("waiter.c"), "hammer", "200000"]
+    print("a contended mutex under locks:", measure_mutex(bench), flush=True)
     pipe = ["perf", "bench", "sched", "pipe", "--loop"]
     print_row("", ["alone", "nobody looks", "cpuprof", "bpftrace", "daemon's CPU"])
-    print_row("contended mutex, locks", measure(bench, hammer, "waiter", "locks"))
     print_row("perf bench sched pipe, offcpu", measure(bench, [*pipe, "100000"], "sched-pipe", "offcpu"))
     print_row("the same on one CPU", measure(bench, ["taskset", "-c", "0", *pipe, "300000"], "sched-pipe", "offcpu"))
 

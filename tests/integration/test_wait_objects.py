@@ -34,7 +34,7 @@ def check_locks(found, folder, server, outcome):
         if kind == "file-lock" or outcome == "acquired":
             assert pair["holder_pid"] == server and (outcome == "ongoing" or "serve" in pair["holder_syms"])
     assert len(pairs_of(pairs, "on_events")) == len(pairs_of(pairs, "ProcSleep"))
-    assert not pairs_of(pairs, "on_fifo") and not pairs_of(pairs, "sleeper", "wake_sleepers")[1:]
+    assert not pairs_of(pairs, "on_fifo") and "condvar" not in {pair["kind"] for pair in pairs["pairs"]}
 
 
 def check_sleeps(found, folder, port):

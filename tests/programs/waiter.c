@@ -403,9 +403,15 @@ static void storm(void) {
         join_all();
 }
 
-/* hammer: four threads take one mutex NUMBER times each. */
+/* hammer: four threads take one mutex NUMBER times each. They are bound to CPUs in turn, as they hardly contend while
+ * the scheduler has them on one. */
 
 DISTINCT static void hammer_on(void) {
+        static atomic_int n_started;
+        cpu_set_t cpus = { 0 };
+
+        CPU_SET(n_started++ % sysconf(_SC_NPROCESSORS_ONLN), &cpus);
+        sched_setaffinity(0, sizeof(cpus), &cpus);
         for (long i = 0; i < number; i++) {
                 pthread_mutex_lock(&table_lock);
                 for (int j = 0; j < 2000; j++)
@@ -418,8 +424,11 @@ DISTINCT static void hammer_on(void) {
 
 static void hammer(void) {
         long long all_ns = 0;
+        struct rusage usage;
 
         TIMED(all_ns, for (int i = 0; i < 4; i++) start(hammer_on); join_all());
+        getrusage(RUSAGE_SELF, &usage);
+        report("blocked", usage.ru_nvcsw);
         report("elapsed", all_ns);
 }
 
