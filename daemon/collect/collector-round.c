@@ -72,6 +72,11 @@ static bool take_fork(Collector *collector, PerfFork fork, uint64_t time_ns) {
                 return false;
         }
         processes_fork(&collector->processes, &fork, time_ns);
+
+        const Stream *window = &collector->streams[STREAM_WINDOW];
+        const LiveProcess *parent = table_get(&collector->processes.by_pid, &fork.ppid);
+        if (parent && window->fork)
+                window->fork(window->userdata, parent->stored, time_ns);
         return true;
 }
 

@@ -19,6 +19,7 @@ typedef struct Stream {
         void (*lose)(void *userdata, uint64_t time_ns, LossEntry loss);
         /* The rest are optional. Notes come at once, ahead of samples that are with the resolver. */
         void (*note)(void *userdata, const struct record_note *note);
+        void (*fork)(void *userdata, ProcessRef parent, uint64_t time_ns);
         /* A round begins. The machine may have been suspended for some of the time since the last. */
         void (*round)(void *userdata, uint64_t now_ns, uint64_t slept_ns);
         /* About once a second; less often on an idle machine. */

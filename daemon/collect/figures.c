@@ -1,42 +1,27 @@
 #include "daemon/collect/figures.h"
 
 #include <fcntl.h>
-#include <fts.h>
 #include <sys/sysinfo.h>
 
 #include "proto/base/clock.h"
-#include "proto/base/file.h"
-#include "proto/base/memory.h"
+#include "proto/base/text.h"
 
-/* Two readings take time that grows with the machine's threads and cgroups. Each is repeated no sooner than this many
- * times its own cost. */
-#define INTERVAL_PER_COST 5000
-#define SEARCH_MIN_INTERVAL_NS (3 * NS_PER_SEC)
-#define SEARCH_MAX_INTERVAL_NS (300 * NS_PER_SEC)
-#define CGROUPS_SEARCHED_MAX 4096
-#define LIMITED_CGROUPS_MAX 256
 #define FIGURE_FILE_MAX_BYTES (4 * MIB)
 
-void figures_init(Figures *figures, Sampler *sampler) {
+void figures_init(Figures *figures, Sampler *sampler, Processes *processes, Timeline *window) {
         static const char *const paths[FIGURE_FILES] = { "/proc/stat", "/proc/pressure/cpu", "/proc/pressure/memory",
                                                          "/proc/pressure/io" };
 
-        *figures = (Figures){ .sampler = sampler };
+        *figures = (Figures){ .sampler = sampler, .throttling = { processes, window } };
         for (size_t i = 0; i < FIGURE_FILES; i++)
                 figures->fds[i] = open(paths[i], O_RDONLY | O_CLOEXEC);
-}
-
-static void forget_cgroups(Figures *figures) {
-        ARRAY_FOREACH(cgroup, &figures->limited)
-                free(cgroup->path);
-        array_deinit(&figures->limited);
 }
 
 void figures_deinit(Figures *figures) {
         for (size_t i = 0; figures->sampler && i < FIGURE_FILES; i++)
                 closep(&figures->fds[i]);
         array_deinit(&figures->text);
-        forget_cgroups(figures);
+        throttling_deinit(&figures->throttling);
 }
 
 /* The file's text, or "". */
@@ -53,12 +38,6 @@ static char *reread(Figures *figures, int fd) {
         }
 }
 
-static uint64_t number_after(const char *text, const char *label) {
-        const char *found = strstr(text, label);
-
-        return found ? strtoull(found + strlen(label), NULL, 10) : 0;
-}
-
 /* The first line is "cpu  USER NICE SYSTEM IDLE IOWAIT IRQ SOFTIRQ STEAL ...". Returns the runnable threads but this.
  */
 static uint64_t read_stat(Figures *figures, Span *totals) {
@@ -69,48 +48,11 @@ static uint64_t read_stat(Figures *figures, Span *totals) {
                 ticks[i] = strtoull(rest, &rest, 10);
         totals->iowait_ns = ticks[4] * tick_ns;
         totals->steal_ns = ticks[7] * tick_ns;
-        return MAX(number_after(rest, "\nprocs_running "), UINT64_C(1)) - 1;
+        return MAX(text_number_after(rest, "\nprocs_running "), UINT64_C(1)) - 1;
 }
 
 static uint64_t read_pressure(Figures *figures, int file) {
-        return number_after(reread(figures, figures->fds[file]), "total=") * NS_PER_USEC;
-}
-
-static uint64_t read_throttled(Figures *figures, const char *path) {
-        _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
-        const char *text = reread(figures, fd);
-
-        return number_after(text, "\nthrottled_usec ") * NS_PER_USEC + number_after(text, "\nthrottled_time ");
-}
-
-/* Lists the cgroups that have a CPU limit. Version 1 has the controller in a hierarchy of its own. */
-static void search_cgroups(Figures *figures) {
-        bool version_1 = access("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", F_OK) == 0;
-        char *roots[] = { version_1 ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup", NULL };
-        FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
-        size_t n_searched = 0;
-
-        forget_cgroups(figures);
-        if (!walk)
-                return;
-        for (FTSENT *entry; n_searched < CGROUPS_SEARCHED_MAX && (entry = fts_read(walk));) {
-                if (entry->fts_info != FTS_D)
-                        continue;
-
-                _cleanup_free_ char *quota = NULL, *path = string_format("%s/%s", entry->fts_path,
-                                                                         version_1 ? "cpu.cfs_quota_us" : "cpu.max");
-                n_searched++;
-                if (file_read_line(path, &quota) < 0) {
-                        if (entry->fts_level > 0)
-                                fts_set(walk, entry, FTS_SKIP);
-                } else if (strtoll(quota, NULL, 10) > 0 && figures->limited.n < LIMITED_CGROUPS_MAX) {
-                        char *statistics = string_format("%s/cpu.stat", entry->fts_path);
-
-                        array_push(&figures->limited,
-                                   (LimitedCgroup){ statistics, read_throttled(figures, statistics) });
-                }
-        }
-        fts_close(walk);
+        return text_number_after(reread(figures, figures->fds[file]), "total=") * NS_PER_USEC;
 }
 
 /* A counter that falls, as iowait can, has not grown. */
@@ -118,22 +60,6 @@ static uint64_t growth(uint64_t *total, uint64_t now) {
         uint64_t before = EXCHANGE(*total, now);
 
         return now - MIN(now, before);
-}
-
-static uint64_t read_throttling(Figures *figures, uint64_t now_ns) {
-        uint64_t sum = 0;
-
-        ARRAY_FOREACH(cgroup, &figures->limited)
-                sum += growth(&cgroup->throttled_ns, read_throttled(figures, cgroup->path));
-        if (now_ns >= figures->next_search_ns) {
-                uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
-
-                search_cgroups(figures);
-                figures->next_search_ns =
-                        now_ns + CLAMP((clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * INTERVAL_PER_COST,
-                                       SEARCH_MIN_INTERVAL_NS, SEARCH_MAX_INTERVAL_NS);
-        }
-        return sum;
 }
 
 static uint64_t read_uninterruptible(Figures *figures, uint64_t now_ns) {
@@ -163,13 +89,14 @@ Span figures_read(Figures *figures, uint64_t now_ns) {
         span.pressure_memory_ns =
                 growth(&totals->pressure_memory_ns, read_pressure(figures, FIGURE_FILE_PRESSURE_MEMORY));
         span.pressure_io_ns = growth(&totals->pressure_io_ns, read_pressure(figures, FIGURE_FILE_PRESSURE_IO));
-        span.throttled_ns = read_throttling(figures, now_ns);
+        span.throttled_ns = throttling_read(&figures->throttling, span.start_ns, now_ns);
         totals->end_ns = now_ns;
         return span;
 }
 
 Span figures_restart(Figures *figures, uint64_t now_ns) {
         figures->totals.end_ns = now_ns - NS_PER_SEC;
+        throttling_deinit(&figures->throttling);
 
         Span span = figures_read(figures, now_ns);
         return (Span){

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/collect/sampler.h"
-#include "proto/model/profile.h"
+#include "daemon/collect/throttling.h"
 
 enum {
         FIGURE_FILE_STAT,
@@ -12,22 +12,16 @@ enum {
         FIGURE_FILES,
 };
 
-typedef struct LimitedCgroup {
-        char *path; /* of its cpu.stat */
-        uint64_t throttled_ns;
-} LimitedCgroup;
-
 typedef struct Figures {
         Sampler *sampler;
         int fds[FIGURE_FILES];
         Bytes text;
         Span totals; /* the counters at the last reading, whose time is `end_ns` */
         uint64_t n_uninterruptible, next_count_ns;
-        ARRAY(LimitedCgroup) limited;
-        uint64_t next_search_ns;
+        Throttling throttling;
 } Figures;
 
-void figures_init(Figures *figures, Sampler *sampler);
+void figures_init(Figures *figures, Sampler *sampler, Processes *processes, Timeline *window);
 void figures_deinit(Figures *figures);
 
 /* Starts counting. Returns the present levels, as a span of one second in which no counter grew. */

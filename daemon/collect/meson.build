@@ -11,5 +11,6 @@ sources = files(
   'processes.c',
   'runtimes/scripts.c',
   'sampler.c',
+  'throttling.c',
   'timers.c',
 )

@@ -393,6 +393,7 @@ ThreadRef processes_identify(Processes *processes, const struct record_task *tas
                 store_rename_process(store_of(processes), process->stored, stored);
         }
         process_follow_task(processes, process, task);
+        process->n_samples++;
         *ret_space = process->space;
 
         char title[RECORD_TITLE_MAX_BYTES];

@@ -9,11 +9,12 @@
 typedef struct LiveProcess {
         ProcessRef stored;
         Space *space;
-        uint64_t start_ns; /* CLOCK_BOOTTIME; within a tick of the kernel's own */
-        uint64_t ended_ns; /* 0 while it lives */
-        uint64_t epoch;    /* it is read from /proc again if this is not the table's */
-        bool in_exec;      /* between the first record of an exec and the last */
-        bool is_unread;    /* /proc did not give its mappings, and is tried again after the next sweep */
+        uint64_t start_ns;  /* CLOCK_BOOTTIME; within a tick of the kernel's own */
+        uint64_t ended_ns;  /* 0 while it lives */
+        uint64_t n_samples; /* since throttling was last read */
+        uint64_t epoch;     /* it is read from /proc again if this is not the table's */
+        bool in_exec;       /* between the first record of an exec and the last */
+        bool is_unread;     /* /proc did not give its mappings, and is tried again after the next sweep */
         bool has_hint;
 } LiveProcess;
 

@@ -122,6 +122,12 @@ Profile *access_restrict(const Access *access, Profile *profile) {
                 any_hidden |= total.hidden;
                 profile_add_cpu(copy.to, &total);
         }
+        ARRAY_FOREACH(total, &from->process_totals)
+                if (access_allows(access, profile_process(from, total->process)->owner)) {
+                        ProcessTotal shown = profile_copy_process_total(&copy, *total);
+
+                        profile_add_process_total(copy.to, &shown);
+                }
         if (any_hidden)
                 access_warn_hidden(access, copy.to);
         return copy.to;

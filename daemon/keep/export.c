@@ -28,8 +28,6 @@ void export_deinit(Export *export) {
         array_deinit(&export->stack);
 }
 
-static uint32_t export_item(Export *export, ItemKind kind, uint32_t id);
-
 static StringId export_arguments(Export *export, const char *text) {
         return export->snapshot && export->snapshot->omits_cmdlines ? 0 : profile_add_string(export->profile, text);
 }
@@ -143,7 +141,7 @@ static StackId export_user_stack(Export *export, StackRef id) {
                                  MIN(export->stack.n, (size_t) PROFILE_STACK_MAX_FRAMES));
 }
 
-static uint32_t export_item(Export *export, ItemKind kind, uint32_t id) {
+uint32_t export_item(Export *export, ItemKind kind, uint32_t id) {
         static uint32_t (*const converters[ITEM_KINDS])(Export * export, uint32_t id) = {
                 [ITEM_PROCESS] = export_process,
                 [ITEM_THREAD] = export_thread,
@@ -197,4 +195,9 @@ void thread_filter_deinit(ThreadFilter *filter) {
 bool thread_filter_takes(ThreadFilter *filter, ThreadRef thread) {
         return filter->is_open ||
                matcher_takes_thread(&filter->matcher, export_item(&filter->export, ITEM_THREAD, thread));
+}
+
+bool thread_filter_takes_process(ThreadFilter *filter, ProcessRef process) {
+        return filter->is_open ||
+               matcher_takes_process(&filter->matcher, export_item(&filter->export, ITEM_PROCESS, process));
 }

@@ -23,6 +23,8 @@ struct Export {
 
 void export_init(Export *export, const Pool items[ITEM_KINDS], const Access *access, Profile *profile);
 void export_deinit(Export *export);
+/* The row of an item of the store. */
+uint32_t export_item(Export *export, ItemKind kind, uint32_t id);
 
 /* A sample with the thread, the stacks and their cut; or a blank one, if the caller may not see that thread. */
 Sample export_stack(Export *export, ThreadStack stack);
@@ -41,3 +43,4 @@ void thread_filter_init(ThreadFilter *filter, const Pool items[ITEM_KINDS], cons
 void thread_filter_deinit(ThreadFilter *filter);
 /* The thread is one that the caller may see. */
 bool thread_filter_takes(ThreadFilter *filter, ThreadRef thread);
+bool thread_filter_takes_process(ThreadFilter *filter, ProcessRef process);

@@ -101,6 +101,21 @@ static void add_loss(Pass *pass, SegmentTally *tally, const Part *part, const Lo
         tally->has_shed |= part->is_shed;
 }
 
+static void add_process_entry(Pass *pass, const SegmentTally *tally, const ProcessEntry *entry) {
+        Profile *profile = pass->export.profile;
+
+        if (!thread_filter_takes_process(&pass->filter, entry->process))
+                return;
+
+        ProcessTotal total = { .time_ns = tally->span.start_ns,
+                               .process = export_item(&pass->export, ITEM_PROCESS, entry->process),
+                               .limit_millicores = entry->limit_millicores,
+                               .throttled_ns = entry->throttled_ns,
+                               .forks = entry->forks };
+        total.cgroup = profile_add_string(profile, pool_get(&pass->snapshot->cgroups, entry->cgroup));
+        profile_add_process_total(profile, &total);
+}
+
 static void add_part(Pass *pass, SegmentTally *tally, const Part *part) {
         Range range = pass->snapshot->range;
         uint64_t start_ns = tally->segment->start_ns;
@@ -114,6 +129,10 @@ static void add_part(Pass *pass, SegmentTally *tally, const Part *part) {
         ARRAY_FOREACH(loss, &part->losses)
                 if (start_ns + loss->offset_ns >= range.start_ns && start_ns + loss->offset_ns < range.end_ns)
                         add_loss(pass, tally, part, loss);
+        ARRAY_FOREACH(entry, &part->processes)
+                if (access_allows(pass->access, part->owner) && start_ns + entry->offset_ns >= range.start_ns &&
+                    start_ns + entry->offset_ns < range.end_ns)
+                        add_process_entry(pass, tally, entry);
 }
 
 static void add_segment(Pass *pass, SegmentTally *tally, const Segment *segment) {

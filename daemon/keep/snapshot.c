@@ -53,6 +53,7 @@ Snapshot *snapshot_new(Timeline *timeline, Range range) {
                 pool_snapshot_init(&snapshot->items[kind], &shared->store.items[kind]);
         pool_snapshot_init(&snapshot->kernel_symbols, &shared->store.kernel.symbols);
         pool_snapshot_init(&snapshot->cpu_lists, &shared->cpu_lists);
+        pool_snapshot_init(&snapshot->cgroups, &shared->cgroups);
         snapshot->places = shared->store.resolver ? place_names_new(shared->store.resolver) : NULL;
         return snapshot;
 }
@@ -63,6 +64,7 @@ void snapshot_free(Snapshot *snapshot) {
 
         Timelines *shared = snapshot->shared;
         place_names_free(snapshot->places);
+        pool_snapshot_deinit(&snapshot->cgroups, &shared->cgroups);
         pool_snapshot_deinit(&snapshot->cpu_lists, &shared->cpu_lists);
         pool_snapshot_deinit(&snapshot->kernel_symbols, &shared->store.kernel.symbols);
         for (ItemKind kind = 0; kind < ITEM_KINDS; kind++)

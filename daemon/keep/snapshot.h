@@ -22,7 +22,7 @@ typedef struct Snapshot {
         SnapshotEvent events[TIMELINE_EVENTS_MAX];
         Segments segments;
 
-        Pool items[ITEM_KINDS], kernel_symbols, cpu_lists;
+        Pool items[ITEM_KINDS], kernel_symbols, cpu_lists, cgroups;
         PlaceNames *places;
 } Snapshot;
 

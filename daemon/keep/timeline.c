@@ -7,10 +7,13 @@
 #define NOBODY UINT32_MAX
 /* When a timeline catches up with more time than this, the rest is one segment. */
 #define CATCH_UP_MAX_NS (3600 * NS_PER_SEC)
+/* In one part. The forks of further processes count for an ancestor, or for no process. */
+#define FORKING_PROCESSES_MAX 32
 
 void timelines_deinit(Timelines *shared) {
         store_deinit(&shared->store);
         pool_deinit(&shared->cpu_lists);
+        pool_deinit(&shared->cgroups);
         array_deinit(&shared->all);
 }
 
@@ -36,6 +39,7 @@ static void part_unref(Part *part) {
         array_deinit(&part->entries);
         array_deinit(&part->payloads);
         array_deinit(&part->losses);
+        array_deinit(&part->processes);
         free(part);
 }
 
@@ -68,6 +72,10 @@ static void part_refund(Timeline *timeline, const Part *part) {
         for (size_t i = 0; i < part->entries.n; i++)
                 entry_hold(timeline, part, i, store_unref);
         store_charge(&timeline->shared->store, part->uid, -n * entry_bytes(timeline), -n);
+        ARRAY_FOREACH(entry, &part->processes) {
+                store_unref_item(&timeline->shared->store, ITEM_PROCESS, entry->process);
+                pool_unref(&timeline->shared->cgroups, entry->cgroup);
+        }
         timeline->weight_bytes -= part->weight_bytes;
 }
 
@@ -279,4 +287,39 @@ void timeline_add_loss(Timeline *timeline, uint64_t time_ns, LossEntry loss) {
         if (segment)
                 part_add_loss(segment_open_part(segment, NOBODY, NOBODY), loss,
                               segment_offset(segment, timeline->sealed_ns));
+}
+
+/* The process's entry for forks that no snapshot has had yet. */
+static ProcessEntry *part_find_forks(const Part *part, ProcessRef process, uint64_t joins_ns) {
+        ARRAY_FOREACH(entry, &part->processes)
+                if (entry->process == process && !entry->cgroup && entry->offset_ns >= joins_ns)
+                        return entry;
+        return NULL;
+}
+
+void timeline_add_process(Timeline *timeline, uint64_t time_ns, ProcessEntry entry, const char *cgroup) {
+        Store *store = &timeline->shared->store;
+        Segment *segment = timeline_find(timeline, MAX(time_ns, timeline->sealed_ns), &entry.offset_ns);
+
+        if (!segment)
+                return;
+
+        StoredProcess process = stored_process(store->items, entry.process);
+        Part *part = segment_open_part(segment, process.uid, process.owner);
+        uint64_t joins_ns = segment_offset(segment, timeline->sealed_ns);
+        ProcessEntry *sum = NULL;
+
+        if (part->is_shed)
+                return;
+        while (!cgroup && !(sum = part_find_forks(part, entry.process, joins_ns)) && entry.process &&
+               part->processes.n >= FORKING_PROCESSES_MAX)
+                entry.process = stored_process(store->items, entry.process).parent;
+        if (sum) {
+                sum->forks += entry.forks;
+                return;
+        }
+        entry.offset_ns = (uint32_t) MAX((uint64_t) entry.offset_ns, joins_ns);
+        entry.cgroup = cgroup ? pool_add(&timeline->shared->cgroups, cgroup, strlen(cgroup)) : 0;
+        pool_ref(&store->items[ITEM_PROCESS], entry.process);
+        array_push(&part->processes, entry);
 }

@@ -38,6 +38,15 @@ typedef struct LossEntry {
         uint64_t count;
 } LossEntry;
 
+/* As a ProcessTotal. */
+typedef struct ProcessEntry {
+        uint32_t offset_ns;
+        ProcessRef process;
+        uint32_t cgroup; /* in Timelines.cgroups */
+        uint32_t limit_millicores, forks;
+        uint64_t throttled_ns;
+} ProcessEntry;
+
 typedef struct Part {
         unsigned refs;
         uint32_t uid;        /* who pays for it */
@@ -47,6 +56,7 @@ typedef struct Part {
         ARRAY(Entry) entries;
         Bytes payloads; /* one for each entry */
         ARRAY(LossEntry) losses;
+        ARRAY(ProcessEntry) processes;
 } Part;
 
 /* The machine's figures for each nanosecond, in the order of a Span's. */
@@ -86,7 +96,7 @@ typedef struct Timelines {
         uint64_t unix_offset_ns; /* added to a boot time; segments end at whole Unix seconds */
         uint64_t window_ns;      /* how far back a query reaches, unless it asks history */
         Rates rates;             /* the latest */
-        Pool cpu_lists;
+        Pool cpu_lists, cgroups;
         ARRAY(Timeline *) all;
 } Timelines;
 
@@ -118,6 +128,8 @@ void timeline_trim(Timeline *timeline, uint64_t start_ns);
 /* A time that is in no segment goes to the nearest, unless it is before the timeline's start. */
 void timeline_add(Timeline *timeline, unsigned event, const Observation *observation, const void *payload);
 void timeline_add_loss(Timeline *timeline, uint64_t time_ns, LossEntry loss);
+/* `cgroup` may be NULL. A time that snapshots have passed is moved up, so that subscribers and history miss nothing. */
+void timeline_add_process(Timeline *timeline, uint64_t time_ns, ProcessEntry entry, const char *cgroup);
 
 void segment_release(Segment *segment);
 

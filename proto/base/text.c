@@ -153,3 +153,9 @@ bool text_ends_with(const char *text, const char *suffix) {
 
         return n >= n_suffix && strcmp(text + n - n_suffix, suffix) == 0;
 }
+
+uint64_t text_number_after(const char *text, const char *label) {
+        const char *found = strstr(text, label);
+
+        return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}

@@ -23,3 +23,5 @@ size_t text_print(const char *text, FILE *file);
 /* What follows `prefix`, or NULL. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* The number that follows the first `label`, or 0. */
+uint64_t text_number_after(const char *text, const char *label);

@@ -147,6 +147,11 @@ bool matcher_takes_thread(Matcher *matcher, ThreadId thread) {
         return judge(matcher, ROW_THREAD, thread, thread_rule);
 }
 
+bool matcher_takes_process(Matcher *matcher, ProcessId process) {
+        return is_open(matcher, FILTER_TID) && is_open(matcher, FILTER_COMM) && is_open(matcher, FILTER_DSO) &&
+               is_open(matcher, FILTER_SYM) && judge(matcher, ROW_PROCESS, process, process_rule);
+}
+
 bool matcher_takes_event(Matcher *matcher, EventId event) {
         return judge(matcher, ROW_EVENT, event, event_rule);
 }

@@ -17,5 +17,7 @@ void matcher_deinit(Matcher *matcher);
 
 bool matcher_takes_sample(Matcher *matcher, const Sample *sample);
 bool matcher_takes_thread(Matcher *matcher, ThreadId thread);
+/* As a whole: a query for some threads or some code takes none. */
+bool matcher_takes_process(Matcher *matcher, ProcessId process);
 bool matcher_takes_event(Matcher *matcher, EventId event);
 bool matcher_takes_cpu(const Matcher *matcher, uint32_t cpu);

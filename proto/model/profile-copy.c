@@ -77,6 +77,19 @@ Span profile_copy_span(ProfileCopy *copy, Span span) {
         return span;
 }
 
+ProcessTotal profile_copy_process_total(ProfileCopy *copy, ProcessTotal total) {
+        translate_columns(copy, &process_total_schema, &total);
+        return total;
+}
+
+void profile_copy_process_totals(ProfileCopy *copy) {
+        ARRAY_FOREACH(total, &copy->from->process_totals) {
+                ProcessTotal copied = profile_copy_process_total(copy, *total);
+
+                profile_add_process_total(copy->to, &copied);
+        }
+}
+
 void profile_copy_samples(ProfileCopy *copy, const Sample *samples, size_t n) {
         for (size_t i = 0; i < n; i++) {
                 Sample copied = profile_copy_sample(copy, &samples[i]);

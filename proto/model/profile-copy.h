@@ -27,6 +27,9 @@ Sample profile_copy_sample(ProfileCopy *copy, const Sample *sample);
 /* Likewise. */
 CpuTotal profile_copy_cpu(ProfileCopy *copy, CpuTotal total);
 Span profile_copy_span(ProfileCopy *copy, Span span);
+ProcessTotal profile_copy_process_total(ProfileCopy *copy, ProcessTotal total);
+/* Adds all those of `from` to `to`. They name processes, so they are no part of the outline. */
+void profile_copy_process_totals(ProfileCopy *copy);
 /* Adds these samples of `from` to `to`. */
 void profile_copy_samples(ProfileCopy *copy, const Sample *samples, size_t n);
 /* Copies the host, the events and the warnings. */

@@ -162,6 +162,16 @@ static const Column span_columns[] = {
         HOST(Span),
         {},
 };
+
+static const Column process_total_columns[] = {
+        NUMBER(ProcessTotal, time_ns),
+        ID(ProcessTotal, process, ROW_PROCESS),
+        ID(ProcessTotal, cgroup, ROW_STRING),
+        NUMBER(ProcessTotal, limit_millicores),
+        NUMBER(ProcessTotal, throttled_ns),
+        NUMBER(ProcessTotal, forks),
+        {},
+};
 /* clang-format on */
 
 const Schema row_schemas[ROW_KINDS] = {
@@ -181,3 +191,4 @@ const Schema row_schemas[ROW_KINDS] = {
 const Schema sample_schema = { "samples", sizeof(Sample), sample_columns };
 const Schema cpu_schema = { "cpus", sizeof(CpuTotal), cpu_columns };
 const Schema span_schema = { "spans", sizeof(Span), span_columns };
+const Schema process_total_schema = { "process_totals", sizeof(ProcessTotal), process_total_columns };

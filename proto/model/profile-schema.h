@@ -26,9 +26,10 @@ typedef union AnyRow {
         Sample sample;
         CpuTotal cpu;
         Span span;
+        ProcessTotal process_total;
 } AnyRow;
 
-extern const Schema row_schemas[ROW_KINDS], sample_schema, cpu_schema, span_schema;
+extern const Schema row_schemas[ROW_KINDS], sample_schema, cpu_schema, span_schema, process_total_schema;
 
 static inline uint64_t column_get(const Column *column, const void *row) {
         const char *field = (const char *) row + column->offset;

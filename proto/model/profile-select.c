@@ -110,6 +110,17 @@ static void add_cpus(Selection *selection, bool recount) {
         }
 }
 
+static void add_process_totals(Selection *selection) {
+        ARRAY_FOREACH(total, &selection->copy.from->process_totals)
+                if (selection_holds(selection, total->time_ns) &&
+                    matcher_takes_process(&selection->matcher, total->process)) {
+                        ProcessTotal copied = profile_copy_process_total(&selection->copy, *total);
+
+                        copied.time_ns = selection_bucket(selection, total->time_ns);
+                        profile_add_process_total(selection->copy.to, &copied);
+                }
+}
+
 static void add_header(Selection *selection) {
         ProfileCopy *copy = &selection->copy;
         Profile *to = copy->to;
@@ -172,6 +183,7 @@ static void add(Profile *to, const Profile *from, const Query *query, bool keeps
         selection.copy.host = keeps_host ? profile_copy_row(&selection.copy, ROW_STRING, from->host) : 0;
         add_cpus(&selection, recount);
         add_samples(&selection, recount);
+        add_process_totals(&selection);
         ARRAY_FOREACH(span, &from->spans)
                 if (selection_holds(&selection, span->start_ns)) {
                         Span copied = profile_copy_span(&selection.copy, *span);

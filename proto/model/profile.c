@@ -13,6 +13,7 @@ Profile *profile_new(unsigned detail) {
         profile->sample_index = TABLE_INIT(char[offsetof(Sample, count)], uint32_t);
         profile->cpu_index = TABLE_INIT(uint64_t[3], uint32_t);
         profile->span_index = TABLE_INIT(uint64_t[2], uint32_t);
+        profile->process_total_index = TABLE_INIT(char[offsetof(ProcessTotal, throttled_ns)], uint32_t);
         return profile;
 }
 
@@ -24,6 +25,8 @@ void profile_free(Profile *profile) {
         array_deinit(&profile->samples);
         array_deinit(&profile->cpus);
         array_deinit(&profile->spans);
+        array_deinit(&profile->process_totals);
+        table_deinit(&profile->process_total_index);
         table_deinit(&profile->sample_index);
         table_deinit(&profile->cpu_index);
         table_deinit(&profile->span_index);
@@ -80,6 +83,14 @@ void profile_add_cpu(Profile *profile, const CpuTotal *total) {
         sum->kernel += total->kernel;
         sum->idle += total->idle;
         sum->hidden += total->hidden;
+}
+
+void profile_add_process_total(Profile *profile, const ProcessTotal *total) {
+        ProcessTotal blank = { total->time_ns, total->process, total->cgroup, total->limit_millicores };
+        ProcessTotal *sum = array_find_or_push(&profile->process_totals, &profile->process_total_index, total, blank);
+
+        sum->throttled_ns += total->throttled_ns;
+        sum->forks += total->forks;
 }
 
 static void span_accumulate(Span *sum, const Span *span) {

@@ -142,6 +142,17 @@ typedef struct CpuTotal {
         StringId host, unused;
 } CpuTotal;
 
+/* What one process did or underwent in one span, besides its samples. A cgroup's throttled time is split among those of
+ * its processes that ran, so it is the sum of the rows with that `cgroup`. */
+typedef struct ProcessTotal {
+        uint64_t time_ns; /* the start of the span */
+        ProcessId process;
+        StringId cgroup;           /* whose CPU limit held it back: its own or an ancestor; 0 in a row of forks */
+        uint64_t limit_millicores; /* that limit */
+        uint64_t throttled_ns;     /* by the wall clock, however many CPUs the cgroup was using */
+        uint64_t forks;            /* processes that it started */
+} ProcessTotal;
+
 typedef enum Loss {
         LOSS_BUFFER,   /* no room in the kernel's ring buffer */
         LOSS_RESOLVER, /* the resolver crashed, stalled or fell behind */
@@ -192,6 +203,8 @@ typedef struct Profile {
         ARRAY(Sample) samples;
         ARRAY(CpuTotal) cpus;
         ARRAY(Span) spans;
+        ARRAY(ProcessTotal) process_totals;
+        Table process_total_index;
         Table sample_index, cpu_index, span_index; /* key → position + 1; so do not reorder the arrays, and then add */
 } Profile;
 
@@ -220,6 +233,7 @@ void profile_warn(Profile *profile, const char *code, const char *message, const
 void profile_add_sample(Profile *profile, const Sample *sample);
 void profile_add_cpu(Profile *profile, const CpuTotal *total);
 void profile_add_span(Profile *profile, const Span *span);
+void profile_add_process_total(Profile *profile, const ProcessTotal *total);
 
 /* The sum over one event, or over all for event 0. */
 ProfileTotals profile_totals(const Profile *profile, EventId event);

@@ -99,7 +99,7 @@ static void add_piece(Bytes *bytes, const Profile *profile, size_t first, size_t
         view.samples.items += first;
         view.samples.n = end - first;
         if (first > 0)
-                view.cpus.n = view.spans.n = 0;
+                view.cpus.n = view.spans.n = view.process_totals.n = 0;
         profile_add(piece, &view, &(Query){ .step_ns = 1 });
         archive_add_split(bytes, piece, part_max_bytes);
 }

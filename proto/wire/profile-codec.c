@@ -84,6 +84,8 @@ void profile_encode(const Profile *profile, bool compact, Packer *packer) {
         encode_table(packer, ROWS_OF(&sample_schema, profile->samples), compact);
         encode_table(packer, ROWS_OF(&cpu_schema, profile->cpus), compact);
         encode_table(packer, ROWS_OF(&span_schema, profile->spans), compact);
+        if (profile->process_totals.n > 0)
+                encode_table(packer, ROWS_OF(&process_total_schema, profile->process_totals), compact);
         pack_map_end(packer);
 }
 
@@ -183,6 +185,8 @@ static bool store_row(Decoder *decoder, const Schema *schema, const AnyRow *row)
                 profile_add_sample(decoder->profile, &row->sample);
         else if (schema == &cpu_schema)
                 profile_add_cpu(decoder->profile, &row->cpu);
+        else if (schema == &process_total_schema)
+                profile_add_process_total(decoder->profile, &row->process_total);
         else if (schema == &span_schema) {
                 profile_add_span(decoder->profile, &row->span);
                 return row->span.start_ns <= row->span.end_ns;
@@ -223,7 +227,7 @@ static bool decode_table(Decoder *decoder, const Schema *schema, const msgpack_o
 
 /* Returns the table that is damaged, or NULL. */
 static const Schema *decode_tables(Decoder *decoder, const msgpack_object *value) {
-        const Schema *const entries[] = { &sample_schema, &cpu_schema, &span_schema };
+        const Schema *const entries[] = { &sample_schema, &cpu_schema, &span_schema, &process_total_schema };
 
         for (size_t i = 0; i < ROW_KINDS + ELEMENTSOF(entries); i++) {
                 const Schema *schema = i < ROW_KINDS ? &row_schemas[i] : entries[i - ROW_KINDS];
@@ -289,6 +293,7 @@ void profile_update_deinit(ProfileUpdate *update) {
         array_deinit(&update->samples);
         array_deinit(&update->cpus);
         array_deinit(&update->spans);
+        array_deinit(&update->process_totals);
         array_deinit(&update->events);
         array_deinit(&update->warnings);
 }
@@ -305,6 +310,7 @@ int profile_decode_onto(const msgpack_object *value, Profile *store, ProfileUpda
         ret->samples = EXCHANGE(from->samples, ret->samples);
         ret->cpus = EXCHANGE(from->cpus, ret->cpus);
         ret->spans = EXCHANGE(from->spans, ret->spans);
+        ret->process_totals = EXCHANGE(from->process_totals, ret->process_totals);
         ARRAY_FOREACH(id, &decoder.ids[ROW_EVENT])
                 if (*id)
                         array_push(&ret->events, *id);

@@ -22,6 +22,7 @@ typedef struct ProfileUpdate {
         __typeof__((Profile){}.samples) samples;
         __typeof__((Profile){}.cpus) cpus;
         __typeof__((Profile){}.spans) spans;
+        __typeof__((Profile){}.process_totals) process_totals;
         ARRAY(uint32_t) events, warnings;
 } ProfileUpdate;
 

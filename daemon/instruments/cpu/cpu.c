@@ -7,6 +7,8 @@
 
 /* An answer is built a little after its request came, and must still find the start of its range. */
 #define GRACE_NS (3 * NS_PER_SEC)
+/* Ticks are rare on an idle machine, and an answer must show a load that began since the last. */
+#define FIGURES_STALE_NS (1500 * NS_PER_MSEC)
 #define SAVE_DELAY_NS (20 * NS_PER_MSEC) /* more than the window's time can be off */
 #define SAVE_SLACK_NS (100 * NS_PER_MSEC)
 
@@ -34,6 +36,11 @@ static void on_stall(void *userdata, uint64_t time_ns, uint32_t number, uint64_t
                 (LossEntry){ .cpu = (uint16_t) number,
                              .cause = LOSS_THROTTLE,
                              .count = length_ns * ((Cpu *) userdata)->frequency / NS_PER_SEC });
+}
+
+static void on_fork(void *userdata, ProcessRef parent, uint64_t time_ns) {
+        timeline_add_process(&((Cpu *) userdata)->window, time_ns, (ProcessEntry){ .process = parent, .forks = 1 },
+                             NULL);
 }
 
 /* Time in suspend is a gap, not idle time. Nothing tells when it began: it is put in the middle. */
@@ -64,8 +71,11 @@ static void on_tick(void *userdata) {
 
 static Snapshot *window_read(void *userdata, Range range) {
         Cpu *cpu = userdata;
-        Snapshot *snapshot = snapshot_new(&cpu->window, range);
 
+        if (range.end_ns > cpu->figures.totals.end_ns + FIGURES_STALE_NS)
+                on_tick(cpu);
+
+        Snapshot *snapshot = snapshot_new(&cpu->window, range);
         snapshot_set_event(snapshot, 0, PROFILE_DEFAULT_EVENT, "nanoseconds", (Event){ .frequency = cpu->frequency },
                            NS_PER_SEC / cpu->frequency);
         return snapshot;
@@ -133,12 +143,12 @@ static void *cpu_create(Collector *collector, const Config *config) {
         *cpu = (Cpu){ collector, config, config->frequency, .save_sync = { .done = on_save_sync, .userdata = cpu },
                       .frequency_sync = { .done = on_frequency_sync, .userdata = cpu } };
         timeline_init(&cpu->window, &collector->timelines, &format, 0);
-        figures_init(&cpu->figures, collector->sampler);
+        figures_init(&cpu->figures, collector->sampler, &collector->processes, &cpu->window);
         alarm_init(&cpu->save, collector->event, on_save, cpu);
         cpu->history = history_new(collector->event, config, &cpu->window, window_read, cpu);
-        collector_open_stream(
-                collector, STREAM_WINDOW,
-                &(Stream){ cpu, on_sample, on_loss, .round = on_round, .tick = on_tick, .stall = on_stall });
+        collector_open_stream(collector, STREAM_WINDOW,
+                              &(Stream){ cpu, on_sample, on_loss, .fork = on_fork, .round = on_round, .tick = on_tick,
+                                         .stall = on_stall });
         return cpu;
 }
 

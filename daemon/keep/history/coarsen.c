@@ -99,6 +99,7 @@ static void rewrite(Profile *profile, Edit edit, Pass pass) {
                         copy.ids[kind][id] = id;
 
         profile_copy_outline(&copy);
+        profile_copy_process_totals(&copy);
         profile_copy_samples(&copy, profile->samples.items, profile->samples.n);
         for (RowKind kind = 0; kind <= ROW_STACK; kind++)
                 other->rows[kind] = EXCHANGE(profile->rows[kind], other->rows[kind]);
@@ -126,6 +127,7 @@ Profile *profile_summarize(const Profile *from) {
 
         profile_copy_init(&copy, profile_new(0), from);
         profile_copy_outline(&copy);
+        profile_copy_process_totals(&copy);
         ARRAY_FOREACH(sample, &from->samples) {
                 Sample summary = *sample;
 

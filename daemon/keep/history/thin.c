@@ -162,6 +162,7 @@ Profile *profile_thin(const Profile *from, size_t max_rows) {
 
         profile_copy_init(&copy, profile_new(from->detail), from);
         profile_copy_outline(&copy);
+        profile_copy_process_totals(&copy);
         profile_copy_samples(&copy, kept.items, kept.n);
         return copy.to;
 }
