@@ -52,6 +52,7 @@ static DiffFunction *function_of(Comparison *comparison, Side side, const Profil
                 function->bare_name = pool_get(&diff->strings, keys[symbol].name);
                 function->module = pool_intern(&diff->strings, profile_string(profile, module->name));
                 function->kind = module->kind;
+                function->is_unnamed = !symbol || profile_symbol(profile, symbol)->unnamed;
         }
         return &diff->functions.items[*known];
 }

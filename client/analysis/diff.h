@@ -28,6 +28,7 @@ typedef struct DiffFunction {
         const char *name, *module; /* the name is qualified, as far as both profiles allow */
         const char *bare_name;
         ModuleKind kind;
+        bool is_unnamed;
         Change self, inclusive;
 
         /* What those are worked out from. The squares are of the single samples' values. */

@@ -57,6 +57,7 @@ static const Option options[] = {
         { "per-cpu", 0, NULL, "Symbols: a column for each CPU", OPTION_FLAG(Top, viewer.settings.per_cpu) },
         { "fold-user", 0, NULL, "Symbols: user code as one row for each process",
           OPTION_FLAG(Top, viewer.settings.fold_user) },
+        { "unfold", 0, NULL, FOLD_OPTION_HELP, OPTION_FLAG(Top, viewer.settings.unfold) },
         { "calls", 0, "SHAPE", "Flame: as a graph, or a tree of callees or callers",
           OPTION_CHOICE(Top, viewer.settings.calls, "graph callees callers") },
         { "sort", 's', "COLUMN", "Sort by the column with this title", OPTION_TEXT(Top, sort) },
@@ -183,6 +184,7 @@ static int top_run(Top *top, Endpoint *endpoint) {
         /* The viewer applies --kernel-only and --user-only itself, so that a key can undo them. */
         viewer->settings.space = query->kernel_only ? SPACE_KERNEL : query->user_only ? SPACE_USER : SPACE_BOTH;
         query->kernel_only = query->user_only = false;
+        viewer->settings.unfold |= !fold_suits(query);
 
         setlocale(LC_CTYPE, "");
         top->dictionary = dictionary_load(&viewer->dictionary_problem);

@@ -199,6 +199,11 @@ static void toggle_per_cpu(Viewer *viewer, int unused) {
         viewer->is_stale = true;
 }
 
+static void toggle_unfold(Viewer *viewer, int unused) {
+        viewer->settings.unfold ^= true;
+        restart_view(viewer);
+}
+
 static void toggle_fold_user(Viewer *viewer, int unused) {
         viewer->settings.fold_user ^= true;
         restart_view(viewer);
@@ -269,6 +274,7 @@ const Key keys[] = {
         { { 'a' }, "a", "Annotate this row's function: its instructions and source", annotate_open },
         { { 'd' }, "d", "Narrow to this row's module", narrow_to, FILTER_DSO },
         { { 't' }, "t", "Narrow to this row's hottest thread", narrow_to, FILTER_TID },
+        { { 'u' }, "u", "Unfold start-up code, interpreters and unnamed leaves", toggle_unfold },
         { { 'w' }, "w", "Span: the last interval, the rolling window, or the total", next_period, .hint = "w span" },
         { { '/', F(3) }, "F3 /", "Search", open_prompt, true, .hint = "/ search" },
         { { 'n' }, "n", "The next match; while typing, F3", search_next, 1 },

@@ -15,13 +15,20 @@ static void row_store_index(RowStore *store) {
         }
 }
 
+static void row_store_fold(RowStore *store, const ProfileUpdate *update) {
+        ARRAY_FOREACH(sample, &update->samples)
+                folder_fold(&store->folder, sample->user_stack);
+}
+
 void row_store_init(RowStore *store, const Dictionary *dictionary) {
         *store = (RowStore){ .dictionary = dictionary, .rows = profile_new(DETAIL_CPU) };
+        store->folder.profile = store->rows;
         row_store_index(store);
 }
 
 void row_store_deinit(RowStore *store) {
         profile_free(TAKE_PTR(store->rows));
+        folder_deinit(&store->folder);
         array_deinit(&store->symbols);
         array_deinit(&store->categories);
 }
@@ -29,6 +36,8 @@ void row_store_deinit(RowStore *store) {
 int row_store_decode(RowStore *store, const msgpack_object *value, ProfileUpdate *ret, Error *error) {
         int r = profile_decode_onto(value, store->rows, ret, error);
 
+        if (r >= 0)
+                row_store_fold(store, ret);
         row_store_index(store);
         return r;
 }
@@ -51,6 +60,7 @@ ProfileUpdate row_store_copy(RowStore *store, const Profile *profile) {
         array_append(&update.cpus, profile->cpus.items, profile->cpus.n);
         ARRAY_FOREACH(total, &update.cpus)
                 total->event = profile_copy_row(&copy, ROW_EVENT, total->event);
+        row_store_fold(store, &update);
         row_store_index(store);
         return update;
 }

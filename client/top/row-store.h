@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/analysis/cost.h"
+#include "client/analysis/fold.h"
 #include "client/dictionary/dictionary.h"
 #include "proto/wire/profile-codec.h"
 
@@ -12,6 +13,7 @@ typedef struct RowStore {
         bool has_hosts; /* every process names its host */
 
         FrameSymbols symbols;
+        Folder folder;             /* it has been asked for every user stack */
         ARRAY(uint8_t) categories; /* by SymbolId */
 } RowStore;
 

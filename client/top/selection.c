@@ -72,11 +72,14 @@ void selection_move(Selection *selection, TimeRange range, SampleVisitor visit, 
                 selection_count_machine(selection, slice, sign);
                 *(sign > 0 ? &selection->n_entered : &selection->n_left) += slice->samples.n;
                 ARRAY_FOREACH(stored, &slice->samples) {
-                        if (selection->settings->space == (stored->kernel_stack ? SPACE_USER : SPACE_KERNEL) ||
-                            !focus_matcher_takes(&matcher, stored))
+                        Sample sample = selection_weigh(selection, stored);
+
+                        if (!selection->settings->unfold)
+                                sample.user_stack = selection->store->folder.folded.items[sample.user_stack];
+                        if (selection->settings->space == (sample.kernel_stack ? SPACE_USER : SPACE_KERNEL) ||
+                            !focus_matcher_takes(&matcher, &sample))
                                 continue;
 
-                        Sample sample = selection_weigh(selection, stored);
                         sample.count *= (uint64_t) sign;
                         sample.value *= (uint64_t) sign;
                         if (sample.event == selection->event)

@@ -33,7 +33,7 @@ typedef struct Settings {
         Space space;
         Grouping grouping;
         Calls calls;
-        bool per_cpu, fold_user;
+        bool per_cpu, fold_user, unfold;
         bool is_partial; /* the command line selects processes, so idle and hidden time are not known */
         bool is_local;   /* the samples are from this machine, so its user names apply */
         Focus focus;

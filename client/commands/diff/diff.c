@@ -1,11 +1,13 @@
 #include <math.h>
 
+#include "client/analysis/fold.h"
 #include "client/base/output.h"
 #include "client/base/times.h"
 #include "client/commands/diff/print.h"
 #include "client/formats/format.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/model/profile-select.h"
 
 #define OTHER_HOSTS "others"
 
@@ -16,7 +18,7 @@ typedef struct Settings {
         const char *output;
         Print print;
         DiffBasis basis;
-        bool has_basis;
+        bool has_basis, unfold;
         double fail_above, noise; /* fractions; negative until given */
         uint64_t limit;
 
@@ -60,6 +62,7 @@ static const Option options[] = {
           OPTION_FIELD(take_percent, double, Settings, noise) },
         { "json", 0, NULL, "Print JSON", take_format },
         { "html", 0, NULL, "Write a flame graph: red has grown, blue has shrunk", take_format, .value = true },
+        { "unfold", 0, NULL, FOLD_OPTION_HELP, OPTION_FLAG(Settings, unfold) },
         { "output", 'o', "FILE", "Replace FILE; .json and .html pick the format", OPTION_TEXT(Settings, output) },
         { "limit", 'n', "N", "At most N functions in each list", OPTION_NUMBER(Settings, limit, 1, UINT32_MAX) },
         {},
@@ -184,21 +187,37 @@ static int load_operand(Settings *settings, Side side, const Endpoint *endpoint,
                          operand->text);
 }
 
+static Profile *copy_for_text(const Settings *settings, Side side) {
+        Profile *copy = profile_select(settings->operands[side].profile, &(Query){});
+
+        if (!settings->unfold && fold_suits(&settings->source.query))
+                profile_fold(copy, NULL);
+        return copy;
+}
+
 static int compare(const Settings *settings) {
         const Operand *operands = settings->operands;
         double noise = settings->noise >= 0        ? settings->noise
                        : settings->fail_above >= 0 ? MIN(settings->fail_above, DIFF_DEFAULT_NOISE)
                                                    : DIFF_DEFAULT_NOISE;
         _cleanup_(output_deinit) Output output = {};
-        _cleanup_(diff_freep) Diff *diff = NULL;
+        _cleanup_(profile_freep) Profile *before = copy_for_text(settings, BEFORE),
+                                         *after = copy_for_text(settings, AFTER);
+        _cleanup_(diff_freep) Diff *diff = NULL, *shown = NULL;
         int status = EXIT_SUCCESS;
         Error error;
 
         if (diff_new(operands[BEFORE].profile, operands[AFTER].profile, settings->basis, noise, &diff, &error) < 0 ||
+            diff_new(before, after, settings->basis, noise, &shown, &error) < 0 ||
             output_open(&output, settings->output, &error) < 0)
                 return command_fail(&error);
 
-        DiffReport report = { diff, operands, settings->limit, settings->fail_above };
+        const Profile *const profiles[SIDES] = { before, after };
+        _cleanup_(culprit_deinit) Culprit culprit = culprit_find(shown, profiles, settings->fail_above);
+        if (!culprit.function && settings->fail_above >= 0)
+                culprit = culprit_find(shown, profiles, -1);
+
+        DiffReport report = { diff, shown, &culprit, operands, settings->limit, settings->fail_above };
         (settings->print ?: print_for_path(settings->output))(&report, output.file);
         if (output_commit(&output, &error) < 0)
                 return command_fail(&error);

@@ -82,12 +82,31 @@ static void print_heading(const DiffReport *report, FILE *file) {
         if (strcmp(unit, "share") == 0)
                 unit = "share: percent of each side's busy samples";
         print_line(file, "# In %s", strcmp(unit, "seconds") == 0 ? "CPU seconds" : unit);
-        fprintf(file, "\n%10s %10s %10s %8s  %s\n", "Before", "After", "Change", "Growth", "Function");
+}
+
+static char *describe_change(const DiffReport *report, const char *name, const Change *change) {
+        char growth[GROWTH_TEXT_MAX_BYTES];
+
+        return string_format("%s, from %.4g to %.4g %s (%s)", name, change->before, change->after, report->diff->unit,
+                             growth_format(change, growth));
+}
+
+static void print_culprit(const DiffReport *report, FILE *file) {
+        const DiffFunction *function = report->culprit->function;
+
+        if (!function)
+                return;
+
+        _cleanup_free_ char *change = describe_change(report, function->name, &function->inclusive),
+                            *path = culprit_format_path(report->culprit);
+        fputc('\n', file);
+        print_line(file, "%s: %s", change_delta(&function->inclusive) > 0 ? "Dearer" : "Cheaper", change);
+        print_line(file, "    %s", path);
 }
 
 void diff_print_text(const DiffReport *report, FILE *file) {
         _cleanup_(array_cleanup) Rows self = {}, inclusive = {}, noise = {};
-        const Diff *diff = report->diff;
+        const Diff *diff = report->shown;
         double largest = MAX(diff->total.before, diff->total.after);
         int decimals = largest > 0 ? (int) CLAMP(3 - floor(log10(largest)), 0.0, 6.0) : 3;
 
@@ -101,6 +120,8 @@ void diff_print_text(const DiffReport *report, FILE *file) {
         }
 
         print_heading(report, file);
+        print_culprit(report, file);
+        fprintf(file, "\n%10s %10s %10s %8s  %s\n", "Before", "After", "Change", "Growth", "Function");
         print_change(&diff->total, decimals, file);
         fprintf(file, "total%s\n", diff->total.significant ? "" : ", within noise");
         if (self.n + inclusive.n == 0)
@@ -115,11 +136,11 @@ static bool is_regression(const DiffReport *report, const Change *change) {
         return report->fail_above >= 0 && change_exceeds(change, report->fail_above);
 }
 
-static Rows find_regressions(const DiffReport *report) {
+static Rows find_regressions(const DiffReport *report, const Diff *diff) {
         static const DiffFunction total = { .name = "the total" };
         Rows rows = {};
 
-        ARRAY_FOREACH(function, &report->diff->functions)
+        ARRAY_FOREACH(function, &diff->functions)
                 if (is_regression(report, &function->inclusive))
                         array_push(&rows, (Row){ function, &function->inclusive });
         if (is_regression(report, &report->diff->total))
@@ -127,20 +148,39 @@ static Rows find_regressions(const DiffReport *report) {
         return rows;
 }
 
+static void log_regression(const DiffReport *report, const char *name, const Change *change, const char *path) {
+        _cleanup_free_ char *text = describe_change(report, name, change);
+
+        log_error("regression above %g%%: %s%s%s", 100 * report->fail_above, text, path ? ", in " : "", path ?: "");
+}
+
+/* The culprit comes first. Its callers have grown with it, which goes without saying. */
 bool diff_report_regressions(const DiffReport *report) {
-        _cleanup_(array_cleanup) Rows rows = find_regressions(report);
-        char growth[GROWTH_TEXT_MAX_BYTES];
+        _cleanup_(array_cleanup) Rows whole = find_regressions(report, report->diff),
+                                      shown = find_regressions(report, report->shown);
+        const Culprit *culprit = report->culprit;
+        Rows *rows = shown.n > 0 ? &shown : &whole;
+        size_t n = 0;
 
-        for (size_t i = 0; i < rows.n && i < REGRESSIONS_NAMED_MAX; i++) {
-                const Row *row = &rows.items[i];
+        if (whole.n == 0)
+                return false;
+        if (culprit->function && is_regression(report, &culprit->function->inclusive)) {
+                _cleanup_free_ char *path = culprit_format_path(culprit);
 
-                log_error("regression above %g%%: %s, from %.4g to %.4g %s (%s)", 100 * report->fail_above,
-                          row->function->name, row->change->before, row->change->after, report->diff->unit,
-                          growth_format(row->change, growth));
+                log_regression(report, culprit->function->name, &culprit->function->inclusive, path);
+                n++;
         }
-        if (rows.n > REGRESSIONS_NAMED_MAX)
-                log_error("and %zu more", rows.n - REGRESSIONS_NAMED_MAX);
-        return rows.n > 0;
+        for (size_t i = 0, n_path = n > 0 ? culprit->path.n : 0; i < rows->n; i++) {
+                bool is_on_path = false;
+
+                for (size_t j = 0; j < n_path; j++)
+                        is_on_path |= culprit->path.items[j] == rows->items[i].function;
+                if (!is_on_path && n++ < REGRESSIONS_NAMED_MAX)
+                        log_regression(report, rows->items[i].function->name, rows->items[i].change, NULL);
+        }
+        if (n > REGRESSIONS_NAMED_MAX)
+                log_error("and %zu more", n - REGRESSIONS_NAMED_MAX);
+        return true;
 }
 
 static void write_change_members(JsonWriter *json, const Change *change) {
@@ -164,8 +204,20 @@ static void write_side(JsonWriter *json, const DiffReport *report, Side side) {
         }
 }
 
+static void write_culprit(JsonWriter *json, const Culprit *culprit) {
+        JSON_OBJECT(json) {
+                json_string(json_key(json, "symbol"), culprit->function->bare_name);
+                json_string(json_key(json, "qualified"), culprit->function->name);
+                json_string(json_key(json, "module"), culprit->function->module);
+                write_change_members(json, &culprit->function->inclusive);
+                JSON_ARRAY(json_key(json, "path"))
+                        ARRAY_FOREACH(function, &culprit->path)
+                                json_string(json, (*function)->name);
+        }
+}
+
 void diff_print_json(const DiffReport *report, FILE *file) {
-        _cleanup_(array_cleanup) Rows regressions = find_regressions(report);
+        _cleanup_(array_cleanup) Rows regressions = find_regressions(report, report->diff);
         JsonWriter *json = &(JsonWriter){ file };
         const Diff *diff = report->diff;
 
@@ -177,6 +229,8 @@ void diff_print_json(const DiffReport *report, FILE *file) {
                 write_change(json_key(json, "total"), &diff->total);
                 if (report->fail_above >= 0)
                         json_boolean(json_key(json, "regression"), regressions.n > 0);
+                if (report->culprit->function)
+                        write_culprit(json_key(json, "culprit"), report->culprit);
 
                 JSON_ARRAY(json_key(json, "symbols"))
                         for (size_t i = 0; i < diff->functions.n && i < (report->limit ?: SIZE_MAX); i++) {

@@ -1,7 +1,7 @@
 /* A comparison as text, as JSON and as a flame graph. Write errors are left in the FILE. */
 #pragma once
 
-#include "client/analysis/diff.h"
+#include "client/analysis/culprit.h"
 #include "client/analysis/warnings.h"
 
 /* One of the two things compared. */
@@ -13,7 +13,9 @@ typedef struct Operand {
 } Operand;
 
 typedef struct DiffReport {
-        const Diff *diff;
+        const Diff *diff;        /* of the whole stacks: it decides what is a regression */
+        const Diff *shown;       /* of the stacks as text has them */
+        const Culprit *culprit;  /* in that */
         const Operand *operands; /* by Side */
         size_t limit;            /* rows in each list; 0 for the format's own */
         double fail_above;       /* a fraction; negative if none was given */

@@ -245,7 +245,7 @@ static void print_section(const Printer *printer, const Section *section) {
                 print_rows(printer, section);
 }
 
-void report_print_text(Report *report, const Source *source, FILE *file) {
+void report_print_text(Report *report, const Source *source, bool is_folded, FILE *file) {
         const Layout *layout = report->layout;
         Printer printer = { report, layout, report->profile, file };
         const char *event = NULL;
@@ -254,6 +254,8 @@ void report_print_text(Report *report, const Source *source, FILE *file) {
                 layout->children != CHILDREN_HIDDEN && layout->keys.have_frames && !layout->callers && !layout->callees;
         measure(&printer);
         source_print_heading(source, report->profile, file);
+        if (is_folded)
+                fputs("# Folded: start-up code, interpreters' own functions and unnamed leaves; see --unfold\n", file);
         ARRAY_FOREACH(section, &report->sections) {
                 if (EXCHANGE(event, section->scale.event) != section->scale.event) {
                         print_event(&printer, section);

@@ -1,3 +1,4 @@
+#include "client/analysis/fold.h"
 #include "client/base/csv.h"
 #include "client/base/output.h"
 #include "client/commands/report/print.h"
@@ -12,7 +13,7 @@ typedef struct Settings {
         Source *source;
         Layout layout;
         FormatChoice export; /* one of dump's, in place of rows */
-        bool json, csv, wants_graph;
+        bool json, csv, wants_graph, unfold;
         const char *graph_mode, *output;
 } Settings;
 
@@ -58,6 +59,7 @@ static const Option options[] = {
         { "call-graph", 'g', "[MODE]", "Show callers below each row; with --children, callees", take_graph },
         { "callers", 0, "SYM", "Show who calls this function", OPTION_TEXT(Settings, layout.callers) },
         { "callees", 0, "SYM", "Show what this function calls", OPTION_TEXT(Settings, layout.callees) },
+        { "unfold", 0, NULL, FOLD_OPTION_HELP, OPTION_FLAG(Settings, unfold) },
         { "every", 0, "DURATION", "A time series, in steps of 1s, 1m, ...",
           OPTION_DURATION(Settings, layout.every_ns, NS_PER_SEC) },
         { "output", 'o', "FILE", "Write to FILE; .json, .csv, .svg and .html pick the format",
@@ -136,6 +138,18 @@ static Severity least_severity(const Settings *settings) {
         return settings->layout.graph || settings->layout.keys.have_frames ? SEVERITY_NAMES : SEVERITY_NOTE;
 }
 
+/* Text that names functions is folded, but for the one that was asked about. A table of modules stays as it is. */
+static bool fold_for_text(const Settings *settings, Profile *profile) {
+        const Layout *layout = &settings->layout;
+        const Query *query = &settings->source->query;
+        bool names_functions = layout->graph;
+
+        for (size_t i = 0; i < layout->keys.n; i++)
+                names_functions |= strcmp(layout->keys.items[i]->name, "sym") == 0;
+        return !settings->json && !settings->unfold && names_functions && fold_suits(query) &&
+               profile_fold(profile, layout->callers ?: layout->callees ?: query->terms[FILTER_SYM].n > 0 ? query->terms[FILTER_SYM].items->text : NULL);
+}
+
 static int print_report(const Settings *settings, Profile *profile) {
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         _cleanup_(report_deinit) Report report = {};
@@ -144,6 +158,8 @@ static int print_report(const Settings *settings, Profile *profile) {
 
         if (settings->layout.callers || settings->layout.callees)
                 warnings_narrow_to_functions(&warnings, profile, settings->layout.callers, settings->layout.callees);
+
+        bool is_folded = fold_for_text(settings, profile);
         if (report_build(&report, &settings->layout, profile, &error) < 0 ||
             output_open(&output, settings->output, &error) < 0)
                 return command_fail(&error);
@@ -152,7 +168,7 @@ static int print_report(const Settings *settings, Profile *profile) {
 
                 report_print_json(&report, &warnings, csv ?: output.file);
         } else
-                report_print_text(&report, settings->source, output.file);
+                report_print_text(&report, settings->source, is_folded, output.file);
         return warnings_commit(&warnings, least_severity(settings), settings->source->strict, &output);
 }
 
