@@ -11,6 +11,8 @@
 
 #define LEVELS 5
 #define SLICE_NAME_MAX_BYTES 112
+/* A slice of the finest level has a span for each of these. Any other, or one from an earlier release, is one span. */
+#define SLICE_STEP_NS UINT64_C(1000000000)
 
 typedef struct Level {
         const char *name;

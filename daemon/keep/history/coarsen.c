@@ -107,13 +107,23 @@ static void rewrite(Profile *profile, Edit edit, Pass pass) {
         free(pass.busiest);
 }
 
-void profile_coarsen(Profile *profile, size_t max_processes, bool keep_cmdlines) {
+static bool has_cmdlines(const Profile *profile) {
+        for (ProcessId id = 1; id < profile_end(profile, ROW_PROCESS); id++)
+                if (profile_process(profile, id)->cmdline || profile_process(profile, id)->title)
+                        return true;
+        return false;
+}
+
+bool profile_coarsen(Profile *profile, size_t max_processes, bool keep_cmdlines) {
+        bool had_cmdlines = has_cmdlines(profile);
+
         rewrite(profile, forget_ids, (Pass){ find_busiest(profile, max_processes, STAND_OUT_FACTOR), keep_cmdlines });
         if (profile_end(profile, ROW_PROCESS) <= COARSEN_PROGRAMS_MAX)
-                return;
+                return had_cmdlines;
 
         StringId other = profile_add_string(profile, "[other]");
         rewrite(profile, forget_programs, (Pass){ find_busiest(profile, COARSEN_PROGRAMS_MAX, 1), .other = other });
+        return true;
 }
 
 static StackId copy_innermost(ProfileCopy *copy, StackId id) {

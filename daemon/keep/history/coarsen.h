@@ -8,9 +8,9 @@
 #define COARSEN_PROGRAMS_MAX 8192
 
 /* Forgets the thread IDs of a profile that has no Detail. The busiest processes, counting their descendants, keep their
- * PIDs. The rest are summed by program with PID 0, as children of their nearest ancestor that stays. What is forgotten
- * is still among the strings, so only a copy may be written out. */
-void profile_coarsen(Profile *profile, size_t max_processes, bool keep_cmdlines);
+ * PIDs. The rest are summed by program with PID 0, as children of their nearest ancestor that stays. Returns whether
+ * what is forgotten is still among the strings, so that only a copy may be written out. */
+bool profile_coarsen(Profile *profile, size_t max_processes, bool keep_cmdlines);
 
 /* Whether it is such a sum. */
 bool process_is_merged(const Profile *profile, const Process *process);

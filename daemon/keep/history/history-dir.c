@@ -16,6 +16,8 @@
 #define SUMMARY_ROWS 128
 /* A slice with no more stacks than this is as cheap to read as its summary would be. */
 #define UNSUMMARIZED_MAX_STACKS 64
+/* The finest slices are written the most often, and a series reads few of them. */
+#define UNSUMMARIZED_FINEST_MAX_STACKS 1024
 #define THINNING_TRIES_MAX 4
 /* A crash can only have harmed the newest slices of each level. The rest are tested when they are read. */
 #define VERIFIED_AT_START_BYTES (512 * KIB)
@@ -132,25 +134,24 @@ void history_dir_close(HistoryDir *dir) {
         catalog_deinit(&dir->catalog);
 }
 
-/* Even where all samples fit, the copy is needed: it leaves behind the command lines that coarsening has dropped. */
-static int encode_thinned(const Profile *profile, size_t max_rows, const Profile *summary, Bytes *file) {
-        _cleanup_(profile_freep) Profile *thinned = profile_thin(profile, max_rows);
+static int encode_thinned(const Profile *profile, bool needs_copy, size_t max_rows, const Profile *summary, Bytes *file) {
+        _cleanup_(profile_freep) Profile *thinned = needs_copy || max_rows < profile->samples.n ? profile_thin(profile, max_rows) : NULL;
 
-        return slice_encode(thinned, summary, file);
+        return slice_encode(thinned ?: profile, summary, file);
 }
 
 /* Size is known only after compression, and falls more slowly than the number of stacks, which share their names. */
-static int encode_within(const Profile *profile, size_t max_rows, size_t max_bytes, Bytes *file) {
+static int encode_within(const Profile *profile, bool needs_copy, unsigned level, size_t max_bytes, Bytes *file) {
+        size_t max_rows = MIN(slice_levels[level].max_rows, profile->samples.n);
         _cleanup_(profile_freep) Profile *summary = NULL;
 
-        max_rows = MIN(max_rows, profile->samples.n);
-        if (profile_end(profile, ROW_STACK) > UNSUMMARIZED_MAX_STACKS) {
+        if (profile_end(profile, ROW_STACK) > (level == 0 ? UNSUMMARIZED_FINEST_MAX_STACKS : UNSUMMARIZED_MAX_STACKS)) {
                 _cleanup_(profile_freep) Profile *innermost = profile_summarize(profile);
 
                 summary = profile_thin(innermost, SUMMARY_ROWS);
         }
         for (unsigned tries = 1;; tries++) {
-                int r = encode_thinned(profile, max_rows, summary, file);
+                int r = encode_thinned(profile, needs_copy, max_rows, summary, file);
 
                 if ((r == 0 && file->n <= max_bytes) || tries == THINNING_TRIES_MAX)
                         return r;
@@ -164,10 +165,9 @@ int history_dir_write(HistoryDir *dir, SliceFile slice, Profile *profile, const 
         const Level *level = &slice_levels[slice.level];
         _cleanup_(array_cleanup) Bytes file = {};
 
-        profile_coarsen(profile, level->max_processes, retention->keep_cmdlines);
-
+        bool needs_copy = profile_coarsen(profile, level->max_processes, retention->keep_cmdlines);
         size_t max_bytes = MIN(level->max_bytes, retention->max_size_bytes / SLICES_PER_SIZE_MIN);
-        int r = encode_within(profile, level->max_rows, max_bytes, &file) ?: slice_write(dir->dir_fd, &slice, &file);
+        int r = encode_within(profile, needs_copy, slice.level, max_bytes, &file) ?: slice_write(dir->dir_fd, &slice, &file);
         if (r < 0)
                 return error_set(error, r, "history", "cannot write to the state directory: %m");
 

@@ -23,6 +23,7 @@
 
 typedef struct Answer {
         const HistoryQuery *asked;
+        PlanRequest request;
         Query query; /* borrows the terms of the caller's, and has no range */
         Profile *profile;
         uint64_t start_ns;
@@ -46,7 +47,7 @@ int history_query_check(const Query *query, Error *error) {
         if (!what)
                 return 0;
         return error_set(error, EOPNOTSUPP, "unsupported",
-                         "the range reaches into history, which keeps sums over 10 s or more and not %s. "
+                         "the range reaches into history, which keeps sums over 1 s or more and not %s. "
                          "Only the live window has that detail: choose a range within it, or set a longer window",
                          what);
 }
@@ -111,6 +112,38 @@ static void add_part(Answer *answer, Profile *part, size_t max_rows) {
         profile_free(part);
 }
 
+static bool has_long_span(const Profile *part) {
+        ARRAY_FOREACH(span, &part->spans)
+                if (span->end_ns - span->start_ns > SLICE_STEP_NS)
+                        return true;
+        return false;
+}
+
+/* What is read of a slice: all of it, or the steps that the range touches. */
+static Range slice_range(const PlanRequest *request, const SliceFile *slice) {
+        Range range = { slice->start_ns, slice->end_ns };
+
+        if (slice->level > 0 || !request->has_steps)
+                return range;
+        range.start_ns = MAX(range.start_ns, request->since_ns - request->since_ns % SLICE_STEP_NS);
+        range.end_ns = MIN(range.end_ns, (request->until_ns + SLICE_STEP_NS - 1) / SLICE_STEP_NS * SLICE_STEP_NS);
+        return range;
+}
+
+/* Takes the part over. Returns 0 if it lacks the steps that the plan relies on. */
+static int add_slice(Answer *answer, const SliceFile *slice, Profile *part, size_t max_rows) {
+        Range range = slice_range(&answer->request, slice);
+
+        if (slice->level == 0 && answer->request.has_steps && has_long_span(part)) {
+                profile_free(part);
+                return answer->request.has_steps = false;
+        }
+        if (range.start_ns > slice->start_ns || range.end_ns < slice->end_ns)
+                profile_free(EXCHANGE(part, profile_select(part, &(Query){ range.start_ns, range.end_ns, .step_ns = 1 })));
+        add_part(answer, part, max_rows);
+        return 1;
+}
+
 static SlicePart part_for_series(const Query *query, const Plan *plan) {
         if (query->terms[FILTER_SYM].n > 0 || query->step_ns == 1)
                 return PART_FULL;
@@ -166,7 +199,7 @@ static int add_slices(Answer *answer, const HistoryDir *dir, const Plan *plan, E
 
                 answer->reading_ns += done.cpu_ns;
                 if (r > 0 && done.part)
-                        add_part(answer, done.part,
+                        r = add_slice(answer, done.slice, done.part,
                                  !is_costly  ? SIZE_MAX
                                  : has_steps ? SERIES_ROWS / (plan->slices.n ?: 1)
                                              : rows_for_sum(answer->asked, done.slice, done.part));
@@ -233,15 +266,15 @@ static int check_pids(const Answer *answer, Error *error) {
         return 0;
 }
 
-/* The range stops where history begins, and grows to hold whole slices. A gap inside it stays inside it. */
-static void find_range(const HistoryQuery *asked, const Catalog *catalog, const Plan *plan, const Profile *unsaved,
+/* The range stops where history begins, and grows to hold whole spans. A gap inside it stays inside it. */
+static void find_range(const PlanRequest *asked, const Catalog *catalog, const Plan *plan, const Profile *unsaved,
                        Span *ret) {
         uint64_t start_ns = CLAMP(catalog_summarize(catalog).start_ns, asked->since_ns, asked->until_ns);
 
         *ret = (Span){ .start_ns = start_ns, .end_ns = asked->until_ns };
         ARRAY_FOREACH(slice, &plan->slices) {
-                ret->start_ns = MIN(ret->start_ns, (*slice)->start_ns);
-                ret->end_ns = MAX(ret->end_ns, (*slice)->end_ns);
+                ret->start_ns = MIN(ret->start_ns, slice_range(asked, *slice).start_ns);
+                ret->end_ns = MAX(ret->end_ns, slice_range(asked, *slice).end_ns);
         }
         if (unsaved) {
                 ret->start_ns = MIN(ret->start_ns, unsaved->start_ns);
@@ -259,8 +292,8 @@ static Profile *select_unsaved(const HistoryQuery *asked) {
 int history_query_run(const HistoryQuery *asked, HistoryDir *dir, Profile **ret_profile, Error *error) {
         bool has_steps = asked->query->step_ns > 1; /* 1 takes the spans as they come */
         PlanRequest request = { asked->since_ns, asked->until_ns, has_steps ? asked->query->step_ns : 0,
-                                budget_bytes(asked) };
-        Answer answer = { .asked = asked, .query = *asked->query, .began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) };
+                                budget_bytes(asked), .has_steps = true };
+        Answer answer = { asked, request, *asked->query, .began_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) };
         _cleanup_(profile_freep) Profile *profile = NULL, *unsaved = select_unsaved(asked);
         _cleanup_(plan_deinit) Plan plan = {};
         Span range;
@@ -268,8 +301,8 @@ int history_query_run(const HistoryQuery *asked, HistoryDir *dir, Profile **ret_
 
         answer.query.since_ns = answer.query.until_ns = answer.query.last_ns = 0;
         do {
-                plan_query(&plan, &dir->catalog, &request);
-                find_range(asked, &dir->catalog, &plan, unsaved, &range);
+                plan_query(&plan, &dir->catalog, &answer.request);
+                find_range(&answer.request, &dir->catalog, &plan, unsaved, &range);
                 profile_free(EXCHANGE(profile, profile_new(0)));
                 answer.profile = profile;
                 answer.query.step_ns = has_steps ? plan.step_ns : asked->query->step_ns;

@@ -29,7 +29,7 @@ static void run_job(void *userdata) {
         if (job->dir.dir_fd < 0 && open_dir(job, history->state_dir) < 0)
                 return;
 
-        Profile *slice = job->slice ? snapshot_export(job->slice, &ACCESS_ALL, &(Query){}) : NULL;
+        Profile *slice = job->slice ? snapshot_export(job->slice, &ACCESS_ALL, &(Query){ .step_ns = SLICE_STEP_NS }) : NULL;
         job->saved = !slice || slice->spans.n == 0 ||
                      history_dir_append(&job->dir, slice, &job->retention, &job->problem) == 0;
         profile_free(slice);
@@ -91,6 +91,8 @@ static void start_job(History *history, uint64_t end_ns) {
                 .end_ns = end_ns,
                 .now_ns = trusted_now_ns(history),
         };
+        if (job->slice)
+                job->slice->omits_cmdlines = !config->history_cmdlines;
         history->has_new_settings = false;
         catalog_copy(&job->dir.catalog, &history->dir.catalog);
 

@@ -21,6 +21,10 @@ static bool straddles(const SliceFile *slice, uint64_t step_ns) {
         return step_ns && slice->start_ns / step_ns != (slice->end_ns - 1) / step_ns;
 }
 
+static uint64_t span_length_ns(const PlanRequest *request, const SliceFile *slice) {
+        return slice->level == 0 && request->has_steps ? SLICE_STEP_NS : slice_levels[slice->level].length_ns;
+}
+
 static bool is_too_coarse(const Planner *planner, const SliceFile *slice) {
         bool overhangs = slice->start_ns < planner->request->since_ns || slice->end_ns > planner->request->until_ns;
 
@@ -34,7 +38,7 @@ static void take(Planner *planner, SliceFile *slice) {
 
         while (slice_levels[finest->level].length_ns > planner->slack_ns && catalog_has_finer(planner->catalog, finest))
                 finest = catalog_find(planner->catalog, finest->level - 1, finest->first);
-        plan->resolution_ns = MAX(plan->resolution_ns, slice_levels[finest->level].length_ns);
+        plan->resolution_ns = MAX(plan->resolution_ns, span_length_ns(planner->request, finest));
         plan->size_bytes += slice->size_bytes;
         array_push(&plan->slices, slice);
 }
@@ -86,9 +90,10 @@ static void plan_cheaply(Plan *plan, const Catalog *catalog, const PlanRequest *
 }
 
 /* A slice of several whole steps is a long row in the series. One that ends within a step would overlap the next. */
-static bool breaks_steps(const Plan *plan) {
+static bool breaks_steps(const Plan *plan, const PlanRequest *request) {
         ARRAY_FOREACH(slice, &plan->slices)
-                if (straddles(*slice, plan->step_ns) && slice_levels[(*slice)->level].length_ns % plan->step_ns != 0)
+                if (straddles(*slice, plan->step_ns) && span_length_ns(request, *slice) % plan->step_ns != 0 &&
+                    plan->step_ns % span_length_ns(request, *slice) != 0)
                         return true;
         return false;
 }
@@ -96,7 +101,7 @@ static bool breaks_steps(const Plan *plan) {
 void plan_query(Plan *plan, const Catalog *catalog, const PlanRequest *request) {
         plan->step_ns = request->step_ns;
         plan_cheaply(plan, catalog, request);
-        if (!breaks_steps(plan))
+        if (!breaks_steps(plan, request))
                 return;
 
         plan->step_ns += plan->resolution_ns - plan->step_ns % plan->resolution_ns;

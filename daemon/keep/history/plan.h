@@ -7,6 +7,7 @@ typedef struct PlanRequest {
         uint64_t since_ns, until_ns; /* neither is open */
         uint64_t step_ns;            /* a slice should not straddle a multiple of this; 0 for no such wish */
         uint64_t budget_bytes;       /* of files to decode; a plan exceeds it only if none can keep it */
+        bool has_steps;              /* the finest slices can be read in steps of SLICE_STEP_NS */
 } PlanRequest;
 
 typedef struct Plan {

@@ -13,6 +13,7 @@
 #define MAGIC "CPUPHIST"
 #define BLOCK_BYTES 4096
 #define COMPRESSION_LEVEL 3
+#define SPANS_MAX 16
 #define SAMPLES_MAX (UINT64_C(1) << 44)
 
 /* Little-endian. The parts follow, each a zstd frame with a checksum. */
@@ -147,10 +148,14 @@ static int read_part(int dir_fd, const SliceFile *slice, SlicePart part, Bytes *
 static bool is_plausible(const Profile *profile, const SliceFile *slice) {
         uint64_t count = 0;
 
-        if (profile->start_ns != slice->start_ns || profile->end_ns != slice->end_ns || profile->spans.n > 1)
+        if (profile->start_ns != slice->start_ns || profile->end_ns != slice->end_ns ||
+            profile->spans.n > (slice->level == 0 ? SPANS_MAX : 1))
                 return false;
+        ARRAY_FOREACH(span, &profile->spans)
+                if (span->start_ns < slice->start_ns || span->end_ns > slice->end_ns)
+                        return false;
         ARRAY_FOREACH(sample, &profile->samples) {
-                if (sample->time_ns != slice->start_ns || sample->count > SAMPLES_MAX - count)
+                if (sample->time_ns < slice->start_ns || sample->time_ns >= slice->end_ns || sample->count > SAMPLES_MAX - count)
                         return false;
                 count += sample->count;
         }
