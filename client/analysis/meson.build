@@ -18,6 +18,7 @@ sources = files(
   'diff.c',
   'flat-stacks.c',
   'fold.c',
+  'lifetime.c',
   'match.c',
   'memory-use.c',
   'noise.c',

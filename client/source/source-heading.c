@@ -54,13 +54,14 @@ static void print_source(const Source *source, const Profile *profile, FILE *fil
 }
 
 void source_print_heading(const Source *source, const Profile *profile, FILE *file) {
-        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
+        char range[RANGE_TEXT_MAX_BYTES];
         ProfileTotals totals = profile_totals(profile, 0);
         uint64_t n_inferred = count_inferred(profile);
 
         print_source(source, profile, file);
-        fprintf(file, "# Range:  %s to %s, %.1f s sampled", time_format(profile->start_ns, start),
-                time_format(profile->end_ns, end), ns_to_seconds(totals.span.covered_ns));
+        fprintf(file, "# Range:  %s, %.*f s sampled", time_range_format(profile->start_ns, profile->end_ns, range),
+                totals.span.covered_ns && totals.span.covered_ns < NS_PER_SEC ? 3 : 1,
+                ns_to_seconds(totals.span.covered_ns));
         if (profile->resolution_ns)
                 fprintf(file, ", at a resolution of %g s", ns_to_seconds(profile->resolution_ns));
         fputc('\n', file);

@@ -89,6 +89,12 @@ static void request_warn_gap(const Request *request, Profile *profile) {
                 string_format("%s: %s", profile->spans.n ? "part of the range is missing" : "the range is empty", held);
 
         profile_warn(profile, "gap", message, "ask for a range inside that");
+        /* An empty answer has only the nearest time that its source can express, such as that of the boot. */
+        if (profile->spans.n == 0 && request->query.until_ns) {
+                profile->end_ns = request->query.until_ns;
+                profile->start_ns =
+                        request->query.since_ns ?: profile->end_ns - MIN(request->query.last_ns, profile->end_ns);
+        }
 }
 
 static void request_warn_hosts(const Request *request, Profile *sum) {
@@ -254,7 +260,7 @@ char *source_name(const Source *source) {
 }
 
 char *source_describe(const Source *source, const Profile *profile, EventId event) {
-        char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES], resolution[64] = "";
+        char range[RANGE_TEXT_MAX_BYTES], resolution[64] = "";
         ProfileTotals totals = profile_totals(profile, event);
         _cleanup_free_ char *name = profile->is_sum && (!source->input || source->hosts.side)
                                             ? string_copy(profile_host_name(profile, 0))
@@ -263,7 +269,7 @@ char *source_describe(const Source *source, const Profile *profile, EventId even
         if (profile->resolution_ns)
                 snprintf(resolution, sizeof(resolution), ", at a resolution of %g s",
                          ns_to_seconds(profile->resolution_ns));
-        return string_format("%s%s%s to %s%s: %" PRIu64 " samples in %.1f s", name, *name ? ", " : "",
-                             time_format(profile->start_ns, start), time_format(profile->end_ns, end), resolution,
+        return string_format("%s%s%s%s: %" PRIu64 " samples in %.1f s", name, *name ? ", " : "",
+                             time_range_format(profile->start_ns, profile->end_ns, range), resolution,
                              totals.user + totals.kernel, ns_to_seconds(totals.span.covered_ns));
 }

@@ -3,9 +3,13 @@
  * Idle samples are not kept, or even taken: a tickless CPU does not deliver them reliably. A CPU's idle count is the
  * ticks that were due, less those that came and those that were lost. */
 #include "daemon/keep/export.h"
-#include "proto/base/memory.h"
+#include "proto/base/clock.h"
 #include "proto/model/profile-copy.h"
 #include "proto/model/profile-select.h"
+
+/* Segments are split at the steps of a query, within these limits. */
+#define SPLIT_MIN_NS (10 * NS_PER_MSEC)
+#define SPLITS_MAX 8192
 
 typedef struct CpuTally {
         uint64_t user, kernel, hidden, idle;
@@ -13,14 +17,17 @@ typedef struct CpuTally {
         bool is_online;
 } CpuTally;
 
-/* One segment, as far as it lies in the range. */
+/* One segment, as far as it lies in the range and in one step. */
 typedef struct SegmentTally {
         const Segment *segment;
+        Range limits; /* of the entries that it takes */
         Range range;
         Span span;
         bool has_shed, has_samples;                /* among the parts that the caller may see */
         ARRAY(CpuTally) cpus[TIMELINE_EVENTS_MAX]; /* by CPU number + 1; 0 is for none */
 } SegmentTally;
+
+typedef ARRAY(SegmentTally) SegmentTallies;
 
 typedef struct Pass {
         const Snapshot *snapshot;
@@ -117,7 +124,7 @@ static void add_process_entry(Pass *pass, const SegmentTally *tally, const Proce
 }
 
 static void add_part(Pass *pass, SegmentTally *tally, const Part *part) {
-        Range range = pass->snapshot->range;
+        Range range = tally->limits;
         uint64_t start_ns = tally->segment->start_ns;
 
         for (size_t i = 0; i < part->entries.n; i++) {
@@ -135,15 +142,15 @@ static void add_part(Pass *pass, SegmentTally *tally, const Part *part) {
                         add_process_entry(pass, tally, entry);
 }
 
-static void add_segment(Pass *pass, SegmentTally *tally, const Segment *segment) {
-        Range range = pass->snapshot->range;
+static void add_segment(Pass *pass, SegmentTally *tally) {
+        const Segment *segment = tally->segment;
+        Range range = tally->limits;
         Profile *profile = pass->export.profile;
         uint64_t offset_ns = pass->snapshot->unix_offset_ns,
                  step_ns = pass->snapshot->is_one_span ? 0 : pass->query->step_ns;
         uint64_t unix_ns = CLAMP(segment->start_ns, range.start_ns, range.end_ns - 1) + offset_ns;
         uint64_t figures[SPAN_FIGURES];
 
-        tally->segment = segment;
         tally->range =
                 (Range){ CLAMP(segment->start_ns, range.start_ns, range.end_ns), MIN(segment->end_ns, range.end_ns) };
         tally->span.start_ns = segment->start_ns >= range.end_ns && profile->spans.n > 0
@@ -168,11 +175,11 @@ static void add_segment(Pass *pass, SegmentTally *tally, const Segment *segment)
 
 /* A segment can hold more ticks than were due in it, as a timer is never exact and losses are noticed late. The excess
  * is taken from the idle time before it, and a loss whose CPU is not known from that of any. */
-static void find_idle(const Snapshot *snapshot, SegmentTally *tallies, unsigned event) {
+static void find_idle(const Snapshot *snapshot, SegmentTally *tallies, size_t n_tallies, unsigned event) {
         _cleanup_(array_cleanup) ARRAY(uint64_t) excesses = {};
         uint64_t tick_ns = snapshot->events[event].tick_ns, unplaced = 0;
 
-        for (size_t i = snapshot->segments.n; tick_ns && i-- > 0;) {
+        for (size_t i = n_tallies; tick_ns && i-- > 0;) {
                 const uint32_t *cpus = pool_get(&snapshot->cpu_lists, tallies[i].segment->cpus);
                 uint64_t due = tallies[i].range.end_ns / tick_ns - tallies[i].range.start_ns / tick_ns;
 
@@ -225,12 +232,29 @@ static void add_header(Pass *pass) {
                         pass->events[event] = profile_copy_row(&copy, ROW_EVENT, snapshot->events[event].id);
 }
 
+static SegmentTallies split_segments(const Snapshot *snapshot, uint64_t step_ns) {
+        bool splits = step_ns >= SPLIT_MIN_NS && !snapshot->is_one_span && !snapshot->format->has_durations &&
+                      (snapshot->range.end_ns - snapshot->range.start_ns) / step_ns <= SPLITS_MAX;
+        SegmentTallies tallies = {};
+
+        ARRAY_FOREACH(segment, &snapshot->segments) {
+                Range rest = snapshot->range;
+                uint64_t time_ns = MAX(segment->start_ns, rest.start_ns);
+
+                while (splits && (time_ns += step_ns - (time_ns + snapshot->unix_offset_ns) % step_ns) <
+                                         MIN(segment->end_ns, rest.end_ns))
+                        array_push(&tallies, (SegmentTally){ segment, { EXCHANGE(rest.start_ns, time_ns), time_ns } });
+                array_push(&tallies, (SegmentTally){ segment, rest });
+        }
+        return tallies;
+}
+
 static int compare_times(const void *a, const void *b) {
         return COMPARE(((const Sample *) a)->time_ns, ((const Sample *) b)->time_ns);
 }
 
 Profile *snapshot_export(const Snapshot *snapshot, const Access *access, const Query *query) {
-        _cleanup_free_ SegmentTally *tallies = memory_new(SegmentTally, snapshot->segments.n);
+        _cleanup_(array_cleanup) SegmentTallies tallies = split_segments(snapshot, query->step_ns);
         Pass pass = { snapshot, access, query };
 
         /* These filters read frames, or samples that are not as they were kept. */
@@ -243,12 +267,12 @@ Profile *snapshot_export(const Snapshot *snapshot, const Access *access, const Q
         pass.export.snapshot = snapshot;
 
         add_header(&pass);
-        for (size_t i = 0; i < snapshot->segments.n; i++)
-                add_segment(&pass, &tallies[i], &snapshot->segments.items[i]);
+        ARRAY_FOREACH(tally, &tallies)
+                add_segment(&pass, tally);
         for (unsigned event = 0; event < TIMELINE_EVENTS_MAX; event++) {
-                find_idle(snapshot, tallies, event);
-                for (size_t i = 0; i < snapshot->segments.n; i++)
-                        add_cpus(&pass, &tallies[i], event);
+                find_idle(snapshot, tallies.items, tallies.n, event);
+                ARRAY_FOREACH(tally, &tallies)
+                        add_cpus(&pass, tally, event);
         }
         if (pass.any_hidden)
                 access_warn_hidden(access, profile);

@@ -42,6 +42,17 @@ def test_a_function_without_an_entry(binaries, env):
     assert "no entry" in result.stderr and "network" in result.stderr and not result.stdout
 
 
+@pytest.mark.parametrize("symbol", ["vmgenid_poll", "uart8250_tx_dma", "select_idle_core9", "page_pool_skb_frag9"])
+def test_no_category_is_guessed_from_a_later_or_doubtful_word(binaries, env, symbol):
+    assert "category" not in binaries.run("dict", "show", symbol, env=env, status=1).stderr
+
+
+@pytest.mark.parametrize("key", ["VFS_READ", "vfs-read", "vfs_read()", "vfs_read+0x9d/0x190 [ext4]"])
+def test_a_key_as_people_write_it(binaries, env, mine, key):
+    save(mine, json.dumps({key: "Mine."}).encode())
+    assert "Mine." in binaries.run("dict", "show", "vfs_read", env=env).stdout
+
+
 def test_search(binaries, env):
     text = binaries.run("dict", "search", "PAGE", "fault", env=env).stdout
     names = [line.split()[0] for line in text.splitlines()[::2]]

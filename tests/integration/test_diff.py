@@ -138,7 +138,7 @@ def test_ranges_of_unequal_length_are_compared_in_cores(diff, tmp_path):
     (["A", "B", "--fail-above", "nan"], 2, "percentage"),
     (["A", "B", "--json", "--html"], 2, "either"),
     (["A", "B", "--pid", "9", "--strict"], 1, "no-match"),
-    (["A", "noon..teatime"], 2, "noon"),
+    (["A", "noon..teatime"], 2, "teatime"),
     (["A", "-1h..now", "--last", "5s"], 2, "leave out"),
     (["-i", "A", "B", f"@{START + 5}..@{START + 1}"], 2, "holds"),
     (["-i", "A", "B", f"@{START - 50}..@{START - 40}", "--fail-above", "5"], 1, "nothing was sampled"),

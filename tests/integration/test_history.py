@@ -119,7 +119,7 @@ def test_a_clean_stop_loses_nothing_and_downtime_is_a_gap(start_daemon, programs
     downtime = (status["window"]["start_ns"] - status["history"]["end_ns"]) / SECOND
     assert window["seconds"] - window["covered_seconds"] >= max(downtime - 0.01, 1)
     assert found["samples"]["idle"] <= (window["covered_seconds"] * 99 + 5) * len(status["cpus"])
-    assert window["resolution_seconds"] == 10 and found["system"]["load"] is not None
+    assert window["resolution_seconds"] == 1 and found["system"]["load"] is not None
     assert any("not sampled" in warning["message"] for warning in found["warnings"] if warning["code"] == "gap")
     daemon.run("report", "--since", f"@{window['start'] + 0.01:.3f}", "--strict", status=1)
 

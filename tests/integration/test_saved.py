@@ -1,5 +1,6 @@
 """The saved profile: what it keeps, and every way in which a file can be bad."""
 
+import gzip
 import json
 import struct
 
@@ -71,6 +72,8 @@ BAD_FILES = {
     "empty": (b"", "is empty"),
     "text": (b"hello, world, and more\n", "not a cpuprof profile"),
     "perf": (b"PERFILE2" + bytes(100), "is a perf.data file"),
+    "gzip": (gzip.compress(WHOLE), "compressed with gzip"),
+    "export": (b'{"version": 1}', "is JSON"),
     "short header": (HEADER[:10], "truncated"),
     "no whole part": (WHOLE[:200], "truncated"),
     "later version": (WHOLE[:8] + struct.pack("<I", 2) + WHOLE[12:], "version 2, from a later cpuprof"),

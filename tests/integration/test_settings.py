@@ -21,7 +21,16 @@ def test_file_as_an_editor_on_windows_saves_it(start_daemon):
     assert (status["frequency"], status["window_ns"]) == (123, 7 * 10**9)
 
 
+def test_settings_as_people_type_them(start_daemon):
+    config = "; Ours\n[Daemon]\nFREQUENCY = 123 ; why\nwindow: 2M;\nwindow_size = 8mb\n--history-size=1g\nHistory Age = 2H"
+    status = start_daemon(config=config).call("status")
+    assert (status["frequency"], status["window_ns"]) == (123, 120 * 10**9)
+    assert (status["history"]["max_size_bytes"], status["history"]["max_age_ns"]) == (1 << 30, 7200 * 10**9)
+
+
 @pytest.mark.parametrize("content, words", [
+    (b"history-size = 1,5G\n", "write it like 512M"),
+    (b"history-age = 3M\n", "could be minutes or months"),
     (b"\nfrequency = fast\n", ":2: frequency must be a whole number"),
     (b"frequency = 0\n", ":1: frequency must be"),
     (b"window = 1 fortnight\n", ":1: window must be a duration"),

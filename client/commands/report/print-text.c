@@ -32,6 +32,11 @@ static void print_event(const Printer *printer, const Section *section) {
                         amount_format(scale->busy.value, scale->unit, amount));
                 if (scale->is_time)
                         fprintf(printer->file, " of CPU time, %.2f cores", scale_cores(scale, scale->busy));
+                if (scale->is_time && printer->layout->lifetime_ns)
+                        fprintf(printer->file, "; it lived for %.2f s", ns_to_seconds(printer->layout->lifetime_ns));
+                if (scale->is_time && printer->layout->lifetime_ns && printer->layout->lifetime_ns < scale->covered_ns)
+                        fprintf(printer->file, " of the range, at %.2f cores",
+                                (double) scale->busy.value / (double) printer->layout->lifetime_ns);
         }
         fputs("\n\n", printer->file);
 }
@@ -92,9 +97,17 @@ static void print_keys(const Printer *printer, const Row *row) {
         putc_unlocked('\n', printer->file);
 }
 
+static bool has_fractions(const Layout *layout) {
+        return layout->every_ns % NS_PER_SEC != 0;
+}
+
+static int time_width(const Layout *layout) {
+        return has_fractions(layout) ? 24 : layout->every_ns ? 20 : 0;
+}
+
 static void print_columns(const Printer *printer, const Section *section) {
         const char *ranked = printer->layout->children == CHILDREN_FIRST ? "Children" : "Self";
-        int margin = printer->layout->every_ns ? 20 : 0, width = amount_width(&section->scale);
+        int margin = time_width(printer->layout), width = amount_width(&section->scale);
 
         if (printer->has_children)
                 fprintf(printer->file, "%*s%8s %9s %*s %8s\n", margin, "", "Self", "Children", width + 1, ranked,
@@ -110,7 +123,9 @@ static void print_time(const Printer *printer, const Section *section) {
         char time[TIME_TEXT_MAX_BYTES];
 
         if (printer->layout->every_ns)
-                fprintf(printer->file, "%-20s", time_format(section->span.start_ns, time));
+                fprintf(printer->file, "%-*s", time_width(printer->layout),
+                        (has_fractions(printer->layout) ? time_format_fraction : time_format)(section->span.start_ns,
+                                                                                              time));
 }
 
 static void format_figures(const Printer *printer, const Scale *scale, const Row *row,
@@ -211,8 +226,9 @@ static void print_interval_columns(Printer *printer, const Section *first) {
         ARRAY_FOREACH(section, &printer->report->sections)
                 if (section->scale.event == first->scale.event)
                         printer->peak_rate = MAX(printer->peak_rate, rate_of(section));
-        fprintf(printer->file, "%-20s %*s %8s %7s  %*s  %s\n", "Time", amount_width(&first->scale),
-                amount_heading(&first->scale), "Samples", "Kernel", BAR_WIDTH, "", "Hottest program");
+        fprintf(printer->file, "%-*s %*s %8s %7s  %*s  %s\n", time_width(printer->layout), "Time",
+                amount_width(&first->scale), amount_heading(&first->scale), "Samples", "Kernel", BAR_WIDTH, "",
+                "Hottest program");
 }
 
 static void print_interval(const Printer *printer, const Section *section) {

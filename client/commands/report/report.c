@@ -1,4 +1,5 @@
 #include "client/analysis/fold.h"
+#include "client/analysis/lifetime.h"
 #include "client/base/csv.h"
 #include "client/base/output.h"
 #include "client/commands/report/print.h"
@@ -60,8 +61,8 @@ static const Option options[] = {
         { "callers", 0, "SYM", "Show who calls this function", OPTION_TEXT(Settings, layout.callers) },
         { "callees", 0, "SYM", "Show what this function calls", OPTION_TEXT(Settings, layout.callees) },
         { "unfold", 0, NULL, FOLD_OPTION_HELP, OPTION_FLAG(Settings, unfold) },
-        { "every", 0, "DURATION", "A time series, in steps of 1s, 1m, ...",
-          OPTION_DURATION(Settings, layout.every_ns, NS_PER_SEC) },
+        { "every", 0, "DURATION", "A time series, in steps of 100ms, 1s, 1m, ...",
+          OPTION_DURATION(Settings, layout.every_ns, 10 * NS_PER_MSEC) },
         { "output", 'o', "FILE", "Write to FILE; .json, .csv, .svg and .html pick the format",
           OPTION_TEXT(Settings, output) },
         /* What these ask of perf is always so here. */
@@ -150,6 +151,16 @@ static bool fold_for_text(const Settings *settings, Profile *profile) {
                profile_fold(profile, layout->callers ?: layout->callees ?: query->terms[FILTER_SYM].n > 0 ? query->terms[FILTER_SYM].items->text : NULL);
 }
 
+/* A range that was asked for is kept. */
+static void follow_lifetime(Settings *settings, Profile *profile) {
+        const Source *source = settings->source;
+        TimeRange lifetime = settings->layout.every_ns ? (TimeRange){} : lifetime_find(profile, &source->query);
+
+        settings->layout.lifetime_ns = lifetime.until_ns - lifetime.since_ns;
+        if (settings->layout.lifetime_ns && !source->since && !source->until && !source->query.last_ns)
+                lifetime_trim(profile, lifetime);
+}
+
 static int print_report(const Settings *settings, Profile *profile) {
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         _cleanup_(report_deinit) Report report = {};
@@ -204,5 +215,8 @@ int command_report(Endpoint *endpoint, char **argv) {
         source_mention_recording(&source);
         if (source_load(&source, endpoint, &profile, &error) < 0)
                 return command_fail(&error);
-        return settings.export.format ? export_profile(&settings, profile) : print_report(&settings, profile);
+        if (settings.export.format)
+                return export_profile(&settings, profile);
+        follow_lifetime(&settings, profile);
+        return print_report(&settings, profile);
 }

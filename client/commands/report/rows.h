@@ -26,6 +26,7 @@ typedef struct Layout {
         bool for_people;     /* as in KeyFinder */
         const char *callers; /* a function's name or a glob: the rows are its direct callers, not all functions */
         const char *callees;
+        uint64_t lifetime_ns; /* of the selected processes, if they lived for only a part of the range; else 0 */
 } Layout;
 
 typedef struct Row {

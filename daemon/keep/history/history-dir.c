@@ -134,8 +134,10 @@ void history_dir_close(HistoryDir *dir) {
         catalog_deinit(&dir->catalog);
 }
 
-static int encode_thinned(const Profile *profile, bool needs_copy, size_t max_rows, const Profile *summary, Bytes *file) {
-        _cleanup_(profile_freep) Profile *thinned = needs_copy || max_rows < profile->samples.n ? profile_thin(profile, max_rows) : NULL;
+static int encode_thinned(const Profile *profile, bool needs_copy, size_t max_rows, const Profile *summary,
+                          Bytes *file) {
+        _cleanup_(profile_freep) Profile *thinned =
+                needs_copy || max_rows < profile->samples.n ? profile_thin(profile, max_rows) : NULL;
 
         return slice_encode(thinned ?: profile, summary, file);
 }
@@ -167,7 +169,8 @@ int history_dir_write(HistoryDir *dir, SliceFile slice, Profile *profile, const 
 
         bool needs_copy = profile_coarsen(profile, level->max_processes, retention->keep_cmdlines);
         size_t max_bytes = MIN(level->max_bytes, retention->max_size_bytes / SLICES_PER_SIZE_MIN);
-        int r = encode_within(profile, needs_copy, slice.level, max_bytes, &file) ?: slice_write(dir->dir_fd, &slice, &file);
+        int r = encode_within(profile, needs_copy, slice.level, max_bytes, &file)
+                        ?: slice_write(dir->dir_fd, &slice, &file);
         if (r < 0)
                 return error_set(error, r, "history", "cannot write to the state directory: %m");
 

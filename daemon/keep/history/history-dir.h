@@ -22,7 +22,8 @@ typedef struct HistoryDir {
 int history_dir_open(HistoryDir *dir, const char *state_dir, Error *error);
 void history_dir_close(HistoryDir *dir);
 
-/* Makes `profile`, which has one span unless it is of the finest level, as coarse as the slice's level requires, and writes it. */
+/* Makes `profile`, which has one span unless it is of the finest level, as coarse as the slice's level requires, and
+ * writes it. */
 int history_dir_write(HistoryDir *dir, SliceFile slice, Profile *profile, const Retention *retention, Error *error);
 /* Writes it as the next slice of the finest level. */
 int history_dir_append(HistoryDir *dir, Profile *profile, const Retention *retention, Error *error);

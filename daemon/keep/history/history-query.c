@@ -139,7 +139,8 @@ static int add_slice(Answer *answer, const SliceFile *slice, Profile *part, size
                 return answer->request.has_steps = false;
         }
         if (range.start_ns > slice->start_ns || range.end_ns < slice->end_ns)
-                profile_free(EXCHANGE(part, profile_select(part, &(Query){ range.start_ns, range.end_ns, .step_ns = 1 })));
+                profile_free(
+                        EXCHANGE(part, profile_select(part, &(Query){ range.start_ns, range.end_ns, .step_ns = 1 })));
         add_part(answer, part, max_rows);
         return 1;
 }
@@ -200,9 +201,9 @@ static int add_slices(Answer *answer, const HistoryDir *dir, const Plan *plan, E
                 answer->reading_ns += done.cpu_ns;
                 if (r > 0 && done.part)
                         r = add_slice(answer, done.slice, done.part,
-                                 !is_costly  ? SIZE_MAX
-                                 : has_steps ? SERIES_ROWS / (plan->slices.n ?: 1)
-                                             : rows_for_sum(answer->asked, done.slice, done.part));
+                                      !is_costly  ? SIZE_MAX
+                                      : has_steps ? SERIES_ROWS / (plan->slices.n ?: 1)
+                                                  : rows_for_sum(answer->asked, done.slice, done.part));
                 else
                         profile_free(done.part);
         }

@@ -29,7 +29,8 @@ static void run_job(void *userdata) {
         if (job->dir.dir_fd < 0 && open_dir(job, history->state_dir) < 0)
                 return;
 
-        Profile *slice = job->slice ? snapshot_export(job->slice, &ACCESS_ALL, &(Query){ .step_ns = SLICE_STEP_NS }) : NULL;
+        Profile *slice =
+                job->slice ? snapshot_export(job->slice, &ACCESS_ALL, &(Query){ .step_ns = SLICE_STEP_NS }) : NULL;
         job->saved = !slice || slice->spans.n == 0 ||
                      history_dir_append(&job->dir, slice, &job->retention, &job->problem) == 0;
         profile_free(slice);

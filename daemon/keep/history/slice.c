@@ -155,7 +155,8 @@ static bool is_plausible(const Profile *profile, const SliceFile *slice) {
                 if (span->start_ns < slice->start_ns || span->end_ns > slice->end_ns)
                         return false;
         ARRAY_FOREACH(sample, &profile->samples) {
-                if (sample->time_ns < slice->start_ns || sample->time_ns >= slice->end_ns || sample->count > SAMPLES_MAX - count)
+                if (sample->time_ns < slice->start_ns || sample->time_ns >= slice->end_ns ||
+                    sample->count > SAMPLES_MAX - count)
                         return false;
                 count += sample->count;
         }
