@@ -1,5 +1,7 @@
 #include "daemon/broker/file.h"
 
+#include <sys/stat.h>
+
 #include "daemon/broker/state.h"
 #include "proto/base/log.h"
 
@@ -8,22 +10,24 @@
 #define COPY_MAX_BYTES (2 * MIB)
 #define COPIES_MAX_BYTES (8 * MIB)
 
-/* An open file keeps its file system from being unmounted. */
+/* An open file keeps its file system from being unmounted. Nobody unmounts the root, so the programs installed there
+ * stay open, and a compiler that runs a thousand times is parsed once. */
 #define IDLE_MAX_NS (5 * NS_PER_SEC)
-#define IDLE_FILES_MAX 128
+#define INSTALLED_IDLE_MAX_NS (300 * NS_PER_SEC)
+#define IDLE_FILES_MAX 384
 
 typedef ARRAY(File *) FileList;
 
 static int file_compare_idle(const void *a, const void *b) {
-        return COMPARE((*(File *const *) a)->idle_ns, (*(File *const *) b)->idle_ns);
+        return COMPARE((*(File *const *) a)->close_ns, (*(File *const *) b)->close_ns);
 }
 
-/* The longest idle first. */
+/* In the order in which they are to be closed. */
 static FileList files_list_idle(const Files *files) {
         FileList idle = {};
 
         TABLE_FOREACH(File *, file, &files->by_id)
-                if ((*file)->idle_ns)
+                if ((*file)->close_ns)
                         array_push(&idle, *file);
         array_sort(&idle, file_compare_idle);
         return idle;
@@ -35,7 +39,11 @@ static void files_on_alarm(void *userdata) {
 }
 
 void files_init(Resolver *resolver) {
+        struct stat root = {};
+
+        stat("/", &root);
         resolver->files = (Files){
+                .root_device = root.st_dev,
                 .by_id = TABLE_INIT(FileId, File *),
                 .by_key = TABLE_INIT(FileKey, File *),
                 .by_inode = TABLE_INIT(FileKey, FileId),
@@ -133,22 +141,28 @@ void file_unref(File *file) {
 
 /* An idle file holds a reference to itself, as the next process may be just about to map it. */
 void file_map(File *file) {
-        if (EXCHANGE(file->idle_ns, 0))
+        if (EXCHANGE(file->close_ns, 0))
                 file->resolver->files.n_idle--;
         else
                 file_ref(file);
         file->n_mappings++;
 }
 
+static void files_plan_closing(Files *files, uint64_t time_ns) {
+        if (alarm_is_set(&files->alarm) && files->alarm_ns <= time_ns)
+                return;
+        files->alarm_ns = time_ns;
+        alarm_set(&files->alarm, time_ns, time_ns == ALARM_NOW ? 0 : IDLE_MAX_NS / 10);
+}
+
 static void file_begin_idle(File *file) {
         Files *files = &file->resolver->files;
+        bool is_installed = file->kind == FILE_BINARY && file->key.identity.device == files->root_device &&
+                            file->owner == 0 && !file->copied;
 
-        file->idle_ns = clock_now_ns(CLOCK_MONOTONIC);
+        file->close_ns = clock_now_ns(CLOCK_MONOTONIC) + (is_installed ? INSTALLED_IDLE_MAX_NS : IDLE_MAX_NS);
         file->origin.ended = true;
-        if (++files->n_idle > IDLE_FILES_MAX)
-                alarm_set_after(&files->alarm, 0);
-        else if (!alarm_is_set(&files->alarm))
-                alarm_set_after(&files->alarm, IDLE_MAX_NS);
+        files_plan_closing(files, ++files->n_idle > IDLE_FILES_MAX ? ALARM_NOW : file->close_ns);
 }
 
 void file_unmap(File *file) {
@@ -196,7 +210,7 @@ void file_attach(File *file, const OpenResult *result) {
         file->mtime_ns = file->kind == FILE_BINARY ? result->mtime_ns : 0;
         file->copied = command.copy;
         resolver->files.copied_bytes += file->copied ? size : 0;
-        if (file->n_mappings == 0 && !file->idle_ns)
+        if (file->n_mappings == 0 && !file->close_ns)
                 file_begin_idle(file_ref(file));
 }
 
@@ -209,21 +223,20 @@ void files_close_idle(Resolver *resolver) {
         ARRAY_FOREACH(next, &idle) {
                 File *file = *next;
 
-                if (now_ns - file->idle_ns < IDLE_MAX_NS && files->n_idle <= IDLE_FILES_MAX / 2)
-                        break;
-                if (file->opening || file->calling)
+                if ((now_ns < file->close_ns && files->n_idle <= IDLE_FILES_MAX * 3 / 4) || file->opening ||
+                    file->calling) {
+                        files_plan_closing(files, MAX(file->close_ns, now_ns + IDLE_MAX_NS / 2));
                         continue;
+                }
                 if (EXCHANGE(file->names.has_grown, false))
                         places_rename(file);
                 if (file->stage == STAGE_READY)
                         places_name_file(file, LEVEL_LINES, SIZE_MAX);
                 file_close(file);
-                file->idle_ns = 0;
+                file->close_ns = 0;
                 files->n_idle--;
                 file_unref(file);
         }
-        if (files->n_idle > 0)
-                alarm_set_after(&files->alarm, IDLE_MAX_NS / 2);
 }
 
 /* A child may also die of what is no file's fault, such as a signal; so it takes two crashes, close together. */

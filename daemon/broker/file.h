@@ -64,7 +64,7 @@ typedef struct File {
         FileKey key;
         unsigned n_references;
         unsigned n_mappings; /* of those, the ones that processes hold */
-        uint64_t idle_ns;    /* since when they have held none */
+        uint64_t close_ns;   /* when it is to be closed, if they hold none; else 0 */
         Origin origin;       /* the last that is known */
         uid_t owner;
         uint64_t mtime_ns, checked_ns;
@@ -92,6 +92,7 @@ typedef struct Files {
         FileId last_id;
         size_t copied_bytes;
         Alarm alarm; /* for closing those that no process maps */
+        uint64_t alarm_ns, root_device;
         size_t n_idle;
         /* Goes up when files may have closed or failed, so that layouts are sent again. */
         uint64_t epoch;
