@@ -29,6 +29,12 @@ def as_user(uid, groups=()):
     return {} if uid is None else {"user": uid, "group": uid, "extra_groups": list(groups)}
 
 
+def stat_ticks():
+    """For each CPU, its ticks in /proc/stat: idle, and stolen by the hypervisor."""
+    lines = [line.split() for line in Path("/proc/stat").read_text().splitlines()[1:] if line.startswith("cpu")]
+    return {int(name[3:]): (int(t[3]) + int(t[4]), int(t[7])) for name, *t in lines}
+
+
 def wait_until(condition, what, seconds=PATIENCE_SECONDS):
     """Returns the first true value of condition()."""
     deadline = time.monotonic() + seconds

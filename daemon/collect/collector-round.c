@@ -13,7 +13,7 @@
 #define CONTAINERS_WAIT_NS (500 * NS_PER_MSEC)
 #define CONTAINERS_POLL_NS (5 * NS_PER_MSEC)
 /* Idle time is checked this often, and before an answer, unless that was just done: /proc/stat grows with the CPUs. */
-#define IDLE_CHECK_NS (5 * NS_PER_SEC)
+#define IDLE_CHECK_NS (900 * NS_PER_MSEC)
 #define IDLE_CHECK_MIN_NS_PER_CPU (25 * NS_PER_MSEC)
 #define PROC_STAT_MAX_BYTES (4 * MIB)
 

@@ -8,8 +8,10 @@
 #include "proto/base/clock.h"
 #include "proto/base/macro.h"
 
-/* The kernel also counts going to sleep and waking, which no tick can interrupt, as work. */
-#define ALLOWED_SHARE 0.03
+/* A hypervisor does not report all that it steals. And the kernel counts going to sleep and waking, which no tick can
+ * interrupt, as work. */
+#define ALLOWED_SHARE 0.01
+#define ALLOWED_SHARE_WITH_REST 0.03
 #define STANDARD_DEVIATIONS 6
 
 static uint64_t stat_tick_ns(void) {
@@ -41,7 +43,7 @@ uint64_t idle_check_add(IdleCheck *check, IdleReading now, uint64_t tick_ns) {
         double share = CLAMP(busy_ns / passed_ns, 0.0, 1.0);
 
         check->missing_ns += busy_ns - (double) (now.n_ticks - before.n_ticks) * tick;
-        check->allowed_ns += ALLOWED_SHARE * passed_ns;
+        check->allowed_ns += CLAMP(1 - share, ALLOWED_SHARE, ALLOWED_SHARE_WITH_REST) * passed_ns;
         check->variance += passed_ns / tick * share * (1 - share);
 
         /* Each of the three counters of rest is rounded, and so are the ticks at both ends. */

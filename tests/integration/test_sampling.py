@@ -1,24 +1,17 @@
 """Every sample that was due is user, kernel or idle time, or is counted as lost."""
 
 import os
-import re
 import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import FREQUENCY, PATIENCE_SECONDS, rows, run_to_end, wait_until
+from harness import FREQUENCY, PATIENCE_SECONDS, rows, run_to_end, stat_ticks, wait_until
 from shares import assert_share
 from stacks import system_caller
 
 pytestmark = pytest.mark.alone
-
-
-def stat_ticks():
-    """For each CPU, its ticks in /proc/stat: idle, and stolen by the hypervisor."""
-    lines = [line.split() for line in Path("/proc/stat").read_text().splitlines() if re.match(r"cpu\d", line)]
-    return {int(name[3:]): (int(t[3]) + int(t[4]), int(t[7])) for name, *t in lines}
 
 
 def lost(profile):
@@ -47,17 +40,15 @@ def test_idle_time_agrees_with_proc_stat(daemon, programs):
     spin = programs("spin.c")
     since, before = time.time_ns(), stat_ticks()
     run_to_end([spin, 0.7])
-    time.sleep(1)  # the idle time to be measured
-    until, after = time.time_ns(), stat_ticks()
+    time.sleep(3)  # the idle time to be measured
+    early, profile, late = stat_ticks(), daemon.call("profile", since_ns=since), stat_ticks()
 
-    profile = daemon.call("profile", since_ns=since, until_ns=until)
-    cpus, ticks = rows(profile, "cpus"), (until - since) / 10**9 * os.sysconf("SC_CLK_TCK")
-
-    assert {cpu["cpu"] for cpu in cpus} == set(after)
+    cpus, ticks = rows(profile, "cpus"), (profile["end_ns"] - since) / 10**9 * os.sysconf("SC_CLK_TCK")
+    assert {cpu["cpu"] for cpu in cpus} == set(late)
     for cpu in cpus:
-        idle, stolen = (b - a for a, b in zip(before[cpu["cpu"]], after[cpu["cpu"]]))
+        least, most = early[cpu["cpu"]][0] - before[cpu["cpu"]][0], sum(late[cpu["cpu"]]) - sum(before[cpu["cpu"]])
         # /proc/stat rounds to its ticks, and may count the interrupts of an idle CPU as idle.
-        expected = max(idle / ticks - 0.04, 0), min((idle + stolen) / ticks + 0.02, 1)
+        expected = max(least / ticks - 0.04, 0), min(most / ticks + 0.02, 1)
         assert_share(cpu["idle"], cpu["user"] + cpu["kernel"] + cpu["idle"], expected)
 
 
@@ -65,7 +56,7 @@ def test_ticks_that_a_tracepoint_takes_are_lost_and_not_idle(start_daemon, spawn
     """The kernel runs no sampler while it is in a BPF program on a tracepoint. This CPU is idle only when stolen."""
     daemon, cpu = start_daemon("--history", "no", "--frequency", 1999), min(os.sched_getaffinity(0))
     caller = spawn(["nice", "-n", -20, "taskset", "-c", cpu, "dd", "if=/dev/zero", "of=/dev/null", "bs=1"])
-    wait_until(lambda: daemon.dump("--pid", caller.pid, "--process", "dd")["stacks"], "the CPU to be busy")
+    wait_until(lambda: Path(f"/proc/{caller.pid}/comm").read_text() == "dd\n", "the CPU to be busy")
     events = [{"name": "cpu-clock", "frequency": 1999}, {"name": "raw_syscalls:sys_enter", "frequency": 10}]
 
     since, before = time.time_ns(), stat_ticks()
