@@ -9,6 +9,7 @@
 
 /* In the order of the help; those that it hides come last. */
 static const Command commands[] = {
+        { "why", "Say why the machine, a unit or a process is slow", command_why },
         { "top", "Watch the machine live: threads, functions, the kernel, stacks", command_top },
         { "dump", "Write a profile as JSON, folded stacks or another format", command_dump },
         { "report", "List the hottest functions, their callers, or a time series", command_report },
@@ -42,7 +43,8 @@ static int run_command(Endpoint *endpoint, char **argv) {
         const Usage usage = {
                 .synopsis = "[OPTION]... COMMAND [ARGUMENT]...",
                 .description = description,
-                .examples = "cpuprof top                          watch the whole machine\n"
+                .examples = "cpuprof why                          what stands out, in plain words\n"
+                            "cpuprof top                          watch the whole machine\n"
                             "cpuprof report --last 10s -p 1234    what a process has just been doing\n"
                             "cpuprof dump --since 03:00 --until 03:10 -o night.html\n"
                             "cpuprof record make && cpuprof report -i profile.cpuprof\n",

@@ -22,6 +22,10 @@ error.
 
 *cpuprof* _COMMAND_ *--help* gives every option of a command, with examples.
 
+*why* [*--json*] [*--no-trace*]
+	Say why the machine, or what is selected, is slow: a few findings, the gravest first, each with the command that
+	shows more. A selection that is not busy has its waits traced for a second.
+
 *top* [*--view* _NAME_] [*--delay* _SECONDS_] [*--once*]
 	The live viewer. Digits change the view, *?* lists the keys and *q* quits.
 	With no terminal, it prints one view once.
@@ -33,7 +37,8 @@ error.
 	_Cart.total_. Text always does; *report --json* and *script* take the same option.
 
 *report* [*--sort* _KEYS_] [*--callers* _SYM_] [*--callees* _SYM_] [*--every* _DURATION_] [*--json* | *--csv*]
-	Print a table of costs, a call graph or a time series.
+	Print a table of costs, a call graph or a time series. Text, like *top* and *diff*, folds start-up code,
+	interpreters' own functions and unnamed leaves into their callers; *--unfold* shows them.
 
 *locks* [*--all*] [*--json*] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
 	Show who waits for which lock, beside who held it: futexes, semaphores, file locks and the kernel's own.

@@ -87,10 +87,13 @@ class Synthetic:
             return self.row("events", name=name, unit="nanoseconds", frequency=HZ, period=0), SECOND // HZ
         return self.row("events", name=name, unit="bytes", frequency=0, period=1), 4096
 
+    def process(self, name, pid, ppid, uid, unit):
+        return self.row("processes", pid=pid, ppid=ppid, uid=uid, name=name, cmdline=f"{name} -x", unit=unit,
+                        cgroup=f"/system.slice/{unit}" if unit else "/")
+
     def add(self, count, user=(), kernel=(), *, second=0, cpu=0, process="app", pid=100, tid=None, comm=None, uid=0,
             ppid=1, unit="", cut="", event="cpu-clock"):
-        owner = self.row("processes", pid=pid, ppid=ppid, uid=uid, name=process, cmdline=f"{process} -x", unit=unit,
-                         cgroup=f"/system.slice/{unit}" if unit else "/")
+        owner = self.process(process, pid, ppid, uid, unit)
         event, value = self.event(event)
         start = (START + second) * SECOND
         sample = {"event": event, "cpu": cpu, "count": 1, "value": value, "cut": self.intern("strings", cut),
@@ -100,6 +103,13 @@ class Synthetic:
             self.entries["samples"].append({"time_ns": start + 1000 * len(self.entries["samples"]), **sample})
         self.entries["cpus"].append({"time_ns": start, "event": event, "cpu": cpu, "idle": 0,
                                      "user": 0 if kernel else count, "kernel": count if kernel else 0})
+        return self
+
+    def total(self, second, process="app", pid=100, ppid=1, uid=0, unit="", cgroup="", **figures):
+        """A row of `process_totals`."""
+        self.entries.setdefault("process_totals", []).append({
+            "time_ns": (START + second) * SECOND, "process": self.process(process, pid, ppid, uid, unit),
+            "cgroup": self.intern("strings", cgroup), "limit_millicores": 0, "throttled_ns": 0, "forks": 0, **figures})
         return self
 
     def idle(self, count, second=0, cpu=0):

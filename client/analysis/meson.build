@@ -1,4 +1,4 @@
-uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base', 'client/source']
+uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base', 'client/source', 'client/dictionary']
 # Only `annotate` needs the first two, and loads them then.
 libraries = [
   dependency('capstone').partial_dependency(compile_args: true, includes: true),
@@ -16,6 +16,14 @@ sources = files(
   'cost.c',
   'culprit.c',
   'diff.c',
+  'findings/check-machine.c',
+  'findings/check-memory.c',
+  'findings/check-programs.c',
+  'findings/check-waits.c',
+  'findings/findings.c',
+  'findings/hot-function.c',
+  'findings/steps.c',
+  'findings/usage.c',
   'flat-stacks.c',
   'fold.c',
   'lifetime.c',

@@ -46,4 +46,4 @@ __attribute__((noreturn)) void command_exit(int status);
 
 CommandMain command_annotate, command_bridge, command_dict, command_diff, command_doctor, command_dump, command_list,
         command_push, command_record, command_report, command_script, command_stat, command_status, command_top,
-        command_waits;
+        command_waits, command_why;

@@ -42,4 +42,5 @@ sources = files(
   'waits/print-json.c',
   'waits/print-text.c',
   'waits/waits.c',
+  'why.c',
 )

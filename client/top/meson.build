@@ -8,6 +8,7 @@ sources = files(
   'focus.c',
   'header.c',
   'host-merge.c',
+  'headline.c',
   'input.c',
   'keys.c',
   'line.c',

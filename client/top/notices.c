@@ -83,6 +83,11 @@ void notices_collect(const Viewer *viewer, Lines *notices) {
         add_warnings(viewer, &viewer->selection, notices);
         if (selection->buffer != viewer->selection.buffer && viewer->selection.buffer->warnings.n == 0)
                 add_warnings(viewer, selection, notices);
-        if (load_explain(&load) && viewer->pane->view != &waits_view)
+
+        /* The finding is about all that the viewer has, which is not what a narrowed view shows. */
+        const Settings *settings = &viewer->settings;
+        if (viewer->headline.text && settings->focus.n == 0 && !*settings->filter.text && settings->space == SPACE_BOTH)
+                line_format(lines_add(notices), ROLE_STRONG, "why: %s", viewer->headline.text);
+        else if (load_explain(&load) && viewer->pane->view != &waits_view)
                 line_format(lines_add(notices), ROLE_WARNING, "%s: see the Waits view (7).", load_explain(&load));
 }

@@ -56,6 +56,8 @@ ProfileUpdate row_store_copy(RowStore *store, const Profile *profile) {
 
         ARRAY_FOREACH(sample, &profile->samples)
                 array_push(&update.samples, profile_copy_sample(&copy, sample));
+        ARRAY_FOREACH(total, &profile->process_totals)
+                array_push(&update.process_totals, profile_copy_process_total(&copy, *total));
         array_append(&update.spans, profile->spans.items, profile->spans.n);
         array_append(&update.cpus, profile->cpus.items, profile->cpus.n);
         ARRAY_FOREACH(total, &update.cpus)

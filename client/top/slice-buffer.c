@@ -14,6 +14,7 @@ void span_add(Span *sum, const Span *span, int sign) {
 static void slice_deinit(Slice *slice) {
         array_deinit(&slice->samples);
         array_deinit(&slice->cpus);
+        array_deinit(&slice->process_totals);
         table_deinit(&slice->sample_positions);
         table_deinit(&slice->cpu_positions);
 }
@@ -83,6 +84,9 @@ static void slice_buffer_add(SliceBuffer *buffer, const RowStore *store, const P
         ARRAY_FOREACH(total, &update->cpus)
                 if ((slice = slice_buffer_find(buffer, first, total->time_ns)))
                         array_push(&slice->cpus, *total);
+        ARRAY_FOREACH(total, &update->process_totals)
+                if ((slice = slice_buffer_find(buffer, first, total->time_ns)))
+                        array_push(&slice->process_totals, *total);
 
         if (buffer->slices.n > first)
                 until_ns = MAX(until_ns, buffer->slices.items[buffer->slices.n - 1].span.start_ns + 1);

@@ -16,7 +16,8 @@ typedef struct Slice {
         Span span;
         ARRAY(Sample) samples; /* these two have the store's ids */
         ARRAY(CpuTotal) cpus;
-        bool merged; /* it has left the window, and holds its neighbours too; then: */
+        ARRAY(ProcessTotal) process_totals; /* so do these; a merged slice has none */
+        bool merged;                        /* it has left the window, and holds its neighbours too; then: */
         Table sample_positions, cpu_positions;
 } Slice;
 

@@ -27,6 +27,7 @@ void viewer_init(Viewer *viewer, const Dictionary *dictionary, const Endpoint *e
 }
 
 void viewer_deinit(Viewer *viewer) {
+        headline_deinit(&viewer->headline);
         viewer_drop_panes(viewer);
         selection_deinit(&viewer->selection);
         selection_deinit(&viewer->cpu_selection);
@@ -133,6 +134,7 @@ void viewer_sync(Viewer *viewer) {
         selection_move(selection, viewer_range(viewer, selection->buffer), pane_add, viewer->pane);
         if (viewer->cpu_selection.buffer)
                 selection_move(&viewer->cpu_selection, viewer_range(viewer, viewer->cpu_selection.buffer), NULL, NULL);
+        headline_update(&viewer->headline, viewer_cpu_selection(viewer), &viewer->feed.source->query);
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++)
                 slice_buffer_expire(&viewer->feed.streams[kind].buffer);
 }

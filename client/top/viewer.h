@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/top/feed.h"
+#include "client/top/headline.h"
 #include "client/top/pane.h"
 
 /* Beyond this the viewer drops all that it has, and starts again from the daemon's window. */
@@ -21,8 +22,9 @@ typedef struct Viewer {
 
         Selection selection;     /* the view's */
         Selection cpu_selection; /* the header's, while the view shows something else than CPU samples */
-        unsigned generation;     /* of the buffers, when the selections were made */
-        bool is_stale;           /* the selection or a setting has changed, so the sums must be made anew */
+        Headline headline;
+        unsigned generation; /* of the buffers, when the selections were made */
+        bool is_stale;       /* the selection or a setting has changed, so the sums must be made anew */
 
         TimeRange past;   /* what the strip spans while it is in history; else all zeroes */
         TimeRange moment; /* the place on the strip; all zeroes for none */

@@ -295,7 +295,7 @@ def test_no_terminal_gets_text(daemon, work, view, row):
 def test_once_agrees_with_dump(top, daemon, work):
     # Until its exec a child is Python, and a module such as "<frozen runpy>" would not parse as one word.
     work = [*work, "--process", "spin", "--process", "zeroes"]
-    text = daemon.run("top", "--once", "--view", "symbols", *work).stdout
+    text = daemon.run("top", "--once", "--view", "symbols", "--unfold", *work).stdout
     shown = [(name, int(count)) for count, name in re.findall(r"(\d+) \[[ku]\] \S+ +(.*)", text)]
     assert sorted(shown) == sorted((row["symbol"], row["self"]) for row in daemon.dump(*work)["symbols"])
     screen = top("--once", *work)

@@ -1,0 +1,164 @@
+#include "client/analysis/findings/hot-function.h"
+
+#include "client/analysis/call-tree.h"
+#include "proto/base/text.h"
+
+/* The innermost function is named if it has this share by itself; else the deepest that has the second with its calls.
+ */
+#define INNERMOST_MIN_SHARE 0.35
+#define CALLER_MIN_SHARE 0.5
+
+typedef enum Origin {
+        ORIGIN_NONE, /* it has no name */
+        ORIGIN_SYSTEM,
+        ORIGIN_LIBRARY,
+        ORIGIN_OWN,
+} Origin;
+
+typedef struct Tally {
+        StackCost cost;
+        double depths; /* its depth in each sample, weighed by their values */
+} Tally;
+
+typedef struct Tallies {
+        ARRAY(Tally) by_symbol;
+        uint64_t value;
+} Tallies;
+
+static bool starts_with_any(const char *text, const char *const *prefixes) {
+        while (*prefixes && !text_after(text, *prefixes))
+                prefixes++;
+        return *prefixes;
+}
+
+/* Where there are interpreted frames, the program's file is the interpreter. */
+static Origin frame_origin(const Profile *profile, FrameId frame, const Process *process, bool is_interpreted) {
+        static const char *const system[] = { "libc.",  "libc-",  "libm.", "libpthread", "libstdc++",
+                                              "libc++", "libgcc", "ld-",   "[vdso]",     NULL };
+        const Symbol *symbol = profile_frame_symbol(profile, frame);
+        const Module *module = profile_module(profile, symbol->module);
+        const char *path = profile_string(profile, module->path);
+
+        if (!symbol->name || symbol->unnamed)
+                return ORIGIN_NONE;
+        if (module->kind != MODULE_NATIVE)
+                return starts_with_any(path, (const char *[]){ "/usr/lib/", "/usr/share/", "<", NULL }) ||
+                                       strstr(path, "-packages/") || strstr(path, "_modules/")
+                               ? ORIGIN_LIBRARY
+                               : ORIGIN_OWN;
+        if (is_interpreted || starts_with_any(profile_string(profile, module->name), system) ||
+            strcmp(profile_string(profile, symbol->name), "_start") == 0)
+                return ORIGIN_SYSTEM;
+        return module->name == process->name && strcmp(profile_string(profile, symbol->name), "main") != 0
+                       ? ORIGIN_OWN
+                       : ORIGIN_LIBRARY;
+}
+
+/* The frames of the best origin that the stack has. Of the system's, only an innermost frame says anything. */
+static void load_own_frames(CallChain *chain, const Profile *profile, const Sample *sample) {
+        const Process *process = profile_thread_process(profile, sample->thread);
+        Stack stack = profile_stack(profile, sample->user_stack);
+        Origin best = ORIGIN_SYSTEM;
+        bool is_interpreted = false;
+
+        for (size_t i = 0; i < stack.n; i++) {
+                const Symbol *symbol = profile_frame_symbol(profile, stack.frames[i]);
+
+                is_interpreted |=
+                        !symbol->unnamed && profile_module(profile, symbol->module)->kind == MODULE_INTERPRETED;
+        }
+        chain->n = 0;
+        for (size_t i = 0; i < stack.n; i++) {
+                Origin origin = frame_origin(profile, stack.frames[i], process, is_interpreted);
+
+                if (origin > best)
+                        best = origin, chain->n = 0;
+                if (origin == best && (origin > ORIGIN_SYSTEM || i == 0))
+                        array_push(chain, stack.frames[i]);
+        }
+}
+
+const char *own_function(const Profile *profile, const Sample *sample) {
+        _cleanup_(array_cleanup) CallChain chain = {};
+
+        load_own_frames(&chain, profile, sample);
+        return chain.n > 0 ? profile_frame_qualified(profile, chain.items[0]) : NULL;
+}
+
+static void tallies_add(Tallies *tallies, const Profile *profile, const Sample *sample, const CallChain *chain) {
+        tallies->value += sample->value;
+        for (size_t i = 0; i < chain->n; i++) {
+                Tally *tally = array_reach(&tallies->by_symbol, profile_frame(profile, chain->items[i])->symbol);
+
+                if (i == 0)
+                        cost_add(&tally->cost.self, sample);
+                if (stack_cost_add(&tally->cost, sample, (uintptr_t) sample))
+                        tally->depths += (double) (chain->n - 1 - i) * (double) sample->value;
+        }
+}
+
+static double mean_depth(const Tally *tally) {
+        return tally->depths / (double) tally->cost.total.value;
+}
+
+/* Frees the tallies. */
+static HotFunction tallies_choose(Tallies *tallies, const Profile *profile) {
+        const Tally *innermost = NULL, *deepest = NULL;
+        double all = (double) tallies->value;
+        HotFunction hot = {};
+
+        ARRAY_FOREACH(tally, &tallies->by_symbol) {
+                if (tally->cost.self.value > (innermost ? innermost->cost.self.value : 0))
+                        innermost = tally;
+                if ((double) tally->cost.total.value > CALLER_MIN_SHARE * all &&
+                    mean_depth(tally) > (deepest ? mean_depth(deepest) : 0))
+                        deepest = tally;
+        }
+        if (innermost) {
+                const Tally *chosen = deepest && (double) innermost->cost.self.value < INNERMOST_MIN_SHARE * all
+                                              ? deepest
+                                              : innermost;
+                const Symbol *symbol = profile_symbol(profile, (SymbolId) (chosen - tallies->by_symbol.items));
+
+                hot = (HotFunction){ profile_string(profile, symbol_qualified(symbol)),
+                                     (double) chosen->cost.total.value / all };
+        }
+        array_deinit(&tallies->by_symbol);
+        return hot;
+}
+
+HotFunction hot_own_function(const CpuUsage *usage, ProcessId process, Stretch stretch) {
+        _cleanup_(array_cleanup) CallChain chain = {};
+        Tallies tallies = {};
+
+        ARRAY_FOREACH(sample, &usage->profile->samples)
+                if (cpu_usage_takes(usage, sample, process, stretch)) {
+                        load_own_frames(&chain, usage->profile, sample);
+                        tallies_add(&tallies, usage->profile, sample, &chain);
+                }
+        return tallies_choose(&tallies, usage->profile);
+}
+
+/* The kernel's helpers, such as those that copy memory, say less than their callers. */
+static bool explains(const Dictionary *dictionary, const char *name) {
+        return dictionary_describe(dictionary, name) && dictionary_category(dictionary, name) != CATEGORY_LIBRARY;
+}
+
+HotFunction hot_kernel_function(const CpuUsage *usage, ProcessId process, Stretch stretch,
+                                const Dictionary *dictionary) {
+        _cleanup_(array_cleanup) CallChain chain = {};
+        Tallies tallies = {};
+
+        ARRAY_FOREACH(sample, &usage->profile->samples) {
+                Stack stack = profile_stack(usage->profile, sample->kernel_stack);
+
+                if (stack.n == 0 || !cpu_usage_takes(usage, sample, process, stretch))
+                        continue;
+                chain.n = 0;
+                for (size_t i = 0; i < stack.n; i++)
+                        if (explains(dictionary, profile_frame_name(usage->profile, stack.frames[i])))
+                                array_push(&chain, stack.frames[i]);
+                tallies_add(&tallies, usage->profile, sample, &chain);
+        }
+        return tallies_choose(&tallies, usage->profile);
+}

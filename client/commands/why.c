@@ -1,0 +1,273 @@
+/* `why` gathers the evidence, and prints what the checks make of it. */
+#include "client/analysis/findings/findings.h"
+#include "client/analysis/warnings.h"
+#include "client/base/shell.h"
+#include "client/formats/json-parts.h"
+#include "client/source/wait-source.h"
+#include "proto/base/clock.h"
+#include "proto/base/memory.h"
+#include "proto/model/memory-events.h"
+
+#define TEXT_FINDINGS 5
+#define STEPS_MAX 120
+#define HOUR_NS (3600 * NS_PER_SEC)
+#define PAST_NS (300 * NS_PER_SEC)
+#define TRACE_NS NS_PER_SEC
+/* A selection that has lately used more than this is busy, and is not traced. */
+#define BUSY_CORES 0.7
+#define LATELY_NS (3 * NS_PER_SEC)
+
+typedef struct Why {
+        Source source;
+        const Endpoint *endpoint;
+        bool json, no_trace;
+        uint64_t limit;
+        Profile *selected, *machine, *past, *memory, *growth, *waits;
+} Why;
+
+static const Option options[] = {
+        { "json", 0, NULL, "Print JSON", OPTION_FLAG(Why, json) },
+        { "limit", 'n', "N", "At most N findings (5; all in JSON)", OPTION_NUMBER(Why, limit, 1, UINT32_MAX) },
+        { "no-trace", 0, NULL, "Do not trace the waits of a selection that is not busy", OPTION_FLAG(Why, no_trace) },
+        {},
+};
+
+static const Usage usage = {
+        .synopsis = "why [OPTION]...",
+        .description = "Says why the machine, a unit or a process is slow, now or at some time in the past: a few\n"
+                       "findings, the gravest first, each with its evidence and the command that shows more.\n",
+        .examples = "cpuprof why\n"
+                    "cpuprof why --unit postgresql\n"
+                    "cpuprof why --since 03:00 --until 03:10\n",
+};
+
+static void why_deinit(Why *why) {
+        Profile *profiles[] = { why->selected, why->machine, why->past, why->memory, why->growth, why->waits };
+
+        for (size_t i = 0; i < ELEMENTSOF(profiles); i++)
+                profile_free(profiles[i]);
+        source_deinit(&why->source);
+}
+
+/* One of the lengths that history has. */
+static uint64_t choose_step(const Query *query) {
+        static const uint64_t seconds[] = { 1, 10, 60, 600, 3600 };
+        uint64_t until_ns = query->until_ns ?: clock_now_ns(CLOCK_REALTIME);
+        uint64_t length_ns = query->last_ns ?: query->since_ns ? until_ns - MIN(query->since_ns, until_ns) : 0;
+        size_t i = 0;
+
+        while (i + 1 < ELEMENTSOF(seconds) && length_ns > STEPS_MAX * seconds[i] * NS_PER_SEC)
+                i++;
+        return seconds[i] * NS_PER_SEC;
+}
+
+/* Evidence that cannot be had is NULL, and the checks say that they did not see it. */
+static Profile *load(const Why *why, const Source *source) {
+        Profile *profile;
+        Error error;
+
+        return source_load(source, why->endpoint, &profile, &error) < 0 ? NULL : profile;
+}
+
+static Profile *load_machine(const Why *why) {
+        Source source = why->source;
+
+        memset(source.query.terms, 0, sizeof(source.query.terms));
+        source.query.kernel_only = source.query.user_only = false;
+        source.query.innermost_suffices = true;
+        return load(why, &source);
+}
+
+/* An hour earlier; or, if that is not held, just before the range. */
+static Profile *load_past(const Why *why) {
+        uint64_t start_ns = why->selected->start_ns;
+        Source source = why->source;
+        Profile *past = NULL;
+
+        source.since = source.until = NULL;
+        source.query.last_ns = source.query.step_ns = 0;
+        for (int hours = 1; hours >= 0 && start_ns > HOUR_NS + PAST_NS && (!past || past->spans.n == 0); hours--) {
+                source.query.until_ns = start_ns - (uint64_t) hours * HOUR_NS;
+                source.query.since_ns = source.query.until_ns - PAST_NS;
+                profile_free(EXCHANGE(past, load(why, &source)));
+        }
+        return past;
+}
+
+static void load_memory(Why *why) {
+        _cleanup_(query_deinit) Query query;
+        Source source = why->source;
+
+        query_copy(&query, &source.query);
+        query_select_memory(&query);
+        source.query = query;
+        source.query.step_ns = 0;
+        why->memory = load(why, &source);
+
+        source.query.step_ns = query.step_ns;
+        source.query.terms[FILTER_EVENT].items = &(Term){ .text = (char *) memory_event_name(MEMORY_GROWN) };
+        source.query.terms[FILTER_EVENT].n = 1;
+        why->growth = why->memory ? load(why, &source) : NULL;
+}
+
+static bool is_busy(const Profile *profile) {
+        uint64_t since_ns = profile->end_ns - MIN(LATELY_NS, profile->end_ns), value = 0, covered_ns = 0;
+
+        ARRAY_FOREACH(sample, &profile->samples)
+                value += sample->time_ns >= since_ns ? sample->value : 0;
+        ARRAY_FOREACH(span, &profile->spans)
+                covered_ns += span->start_ns >= since_ns ? span->covered_ns : 0;
+        return (double) value > BUSY_CORES * (double) covered_ns;
+}
+
+static Profile *trace_waits(const Why *why) {
+        WaitSource waits = { .of_both = true, .source = why->source, .duration_ns = TRACE_NS };
+        Query *query = &waits.source.query;
+        Profile *profile;
+        Error error;
+
+        waits.source.since = NULL;
+        query->since_ns = query->last_ns = query->step_ns = 0;
+        return wait_source_run(&waits, why->endpoint, &profile, &error) < 0 ? NULL : profile;
+}
+
+/* What makes another command read the same source. */
+static char *format_source_options(const Why *why) {
+        const Endpoint *endpoint = why->endpoint;
+        bool names_socket = endpoint->socket_was_given;
+        _cleanup_free_ char *input = shell_quote(why->source.input ?: ""), *host = shell_quote(endpoint->host ?: ""),
+                            *socket = shell_quote(endpoint->socket);
+
+        if (why->source.input)
+                return string_format(" -i %s", input);
+        return string_format("%s%s%s%s", endpoint->host ? " --host " : "", endpoint->host ? host : "",
+                             names_socket ? " --socket " : "", names_socket ? socket : "");
+}
+
+static void print_checked(const Findings *findings, FILE *file) {
+        ARRAY_FOREACH(subject, &findings->checked)
+                fprintf(file, "%s%s%s", subject == findings->checked.items ? "# Checked: " : ", ", *subject,
+                        subject == array_last(&findings->checked) ? "\n" : "");
+}
+
+static bool selection_exists(const Why *why) {
+        return why->selected->samples.n > 0 || (why->waits && why->waits->samples.n > 0) ||
+               (why->memory && why->memory->samples.n > 0) ||
+               (!query_narrows(&why->source.query) && why->selected->spans.n > 0);
+}
+
+static void print_text(const Why *why, const Findings *findings, FILE *file) {
+        _cleanup_free_ char *about = source_describe(&why->source, why->selected, 0);
+        size_t n = 0, limit = why->limit ?: TEXT_FINDINGS;
+
+        ARRAY_FOREACH(finding, &findings->list)
+                if (!finding->is_restated && n++ < limit) {
+                        print_line(file, "%s", finding->summary);
+                        print_line(file, "    %s", finding->next);
+                }
+        if (n == 0 && !selection_exists(why)) {
+                print_line(file, "Nothing is known of that %s.", why->selected->spans.n > 0 ? "selection" : "time");
+                return;
+        }
+        if (n == 0)
+                print_line(file, "Nothing stands out. %s", findings->context ?: "");
+        fputc('\n', file);
+        if (n > limit)
+                fprintf(file, "# %zu more; see --limit\n", n - limit);
+        print_line(file, "# %s, %s", profile_string(why->selected, why->selected->host), about);
+        if (n == 0)
+                print_checked(findings, file);
+        ARRAY_FOREACH(unseen, &findings->unseen)
+                print_line(file, "# Not seen: %s", *unseen);
+}
+
+static void write_finding(JsonWriter *json, const Finding *finding) {
+        JSON_OBJECT(json) {
+                json_string(json_key(json, "code"), finding->code);
+                json_string(json_key(json, "summary"), finding->summary);
+                json_string(json_key(json, "process"), finding->process);
+                json_uint_or_null(json_key(json, "pid"), finding->pid, finding->pid);
+                json_string(json_key(json, "unit"), finding->unit);
+                json_string(json_key(json, "function"), finding->function);
+                json_string(json_key(json, "next"), finding->next);
+                json_seconds(json_key(json, "start"), finding->start_ns);
+                json_seconds(json_key(json, "end"), finding->end_ns);
+        }
+}
+
+static void print_json(const Why *why, const Findings *findings, const Warnings *warnings, FILE *file) {
+        JsonWriter *json = &(JsonWriter){ file };
+
+        JSON_OBJECT(json) {
+                json_profile_header(json, why->selected);
+                JSON_ARRAY(json_key(json, "findings"))
+                        for (size_t i = 0; i < findings->list.n && i < (why->limit ?: SIZE_MAX); i++)
+                                write_finding(json, &findings->list.items[i]);
+                json_string(json_key(json, "context"), findings->context);
+                JSON_ARRAY(json_key(json, "checked"))
+                        ARRAY_FOREACH(subject, &findings->checked)
+                                json_string(json, *subject);
+                JSON_ARRAY(json_key(json, "unseen"))
+                        ARRAY_FOREACH(subject, &findings->unseen)
+                                json_string(json, *subject);
+                warnings_write_json(warnings, json_key(json, "warnings"));
+        }
+}
+
+/* A process that only waits has no CPU samples, and is not missing for that. Names hardly bear on a finding. */
+static Warnings collect_warnings(const Why *why) {
+        Warnings warnings = warnings_collect(why->selected, &why->source.query), dropped = {};
+        bool is_known = selection_exists(why);
+
+        for (size_t i = warnings.n; i-- > 0;)
+                if (warnings.items[i].severity == SEVERITY_NAMES ||
+                    (is_known && strcmp(warnings.items[i].code, "no-match") == 0)) {
+                        array_push(&dropped, warnings.items[i]);
+                        array_remove(&warnings, i, 1);
+                }
+        warnings_deinit(&dropped);
+        return warnings;
+}
+
+static int print_findings(const Why *why, const Evidence *evidence) {
+        _cleanup_(findings_deinit) Findings findings = findings_collect(evidence);
+        _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(why);
+        _cleanup_(output_deinit) Output output = {};
+        Error error;
+
+        if (output_open(&output, NULL, &error) < 0)
+                return command_fail(&error);
+        if (why->json)
+                print_json(why, &findings, &warnings, output.file);
+        else
+                print_text(why, &findings, output.file);
+        return warnings_commit(&warnings, SEVERITY_MISSING, why->source.strict, &output);
+}
+
+int command_why(Endpoint *endpoint, char **argv) {
+        _cleanup_(why_deinit) Why why = { .endpoint = endpoint };
+        const OptionGroup groups[] = { { "Findings", options, &why }, source_options(&why.source), {} };
+        Query *query = &why.source.query;
+        Error error;
+
+        options_parse(&usage, groups, endpoint, argv);
+        query->step_ns = choose_step(query);
+        if (source_load(&why.source, endpoint, &why.selected, &error) < 0)
+                return command_fail(&error);
+        ARRAY_FOREACH(span, &why.selected->spans)
+                if (span->host != why.selected->spans.items->host)
+                        return usage_error("why", "it explains one machine at a time, and this source has several");
+
+        bool narrows = query_narrows(query), is_live = !why.source.input, is_now = is_live && !why.source.until;
+        why.machine = narrows ? load_machine(&why) : NULL;
+        why.past = load_past(&why);
+        load_memory(&why);
+        if (narrows && is_now && !why.no_trace && !is_busy(why.selected))
+                why.waits = trace_waits(&why);
+
+        _cleanup_(dictionary_freep) Dictionary *dictionary = dictionary_load_and_warn(&error);
+        _cleanup_free_ char *source_options = format_source_options(&why);
+        return print_findings(&why,
+                              &(Evidence){ why.selected, narrows ? why.machine : why.selected, why.past, why.memory,
+                                           why.growth, why.waits, query, dictionary, source_options, is_now, is_live });
+}
