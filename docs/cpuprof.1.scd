@@ -36,6 +36,9 @@ error.
 	stacks and pprof tell functions of one name apart, as _encode(int)_ and
 	_Cart.total_. Text always does; *report --json* and *script* take the same option.
 
+*dump* *--metrics* [*--functions* _N_] [*--watch* *-o* _FILE_.prom]
+	Write CPU use by unit, throttling, kills and losses for Prometheus.
+
 *report* [*--sort* _KEYS_] [*--callers* _SYM_] [*--callees* _SYM_] [*--every* _DURATION_] [*--json* | *--csv*]
 	Print a table of costs, a call graph or a time series. Text, like *top* and *diff*, folds start-up code,
 	interpreters' own functions and unnamed leaves into their callers; *--unfold* shows them.
@@ -64,7 +67,8 @@ error.
 	List events, and mark those that work here.
 
 *diff* [*--json*] [*--fail-above* _PERCENT_] _A_ _B_
-	Compare two saved profiles, or two ranges such as 03:00..03:10.
+	Compare two saved profiles, or two ranges such as 03:00..03:10. With several
+	*--host* or *-i*, a side may be a glob of hosts, or *others*, the default for _A_.
 
 *dict* *show* _SYM_ | *search* _WORD_ | *collect*
 	Look up what a kernel function does, or list those that lack a description.
@@ -84,7 +88,7 @@ error.
 
 *--host* [_USER_@]_HOST_[:_PORT_]
 	Reach another machine's daemon through *ssh*(1). *cpuprof* must be installed
-	there.
+	there. Several hosts are asked at once, and summed.
 
 *--timeout* _DURATION_
 	How long to wait for the daemon; by default 10s.
@@ -98,7 +102,10 @@ Every command that reads a profile takes these. A repeated option means "or",
 and different ones "and".
 
 *-i*, *--input* _FILE_
-	A saved profile, instead of the daemon.
+	A saved profile, instead of the daemon. Several are summed.
+
+*--hosts* _GLOB_
+	Of several hosts, those with this name.
 
 *--last* _DURATION_, *--since* _TIME_, *--until* _TIME_
 	A range; by default the last minute. A _TIME_ is such as 03:00, "yesterday

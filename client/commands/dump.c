@@ -5,21 +5,25 @@
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
+#include "proto/model/memory-events.h"
 
 #define DELAY_MIN_NS (10 * NS_PER_MSEC)
+#define FUNCTIONS_MAX 1000
 
 typedef struct Settings {
         const Source *source;
         FormatChoice choice;
+        const Endpoint *endpoint;
         const char *output;
         bool watch;
-        uint64_t delay_ns;
+        uint64_t delay_ns, n_functions;
 } Settings;
 
 static const Option options[] = {
         { "output", 'o', "FILE", "Replace FILE; its extension picks the format", OPTION_TEXT(Settings, output) },
         { "watch", 'w', NULL, "Write again at every heartbeat, until interrupted", OPTION_FLAG(Settings, watch) },
         { "delay", 'd', "SECONDS", "The heartbeat of --watch (1)", OPTION_DURATION(Settings, delay_ns, DELAY_MIN_NS) },
+        { "functions", 0, "N", "Add the N hottest functions to --metrics, which anyone may be able to read", OPTION_NUMBER(Settings, n_functions, 1, FUNCTIONS_MAX) },
         {},
 };
 
@@ -30,7 +34,8 @@ static const Usage usage = {
                     "cpuprof dump --events --last 5s | jq '[.[].comm] | unique'\n"
                     "cpuprof dump --unit postgresql -o postgres.svg\n"
                     "cpuprof dump -o incident.cpuprof     save the window, to read with -i\n"
-                    "cpuprof dump --watch -o now.json     keep the last minute in a file\n",
+                    "cpuprof dump --watch -o now.json     keep the last minute in a file\n"
+                    "cpuprof dump --metrics --watch -d 15 -o /var/lib/prometheus/node-exporter/cpuprof.prom\n",
 };
 
 static EventId choose_event(const Format *format, Profile *profile) {
@@ -45,11 +50,43 @@ static EventId choose_event(const Format *format, Profile *profile) {
         return n_events > 0 ? 1 : 0;
 }
 
-/* Returns the exit status. */
-static int write_profile(const Settings *settings, Profile *profile, bool warn, bool *ret_reader_gone) {
+static bool writes_metrics(const Settings *settings) {
+        return settings->choice.format->write == format_write_metrics;
+}
+
+/* Every kill that is kept, whatever the range. NULL if the source does not know of kills. */
+static Profile *load_kills(const Settings *settings, Connection *connection) {
+        Source source = *settings->source;
+        _cleanup_(profile_freep) Profile *kills = NULL;
+        Error ignored;
+
+        source.query.last_ns = source.query.since_ns = source.query.until_ns = 0;
+        source.since = source.until = NULL;
+        source.query.terms[FILTER_EVENT].items = &(Term){ .text = (char *) memory_event_name(MEMORY_KILLED) };
+        source.query.terms[FILTER_EVENT].n = 1;
+        if (connection)
+                source_fetch(&source, connection, &kills, &ignored);
+        else
+                source_load(&source, settings->endpoint, &kills, &ignored);
+        return kills && kills->spans.n > 0 ? TAKE_PTR(kills) : NULL;
+}
+
+static void write_down(const Settings *settings) {
+        _cleanup_(output_deinit) Output output = {};
+        Error ignored;
+
+        if (writes_metrics(settings) && settings->output && output_open(&output, settings->output, &ignored) == 0) {
+                metrics_print_up(false, output.file);
+                output_commit(&output, &ignored);
+        }
+}
+
+/* Returns the exit status. `connection` may be NULL. */
+static int write_profile(const Settings *settings, Connection *connection, Profile *profile, bool warn, bool *ret_reader_gone) {
         EventId event = choose_event(settings->choice.format, profile);
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
-        Dump dump = { profile, event, settings->source, &warnings, settings->choice.qualified };
+        _cleanup_(profile_freep) Profile *kills = writes_metrics(settings) ? load_kills(settings, connection) : NULL;
+        Dump dump = { profile, event, settings->source, &warnings, settings->choice.qualified, .kills = kills, .n_functions = settings->n_functions };
         _cleanup_(output_deinit) Output output = {};
         Error error;
 
@@ -102,14 +139,17 @@ static int dump_repeatedly(const Settings *settings, const Endpoint *endpoint) {
                 Error error;
 
                 if (fetch_again(settings->source, endpoint, &connection, &profile, &error) == 0) {
-                        int status = write_profile(settings, profile, first, &reader_gone);
+                        int status = write_profile(settings, connection, profile, first, &reader_gone);
 
                         if (status != EXIT_SUCCESS || reader_gone)
                                 return status;
-                } else if (first || settings->source->strict)
-                        return command_fail(&error);
-                else if (was_connected)
-                        log_warning("%s; trying again at every heartbeat", error.message);
+                } else {
+                        write_down(settings);
+                        if (first || settings->source->strict)
+                                return command_fail(&error);
+                        if (was_connected)
+                                log_warning("%s; trying again at every heartbeat", error.message);
+                }
 
                 profile_free(TAKE_PTR(profile));
                 sleep_until(next_ns);
@@ -119,7 +159,7 @@ static int dump_repeatedly(const Settings *settings, const Endpoint *endpoint) {
 int command_dump(Endpoint *endpoint, char **argv) {
         _cleanup_(source_deinit) Source source = {};
         _cleanup_(profile_freep) Profile *profile = NULL;
-        Settings settings = { &source };
+        Settings settings = { &source, .endpoint = endpoint };
         const OptionGroup groups[] = {
                 format_options(&settings.choice, NULL), { "Output", options, &settings }, source_options(&source), {}
         };
@@ -132,10 +172,14 @@ int command_dump(Endpoint *endpoint, char **argv) {
                 return usage_error("dump", "--watch follows the daemon, and cannot be used with -i");
         if (settings.delay_ns && !settings.watch)
                 return usage_error("dump", "--delay needs --watch");
+        if (settings.n_functions && !writes_metrics(&settings))
+                return usage_error("dump", "--functions needs --metrics");
 
         if (settings.watch)
                 return dump_repeatedly(&settings, endpoint);
-        if (source_load(&source, endpoint, &profile, &error) < 0)
+        if (source_load(&source, endpoint, &profile, &error) < 0) {
+                write_down(&settings);
                 return command_fail(&error);
-        return write_profile(&settings, profile, true, &(bool){ false });
+        }
+        return write_profile(&settings, NULL, profile, true, &(bool){ false });
 }

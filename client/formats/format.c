@@ -13,6 +13,7 @@ const Format formats[] = {
         { "pprof", "For go tool pprof, go build -pgo, Pyroscope and Parca", ".pprof .pprof.gz .pb.gz .pb .prof .pgo",
           format_write_pprof, .optional_detail = DETAIL_LINES | DETAIL_ADDRESSES, .is_binary = true },
         { "speedscope", "For the viewer speedscope", ".speedscope.json .speedscope", format_write_speedscope },
+        { "metrics", "Prometheus's text format: CPU by unit, throttling, kills, losses", ".prom", format_write_metrics },
         { "cpuprof", "A saved profile, which every command reads with -i", ".cpuprof", format_write_saved,
           .optional_detail = DETAIL_ALL, .step_ns = 1, .is_binary = true, .has_all_events = true },
         {},

@@ -9,6 +9,10 @@ typedef struct Dump {
         const Source *source;
         const Warnings *warnings;
         bool qualified; /* for the formats that have room for only one of a function's names */
+
+        /* For metrics. */
+        const Profile *kills; /* NULL if they are not known */
+        size_t n_functions;
 } Dump;
 
 /* Write errors are left in `file`. */
@@ -51,4 +55,7 @@ OptionGroup format_options(FormatChoice *choice, const char *json_help);
 int format_choose(FormatChoice *choice, const char *path, const Format *fallback, Source *source, Error *error);
 
 FormatWriter format_write_json, format_write_events, format_write_folded, format_write_html, format_write_pprof,
-        format_write_speedscope, format_write_svg, format_write_csv, format_write_saved;
+        format_write_speedscope, format_write_svg, format_write_csv, format_write_metrics, format_write_saved;
+
+/* With false, it is the whole file: old figures must not pass for new ones. */
+void metrics_print_up(bool is_up, FILE *file);

@@ -7,16 +7,20 @@ sources = files(
   'format.c',
   'json-parts.c',
   'json.c',
+  'metrics.c',
+  'otlp.c',
   'pprof.c',
   'saved.c',
   'speedscope.c',
   'svg.c',
 )
-sources += custom_target(
-  input: 'pprof.proto',
-  output: ['pprof.pb-c.c', 'pprof.pb-c.h'],
-  command: [find_program('protoc'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
-)
+foreach schema : ['otlp', 'pprof']
+  sources += custom_target(
+    input: schema + '.proto',
+    output: [schema + '.pb-c.c', schema + '.pb-c.h'],
+    command: [find_program('protoc'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
+  )
+endforeach
 foreach file : ['page.html', 'flame.css', 'flame.js']
   sources += custom_target(input: '../../data/flame' / file, output: file + '.h', command: list_bytes, capture: true)
 endforeach

@@ -35,7 +35,7 @@ step_old-kernel() {
 
 step_python() {
     command -v micromamba >/dev/null || fail "the other versions of Python come through micromamba: install it"
-    need build smoke test
+    need build smoke test prometheus
     fetch_pythons
     compile build
     CI=1 pytest -m matrix --ignore-glob '*/test_runtime_*' "${@:-tests/integration}"
