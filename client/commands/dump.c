@@ -23,7 +23,8 @@ static const Option options[] = {
         { "output", 'o', "FILE", "Replace FILE; its extension picks the format", OPTION_TEXT(Settings, output) },
         { "watch", 'w', NULL, "Write again at every heartbeat, until interrupted", OPTION_FLAG(Settings, watch) },
         { "delay", 'd', "SECONDS", "The heartbeat of --watch (1)", OPTION_DURATION(Settings, delay_ns, DELAY_MIN_NS) },
-        { "functions", 0, "N", "Add the N hottest functions to --metrics, which anyone may be able to read", OPTION_NUMBER(Settings, n_functions, 1, FUNCTIONS_MAX) },
+        { "functions", 0, "N", "Add the N hottest functions to --metrics, which anyone may be able to read",
+          OPTION_NUMBER(Settings, n_functions, 1, FUNCTIONS_MAX) },
         {},
 };
 
@@ -68,7 +69,7 @@ static Profile *load_kills(const Settings *settings, Connection *connection) {
                 source_fetch(&source, connection, &kills, &ignored);
         else
                 source_load(&source, settings->endpoint, &kills, &ignored);
-        return kills && kills->spans.n > 0 ? TAKE_PTR(kills) : NULL;
+        return kills && (!source.input || profile_end(kills, ROW_EVENT) > 1) ? TAKE_PTR(kills) : NULL;
 }
 
 static void write_down(const Settings *settings) {
@@ -82,11 +83,18 @@ static void write_down(const Settings *settings) {
 }
 
 /* Returns the exit status. `connection` may be NULL. */
-static int write_profile(const Settings *settings, Connection *connection, Profile *profile, bool warn, bool *ret_reader_gone) {
+static int write_profile(const Settings *settings, Connection *connection, Profile *profile, bool warn,
+                         bool *ret_reader_gone) {
         EventId event = choose_event(settings->choice.format, profile);
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         _cleanup_(profile_freep) Profile *kills = writes_metrics(settings) ? load_kills(settings, connection) : NULL;
-        Dump dump = { profile, event, settings->source, &warnings, settings->choice.qualified, .kills = kills, .n_functions = settings->n_functions };
+        Dump dump = { profile,
+                      event,
+                      settings->source,
+                      &warnings,
+                      settings->choice.qualified,
+                      .kills = kills,
+                      .n_functions = settings->n_functions };
         _cleanup_(output_deinit) Output output = {};
         Error error;
 

@@ -7,7 +7,7 @@
 #define LABEL_MAX_BYTES 256
 
 /* By Option.value. */
-static const Destination *const destinations[] = { NULL };
+static const Destination *const destinations[] = { NULL, &otlp_destination, &pyroscope_destination };
 
 static int take_destination(void *field, const Option *option, const char *argument, Error *error) {
         Push *push = field;
@@ -33,6 +33,9 @@ static int take_label(void *field, const Option *option, const char *argument, E
 
 static const Option options[] = {
         { "clickhouse", 0, "URL", "ClickHouse's HTTP address, such as https://USER@HOST:8443", take_destination },
+        { "otlp", 0, "URL", "OpenTelemetry's OTLP/HTTP: alpha, v1development of proto 1.11", take_destination,
+          .value = 1 },
+        { "pyroscope", 0, "URL", "Pyroscope's address, such as http://HOST:4040", take_destination, .value = 2 },
         { "label", 0, "KEY=VALUE", "Describe this host, as in region=eu", take_label, offsetof(Push, labels),
           .repeats = true },
         { "once", 0, NULL, "Send all that is due, up to now, and end", OPTION_FLAG(Push, once) },

@@ -44,4 +44,4 @@ struct Destination {
         void (*release)(Push *push);
 };
 
-extern const Destination clickhouse_destination;
+extern const Destination clickhouse_destination, otlp_destination, pyroscope_destination;

@@ -16,8 +16,8 @@
 
 #define RETRY_MIN_NS NS_PER_SEC
 #define RETRY_MAX_NS (60 * NS_PER_SEC)
-/* Where a destination that is no store begins. */
-#define FIRST_BACKLOG_NS (3600 * NS_PER_SEC)
+/* Where a destination that is no store begins. Such a server may refuse what is an hour old. */
+#define FIRST_BACKLOG_NS (50 * 60 * NS_PER_SEC)
 /* While catching up, a store commits at multiples of this. No commit then spans two days, which are two partitions. */
 #define COMMIT_EVERY_NS (3600 * NS_PER_SEC)
 #define COMMIT_MAX_SAMPLES 100000
@@ -216,7 +216,8 @@ static int resume(Pusher *pusher, uint64_t now_ns, Error *error) {
 
         if (r >= 0 && !pusher->cursor_ns)
                 pusher->cursor_ns =
-                        MAX(pusher->held_ns, period_start(now_ns - MIN(backlog_ns, now_ns), COMMIT_EVERY_NS));
+                        MAX(pusher->held_ns, period_start(now_ns - MIN(backlog_ns, now_ns),
+                                                          pusher->is_store ? COMMIT_EVERY_NS : PERIOD_MIN_NS));
         return r;
 }
 

@@ -1,5 +1,5 @@
-/* `dump --metrics`, in Prometheus's text format. All are gauges over the selected range, so nothing has to be remembered
- * from one file to the next, and a unit may move into "[other]" and out of it. */
+/* `dump --metrics`, in Prometheus's text format. All are gauges over the selected range, so nothing has to be
+ * remembered from one file to the next, and a unit may move into "[other]" and out of it. */
 #include "client/analysis/cost.h"
 #include "client/analysis/memory-use.h"
 #include "client/formats/format.h"
@@ -58,7 +58,9 @@ static void metric_add(Metric *metric, const char *const *pairs, double value) {
 }
 
 static void metric_add_unit(Metric *metric, const Profile *profile, ProcessId process, double value) {
-        metric_add(metric, (const char *[]){ "unit", profile_string(profile, profile_process(profile, process)->unit), NULL }, value);
+        metric_add(metric,
+                   (const char *[]){ "unit", profile_string(profile, profile_process(profile, process)->unit), NULL },
+                   value);
 }
 
 static int compare_series(const void *left, const void *right) {
@@ -117,12 +119,14 @@ static void print_cpu(const Dump *dump, const Scale *scale, FILE *file) {
 }
 
 static void print_throttling(const Profile *profile, const Scale *scale, FILE *file) {
-        Metric throttled = { "throttled_ratio", "The share of the range in which the cgroup's CPU limit held the unit back.",
+        Metric throttled = { "throttled_ratio",
+                             "The share of the range in which the cgroup's CPU limit held the unit back.",
                              "cgroup=\"[other]\",unit=\"[other]\"", UNITS_MAX };
 
         ARRAY_FOREACH(total, &profile->process_totals) {
                 const char *labels[] = { "cgroup", profile_string(profile, total->cgroup), "unit",
-                                         profile_string(profile, profile_process(profile, total->process)->unit), NULL };
+                                         profile_string(profile, profile_process(profile, total->process)->unit),
+                                         NULL };
 
                 if (total->throttled_ns && scale->covered_ns)
                         metric_add(&throttled, labels, (double) total->throttled_ns / (double) scale->covered_ns);
@@ -132,14 +136,16 @@ static void print_throttling(const Profile *profile, const Scale *scale, FILE *f
 
 static void print_kills(const Dump *dump, FILE *file) {
         Metric kills = metric_by_unit("oom_kills", "Processes that were killed for lack of memory in the range.");
-        Metric latest = metric_by_unit("last_oom_kill_timestamp_seconds", "When the latest such kill was, in the range or not.");
+        Metric latest = metric_by_unit("last_oom_kill_timestamp_seconds",
+                                       "When the latest such kill was, in the range or not.");
         _cleanup_(array_cleanup) Victims victims = memory_victims(dump->kills);
 
         latest.takes_highest = true;
         ARRAY_FOREACH(victim, &victims) {
                 uint64_t time_ns = victim->kill->time_ns;
 
-                metric_add_unit(&kills, dump->kills, victim->process, time_ns >= dump->profile->start_ns && time_ns < dump->profile->end_ns);
+                metric_add_unit(&kills, dump->kills, victim->process,
+                                time_ns >= dump->profile->start_ns && time_ns < dump->profile->end_ns);
                 metric_add_unit(&latest, dump->kills, victim->process, ns_to_seconds(time_ns));
         }
         if (victims.n == 0)
@@ -167,14 +173,17 @@ static void print_functions(const Dump *dump, const Scale *scale, FILE *file) {
 
 static void print_health(const Dump *dump, FILE *file) {
         Metric lost = { "lost_samples", "Samples that the daemon lost in the range.", .max_series = LOSS_MAX };
-        Metric missing = { "warning", "Samples are missing, for the reason that the code gives.", .max_series = 10, .takes_highest = true };
+        Metric missing = { "warning", "Samples are missing, for the reason that the code gives.", .max_series = 10,
+                           .takes_highest = true };
         ProfileTotals totals = profile_totals(dump->profile, dump->event);
 
         print_gauge("range_end_timestamp_seconds", "The end of the range.", ns_to_seconds(dump->profile->end_ns), file);
         print_gauge("range_covered_seconds", "The time that was sampled.", ns_to_seconds(totals.span.covered_ns), file);
-        print_gauge("throttled_seconds", "The time in which CPU limits held cgroups back, summed over them.", ns_to_seconds(totals.span.throttled_ns), file);
+        print_gauge("throttled_seconds", "The time in which CPU limits held cgroups back, summed over them.",
+                    ns_to_seconds(totals.span.throttled_ns), file);
         print_gauge("samples", "Busy samples in the range.", (double) (totals.user + totals.kernel), file);
-        print_gauge("hidden_samples", "Samples of other users' work, which is in no other metric.", (double) totals.hidden, file);
+        print_gauge("hidden_samples", "Samples of other users' work, which is in no other metric.",
+                    (double) totals.hidden, file);
         print_gauge("incomplete_samples", "Samples whose stack stops short.", (double) totals.incomplete, file);
         for (Loss loss = 0; loss < LOSS_MAX; loss++)
                 metric_add(&lost, (const char *[]){ "cause", loss_name(loss), NULL }, (double) totals.span.lost[loss]);
@@ -193,7 +202,8 @@ int format_write_metrics(const Dump *dump, FILE *file, Error *error) {
         Scale scale = scale_of(dump->profile, dump->event);
 
         if (!scale.is_time || profile_end(dump->profile, ROW_WAIT) > 1)
-                return error_set(error, EINVAL, "unsupported", "--metrics is for CPU time, and these samples are of %s", scale.event);
+                return error_set(error, EINVAL, "unsupported", "--metrics is for CPU time, and these samples are of %s",
+                                 scale.event);
         metrics_print_up(true, file);
         print_cpu(dump, &scale, file);
         print_throttling(dump->profile, &scale, file);

@@ -73,7 +73,8 @@ static int32_t add_string(Encoder *encoder, StringId id) {
 
 /* 0 for an empty text. */
 static int32_t add_attribute(Encoder *encoder, const char *key, const char *text) {
-        return *text ? add_row(encoder, ATTRIBUTES, &MESSAGE(Attribute, attribute, add_text(encoder, key), &TEXT_VALUE(text)))
+        return *text ? add_row(encoder, ATTRIBUTES,
+                               &MESSAGE(Attribute, attribute, add_text(encoder, key), &TEXT_VALUE(text)))
                      : 0;
 }
 
@@ -101,9 +102,11 @@ static int32_t add_location(Encoder *encoder, const FrameId *frames, size_t n) {
         const Module *module = profile_module(profile, profile_frame_symbol(profile, frames[n - 1])->module);
         const char *kind = module->kind == MODULE_KERNEL ? "kernel" : module->kind == MODULE_NATIVE ? "native" : "";
         int32_t type = add_attribute(encoder, "profile.frame.type", kind);
-        int32_t build = add_attribute(encoder, "process.executable.build_id.gnu", profile_string(profile, module->build_id));
-        int32_t mapping = add_row(encoder, MAPPINGS,
-                                  &MESSAGE(Mapping, mapping, add_string(encoder, module->path ?: module->name), !!build, &build));
+        int32_t build =
+                add_attribute(encoder, "process.executable.build_id.gnu", profile_string(profile, module->build_id));
+        int32_t mapping =
+                add_row(encoder, MAPPINGS,
+                        &MESSAGE(Mapping, mapping, add_string(encoder, module->path ?: module->name), !!build, &build));
 
         array_push(&encoder->locations,
                    add_row(encoder, LOCATIONS, &MESSAGE(Location, location, mapping, n, pointers, !!type, &type)));
@@ -136,27 +139,29 @@ static void add_sample(Encoder *encoder, const Sample *sample) {
         if (sample->cut)
                 attributes[n++] = add_attribute(encoder, "cpuprof.incomplete", profile_string(profile, sample->cut));
 
-        Otlp__Sample row = MESSAGE(Sample, sample, add_stack(encoder, sample), n, attributes, 1, &(int64_t){ (int64_t) sample->count });
+        Otlp__Sample row = MESSAGE(Sample, sample, add_stack(encoder, sample), n, attributes, 1,
+                                   &(int64_t){ (int64_t) sample->count });
         pack(&resource->profile, &MESSAGE(Profile, profile, .n_samples = 1, .samples = &(Otlp__Sample *){ &row }));
         cost_add(&resource->cost, sample);
 }
 
-/* Samples are counted, and the period says what one is worth: receivers know a CPU profile by that shape. The ID depends
- * only on the content, so a request that is sent again has the same. */
+/* Samples are counted, and the period says what one is worth: receivers know a CPU profile by that shape. The ID
+ * depends only on the content, so a request that is sent again has the same. */
 static void resource_add_header(Encoder *encoder, Resource *resource) {
         const Profile *profile = encoder->profile;
-        _cleanup_free_ char *identity =
-                string_format("%s %" PRIu64 " %td", profile_string(profile, profile->host), profile->start_ns,
-                              resource - encoder->resources.items);
-        XXH128_hash_t id = XXH3_128bits_withSeed(identity, strlen(identity), XXH3_64bits(resource->profile.items, resource->profile.n));
-        Otlp__ValueType samples = MESSAGE(ValueType, value_type, add_text(encoder, "samples"), add_text(encoder, "count"));
-        Otlp__ValueType cpu = MESSAGE(ValueType, value_type, add_text(encoder, "cpu"), add_text(encoder, "nanoseconds"));
+        _cleanup_free_ char *identity = string_format("%s %" PRIu64 " %td", profile_string(profile, profile->host),
+                                                      profile->start_ns, resource - encoder->resources.items);
+        XXH128_hash_t id = XXH3_128bits_withSeed(identity, strlen(identity),
+                                                 XXH3_64bits(resource->profile.items, resource->profile.n));
+        Otlp__ValueType samples =
+                MESSAGE(ValueType, value_type, add_text(encoder, "samples"), add_text(encoder, "count"));
+        Otlp__ValueType cpu =
+                MESSAGE(ValueType, value_type, add_text(encoder, "cpu"), add_text(encoder, "nanoseconds"));
 
-        pack(&resource->profile,
-             &MESSAGE(Profile, profile, &samples, .time_unix_nano = profile->start_ns,
-                      .duration_nano = profile->end_ns - profile->start_ns, .period_type = &cpu,
-                      .period = (int64_t) (resource->cost.value / (resource->cost.samples ?: 1)),
-                      .profile_id = { sizeof(id), (uint8_t *) &id }));
+        pack(&resource->profile, &MESSAGE(Profile, profile, &samples, .time_unix_nano = profile->start_ns,
+                                          .duration_nano = profile->end_ns - profile->start_ns, .period_type = &cpu,
+                                          .period = (int64_t) (resource->cost.value / (resource->cost.samples ?: 1)),
+                                          .profile_id = { sizeof(id), (uint8_t *) &id }));
 }
 
 typedef struct Attributes {
@@ -225,7 +230,8 @@ static void pack_resource(const Profile *profile, const Resource *resource, cons
         _cleanup_free_ Otlp__KeyValue *pairs = memory_new(Otlp__KeyValue, attributes.values.n);
         _cleanup_free_ Otlp__KeyValue **pointers = memory_new(Otlp__KeyValue *, attributes.values.n);
         for (uint32_t i = 0; i < attributes.values.n; i++) {
-                pairs[i] = MESSAGE(KeyValue, key_value, (char *) pool_get(&attributes.keys, i + 1), &attributes.values.items[i]);
+                pairs[i] = MESSAGE(KeyValue, key_value, (char *) pool_get(&attributes.keys, i + 1),
+                                   &attributes.values.items[i]);
                 pointers[i] = &pairs[i];
         }
 
@@ -233,7 +239,8 @@ static void pack_resource(const Profile *profile, const Resource *resource, cons
         Otlp__Scope scope = MESSAGE(Scope, scope, (char *) "cpuprof", (char *) CPUPROF_VERSION);
         Otlp__ScopeProfiles scoped = MESSAGE(ScopeProfiles, scope_profiles, &scope, 1, &packed);
         Otlp__Resource about = MESSAGE(Resource, resource, attributes.values.n, pointers);
-        Otlp__ResourceProfiles whole = MESSAGE(ResourceProfiles, resource_profiles, &about, 1, &(Otlp__ScopeProfiles *){ &scoped });
+        Otlp__ResourceProfiles whole =
+                MESSAGE(ResourceProfiles, resource_profiles, &about, 1, &(Otlp__ScopeProfiles *){ &scoped });
         pack(request, &MESSAGE(Request, request, 1, &(Otlp__ResourceProfiles *){ &whole }));
 }
 
@@ -251,8 +258,8 @@ static void pack_dictionary(const Encoder *encoder, Bytes *request) {
         }
 
         Otlp__Dictionary dictionary =
-                MESSAGE(Dictionary, dictionary, n[MAPPINGS], rows[MAPPINGS], n[LOCATIONS], rows[LOCATIONS], n[FUNCTIONS],
-                        rows[FUNCTIONS], n[LINKS], rows[LINKS], n[STRINGS], rows[STRINGS], n[ATTRIBUTES],
+                MESSAGE(Dictionary, dictionary, n[MAPPINGS], rows[MAPPINGS], n[LOCATIONS], rows[LOCATIONS],
+                        n[FUNCTIONS], rows[FUNCTIONS], n[LINKS], rows[LINKS], n[STRINGS], rows[STRINGS], n[ATTRIBUTES],
                         rows[ATTRIBUTES], n[STACKS], rows[STACKS]);
         pack(request, &MESSAGE(Request, request, .dictionary = &dictionary));
         for (DictionaryTable table = 0; table < DICTIONARY_TABLES; table++)
@@ -274,7 +281,9 @@ void otlp_encode(const Profile *profile, const Words *labels, Bytes *request) {
 char *otlp_read_response(const Bytes *response, int64_t *ret_n_rejected) {
         Otlp__Response *parsed = otlp__response__unpack(NULL, response->n, (const uint8_t *) response->items);
         const Otlp__PartialSuccess *partial = parsed ? parsed->partial_success : NULL;
-        char *message = partial && (partial->rejected_profiles || *partial->error_message) ? string_copy(partial->error_message) : NULL;
+        char *message = partial && (partial->rejected_profiles || *partial->error_message)
+                                ? string_copy(partial->error_message)
+                                : NULL;
 
         *ret_n_rejected = partial ? partial->rejected_profiles : 0;
         if (parsed)

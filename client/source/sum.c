@@ -138,6 +138,7 @@ static bool keep_hosts(Profile *profile, const HostFilter *filter) {
                 return true;
         KEEP_HOSTS(&profile->samples, sample, profile_thread_process(profile, sample->thread)->host);
         KEEP_HOSTS(&profile->cpus, total, total->host);
+        KEEP_HOSTS(&profile->process_totals, total, profile_process(profile, total->process)->host);
         KEEP_HOSTS(&profile->spans, span, span->host);
         return profile->spans.n > 0 || host_filter_takes(filter, profile_host_name(profile, 0), NULL);
 }

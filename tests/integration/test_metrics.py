@@ -66,7 +66,7 @@ def test_series_are_bounded_and_functions_only_on_request(binaries, scratch):
 def test_the_file_says_when_the_daemon_is_gone(start_daemon, spawn, scratch):
     daemon, file = start_daemon("--history", "no"), scratch / "cpuprof.prom"
     spawn([daemon.binaries.client, "--socket", daemon.socket, "--timeout", 60, "dump", "--watch", "-d", 0.1, "-o", file])
-    wait_until(lambda: file.exists() and parse(file.read_text()).get("oom_kills"), "figures")
+    wait_until(lambda: file.exists() and parse(file.read_text()).get("samples"), "figures")
     daemon.stop()
     wait_until(lambda: parse(file.read_text()) == {"up": {"": 0}}, "the old figures to go")
 
@@ -109,4 +109,4 @@ def test_prometheus_scrapes_it_through_node_exporter(start_daemon, programs, spa
                                          "cpuprof_range_covered_seconds"), "a scrape")
     [samples] = [row["self"] for row in daemon.dump()["symbols"] if row["symbol"] == "spin_inner"]
     assert seconds == approx(samples / 99, rel=0.001)
-    assert query("node_textfile_scrape_error") == [0] and query("cpuprof_up") == [1] and query("sum(cpuprof_oom_kills)")
+    assert query("node_textfile_scrape_error") == [0] and query("cpuprof_up") == [1]
