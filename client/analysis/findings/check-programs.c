@@ -123,7 +123,7 @@ static void check_hidden_hog(Review *review) {
         if (!stretch.end || query_narrows(review->evidence->query))
                 return;
         review_add(review,
-                   (Finding){ "hidden-load", 25 + 30 * cores / machine->n_cpus,
+                   (Finding){ "hidden-load", 25 + 20 * cores / machine->n_cpus,
                               review_text(review, "Work that is hidden from you %s %s of %g cores%s.",
                                           review_is_ongoing(review, stretch) ? "uses" : "used",
                                           review_cores(review, cores), machine->n_cpus, review_when(review, stretch)),
@@ -164,7 +164,7 @@ const char *check_rises(Review *review) {
 
                 if (stretch.end && is_rise(review, find_baseline(review, program, stretch), cores))
                         add_use(review,
-                                (Finding){ "cpu-rise", 25 + 20 * MIN(cores / usage->n_cpus, 0.99),
+                                (Finding){ "cpu-rise", 44 + 30 * MIN(cores / usage->n_cpus, 1.0),
                                            .is_restated = find_hogging(review, program).end },
                                 program, stretch);
         }

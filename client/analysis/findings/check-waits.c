@@ -4,6 +4,7 @@
 
 /* Of one thread's time in the trace. */
 #define WAIT_MIN_SHARE 0.2
+#define CALLERS_SHOWN 4
 
 static const char *describe_peer(Review *review, const Profile *profile, const ChiefWait *chief) {
         ProcessId id = profile_thread(profile, chief->peer)->process;
@@ -28,6 +29,26 @@ static bool is_timed_sleep(const Profile *profile, const ChiefWait *chief) {
         return !chief->is_rest && strcmp(chief->what, "its timer") == 0;
 }
 
+/* A lock that a program has built itself has no name, and only the callers tell what it guards. */
+static const char *describe_callers(Review *review, const Profile *profile, const ChiefWait *chief) {
+        const char *text = "";
+
+        ARRAY_FOREACH(sample, &profile->samples) {
+                Stack stack = profile_stack(profile, sample->user_stack);
+
+                if (*text || sample->thread != chief->thread || wait_kind(profile, sample->wait) != KIND_LOCK)
+                        continue;
+                for (size_t i = 0, n = 0; i < stack.n && n <= CALLERS_SHOWN; i++) {
+                        const char *name = profile_frame_qualified(profile, stack.frames[i]);
+
+                        if (n > 0 && !profile_frame_symbol(profile, stack.frames[i])->unnamed)
+                                text = review_text(review, "%s < %s", text, name), n++;
+                        n += n == 0 && strcmp(name, chief->function) == 0;
+                }
+        }
+        return text;
+}
+
 const char *check_waits(Review *review) {
         const Evidence *evidence = review->evidence;
         const Profile *profile = evidence->waits;
@@ -44,7 +65,9 @@ const char *check_waits(Review *review) {
 
         ProcessId process = profile_thread(profile, chief.thread)->process;
         const char *name = review_name(review, profile, process);
-        const char *where = *chief.function ? review_text(review, ", in %s", chief.function) : "";
+        const char *where = *chief.function ? review_text(review, ", in %s%s", chief.function,
+                                                          describe_callers(review, profile, &chief))
+                                            : "";
         bool is_sleep = is_timed_sleep(profile, &chief);
         if (chief.is_rest && !is_sleep) {
                 if (!review_selection_ran(review, (Stretch){ .end_ns = UINT64_MAX }))
@@ -54,20 +77,22 @@ const char *check_waits(Review *review) {
 
         const char *how_long = threads < 1.5 ? review_text(review, "for %.0f%% of the time", 100 * MIN(threads, 1.0))
                                              : review_text(review, "in %.0f threads on average", threads);
-        review_add(
-                review,
-                (Finding){ chief.is_lock ? "lock-wait" : "sleep",
-                           chief.is_deadlocked ? 95
-                                               : (chief.is_lock   ? 60
-                                                  : chief.is_rest ? 30
-                                                                  : 40) +
-                                                         25 * MIN(threads, 1.0),
-                           review_text(review, "%s %s %s%s.%s%s", name,
-                                       is_sleep ? "sleeps on a timer" : review_text(review, "waits for %s", chief.what),
-                                       how_long, where, describe_peer(review, profile, &chief),
-                                       chief.is_deadlocked ? " That is a deadlock." : ""),
-                           review_command(review, chief.is_lock ? "locks" : "offcpu", profile, process, (Stretch){}),
-                           .function = chief.function, .pid = profile_process(profile, process)->pid },
-                profile, process, (Stretch){ .start_ns = profile->start_ns, .end_ns = profile->end_ns });
+        review_add(review,
+                   (Finding){ chief.is_lock ? "lock-wait" : "sleep",
+                              chief.is_deadlocked ? 95
+                                                  : (chief.is_lock   ? 60
+                                                     : chief.is_rest ? 30
+                                                                     : 40) +
+                                                            25 * MIN(threads, 1.0),
+                              review_text(review, "%s %s %s%s.%s%s", name,
+                                          is_sleep ? "sleeps on a timer"
+                                                   : review_text(review, "waits for %s%s",
+                                                                 chief.is_lock && !strchr(chief.what, ' ') ? "a " : "",
+                                                                 chief.what),
+                                          how_long, where, describe_peer(review, profile, &chief),
+                                          chief.is_deadlocked ? " That is a deadlock." : ""),
+                              review_command(review, chief.is_lock ? "locks" : "offcpu", profile, process, (Stretch){}),
+                              .function = chief.function, .pid = profile_process(profile, process)->pid },
+                   profile, process, (Stretch){ .start_ns = profile->start_ns, .end_ns = profile->end_ns });
         return NULL;
 }

@@ -3,10 +3,8 @@
 #include "client/analysis/call-tree.h"
 #include "proto/base/text.h"
 
-/* The innermost function is named if it has this share by itself; else the deepest that has the second with its calls.
- */
-#define INNERMOST_MIN_SHARE 0.35
-#define CALLER_MIN_SHARE 0.5
+/* The innermost function is named if it has this share by itself; else the deepest that has it with its calls. */
+#define HOT_MIN_SHARE 0.35
 
 typedef enum Origin {
         ORIGIN_NONE, /* it has no name */
@@ -71,6 +69,11 @@ static void load_own_frames(CallChain *chain, const Profile *profile, const Samp
         for (size_t i = 0; i < stack.n; i++) {
                 Origin origin = frame_origin(profile, stack.frames[i], process, is_interpreted);
 
+                /* The call came from a stripped part of the program, so its names further out are far from the work. */
+                if (origin == ORIGIN_NONE && best == ORIGIN_LIBRARY && !is_interpreted &&
+                    profile_module(profile, profile_frame_symbol(profile, stack.frames[i])->module)->name ==
+                            process->name)
+                        break;
                 if (origin > best)
                         best = origin, chain->n = 0;
                 if (origin == best && (origin > ORIGIN_SYSTEM || i == 0))
@@ -110,14 +113,13 @@ static HotFunction tallies_choose(Tallies *tallies, const Profile *profile) {
         ARRAY_FOREACH(tally, &tallies->by_symbol) {
                 if (tally->cost.self.value > (innermost ? innermost->cost.self.value : 0))
                         innermost = tally;
-                if ((double) tally->cost.total.value > CALLER_MIN_SHARE * all &&
+                if ((double) tally->cost.total.value > HOT_MIN_SHARE * all &&
                     mean_depth(tally) > (deepest ? mean_depth(deepest) : 0))
                         deepest = tally;
         }
         if (innermost) {
-                const Tally *chosen = deepest && (double) innermost->cost.self.value < INNERMOST_MIN_SHARE * all
-                                              ? deepest
-                                              : innermost;
+                const Tally *chosen =
+                        deepest && (double) innermost->cost.self.value < HOT_MIN_SHARE * all ? deepest : innermost;
                 const Symbol *symbol = profile_symbol(profile, (SymbolId) (chosen - tallies->by_symbol.items));
 
                 hot = (HotFunction){ profile_string(profile, symbol_qualified(symbol)),
