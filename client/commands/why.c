@@ -131,17 +131,59 @@ static Profile *trace_waits(const Why *why) {
         return wait_source_run(&waits, why->endpoint, &profile, &error) < 0 ? NULL : profile;
 }
 
-/* What makes another command read the same source. */
-static char *format_source_options(const Why *why) {
-        const Endpoint *endpoint = why->endpoint;
-        bool names_socket = endpoint->socket_was_given;
-        _cleanup_free_ char *input = shell_quote(why->source.input ?: ""), *host = shell_quote(endpoint->host ?: ""),
-                            *socket = shell_quote(endpoint->socket);
+static void add_option(char **text, const char *option, const char *argument) {
+        _cleanup_free_ char *quoted = shell_quote(argument);
 
-        if (why->source.input)
-                return string_format(" -i %s", input);
-        return string_format("%s%s%s%s", endpoint->host ? " --host " : "", endpoint->host ? host : "",
-                             names_socket ? " --socket " : "", names_socket ? socket : "");
+        free(EXCHANGE(*text, string_format("%s %s %s", *text, option, quoted)));
+}
+
+/* What makes another command read the same source; with `host`, only that one of several. */
+static char *format_source_options(const Why *why, const char *host) {
+        const Endpoint *endpoint = why->endpoint;
+        char *text = string_copy("");
+
+        ARRAY_FOREACH(input, &why->source.inputs)
+                add_option(&text, "-i", *input);
+        ARRAY_FOREACH(address, &endpoint->hosts)
+                add_option(&text, "--host", *address);
+        if (endpoint->socket_was_given && (endpoint->host || !why->source.input))
+                add_option(&text, "--socket", endpoint->socket);
+        if (host)
+                add_option(&text, "--hosts", host);
+        return text;
+}
+
+/* `host` is NULL unless the source has several. */
+static Findings explain(const Why *why, const Dictionary *dictionary, const char *host, bool is_now) {
+        Profile *parts[] = { why->selected, why->machine, why->past, why->memory, why->growth, why->waits };
+        _cleanup_free_ char *source_options = format_source_options(why, host);
+        const Query *query = &why->source.query;
+
+        for (size_t i = 0; host && i < ELEMENTSOF(parts); i++)
+                parts[i] = profile_of_host(parts[i], host);
+
+        Findings findings = findings_collect(&(Evidence){ parts[0], query_narrows(query) ? parts[1] : parts[0],
+                                                          parts[2], parts[3], parts[4], parts[5], query, dictionary,
+                                                          source_options, is_now, !why->source.input });
+        for (size_t i = 0; host && i < ELEMENTSOF(parts); i++)
+                profile_free(parts[i]);
+        return findings;
+}
+
+/* Load, limits and kills belong to one machine, so each is explained by itself. */
+static Findings explain_hosts(const Why *why, const Dictionary *dictionary, bool is_now) {
+        _cleanup_(array_cleanup) Hosts hosts = profile_hosts(why->selected);
+        Findings all = {};
+
+        if (hosts.n < 2)
+                return explain(why, dictionary,
+                               host_filter_is_set(&why->source.hosts) && hosts.n ? hosts.items->name : NULL, is_now);
+        ARRAY_FOREACH(host, &hosts) {
+                _cleanup_(findings_deinit) Findings findings = explain(why, dictionary, host->name, is_now);
+
+                findings_add_host(&all, &findings, host->name);
+        }
+        return all;
 }
 
 static void print_checked(const Findings *findings, FILE *file) {
@@ -158,6 +200,7 @@ static bool selection_exists(const Why *why) {
 
 static void print_text(const Why *why, const Findings *findings, FILE *file) {
         _cleanup_free_ char *about = source_describe(&why->source, why->selected, 0);
+        bool names_host = why->selected->is_sum && !why->source.input;
         size_t n = 0, limit = why->limit ?: TEXT_FINDINGS;
 
         ARRAY_FOREACH(finding, &findings->list)
@@ -174,7 +217,8 @@ static void print_text(const Why *why, const Findings *findings, FILE *file) {
         fputc('\n', file);
         if (n > limit)
                 fprintf(file, "# %zu more; see --limit\n", n - limit);
-        print_line(file, "# %s, %s", profile_string(why->selected, why->selected->host), about);
+        print_line(file, "# %s%s%s", names_host ? "" : profile_host_name(why->selected, 0), names_host ? "" : ", ",
+                   about);
         if (n == 0)
                 print_checked(findings, file);
         ARRAY_FOREACH(unseen, &findings->unseen)
@@ -185,6 +229,8 @@ static void write_finding(JsonWriter *json, const Finding *finding) {
         JSON_OBJECT(json) {
                 json_string(json_key(json, "code"), finding->code);
                 json_string(json_key(json, "summary"), finding->summary);
+                if (finding->host)
+                        json_string(json_key(json, "host"), finding->host);
                 json_string(json_key(json, "process"), finding->process);
                 json_uint_or_null(json_key(json, "pid"), finding->pid, finding->pid);
                 json_string(json_key(json, "unit"), finding->unit);
@@ -229,8 +275,7 @@ static Warnings collect_warnings(const Why *why) {
         return warnings;
 }
 
-static int print_findings(const Why *why, const Evidence *evidence) {
-        _cleanup_(findings_deinit) Findings findings = findings_collect(evidence);
+static int print_findings(const Why *why, const Findings *findings) {
         _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(why);
         _cleanup_(output_deinit) Output output = {};
         Error error;
@@ -238,14 +283,14 @@ static int print_findings(const Why *why, const Evidence *evidence) {
         if (output_open(&output, NULL, &error) < 0)
                 return command_fail(&error);
         if (why->json)
-                print_json(why, &findings, &warnings, output.file);
+                print_json(why, findings, &warnings, output.file);
         else
-                print_text(why, &findings, output.file);
+                print_text(why, findings, output.file);
         return warnings_commit(&warnings, SEVERITY_MISSING, why->source.strict, &output);
 }
 
 int command_why(Endpoint *endpoint, char **argv) {
-        _cleanup_(why_deinit) Why why = { .endpoint = endpoint };
+        _cleanup_(why_deinit) Why why = { .source.by_host = true, .endpoint = endpoint };
         const OptionGroup groups[] = { { "Findings", options, &why }, source_options(&why.source), {} };
         Query *query = &why.source.query;
         Error error;
@@ -254,11 +299,8 @@ int command_why(Endpoint *endpoint, char **argv) {
         query->step_ns = choose_step(query);
         if (source_load(&why.source, endpoint, &why.selected, &error) < 0)
                 return command_fail(&error);
-        ARRAY_FOREACH(span, &why.selected->spans)
-                if (span->host != why.selected->spans.items->host)
-                        return usage_error("why", "it explains one machine at a time, and this source has several");
 
-        bool narrows = query_narrows(query), is_live = !why.source.input, is_now = is_live && !why.source.until;
+        bool narrows = query_narrows(query), is_now = !why.source.input && !why.source.until;
         why.machine = narrows ? load_machine(&why) : NULL;
         why.past = load_past(&why);
         load_memory(&why);
@@ -266,8 +308,6 @@ int command_why(Endpoint *endpoint, char **argv) {
                 why.waits = trace_waits(&why);
 
         _cleanup_(dictionary_freep) Dictionary *dictionary = dictionary_load_and_warn(&error);
-        _cleanup_free_ char *source_options = format_source_options(&why);
-        return print_findings(&why,
-                              &(Evidence){ why.selected, narrows ? why.machine : why.selected, why.past, why.memory,
-                                           why.growth, why.waits, query, dictionary, source_options, is_now, is_live });
+        _cleanup_(findings_deinit) Findings findings = explain_hosts(&why, dictionary, is_now);
+        return print_findings(&why, &findings);
 }

@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 #include <math.h>
 
+#include "proto/model/profile-select.h"
+
 /* Hosts whose samples weigh the same within this have the same rate. */
 #define RATE_TOLERANCE 1.001
 
@@ -49,6 +51,33 @@ bool profile_has_hosts(const Profile *profile) {
                 if (span->host)
                         return true;
         return false;
+}
+
+#define TAKE_ROWS(array, item, its_host)             \
+        memset(&view.array, 0, sizeof(view.array));  \
+        ARRAY_FOREACH(item, &sum->array)             \
+                if (((its_host) ?: sum->host) == id) \
+        array_push(&view.array, *item)
+
+Profile *profile_of_host(const Profile *sum, const char *name) {
+        if (!sum)
+                return NULL;
+
+        StringId id = pool_find(&sum->rows[ROW_STRING], name, strlen(name));
+        Profile *profile = profile_new(sum->detail), view = *sum; /* shares the rows */
+
+        TAKE_ROWS(samples, sample, profile_thread_process(sum, sample->thread)->host);
+        TAKE_ROWS(process_totals, total, profile_process(sum, total->process)->host);
+        TAKE_ROWS(cpus, total, total->host);
+        TAKE_ROWS(spans, span, span->host);
+        profile->host = profile_add_string(profile, name);
+        profile_merge(profile, &view, &(Query){ .step_ns = 1 });
+
+        array_deinit(&view.samples);
+        array_deinit(&view.process_totals);
+        array_deinit(&view.cpus);
+        array_deinit(&view.spans);
+        return profile;
 }
 
 static Rate *rate_of(Table *rates, EventId event, StringId host) {

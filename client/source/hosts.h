@@ -32,6 +32,9 @@ Hosts profile_hosts(const Profile *profile);
 /* Whether any span is not that of the profile's own host. */
 bool profile_has_hosts(const Profile *profile);
 
+/* A new profile with only that host of a sum; NULL for NULL. */
+Profile *profile_of_host(const Profile *sum, const char *name);
+
 /* `host` is that of a process, a CPU or a span. */
 static inline const char *profile_host_name(const Profile *profile, StringId host) {
         return profile_string(profile, host ?: profile->host);

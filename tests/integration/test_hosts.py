@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 
 import pytest
@@ -89,6 +90,19 @@ def test_diff_compares_a_host_with_the_mean_of_the_others(binaries, files, sides
     changes = {row["symbol"]: (row["before"], row["after"], row["significant"]) for row in found["symbols"]}
     assert changes["serve"] == (approx(0.4), approx(0.4), False) and changes["spin"] == (0, approx(0.6), True)
     assert "names no host" in binaries.run("diff", *files, "db1", status=1).stderr
+
+
+def test_why_explains_each_host(binaries, scratch):
+    files = []
+    for name, busy in [("web1", 0), ("web2", 100)]:
+        profile = machine(name).idle(1, cpu=1)
+        for second in range(10):
+            profile.add(busy, ["main", "spin"], second=second).idle(100 - busy, second)
+        files += ["-i", profile.save(scratch / name)]
+    findings = json.loads(binaries.run("why", "--json", *files).stdout)["findings"]
+    [hog] = [finding for finding in findings if finding["code"] == "cpu-hog"]
+    assert (hog["host"], hog["function"]) == ("web2", "spin") and hog["summary"].startswith("web2: ")
+    assert "on web2" in binaries.run(*shlex.split(hog["next"])[1:]).stdout
 
 
 def test_one_host_at_two_times_and_twice_at_one(binaries, scratch):

@@ -42,8 +42,8 @@ def terminal():
 @pytest.fixture
 def top(terminal, daemon):
     def start(*options, daemon=daemon, **settings):
-        return terminal(daemon.binaries.client, "--socket", daemon.socket, "--timeout", 60, "top", "--delay", 0.2,
-                        *options, **settings)
+        return terminal(daemon.binaries.client, "--socket", daemon.socket, "--timeout", 60, "top",
+                        *(() if "--delay" in options else ("--delay", 0.2)), *options, **settings)
 
     return start
 

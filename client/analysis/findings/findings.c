@@ -213,6 +213,30 @@ Findings findings_collect(const Evidence *evidence) {
         return findings;
 }
 
+#define ADD_NEW_TEXTS(to, from)                                 \
+        ARRAY_FOREACH(text, from) {                             \
+                bool is_known = false;                          \
+                ARRAY_FOREACH(known, to)                        \
+                        is_known |= strcmp(*known, *text) == 0; \
+                if (!is_known)                                  \
+                        array_push(to, *text);                  \
+        }
+
+void findings_add_host(Findings *all, Findings *findings, const char *host) {
+        Review review = { .findings = all };
+
+        ARRAY_FOREACH(finding, &findings->list) {
+                finding->host = review_text(&review, "%s", host);
+                finding->summary = review_text(&review, "%s: %s", host, finding->summary);
+                array_push(&all->list, *finding);
+        }
+        array_sort(&all->list, compare_findings);
+        ADD_NEW_TEXTS(&all->checked, &findings->checked);
+        ADD_NEW_TEXTS(&all->unseen, &findings->unseen);
+        array_append(&all->texts, findings->texts.items, findings->texts.n);
+        findings->texts.n = 0;
+}
+
 void findings_deinit(Findings *findings) {
         ARRAY_FOREACH(text, &findings->texts)
                 free(*text);

@@ -26,6 +26,7 @@ typedef struct Finding {
         double gravity; /* from 0 to 100 */
         const char *summary, *next;
         const char *process, *unit, *function;
+        const char *host; /* among several */
         uint32_t pid;
         uint64_t start_ns, end_ns;
         bool is_restated; /* a graver one says the same in its words */
@@ -39,4 +40,6 @@ typedef struct Findings {
 } Findings;
 
 Findings findings_collect(const Evidence *evidence);
+/* Moves the findings of one of several hosts into `all`. */
+void findings_add_host(Findings *all, Findings *findings, const char *host);
 void findings_deinit(Findings *findings);
