@@ -36,6 +36,9 @@ struct system_call {
 
 #define REGS_PC(regs) ((regs)->rip)
 #define REGS_SP(regs) ((regs)->rsp)
+#define REGS_ARGUMENTS(regs) \
+        { (regs)->rdi, (regs)->rsi, (regs)->rdx, (regs)->rcx }
+#define REGS_RESULT(regs) ((regs)->rax)
 #define REGS_IN_KERNEL(regs) (((regs)->cs & 3) == 0)
 #define REGS_ARE_32_BIT(regs) (((regs)->cs & 0xffff) == 0x23)
 
@@ -97,6 +100,9 @@ __attribute__((unused)) static __noinline void system_call_read(struct task_stru
 
 #define REGS_PC(regs) ((regs)->pc)
 #define REGS_SP(regs) ((regs)->sp)
+#define REGS_ARGUMENTS(user) \
+        { (user)->regs[0], (user)->regs[1], (user)->regs[2], (user)->regs[3] }
+#define REGS_RESULT(user) ((user)->regs[0])
 #define REGS_IN_KERNEL(regs) (((regs)->pstate & 0xf) != 0)
 #define REGS_ARE_32_BIT(regs) (((regs)->pstate & 0x10) != 0)
 

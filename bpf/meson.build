@@ -1,6 +1,7 @@
 # Each NAME/NAME.bpf.c becomes bpf/NAME.skel.h, which holds the compiled programs.
 bpf_objects = [
   'events',
+  'heap',
   'sampler',
   'waits',
 ]

@@ -50,6 +50,7 @@ enum record_type {
         RECORD_PAGES,
         RECORD_SIZE, /* a record_task_note */
         RECORD_OBJECT,
+        RECORD_HEAP,
 };
 
 struct record_header {

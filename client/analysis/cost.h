@@ -1,6 +1,7 @@
 /* What samples add up to: by function, and in the units that people read. */
 #pragma once
 
+#include "proto/model/heap-events.h"
 #include "proto/model/profile.h"
 
 #define AMOUNT_TEXT_MAX_BYTES 32
@@ -42,6 +43,11 @@ static inline const char *event_unit(const Profile *profile, EventId id) {
 
 static inline bool event_is_time(const Profile *profile, EventId id) {
         return strcmp(event_unit(profile, id), "nanoseconds") == 0;
+}
+
+static inline bool event_is_heap(const Profile *profile, EventId id) {
+        return strcmp(event_name(profile, id), HEAP_LIVE_NAME) == 0 ||
+               strcmp(event_name(profile, id), HEAP_ALLOCATED_NAME) == 0;
 }
 
 /* What the costs of one event are measured against. */

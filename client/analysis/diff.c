@@ -26,8 +26,11 @@ typedef struct Comparison {
         Observation observations[SIDES]; /* all but the amount; the weight is the largest of any sample */
 } Comparison;
 
-/* Waits differ in length, and a stack in thinned history stands for many samples: `max_value` bounds both. */
-static double sample_weight(const Sample *sample) {
+/* Waits differ in length, and a stack in thinned history stands for many samples: `max_value` bounds both. In a heap
+ * profile it is the interval, and an allocation that is larger was not left to chance. */
+static double sample_weight(const Profile *profile, const Sample *sample) {
+        if (event_is_heap(profile, sample->event))
+                return (double) sample->max_value;
         return MAX((double) sample->value / (double) (sample->count ?: 1), (double) sample->max_value);
 }
 
@@ -65,7 +68,7 @@ static void sum_side(Comparison *comparison, Side side, const Profile *profile, 
 
         result->functions = memset(memory_new(uint32_t, n_symbols), 0xff, n_symbols * sizeof(uint32_t));
         ARRAY_FOREACH(sample, &profile->samples) {
-                double square = (double) sample->value * sample_weight(sample);
+                double square = (double) sample->value * sample_weight(profile, sample);
 
                 if (sample->event != result->event)
                         continue;
@@ -73,7 +76,7 @@ static void sum_side(Comparison *comparison, Side side, const Profile *profile, 
                 comparison->totals[side].value += (double) sample->value;
                 comparison->totals[side].squares += square;
                 comparison->observations[side].weight =
-                        MAX(comparison->observations[side].weight, sample_weight(sample));
+                        MAX(comparison->observations[side].weight, sample_weight(profile, sample));
 
                 call_chain_load(&chain, profile, sample);
                 ARRAY_FOREACH(frame, &chain) {
@@ -232,6 +235,9 @@ int diff_new(const Profile *before, const Profile *after, DiffBasis basis, doubl
                                  "the profiles have no event in common (%.64s and %.64s): record both with the same -e",
                                  first_event_name(before), first_event_name(after));
 
+        /* A size has no rate. */
+        if (basis == DIFF_BY_CORES && profile_event(after, diff->sides[AFTER].event)->is_gauge)
+                basis = DIFF_BY_SECONDS;
         diff->unit = unit_name(diff, after, diff->sides[AFTER].event, basis);
         for (Side side = 0; side < SIDES; side++)
                 sum_side(&comparison, side, profiles[side], profiles[!side]);

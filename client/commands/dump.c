@@ -1,5 +1,6 @@
 #include <signal.h>
 
+#include "client/analysis/cost.h"
 #include "client/base/output.h"
 #include "client/formats/format.h"
 #include "proto/base/clock.h"
@@ -42,7 +43,8 @@ static const Usage usage = {
 static EventId choose_event(const Format *format, Profile *profile) {
         uint32_t n_events = profile_end(profile, ROW_EVENT) - 1;
 
-        if (n_events > 1 && !format->has_all_events) {
+        if (n_events > 1 && !format->has_all_events &&
+            !(format->write == format_write_pprof && event_is_heap(profile, 1))) {
                 _cleanup_free_ char *message = string_format("of the %u events, only %s is shown", n_events,
                                                              profile_string(profile, profile_event(profile, 1)->name));
 

@@ -24,6 +24,8 @@ sources = files(
   'doctor/packages.c',
   'doctor/symbols.c',
   'dump.c',
+  'heap/heap.c',
+  'heap/print.c',
   'list.c',
   'push.c',
   'record.c',

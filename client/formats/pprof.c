@@ -16,6 +16,7 @@
 typedef struct Writer {
         const Profile *profile;
         bool qualified;
+        EventId event, companion; /* the latter is the other event of a heap profile, or 0 */
         Bytes bytes;
         Pool strings, mappings, functions, locations; /* an item's id is its id in the file */
 } Writer;
@@ -169,7 +170,7 @@ static void add_sample(Writer *writer, const Sample *sample) {
         _cleanup_(array_cleanup) ARRAY(uint64_t) locations = {};
         _cleanup_(array_cleanup) CallChain chain = {};
         Pprof__Sample row = PPROF__SAMPLE__INIT;
-        int64_t values[] = { (int64_t) sample->count, (int64_t) sample->value };
+        int64_t values[3] = { sample->event == writer->event ? (int64_t) sample->count : 0 };
         Labels labels = {};
 
         call_chain_load(&chain, writer->profile, sample);
@@ -182,7 +183,8 @@ static void add_sample(Writer *writer, const Sample *sample) {
 
         row.n_location_id = locations.n;
         row.location_id = locations.items;
-        row.n_value = ELEMENTSOF(values);
+        row.n_value = writer->companion ? 3 : 2;
+        values[sample->event == writer->event ? row.n_value - 1 : 1] = (int64_t) sample->value;
         row.value = values;
         row.n_label = labels.n;
         row.label = labels.pointers;
@@ -214,18 +216,33 @@ static Pprof__ValueType value_type(Writer *writer, const char *name, const char 
         return type;
 }
 
-/* Pyroscope and Parca know a CPU profile by the names that Go gives to its types. */
+/* Pyroscope and Parca know a profile by the names that Go gives to its types. */
+static const char *type_name(const char *event) {
+        static const char *const names[][2] = {
+                { PROFILE_DEFAULT_EVENT, "cpu" },  { "task-clock", "cpu" },     { HEAP_ALLOCATED_NAME, "alloc_space" },
+                { HEAP_LIVE_NAME, "inuse_space" }, { "memory", "inuse_space" }, { "oom-kill", "inuse_space" },
+        };
+
+        for (size_t i = 0; i < ELEMENTSOF(names); i++)
+                if (strcmp(event, names[i][0]) == 0)
+                        return names[i][1];
+        return event;
+}
+
+/* Readers show the last type. */
 static void add_header(Writer *writer, const Dump *dump) {
         const Event *event = profile_event(dump->profile, dump->event);
         Scale scale = scale_of(dump->profile, dump->event);
-        bool is_cpu = strcmp(scale.event, PROFILE_DEFAULT_EVENT) == 0 || strcmp(scale.event, "task-clock") == 0;
         Pprof__ValueType samples = value_type(writer, "samples", "count");
-        Pprof__ValueType amount = value_type(writer, is_cpu ? "cpu" : scale.event,
-                                             strcmp(scale.unit, "events") == 0 ? "count" : scale.unit);
+        Pprof__ValueType amount =
+                value_type(writer, type_name(scale.event), strcmp(scale.unit, "events") == 0 ? "count" : scale.unit);
+        Pprof__ValueType second =
+                writer->companion ? value_type(writer, type_name(event_name(dump->profile, writer->companion)), "bytes")
+                                  : amount;
         Pprof__Profile header = PPROF__PROFILE__INIT;
 
-        header.n_sample_type = 2;
-        header.sample_type = (Pprof__ValueType *[]){ &samples, &amount };
+        header.n_sample_type = writer->companion ? 3 : 2;
+        header.sample_type = (Pprof__ValueType *[]){ &samples, &second, &amount };
         header.period_type = &amount;
         header.period = (int64_t) (scale.is_time && event->frequency ? NS_PER_SEC / event->frequency : event->period ?: 1);
         header.time_nanos = (int64_t) dump->profile->start_ns;
@@ -258,13 +275,17 @@ static int write_gzip(const Bytes *bytes, FILE *file, Error *error) {
 }
 
 int format_write_pprof(const Dump *dump, FILE *file, Error *error) {
-        _cleanup_(writer_deinit) Writer writer = { dump->profile, dump->qualified };
+        _cleanup_(writer_deinit) Writer writer = { dump->profile, dump->qualified, dump->event };
 
+        for (EventId id = 1; event_is_heap(dump->profile, dump->event) && id < profile_end(dump->profile, ROW_EVENT);
+             id++)
+                if (id != dump->event && event_is_heap(dump->profile, id))
+                        writer.companion = id;
         EMIT_ROW(&writer, string_table, (char *) "");
         add_header(&writer, dump);
         add_main_mapping(&writer, dump->event);
         ARRAY_FOREACH(sample, &dump->profile->samples)
-                if (sample->event == dump->event)
+                if (sample->event == dump->event || sample->event == writer.companion)
                         add_sample(&writer, sample);
         return write_gzip(&writer.bytes, file, error);
 }

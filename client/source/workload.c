@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -68,12 +69,33 @@ bool workload_has_ended(Workload *workload) {
         return workload_wait(workload, WNOHANG);
 }
 
+static void workload_open_gate(Workload *workload) {
+        if (!EXCHANGE(workload->is_past_gate, true))
+                send(workload->gate_fd, "", 1, MSG_NOSIGNAL);
+}
+
+/* If the client dies meanwhile, so does the command. */
+int workload_hold_after_exec(Workload *workload, Error *error) {
+        siginfo_t info = {};
+
+        if (ptrace(PTRACE_SEIZE, workload->pid, 0L, (long) (PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL)) < 0)
+                return 0;
+        workload_open_gate(workload);
+        while (TEMP_FAILURE_RETRY(waitid(P_PID, (id_t) workload->pid, &info, WEXITED | WSTOPPED | WNOWAIT)) == 0 &&
+               info.si_code == CLD_TRAPPED && info.si_status >> 8 != PTRACE_EVENT_EXEC)
+                ptrace(PTRACE_CONT, workload->pid, 0L, info.si_status >> 8 ? 0L : (long) info.si_status);
+        return info.si_code == CLD_TRAPPED ? 0 : workload_release(workload, error);
+}
+
 int workload_release(Workload *workload, Error *error) {
+        if (workload->is_past_gate)
+                ptrace(PTRACE_DETACH, workload->pid, 0L, 0L);
+        workload_open_gate(workload);
+
         _cleanup_close_ int gate_fd = TAKE_FD(workload->gate_fd);
         int failure;
 
         workload->released = true;
-        send(gate_fd, "", 1, MSG_NOSIGNAL);
         if (TEMP_FAILURE_RETRY(read(gate_fd, &failure, sizeof(failure))) != sizeof(failure))
                 return 0;
 
@@ -100,6 +122,8 @@ void workload_end(Workload *workload, int signal) {
 
 void workload_deinit(Workload *workload) {
         if (workload->pid && !workload->released) {
+                if (workload->is_past_gate)
+                        kill(workload->pid, SIGKILL);
                 closep(&workload->gate_fd);
                 workload_wait(workload, 0);
         } else if (workload->pid)

@@ -13,7 +13,7 @@ typedef struct Workload {
         pid_t pid;
         const char *name;
         int gate_fd;
-        bool released, ended;
+        bool is_past_gate, released, ended;
         int status; /* as a shell gives it: 127 if it was not found, 128 and the number after a signal */
         struct rusage usage;
 } Workload;
@@ -23,6 +23,8 @@ int workload_prepare(Workload *workload, char **argv, Error *error);
 /* One that was never released does not run; one that still runs is told to end. */
 void workload_deinit(Workload *workload);
 
+/* Lets it go as far as the end of its exec, so that its program is mapped. Where ptrace is forbidden, it stays. */
+int workload_hold_after_exec(Workload *workload, Error *error);
 /* Returns once the exec has succeeded or failed. */
 int workload_release(Workload *workload, Error *error);
 bool workload_has_ended(Workload *workload);

@@ -38,7 +38,7 @@ int subprocess_open_program(const char *bin_dir, Error *error) {
                          bin_dir, bin_dir);
 }
 
-static pid_t spawn(char *const arguments[], const int *fds, int n_fds) {
+pid_t subprocess_spawn(char *const arguments[], const int *fds, int n_fds) {
         _cleanup_free_ char *program = string_format("/proc/self/fd/%d", FIRST_FD + n_fds - 1);
         posix_spawn_file_actions_t actions;
         int spare = FIRST_FD + n_fds, r;
@@ -77,7 +77,7 @@ static int on_exited(sd_event_source *source, int fd, uint32_t events, void *use
 }
 
 int subprocess_start(Subprocess *process, sd_event *event, char *const arguments[], const int *fds, size_t n_fds) {
-        pid_t pid = spawn(arguments, fds, (int) n_fds);
+        pid_t pid = subprocess_spawn(arguments, fds, (int) n_fds);
 
         if (pid < 0)
                 return pid;

@@ -19,5 +19,7 @@ int subprocess_open_program(const char *bin_dir, Error *error);
 
 /* `fds` become descriptors 3, 4 and so on. The last is that of the program. */
 int subprocess_start(Subprocess *process, sd_event *event, char *const arguments[], const int *fds, size_t n_fds);
+/* Likewise, for a thread that waits for it by itself. */
+pid_t subprocess_spawn(char *const arguments[], const int *fds, int n_fds);
 /* `exited` is not called. It is reaped whenever it ends, which a hung file system can delay for ever. */
 void subprocess_kill(Subprocess *process, int wait_msec);

@@ -55,14 +55,16 @@ typedef enum InstrumentId {
         INSTRUMENT_CPU,
         INSTRUMENT_EVENTS,
         INSTRUMENT_WAITS,
+        INSTRUMENT_HEAP,
         INSTRUMENTS,
 } InstrumentId;
 
-extern const Instrument instrument_cpu, instrument_events, instrument_waits;
+extern const Instrument instrument_cpu, instrument_events, instrument_heap, instrument_waits;
 
 /* They are created and configured in this order, and destroyed in the reverse. */
 static const Instrument *const instruments[INSTRUMENTS] __attribute__((unused)) = {
         [INSTRUMENT_CPU] = &instrument_cpu,
         [INSTRUMENT_EVENTS] = &instrument_events,
         [INSTRUMENT_WAITS] = &instrument_waits,
+        [INSTRUMENT_HEAP] = &instrument_heap,
 };

@@ -16,6 +16,13 @@ sources = files(
   'events/scope.c',
   'events/spec.c',
   'events/terms.c',
+  'heap/blocks.c',
+  'heap/calibration.c',
+  'heap/heap.c',
+  'heap/library.c',
+  'heap/placement.c',
+  'heap/targets.c',
+  'heap/uprobes.c',
   'waits/blame.c',
   'waits/charges-export.c',
   'waits/charges.c',
@@ -28,3 +35,19 @@ sources = files(
   'waits/tracer.c',
   'waits/waits.c',
 )
+
+# It runs inside users' programs, so it is built the same way in every kind of build.
+heap_library = shared_module(
+  'cpuprof-heap',
+  'heap/preload.c',
+  name_prefix: '',
+  include_directories: top,
+  dependencies: dependency('dl'),
+  c_args: ['-fno-sanitize=all', '-fno-builtin', '-fasynchronous-unwind-tables', '-U_FILE_OFFSET_BITS'],
+  link_args: ['-s', '-Wl,-z,now'],
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false', 'optimization=2'],
+  install: true,
+  install_dir: resolver_dir,
+  install_mode: 'rwxr-xr-x',
+)
+sources += custom_target(input: heap_library, output: 'heap-library.inc', command: list_bytes, capture: true)

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "daemon/channel/channel.h"
+#include "daemon/resolver/allocators/allocators.h"
 #include "daemon/resolver/container.h"
 #include "daemon/resolver/elf/demangle.h"
 #include "daemon/resolver/fetch.h"
@@ -257,6 +258,10 @@ static int child_main(void) {
 
 /* The sandbox leaves exit handlers nothing to work with. */
 int main(int argc, char **argv) {
+        if (argc == 2 && strcmp(argv[1], ALLOCATORS_OPTION) == 0) {
+                limits_set();
+                _exit(allocators_main());
+        }
         if (argc == 4 && strcmp(argv[1], CONTAINER_OPTION) == 0)
                 _exit(container_main(argv[2], argv[3]));
         _exit(argc == 5 && strcmp(argv[1], FETCH_OPTION) == 0 ? fetch_main(argv[2], argv[3], argv[4]) : child_main());

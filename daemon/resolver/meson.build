@@ -13,6 +13,8 @@ libraries = [
   dependency('libzstd'),
 ]
 sources = files(
+  'allocators/allocators.c',
+  'allocators/returns.c',
   'arch.c',
   'binary-archive.c',
   'binary-functions.c',

@@ -1,5 +1,6 @@
 #include "daemon/serve/methods.h"
 
+#include "daemon/instruments/heap/heap.h"
 #include "daemon/serve/server.h"
 
 static int method_unsubscribe(Call *call, const msgpack_object *params, Error *error) {
@@ -37,6 +38,20 @@ static int method_reload(Call *call, const msgpack_object *params, Error *error)
         return 0;
 }
 
+static int method_heap_library(Call *call, const msgpack_object *params, Error *error) {
+        Packer result = {};
+        const char *path;
+        int r = heap_provide_library(call->server->shared[INSTRUMENT_HEAP], &path, error);
+
+        if (r < 0)
+                return r;
+        pack_map_begin(&result);
+        pack_string(pack_key(&result, "path"), path);
+        pack_map_end(&result);
+        call_reply(call, &result);
+        return 0;
+}
+
 static const Method methods[] = {
         { "status", method_status },
         { "profile", method_samples, INSTRUMENT_CPU },
@@ -45,6 +60,8 @@ static const Method methods[] = {
         { "count", method_count },
         { "events", method_events },
         { "trace", method_samples, INSTRUMENT_WAITS, .subscribes = true },
+        { "heap", method_samples, INSTRUMENT_HEAP, .subscribes = true },
+        { "heap-library", method_heap_library },
         { "unsubscribe", method_unsubscribe },
         { "reload", method_reload },
 };

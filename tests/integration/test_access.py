@@ -99,6 +99,11 @@ def ask_count(connection, pid):
         follow(connection, "count", events=["task-clock"], **aim)
 
 
+def ask_heap(connection, pid):
+    for aim in ({"pids": [pid]}, {"command": pid}):
+        follow(connection, "heap", **aim, **EVERYTHING)
+
+
 def ask_trace(connection, pid):
     # This one keeps the probes loaded for the others.
     connection.request("trace", locks=True, pid=pid, interval_ns=3600 * 10**9)
@@ -119,6 +124,8 @@ METHODS = {
     "count": (ask_count, False),
     "events": (lambda connection, pid: connection.request("events"), False),
     "trace": (ask_trace, True),
+    "heap": (ask_heap, False),
+    "heap-library": (lambda connection, pid: connection.request("heap-library"), False),
     "unsubscribe": (ask_unsubscribe, True),
 }
 
