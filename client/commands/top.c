@@ -46,7 +46,7 @@ static int take_filter(void *pattern, const Option *option, const char *argument
 /* An option's choices are in the order of their enumeration. */
 static const Option options[] = {
         { "view", 0, "NAME", "Start in this view", take_view,
-          .choices = "threads symbols kernel stacks flame locks waits" },
+          .choices = "threads symbols kernel stacks flame locks waits memory" },
         { "delay", 'd', "SECONDS", "The heartbeat: 1 by default, 0.05 at least", take_delay, offsetof(Top, delay_ns),
           DELAY_MIN_NS },
         { "once", 0, NULL, "Print the view as text, with every row, and end", OPTION_FLAG(Top, once) },

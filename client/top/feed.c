@@ -4,6 +4,7 @@
 
 #include "client/top/host-merge.h"
 #include "proto/base/clock.h"
+#include "proto/model/memory-events.h"
 #include "proto/model/waits.h"
 #include "proto/wire/query-codec.h"
 
@@ -11,8 +12,12 @@
 #define OVERDUE_NS (2 * NS_PER_SEC)
 #define STATIC_SLICES_MAX 600
 
+static bool stream_is_memory(const Stream *stream) {
+        return stream->method && strcmp(stream->method, "memory") == 0;
+}
+
 static bool stream_subscribes(const Stream *stream) {
-        return strcmp(stream->method, "profile") != 0;
+        return strcmp(stream->method, "profile") != 0 && !stream_is_memory(stream);
 }
 
 static void feed_disconnect(Feed *feed, const Error *error) {
@@ -119,7 +124,13 @@ static void stream_take(Stream *stream, Feed *feed, const Incoming *incoming) {
                      ? stream_decode_hosts(stream, feed, incoming, &update)
                      : row_store_decode(feed->store, incoming->body, &update, &stream->error)) < 0)
                 return;
-        else if (incoming->is_update)
+        if (stream_is_memory(stream)) {
+                SliceBuffer old = EXCHANGE(stream->buffer, ((SliceBuffer){ .generation = stream->buffer.generation }));
+
+                slice_buffer_deinit(&old);
+                feed->memory_ns = feed->memory_range.until_ns ? 0 : clock_now_ns(CLOCK_MONOTONIC);
+        }
+        if (incoming->is_update)
                 slice_buffer_update(&stream->buffer, feed->store, &update);
         else
                 slice_buffer_begin(&stream->buffer, feed->store, &update, feed->interval_ns);
@@ -214,6 +225,53 @@ void feed_trace(Feed *feed, const char *event) {
         pack_bool(pack_key(&params, strcmp(event, EVENT_LOCK_WAIT) == 0 ? "locks" : "offcpu"), true);
         pack_bool(pack_key(&params, "past"), true);
         feed_start(feed, STREAM_VIEW, "trace", params);
+}
+
+static void feed_load_memory(Feed *feed, const Source *source) {
+        Stream *stream = &feed->streams[STREAM_VIEW];
+        _cleanup_(profile_freep) Profile *profile = NULL;
+
+        feed_stop(feed, STREAM_VIEW);
+        stream->method = "memory";
+        if (source_load(source, feed->endpoint, &profile, &stream->error) < 0)
+                return;
+
+        _cleanup_(profile_update_deinit) ProfileUpdate whole = row_store_copy(feed->store, profile);
+        slice_buffer_begin(&stream->buffer, feed->store, &whole, 0);
+}
+
+/* It is called at each heartbeat, which comes a little early or late. */
+void feed_follow_memory(Feed *feed, TimeRange range, bool refreshes) {
+        Stream *stream = &feed->streams[STREAM_VIEW];
+        Source source = *feed->source;
+
+        if (stream_is_memory(stream) && memcmp(&range, &feed->memory_range, sizeof(range)) == 0) {
+                if (refreshes && feed->memory_ns &&
+                    clock_now_ns(CLOCK_MONOTONIC) - feed->memory_ns > MAX(feed->interval_ns, NS_PER_SEC) / 2) {
+                        feed->memory_ns = 0;
+                        stream->id = feed_send(feed, stream->method, &stream->params);
+                }
+                return;
+        }
+
+        feed->memory_range = range;
+        feed->memory_ns = 0;
+        query_copy(&source.query, &feed->source->query);
+        query_select_memory(&source.query);
+        if (range.until_ns) {
+                source.since = source.until = NULL;
+                source.query.since_ns = range.since_ns;
+                source.query.until_ns = range.until_ns;
+                source.query.last_ns = 0;
+        }
+        if (feed->is_live) {
+                Packer params = params_new();
+
+                query_encode(&source.query, &params);
+                feed_start(feed, STREAM_VIEW, "memory", params);
+        } else
+                feed_load_memory(feed, &source);
+        query_deinit(&source.query);
 }
 
 void feed_restart(Feed *feed) {

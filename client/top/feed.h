@@ -38,6 +38,9 @@ typedef struct Feed {
         Error disconnect_error;
         uint64_t received_ns; /* on the same clock: when the daemon last sent something */
         Pool cpu_numbers;     /* of several hosts */
+        TimeRange
+                memory_range; /* what the view's stream was asked for, if it is of memory; all zeroes for the present */
+        uint64_t memory_ns;   /* on the monotonic clock: when it was answered, if that was of the present; or 0 */
         Stream streams[STREAM_KINDS];
 } Feed;
 
@@ -47,6 +50,9 @@ void feed_deinit(Feed *feed);
 
 /* Makes the view's stream a trace of EVENT_LOCK_WAIT or EVENT_OFF_CPU; NULL only stops it. */
 void feed_trace(Feed *feed, const char *event);
+/* Makes it the memory of this range, or with all zeroes of the command line's. That of the present is asked for again
+ * once it is an interval old, if `refreshes`. */
+void feed_follow_memory(Feed *feed, TimeRange range, bool refreshes);
 void feed_stop(Feed *feed, StreamKind kind);
 void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns);
 /* Drops all samples, and asks for the live ones again. */

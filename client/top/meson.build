@@ -32,6 +32,7 @@ sources = files(
   'views/flame.c',
   'views/help.c',
   'views/kernel.c',
+  'views/memory.c',
   'views/stacks.c',
   'views/symbols.c',
   'views/threads.c',

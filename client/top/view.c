@@ -4,9 +4,9 @@
 
 #include "proto/model/reason.h"
 
-const View *const views[] = { &threads_view, &symbols_view, &kernel_view,  &stacks_view,   &flame_view,
-                              &locks_view,   &waits_view,   &changes_view, &annotate_view, &help_view };
-const size_t n_views = ELEMENTSOF(views), n_numbered_views = 7;
+const View *const views[] = { &threads_view, &symbols_view, &kernel_view,  &stacks_view,   &flame_view, &locks_view,
+                              &waits_view,   &memory_view,  &changes_view, &annotate_view, &help_view };
+const size_t n_views = ELEMENTSOF(views), n_numbered_views = 8;
 
 const View *view_find(const char *name) {
         for (size_t i = 0; i < n_numbered_views; i++)

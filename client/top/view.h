@@ -29,7 +29,8 @@ typedef struct View {
                 *columns; /* up to one with no width; --sort takes their titles. `list` may add others instead */
         size_t state_size;
 
-        /* The one that it shows; NULL for the first. Any other is one of waits, which the daemon traces meanwhile. */
+        /* The one that it shows; NULL for the first. Any other is memory, or one of waits, which the daemon traces
+         * meanwhile. */
         const char *event;
 
         /* Sums are kept in `state`: `clear` frees them and makes them ready, and `add` is a SampleVisitor. A view may
@@ -51,7 +52,7 @@ typedef struct View {
         bool (*action)(void *state, const Selection *selection, const Row *row, Action action);
 } View;
 
-extern const View threads_view, symbols_view, kernel_view, stacks_view, flame_view, locks_view, waits_view,
+extern const View threads_view, symbols_view, kernel_view, stacks_view, flame_view, locks_view, waits_view, memory_view,
         changes_view, annotate_view, help_view;
 
 /* The numbered views come first. The others are opened by a key, and Esc leaves them. */

@@ -63,7 +63,9 @@ TimeRange viewer_extent(const Viewer *viewer) {
 }
 
 static TimeRange viewer_range(const Viewer *viewer, const SliceBuffer *buffer) {
-        if (!viewer->moment.until_ns)
+        /* Memory was asked for at that moment. */
+        if (!viewer->moment.until_ns ||
+            (viewer->pane->view == &memory_view && buffer == &viewer->feed.streams[STREAM_VIEW].buffer))
                 return slice_buffer_range(buffer, viewer->settings.period);
 
         /* Beyond the window, slices may still come or go. */
@@ -109,11 +111,18 @@ static void viewer_enforce_limit(Viewer *viewer) {
         viewer_set_message(viewer, "The viewer held %zu MiB, its limit, so the total starts again here.", size / MIB);
 }
 
+static void viewer_follow_memory(Viewer *viewer) {
+        if (viewer->pane->view == &memory_view)
+                feed_follow_memory(&viewer->feed, viewer->moment.until_ns ? viewer->moment : viewer->past,
+                                   !viewer->paused);
+}
+
 void viewer_sync(Viewer *viewer) {
         Selection *selection = &viewer->selection;
         unsigned generation = 0;
 
         viewer_enforce_limit(viewer);
+        viewer_follow_memory(viewer);
         for (StreamKind kind = 0; kind < STREAM_KINDS; kind++) {
                 SliceBuffer *buffer = &viewer->feed.streams[kind].buffer;
 
@@ -151,7 +160,8 @@ void viewer_show(Viewer *viewer, const View *view) {
         if (viewer->pane < viewer->panes.items + n_numbered_views)
                 viewer->numbered_pane = viewer->pane;
         viewer->is_stale = true;
-        feed_trace(&viewer->feed, view->event);
+        feed_trace(&viewer->feed, view == &memory_view ? NULL : view->event);
+        viewer_follow_memory(viewer);
 }
 
 typedef struct HottestSearch {
