@@ -51,6 +51,9 @@ error.
 	Show where threads sleep, on which file or socket, for how long, and what woke them, or export that in any format
 	of *dump*. Rest comes last, and in full only with *--all*.
 
+*heap* [*--json*] [*-o* _FILE_] [*-p* _PID_] [*--duration* _DURATION_ | _COMMAND_...]
+	Show the bytes that each stack has allocated, and those that it has not freed, in a command or a running process.
+
 *record* [*-F* _HZ_] [*-e* _EVENTS_] [*-a* | *-p* _PID_] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
 	Record at a rate and with events of its own, into _profile.cpuprof_.
 

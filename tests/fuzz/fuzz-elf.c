@@ -1,4 +1,6 @@
 /* The parts of an ELF file that are read here and not by libdw: segments, notes, symbols, relocations and links. */
+#include "daemon/resolver/allocators/allocators.h"
+#include "daemon/resolver/allocators/returns.h"
 #include "daemon/resolver/elf/debug-file.h"
 #include "daemon/resolver/elf/demangle.h"
 #include "daemon/resolver/elf/plt.h"
@@ -12,6 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         if (!image)
                 return 0;
 
+        allocators_find(image, &(AllocatorSites){});
         debug_file_link(image);
         debug_file_matches(image, image);
         supplement_matches(image, image);
@@ -32,8 +35,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                         continue;
                 if (plt_section_at(image, address, &section))
                         plt_find(image, symbols, &section, address, &entry);
-                if (symbols_find(symbols, address, &symbol))
+                if (symbols_find(symbols, address, &symbol)) {
+                        _cleanup_(array_cleanup) Returns returns = {};
+
                         demangle(symbol.name, name);
+                        returns_find(image, symbols, &symbol, &returns);
+                }
         }
         symbols_free(symbols);
         return 0;

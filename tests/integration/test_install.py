@@ -27,7 +27,7 @@ def test_install_honours_prefix_and_destdir(build, tmp_path):
 
     installed = {str(path.relative_to(f"{tmp_path}{prefix}")) for path in tmp_path.rglob("*") if path.is_file()}
     assert installed >= {
-        "bin/cpuprof", "bin/cpuprofd", "libexec/cpuprof/cpuprof-resolver",
+        "bin/cpuprof", "bin/cpuprofd", "libexec/cpuprof/cpuprof-resolver", "libexec/cpuprof/cpuprof-heap.so",
         "share/man/man1/cpuprof.1", "share/man/man8/cpuprofd.8",
         "lib/systemd/system/cpuprofd.service", "lib/systemd/system/cpuprofd.socket", "lib/sysusers.d/cpuprof.conf",
         "share/bash-completion/completions/cpuprof", "share/zsh/site-functions/_cpuprof",
