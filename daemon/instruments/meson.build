@@ -48,6 +48,5 @@ heap_library = shared_module(
   override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false', 'optimization=2'],
   install: true,
   install_dir: resolver_dir,
-  install_mode: 'rwxr-xr-x',
 )
 sources += custom_target(input: heap_library, output: 'heap-library.inc', command: list_bytes, capture: true)

@@ -1,3 +1,5 @@
+#include <sys/statvfs.h>
+
 #include "client/base/csv.h"
 #include "client/commands/heap/print.h"
 #include "client/formats/format.h"
@@ -105,6 +107,7 @@ static int take_profile(void *userdata, const msgpack_object *body, bool is_upda
 static bool preload_set(Connection *connection) {
         const char *before = getenv("LD_PRELOAD");
         const msgpack_object *result;
+        struct statvfs mount;
         Error error;
 
         if (connection_call(connection, "heap-library", NULL, &result, &error) < 0) {
@@ -114,7 +117,8 @@ static bool preload_set(Connection *connection) {
         }
 
         _cleanup_free_ char *path = value_string(value_get(result, "path"));
-        if (!path || strpbrk(path, " :") || access(path, R_OK | X_OK) < 0) {
+        if (!path || strpbrk(path, " :") || access(path, R_OK) < 0 || statvfs(path, &mount) < 0 ||
+            mount.f_flag & ST_NOEXEC) {
                 log_warning("the daemon's library %s cannot be preloaded from here", path ?: "");
                 return false;
         }

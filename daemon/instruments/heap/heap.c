@@ -144,7 +144,8 @@ static int run_start(Session *session, Error *error) {
         scope_deinit(&run->scope);
         targets_start(run,
                       (PlacementShared){ heap->program, heap->resolver_fd, heap->library.path ? heap->library.fd : -1,
-                                         bpf_map__fd(heap->bpf->maps.heap_members), run->stream, run->scope.access });
+                                         heap->library.marker_offset, bpf_map__fd(heap->bpf->maps.heap_members),
+                                         run->stream, run->scope.access });
         return 0;
 }
 

@@ -53,7 +53,7 @@ struct HeapRun {
         Placement placement;
 };
 
-/* For the method `heap-library`. The path lasts as long as the instrument. */
+/* For the method `heap-library`. The path lasts until the next call. */
 int heap_provide_library(void *shared, const char **ret_path, Error *error);
 void heap_run_free(HeapRun *run);
 

@@ -1,4 +1,4 @@
-/* The file of the preloaded library. The daemon holds its bytes, so it runs from anywhere and probes no other file. */
+/* The file of the preloaded library. The daemon also holds its bytes, so that it runs where nothing is installed. */
 #pragma once
 
 #include <stdint.h>
@@ -10,11 +10,10 @@
 
 typedef struct HeapLibrary {
         char *path; /* NULL until it is there */
-        int fd;
+        int fd;     /* its number stays when the file is replaced */
+        uint64_t marker_offset;
 } HeapLibrary;
 
-/* Finds the installed file, or else writes one beside the socket. That one stays, as processes may still start with it.
- */
+/* Finds the installed file, or else writes one beside the socket. That stays, as processes may still start with it. */
 int heap_library_provide(HeapLibrary *library, const char *socket_path, Error *error);
 void heap_library_deinit(HeapLibrary *library);
-uint64_t heap_library_marker_offset(void);

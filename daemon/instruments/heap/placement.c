@@ -13,7 +13,6 @@
 #include "daemon/broker/procfs.h"
 #include "daemon/broker/subprocess.h"
 #include "daemon/channel/allocators.h"
-#include "daemon/instruments/heap/library.h"
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
 
@@ -131,10 +130,9 @@ void placement_run(Placement *placement) {
         struct stat library;
 
         if (placement->places_marker)
-                placement->error =
-                        uprobes_place(&placement->marker, placement->shared.program, placement->shared.library_fd, 0,
-                                      &(uint64_t){ heap_library_marker_offset() },
-                                      &(uint64_t){ HEAP_COOKIE(placement->shared.stream, SITE_MARKER) }, 1);
+                placement->error = uprobes_place(&placement->marker, placement->shared.program,
+                                                 placement->shared.library_fd, 0, &placement->shared.marker_offset,
+                                                 &(uint64_t){ HEAP_COOKIE(placement->shared.stream, SITE_MARKER) }, 1);
         if (proc_fd < 0 || !placement_is_allowed(placement, proc_fd))
                 return;
 

@@ -12,6 +12,7 @@ typedef struct PlacementShared {
         UprobeProgram program;
         int resolver_fd;
         int library_fd; /* or -1 */
+        uint64_t marker_offset;
         int members_fd;
         uint32_t stream;
         Access access;
