@@ -2,12 +2,15 @@
 
 #include <fnmatch.h>
 
+#include "client/analysis/cost.h"
+#include "proto/base/text.h"
+
 /* Start-up code lies within this many frames of the root. */
 #define START_UP_MAX_FRAMES 6
 
 typedef struct FrameTraits {
         ModuleId module;
-        bool is_native, is_interpreted, is_unnamed, is_start_up, is_kept;
+        bool is_native, is_interpreted, is_unnamed, is_start_up, is_allocator, is_kept;
 } FrameTraits;
 
 void folder_deinit(Folder *folder) {
@@ -41,12 +44,19 @@ static bool is_start_up(const char *name) {
         return false;
 }
 
+/* What only passes a request on to malloc(). */
+static bool is_allocator(const char *name) {
+        return text_after(name, "operator new") || strstr(name, "__rdl_") || strstr(name, "__rust_") ||
+               text_after(name, "alloc::alloc::") || text_after(name, "<alloc::alloc::Global");
+}
+
 static bool fits(const char *glob, const char *name) {
         return glob && (strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0);
 }
 
 static void add_traits(Folder *folder) {
         const Profile *profile = folder->profile;
+        bool is_heap = profile_end(profile, ROW_EVENT) > 1 && event_is_heap(profile, 1);
 
         for (FrameId id = (FrameId) folder->traits.n; id < profile_end(profile, ROW_FRAME); id++) {
                 const Symbol *symbol = profile_frame_symbol(profile, id);
@@ -59,6 +69,7 @@ static void add_traits(Folder *folder) {
                                                     .is_interpreted = kind == MODULE_INTERPRETED && !symbol->unnamed,
                                                     .is_unnamed = symbol->unnamed,
                                                     .is_start_up = kind == MODULE_NATIVE && is_start_up(name),
+                                                    .is_allocator = is_heap && is_allocator(name),
                                                     .is_kept = fits(folder->kept, name) ||
                                                                fits(folder->kept, profile_frame_qualified(profile, id)),
                                             });
@@ -115,7 +126,8 @@ static StackId fold(Folder *folder, StackId id) {
         for (size_t i = 0; i < stack.n; i++) {
                 const FrameTraits *frame = &traits[stack.frames[i]];
 
-                if (frame->is_kept || (i < n_inside && !(interpreter && frame->module == interpreter)))
+                if (frame->is_kept ||
+                    (i < n_inside && !frame->is_allocator && !(interpreter && frame->module == interpreter)))
                         array_push(&folder->frames, stack.frames[i]);
         }
         if (folder->frames.n == 0)

@@ -5,6 +5,8 @@
  *   - where there are interpreted frames, the interpreter's own native ones;
  *   - innermost frames with no name, if a caller has one.
  *
+ * In a heap profile, so are wrappers of the allocator such as `operator new`.
+ *
  * Only what is shown is folded. JSON and exports stay whole. */
 #pragma once
 

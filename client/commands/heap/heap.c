@@ -1,5 +1,6 @@
 #include <sys/statvfs.h>
 
+#include "client/analysis/fold.h"
 #include "client/base/csv.h"
 #include "client/commands/heap/print.h"
 #include "client/formats/format.h"
@@ -22,7 +23,7 @@ typedef struct Heap {
         FormatChoice choice; /* no format is text */
         const char *path, *saved_path;
         uint64_t max_stacks, max_frames;
-        bool by_allocated, no_preload;
+        bool by_allocated, no_preload, unfold;
 
         char *subject;
         Recorder recorder; /* for a saved profile, which keeps each second's reading */
@@ -44,6 +45,7 @@ static const Option options[] = {
         { "limit", 'n', "N", "Show N stacks, or 0 for all (10; all in JSON)",
           OPTION_NUMBER(Heap, max_stacks, 0, INT32_MAX) },
         { "depth", 0, "N", "Show N frames of each stack in text (8)", OPTION_NUMBER(Heap, max_frames, 1, INT32_MAX) },
+        { "unfold", 0, NULL, FOLD_OPTION_HELP, OPTION_FLAG(Heap, unfold) },
         {},
 };
 
@@ -176,6 +178,8 @@ static int heap_write(Heap *heap, Error *error) {
         Dump dump = { heap->sum, heap->by_allocated ? 2 : 1, &(Source){}, &warnings, heap->choice.qualified };
         int r = 0;
 
+        if (!format && !heap->unfold)
+                profile_fold(heap->sum, NULL);
         if (!format || is_json) {
                 _cleanup_(csv_closep) FILE *csv =
                         format && format->write == format_write_csv ? csv_open(heap->output.file, "stacks") : NULL;

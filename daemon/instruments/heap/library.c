@@ -31,7 +31,8 @@ static bool library_take(HeapLibrary *library, const char *path, bool is_install
                 return false;
         library->fd = library->path ? dup3(fd, library->fd, O_CLOEXEC) : TAKE_FD(fd);
         library->marker_offset = (uint64_t) (label - found) + strlen(HEAP_MARKER_LABEL);
-        free(EXCHANGE(library->path, TAKE_PTR(real)));
+        free(library->path);
+        library->path = TAKE_PTR(real);
         return true;
 }
 
