@@ -1,4 +1,4 @@
-uses = ['proto/base', 'proto/model', 'proto/wire', 'daemon/base', 'daemon/broker', 'daemon/keep', 'daemon/collect']
+uses = ['proto/base', 'proto/model', 'proto/wire', 'daemon/base', 'daemon/channel', 'daemon/broker', 'daemon/keep', 'daemon/collect']
 cc.has_header('perfmon/pfmlib_perf_event.h', required: true) # the library is loaded when it is needed
 libraries = [bpf, dependency('dl')]
 sources = files(
