@@ -4,64 +4,14 @@
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 
-#include "client/source/sum.h"
+#include "client/source/group-call.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 #include "proto/wire/profile-codec.h"
 #include "proto/wire/wire.h"
 
 #define RETRY_NS (5 * NS_PER_SEC)
-#define SILENCE_MAX_NS (2 * NS_PER_SEC) /* beyond a subscription's interval, before the host is named in a warning */
 #define QUEUED_UPDATES_MAX 1024
-
-typedef struct Member {
-        Endpoint endpoint;
-        Connection *connection; /* NULL after a failure, until `retry_ns` */
-        Error error;
-        uint64_t retry_ns;
-        char *name; /* what the host calls itself; NULL until a profile has said */
-} Member;
-
-/* What one member has sent for one call. */
-typedef struct Answer {
-        bool is_awaited;
-        uint64_t heard_ns;
-        Profile *reply;
-        ARRAY(Profile *) updates;
-        Error error; /* its message is "" unless the member has failed */
-} Answer;
-
-typedef struct Call {
-        int id;
-        char *method;
-        Packer params;
-        uint64_t deadline_ns; /* 0 once its reply has been passed on */
-        uint64_t interval_ns; /* 0 unless it is a subscription */
-        int ended_by;         /* the call that unsubscribes from it */
-        Packer other_reply;   /* the first that is no profile */
-        Answer *answers;      /* by member */
-} Call;
-
-struct Group {
-        const HostFilter *filter;
-        uint64_t timeout_ns;
-        int epoll_fd, timer_fd;
-        ARRAY(Member) members;
-        ARRAY(Call) calls;
-        Packer output; /* the message that was passed on last */
-        msgpack_unpacked unpacked;
-};
-
-#define ANSWER_FOREACH(answer, group, call) \
-        for (Answer *answer = (call)->answers; answer < (call)->answers + (group)->members.n; answer++)
-
-static const char *member_label(const Member *member) {
-        return member->endpoint.host ?: member->endpoint.socket;
-}
-
-static Answer *call_answer(const Group *group, const Call *call, const Member *member) {
-        return &call->answers[member - group->members.items];
-}
 
 static void group_watch(Group *group, int fd) {
         epoll_ctl(group->epoll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN });
@@ -247,105 +197,6 @@ static void member_read(Group *group, Member *member) {
                         connection_timed_out(member->connection, &error);
                         member_fail(group, member, &error);
                 }
-}
-
-/* Hosts that call themselves the same, such as "localhost", are told apart by what --host calls them. */
-static void group_add_part(const Group *group, const Member *member, Profile *profile, SumParts *parts) {
-        if (!host_filter_takes(group->filter, member->name, member->endpoint.host))
-                return profile_free(profile);
-        ARRAY_FOREACH(other, &group->members)
-                if (other != member && other->name && strcmp(other->name, member->name) == 0)
-                        profile->host = profile_add_string(profile, member_label(member));
-        array_push(parts, (SumPart){ member_label(member), profile });
-}
-
-/* Each host that has failed, and why; NULL if none has. */
-static char *call_describe_failures(const Group *group, const Call *call) {
-        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
-        char *text = NULL;
-
-        ARRAY_FOREACH(member, &group->members) {
-                const Answer *answer = call_answer(group, call, member);
-                bool is_silent = !call->deadline_ns && now_ns > answer->heard_ns + call->interval_ns + SILENCE_MAX_NS;
-
-                if (*answer->error.message || is_silent)
-                        free(EXCHANGE(text,
-                                      string_format("%s%s%s: %s", text ?: "", text ? "; " : "", member_label(member),
-                                                    *answer->error.message ? answer->error.message
-                                                                           : "it has stopped sending")));
-        }
-        return text;
-}
-
-static void call_pack_sum(Group *group, const Call *call, const SumParts *parts) {
-        _cleanup_(profile_freep) Profile *sum = profile_sum(parts, &(HostFilter){});
-        _cleanup_free_ char *failures = call_describe_failures(group, call);
-
-        if (failures)
-                profile_warn(sum, "host-lost", failures, "the figures are those of the other hosts");
-        ARRAY_FOREACH(part, parts)
-                if (part->profile->spans.n == 0 && call->deadline_ns && !call->interval_ns) {
-                        _cleanup_free_ char *message = string_format("%s: it holds nothing of the range", part->name);
-
-                        profile_warn(sum, "gap", message, "");
-                }
-        profile_encode(sum, true, &group->output);
-}
-
-/* One update from each host that has one. A slow host holds up the others by one interval at most. At the end the
- * longest queues go first, so that the hosts' last updates come together. Returns whether there was one. */
-static bool call_pack_update(Group *group, Call *call) {
-        _cleanup_(sum_parts_deinit) SumParts parts = {};
-        size_t most = 0;
-        bool is_whole = true;
-
-        ANSWER_FOREACH(answer, group, call) {
-                most = MAX(most, answer->updates.n);
-                is_whole &= answer->updates.n > 0 || *answer->error.message;
-        }
-        if (most == 0 || (most == 1 && !is_whole && !call->ended_by))
-                return false;
-
-        ARRAY_FOREACH(member, &group->members) {
-                Answer *answer = call_answer(group, call, member);
-
-                if (answer->updates.n >= (call->ended_by ? most : 1)) {
-                        group_add_part(group, member, answer->updates.items[0], &parts);
-                        array_remove(&answer->updates, 0, 1);
-                }
-        }
-        call_pack_sum(group, call, &parts);
-        return true;
-}
-
-/* It fails if no host has answered, or if one cannot give what was asked for: the caller may then ask for less. */
-static int call_pack_reply(Group *group, Call *call, Error *error) {
-        _cleanup_(sum_parts_deinit) SumParts parts = {};
-        const char *code = NULL;
-        bool has_profile = false;
-
-        ARRAY_FOREACH(member, &group->members) {
-                Answer *answer = call_answer(group, call, member);
-
-                if (strcmp(answer->error.code, "unsupported") == 0)
-                        return error_set(error, EREMOTEIO, "unsupported", "%s: %s", member_label(member),
-                                         answer->error.message);
-                code = code ?: answer->error.code;
-                has_profile |= !!answer->reply;
-                if (answer->reply)
-                        group_add_part(group, member, TAKE_PTR(answer->reply), &parts);
-        }
-
-        if (has_profile)
-                call_pack_sum(group, call, &parts);
-        else if (call->other_reply.bytes.n > 0)
-                array_append(&group->output.bytes, call->other_reply.bytes.items, call->other_reply.bytes.n);
-        else {
-                _cleanup_free_ char *failures = call_describe_failures(group, call);
-
-                return error_set(error, EREMOTEIO, code, "%s", failures);
-        }
-        return 1;
 }
 
 static bool call_is_awaited(const Group *group, const Call *call) {

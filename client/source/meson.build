@@ -3,6 +3,7 @@ sources = files(
   'child.c',
   'connection.c',
   'event-list.c',
+  'group-call.c',
   'group.c',
   'hosts.c',
   'record-target.c',

@@ -43,7 +43,8 @@ def machine(name, hz=100, build="", seconds=range(10), **work):
 @pytest.fixture
 def files(scratch):
     """Three hosts with different rates and builds. web3 alone spends time in `spin`."""
-    machines = [machine("web1", serve=4), machine("web2", 25, "b2", serve=4), machine("web3", 200, "b3", serve=4, spin=6)]
+    machines = [machine("web1", serve=4), machine("web2", 25, "b2", serve=4),
+                machine("web3", 200, "b3", serve=4, spin=6)]
     return [word for i, profile in enumerate(machines) for word in ("-i", profile.save(scratch / f"{i}.cpuprof"))]
 
 
@@ -195,7 +196,8 @@ def test_a_host_that_does_not_answer_is_named_and_fails_strict(pair, spin):
 @pytest.mark.matrix
 def test_top_follows_hosts_that_go_and_come_back(pair, programs, spawn):
     spinner = spawn([programs("spin.c"), 120, "busy"])
-    argv = [pair.binaries.client, "top", "--host", "a", "--host", "b", "--pid", spinner.pid, "--delay", 0.2, "--last", 2]
+    argv = [pair.binaries.client, "top", "--host", "a", "--host", "b", "--pid", spinner.pid,
+            "--delay", 0.2, "--last", 2]
     with Terminal(argv, width=160, env=pair.env) as terminal:
         terminal.wait("web1 .* busy", "web2 .* busy")
         pair.daemons[1].stop()

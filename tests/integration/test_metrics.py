@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import subprocess
+import urllib.parse
 import urllib.request
 
 import pytest
@@ -12,6 +13,7 @@ from pytest import approx
 from harness import PATIENCE_SECONDS, run_to_end, wait_until
 from synthetic import SECOND, START, Synthetic, shop
 
+SERIES = re.compile(r'cpuprof_(\w+)(?:\{((?:\w+="(?:[^"\\]|\\["\\])*",?)+)\})? (\S+)')
 AWKWARD = 'a"b\\c\nd}é.service'
 
 
@@ -20,7 +22,7 @@ def parse(text):
     metrics = {}
     for line in text.splitlines():
         if not line.startswith("#"):
-            name, labels, value = re.fullmatch(r'cpuprof_(\w+)(?:\{((?:\w+="(?:[^"\\]|\\["\\])*",?)+)\})? (\S+)', line).groups("")
+            name, labels, value = SERIES.fullmatch(line).groups("")
             assert labels not in metrics.setdefault(name, {}) and f"# TYPE cpuprof_{name} gauge\n" in text
             metrics[name][labels] = float(value)
     return metrics
@@ -33,7 +35,7 @@ def crowd():
         profile.add(1, ["main", f"function_{i}"], ["vfs_read"] * (i % 2), pid=1000 + i, unit=f"u{i}.service")
     for i in range(2):
         profile.add(100, ["main"], pid=2000 + i, unit="é" * 300 + str(i))
-    process = profile.row("processes", pid=100, ppid=1, uid=0, name="app", cmdline="", unit="web.service", cgroup="/web")
+    process = profile.row("processes", pid=100, ppid=1, uid=0, name="app", unit="web.service", cgroup="/web")
     profile.entries["process_totals"] = [{"time_ns": START * SECOND, "process": process, "throttled_ns": 4 * SECOND,
                                           "cgroup": profile.intern("strings", "/web")}]
     return profile
@@ -44,7 +46,8 @@ def test_figures(binaries, scratch):
     found = parse((scratch / "shop.prom").read_text())
     assert found["cpu_cores"] == approx({'unit="[none]"': 0.7, 'unit="postgresql.service"': 0.3})
     assert found["kernel_cpu_cores"] == approx({'unit="[none]"': 0.05})
-    assert [found[name][""] for name in ("up", "samples", "incomplete_samples", "range_covered_seconds")] == [1, 1000, 100, 10]
+    assert [found[name][""] for name in ("up", "samples", "incomplete_samples", "range_covered_seconds")] == \
+        [1, 1000, 100, 10]
     assert "oom_kills" not in found, "the file does not know of kills, which is not the same as none"
 
 
@@ -53,7 +56,8 @@ def test_series_are_bounded_and_functions_only_on_request(binaries, scratch):
     text = binaries.run(*dump).stdout
     found = parse(text)
     assert "secret" not in text and "function" not in text
-    assert len(found["cpu_cores"]) == len(found["kernel_cpu_cores"]) == 51 and sum(found["cpu_cores"].values()) == approx(1)
+    assert len(found["cpu_cores"]) == len(found["kernel_cpu_cores"]) == 51
+    assert sum(found["cpu_cores"].values()) == approx(1)
     assert found["cpu_cores"][r'unit="a\"b\\c\\x0ad}é.service"'] == approx(0.5)
     assert found["throttled_ratio"] == approx({'cgroup="/web",unit="web.service"': 0.4})
     assert found["lost_samples"]['cause="buffer"'] == 20 and found["warning"] == {'code="lost"': 1}
@@ -65,7 +69,8 @@ def test_series_are_bounded_and_functions_only_on_request(binaries, scratch):
 
 def test_the_file_says_when_the_daemon_is_gone(start_daemon, spawn, scratch):
     daemon, file = start_daemon("--history", "no"), scratch / "cpuprof.prom"
-    spawn([daemon.binaries.client, "--socket", daemon.socket, "--timeout", 60, "dump", "--watch", "-d", 0.1, "-o", file])
+    spawn([daemon.binaries.client, "--socket", daemon.socket, "--timeout", 60, "dump", "--watch", "--delay", 0.1,
+           "-o", file])
     wait_until(lambda: file.exists() and parse(file.read_text()).get("samples"), "figures")
     daemon.stop()
     wait_until(lambda: parse(file.read_text()) == {"up": {"": 0}}, "the old figures to go")

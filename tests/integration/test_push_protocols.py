@@ -133,13 +133,14 @@ def small():
 
 
 def pprof_of(request):
-    """It must pass what Pyroscope checks, at its default limits. Returns the fields, and each sample's count and labels."""
+    """Its fields, and each sample's count and labels. It must pass Pyroscope's checks, at the default limits."""
     raw = gzip.decompress(request.body)
     profile = fields(raw)
     strings = [text.decode() for text in profile[6]]
     assert request.url.path == "/ingest" and request.query["format"] == "pprof"
     assert re.fullmatch(r"[\w./-]+\{([\w.]+=[^,{}]*[,}])+", request.query["name"], re.A)
-    assert len(raw) <= 2 << 20 and len(profile[2]) <= 16000 and time.time() - 3600 < profile[9][0] / SECOND < time.time()
+    assert len(raw) <= 2 << 20 and len(profile[2]) <= 16000
+    assert time.time() - 3600 < profile[9][0] / SECOND < time.time()
     assert [strings[fields(kind)[1][0]] for kind in profile[1]] == ["samples", "cpu"]
     return profile, [(varint(sample[2][0], 0)[0], {strings[label[1][0]]: strings[label[2][0]]
                                                    for label in map(fields, sample.get(3, []))})
@@ -152,7 +153,8 @@ def test_pyroscope_gets_each_sample_once(binaries, pusher, server):
         binaries.run(*command)
     [request] = server.requests
     assert request.query["name"] == "cpuprof{host=db1,the_zone=eu__1_}"
-    assert [request.query[key] for key in ("from", "until", "sampleRate")] == [str(pusher.start), str(pusher.start + 1), "100"]
+    assert [request.query[key] for key in ("from", "until", "sampleRate")] == \
+        [str(pusher.start), str(pusher.start + 1), "100"]
     assert pprof_of(request)[1] == [(30, {"process": "app", "unit": "web.service"}),
                                     (10, {"process": "postgres", "incomplete": "stack-too-large"})]
 
@@ -190,15 +192,16 @@ def test_otlp_in_outline(binaries, pusher, server):
     assert (request.path, request.headers["Content-Type"]) == ("/v1development/profiles", "application/x-protobuf")
     message = fields(request.body)
     assert len(message[1]) == 2 and all(b"region" in resource and b"db1" in resource for resource in message[1])
-    assert [table[0] for table in fields(message[2][0]).values()] == [b""] * 7 and b"app -x" not in request.body
+    assert [table[0] for table in fields(message[2][0]).values()] == [b""] * 7
+    assert b"app -x" not in request.body
 
 
 def decode_otlp(request):
-    """For each resource: its attributes, its profile, and (the stack from the root, attributes, count) for each sample."""
+    """For each resource: its attributes, its profile, and each sample's stack from the root, attributes and count."""
     python = FETCHED / "otlp/bin/python"
     if not python.exists():
         pytest.skip("opentelemetry-proto has not been fetched: install micromamba, and run ./dev matrix python")
-    message = json.loads(subprocess.run([python, "-c", DECODE_OTLP], input=request.body, stdout=subprocess.PIPE, check=True).stdout)
+    message = json.loads(subprocess.check_output([python, "-c", DECODE_OTLP], input=request.body))
     tables = message["dictionary"]
     strings = tables["string_table"]
     assert all(not table[0] and len(set(map(str, table))) == len(table) for table in tables.values())
@@ -216,8 +219,8 @@ def decode_otlp(request):
         [profile] = resource["scope_profiles"][0]["profiles"]
         assert [strings[i] for kind in ("sample_type", "period_type") for i in profile[kind].values()] == \
             ["samples", "count", "cpu", "nanoseconds"]
-        yield ({pair["key"]: next(iter(pair["value"].values())) for pair in resource["resource"]["attributes"]}, profile,
-               [(names(sample), attributes(sample), int(sample["values"][0])) for sample in profile["samples"]])
+        yield ({pair["key"]: next(iter(pair["value"].values())) for pair in resource["resource"]["attributes"]},
+               profile, [(names(row), attributes(row), int(row["values"][0])) for row in profile["samples"]])
 
 
 @pytest.mark.matrix
@@ -227,10 +230,12 @@ def test_otlp_as_opentelemetry_reads_it(binaries, pusher, server):
     assert about == {"os.type": "mine", "service.name": "web", "host.name": "db1", "process.executable.name": "app",
                      "process.command_line": "app -x", "process.linux.cgroup": "/system.slice/web.service",
                      "systemd.unit": "web.service", "process.pid": "100"}
-    assert [int(profile[key]) for key in ("time_unix_nano", "duration_nano", "period")] == [pusher.start * SECOND, SECOND, SECOND // 100]
+    assert [int(profile[key]) for key in ("time_unix_nano", "duration_nano", "period")] == \
+        [pusher.start * SECOND, SECOND, SECOND // 100]
     assert samples == [(("main", "serve", "vfs_read"), {"thread.name": "worker-7"}, 30)]
     assert other["service.name"] == "postgres" and other_profile["profile_id"] != profile["profile_id"]
-    assert other_samples == [(("main", "sort"), {"thread.name": "postgres", "cpuprof.incomplete": "stack-too-large"}, 10)]
+    assert other_samples == \
+        [(("main", "sort"), {"thread.name": "postgres", "cpuprof.incomplete": "stack-too-large"}, 10)]
 
 
 @pytest.mark.matrix
