@@ -15,6 +15,7 @@ static const Command commands[] = {
         { "report", "List the hottest functions, their callers, or a time series", command_report },
         { "locks", "Show who waits for a lock, beside who held it", command_waits },
         { "offcpu", "Show where threads sleep, for how long, and what woke them", command_waits },
+        { "memory", "Show who holds memory, who grew, and whom the OOM killer killed", command_memory },
         { "heap", "Show which code allocates memory, and which does not free it", command_heap },
         { "record", "Sample a command, processes or the machine into a file", command_record },
         { "stat", "Count events in a command, in processes or on the machine", command_stat },

@@ -51,6 +51,9 @@ error.
 	Show where threads sleep, on which file or socket, for how long, and what woke them, or export that in any format
 	of *dump*. Rest comes last, and in full only with *--all*.
 
+*memory* [*--json*] [*--sort* *rss*|*growth*] [*--every* _DURATION_] [*-o* _FILE_]
+	Show who holds memory and who grew, the stacks that first touched it, and whom the OOM killer killed.
+
 *heap* [*--json*] [*-o* _FILE_] [*-p* _PID_] [*--duration* _DURATION_ | _COMMAND_...]
 	Show the bytes that each stack has allocated, and those that it has not freed, in a command or a running process.
 

@@ -50,6 +50,10 @@ Options overrule the file. There, *#* starts a comment. A _DURATION_ is such as
 	Trace locks and off-CPU time even while nobody looks, and keep them as long
 	as the window (no).
 
+*--memory-stacks* [*yes*|*no*]
+	Take the stacks that first touch anonymous memory (yes). Sizes and OOM kills
+	are kept either way.
+
 *--group* _NAME_
 	Its members see every user's work (cpuprof).
 

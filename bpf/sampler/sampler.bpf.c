@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 /* The programs that are loaded for as long as the daemon runs. */
+#include "bpf/memory/programs.h"
 #include "bpf/tick.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -45,5 +45,5 @@ __attribute__((noreturn)) void command_exit(int status);
 #define error_usage(error, ...) error_set(error, EINVAL, "usage", __VA_ARGS__)
 
 CommandMain command_annotate, command_bridge, command_dict, command_diff, command_doctor, command_dump, command_heap,
-        command_list, command_push, command_record, command_report, command_script, command_stat, command_status,
-        command_top, command_waits, command_why;
+        command_list, command_memory, command_push, command_record, command_report, command_script, command_stat,
+        command_status, command_top, command_waits, command_why;

@@ -102,6 +102,13 @@ void json_uint(JsonWriter *json, uint64_t value) {
         put_value(json, digit);
 }
 
+void json_int(JsonWriter *json, int64_t value) {
+        char text[24];
+
+        snprintf(text, sizeof(text), "%" PRId64, value);
+        put_value(json, text);
+}
+
 void json_uint_or_null(JsonWriter *json, uint64_t value, bool is_known) {
         if (is_known)
                 json_uint(json, value);

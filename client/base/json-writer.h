@@ -34,6 +34,7 @@ JsonWriter *json_key(JsonWriter *json, const char *key);
 
 void json_boolean(JsonWriter *json, bool value);
 void json_uint(JsonWriter *json, uint64_t value);
+void json_int(JsonWriter *json, int64_t value);
 void json_uint_or_null(JsonWriter *json, uint64_t value, bool is_known);
 /* To six decimals; null if it is not finite. */
 void json_double(JsonWriter *json, double value);

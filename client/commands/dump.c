@@ -74,6 +74,25 @@ static Profile *load_kills(const Settings *settings, Connection *connection) {
         return kills && (!source.input || profile_end(kills, ROW_EVENT) > 1) ? TAKE_PTR(kills) : NULL;
 }
 
+/* A saved profile of no particular event also has the memory of the same selection, where the source knows that. */
+static Profile *load_memory(const Settings *settings, const Profile *other) {
+        _cleanup_(profile_freep) Profile *memory = NULL;
+        const Query *query = &settings->source->query;
+        Source source = *settings->source;
+        Error ignored;
+
+        if (settings->choice.format->write != format_write_saved || query->terms[FILTER_EVENT].n > 0 ||
+            memory_event_of(other, 1) < MEMORY_EVENTS || strcmp(source.input ?: "", "-") == 0)
+                return NULL;
+        query_copy(&source.query, query);
+        query_select_memory(&source.query);
+        source.optional_detail &= DETAIL_LINES | DETAIL_ADDRESSES;
+
+        int r = source_load(&source, settings->endpoint, &memory, &ignored);
+        query_deinit(&source.query);
+        return r >= 0 && memory_event_of(memory, 1) < MEMORY_EVENTS ? TAKE_PTR(memory) : NULL;
+}
+
 static void write_down(const Settings *settings) {
         _cleanup_(output_deinit) Output output = {};
         Error ignored;
@@ -90,11 +109,13 @@ static int write_profile(const Settings *settings, Connection *connection, Profi
         EventId event = choose_event(settings->choice.format, profile);
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         _cleanup_(profile_freep) Profile *kills = writes_metrics(settings) ? load_kills(settings, connection) : NULL;
+        _cleanup_(profile_freep) Profile *memory = load_memory(settings, profile);
         Dump dump = { profile,
                       event,
                       settings->source,
                       &warnings,
                       settings->choice.qualified,
+                      .memory = memory,
                       .kills = kills,
                       .n_functions = settings->n_functions };
         _cleanup_(output_deinit) Output output = {};

@@ -8,7 +8,8 @@ typedef struct Dump {
         EventId event; /* for formats that show only one; 0 if the profile has none */
         const Source *source;
         const Warnings *warnings;
-        bool qualified; /* for the formats that have room for only one of a function's names */
+        bool qualified;        /* for the formats that have room for only one of a function's names */
+        const Profile *memory; /* for a saved profile to hold beside the other; or NULL */
 
         /* For metrics. */
         const Profile *kills; /* NULL if they are not known */

@@ -49,6 +49,8 @@ static const Setting settings[] = {
           .help = "sample only while a client is attached" },
         { "keep-tracing", SETTING_BOOLEAN, FIELD(keep_tracing), NULL, "no",
           .help = "trace waits all the time, and keep them as long as the window" },
+        { "memory-stacks", SETTING_BOOLEAN, FIELD(memory_stacks), NULL, "yes",
+          .help = "take the stacks that first touch anonymous memory" },
         { "group", SETTING_TEXT, FIELD(group), "NAME", "cpuprof", .help = "its members see every user's work" },
         { "show-kernel", SETTING_BOOLEAN, FIELD(show_kernel), NULL, "no",
           .help = "show everyone the function totals of kernel threads and interrupts" },

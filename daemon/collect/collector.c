@@ -1,6 +1,7 @@
 /* The collector's life and settings. collector-round.c has its work. */
 #include "daemon/collect/collector.h"
 
+#include "daemon/collect/memory-probes.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
@@ -62,8 +63,9 @@ int collector_new(sd_event *event, const Config *config, Collector **ret_collect
 
         if ((r = sampler_check_kernel(config->allow_unsafe_kernel, error)) < 0 || (r = procfs_check(error)) < 0)
                 return r;
-        r = sampler_new(config->frequency, collector->processes.reader.cgroup_hierarchy, collector_take_record,
-                        collector, &collector->sampler, error);
+        r = sampler_new(config->frequency, collector->processes.reader.cgroup_hierarchy,
+                        memory_programs_always_on(config), collector_take_record, collector, &collector->sampler,
+                        error);
         if (r < 0)
                 return r;
         r = resolver_new(event, config, NULL, &hooks, &collector->timelines.store.resolver, error);

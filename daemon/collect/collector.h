@@ -9,8 +9,9 @@
 #include "daemon/collect/processes.h"
 #include "proto/base/queue.h"
 
-/* Beside STREAM_WINDOW, the one stream whose number is fixed. */
-#define STREAM_WAITS 1
+/* Beside STREAM_WINDOW, the streams whose numbers are fixed. */
+#define STREAM_MEMORY 1
+#define STREAM_WAITS 2
 
 typedef struct Stream {
         void *userdata;

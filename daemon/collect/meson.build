@@ -7,6 +7,7 @@ sources = files(
   'figures.c',
   'idle-check.c',
   'invocation.c',
+  'memory-probes.c',
   'proc-reader.c',
   'processes.c',
   'runtimes/scripts.c',

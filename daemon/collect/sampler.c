@@ -7,7 +7,10 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "bpf/memory/record.h"
+
 #include "bpf/sampler.skel.h"
+#include "daemon/collect/memory-probes.h"
 #include "proto/base/kernel.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
@@ -25,6 +28,7 @@ struct Sampler {
         struct sampler_bpf *bpf;
         struct ring_buffer *ring;
         uint32_t n_cpus;
+        MemoryPrograms memory; /* those that are loaded, until they are lent */
         const volatile uint64_t *counters;
         size_t counters_bytes;
 };
@@ -93,11 +97,12 @@ static int sampler_load(Sampler *sampler, uint64_t frequency, uint32_t cgroup_hi
         bpf_map__set_max_entries(bpf->maps.ring, (uint32_t) settings.ring_bytes);
         bpf_map__set_max_entries(bpf->maps.stages, settings.n_stages);
         bpf_map__set_max_entries(bpf->maps.counters, COUNTERS_SIZE(sampler->n_cpus));
+        memory_programs_choose(bpf, sampler->memory);
         return sampler_bpf__load(bpf);
 }
 
-int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, SamplerReader *reader, void *userdata,
-                Sampler **ret_sampler, Error *error) {
+int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, MemoryPrograms memory, SamplerReader *reader,
+                void *userdata, Sampler **ret_sampler, Error *error) {
         _cleanup_(sampler_freep) Sampler *sampler = memory_new(Sampler, 1);
         int r;
 
@@ -107,7 +112,11 @@ int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, SamplerReader *re
                 return error_set(error, r, "unsupported", "cannot count the CPUs (%m): mount /sys");
         sampler->n_cpus = (uint32_t) MIN(r, CPUS_MAX);
 
-        r = sampler_load(sampler, frequency, cgroup_hierarchy);
+        /* A kernel that refuses the programs of memory can still sample. */
+        sampler->memory = memory;
+        while ((r = sampler_load(sampler, frequency, cgroup_hierarchy)) < 0 &&
+               EXCHANGE(sampler->memory, MEMORY_PROGRAMS_NONE) != MEMORY_PROGRAMS_NONE)
+                sampler_bpf__destroy(TAKE_PTR(sampler->bpf));
         if (r < 0)
                 return explain_load_failure(r, error);
 
@@ -217,12 +226,17 @@ int sampler_share_maps(const Sampler *sampler, struct bpf_object *object, volati
         *ret_settings = sampler->bpf->rodata->settings;
         bpf_object__for_each_map(map, object) {
                 const struct bpf_map *ours = bpf_object__find_map_by_name(sampler->bpf->obj, bpf_map__name(map));
-                int r = ours && !bpf_map__is_internal(map) ? bpf_map__reuse_fd(map, bpf_map__fd(ours)) : 0;
+                bool is_shared = ours && ours != sampler->bpf->maps.followed_pages && !bpf_map__is_internal(map);
+                int r = is_shared ? bpf_map__reuse_fd(map, bpf_map__fd(ours)) : 0;
 
                 if (r < 0)
                         return r;
         }
         return 0;
+}
+
+struct sampler_bpf *sampler_lend_memory_programs(Sampler *sampler, MemoryPrograms programs) {
+        return EXCHANGE(sampler->memory, MEMORY_PROGRAMS_NONE) == programs ? sampler->bpf : NULL;
 }
 
 int sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint) {

@@ -8,14 +8,21 @@
 #include "proto/base/error.h"
 
 typedef struct Sampler Sampler;
+struct sampler_bpf;
+
+typedef enum MemoryPrograms {
+        MEMORY_PROGRAMS_NONE,
+        MEMORY_PROGRAMS_SIZES, /* and kills */
+        MEMORY_PROGRAMS_STACKS,
+} MemoryPrograms;
 
 /* Returns 0 to go on, or -EAGAIN to stop reading after this record. */
 typedef int SamplerReader(void *userdata, void *record, size_t size_bytes);
 
 /* The message of a failure of either gives the cause and the fix. */
 int sampler_check_kernel(bool allow_unsafe, Error *error);
-int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, SamplerReader *reader, void *userdata,
-                Sampler **ret_sampler, Error *error);
+int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, MemoryPrograms memory, SamplerReader *reader,
+                void *userdata, Sampler **ret_sampler, Error *error);
 void sampler_free(Sampler *sampler);
 
 /* CPU numbers are below this. */
@@ -36,6 +43,8 @@ uint64_t sampler_timer_period(uint64_t period_ns);
 int sampler_attach(Sampler *sampler, int event_fd, uint64_t period_ns);
 /* Makes another object, which is open but not loaded, use the maps that it has in common with the sampler's. */
 int sampler_share_maps(const Sampler *sampler, struct bpf_object *object, volatile struct settings *ret_settings);
+/* Its object, once, if that has these programs loaded; else NULL. */
+struct sampler_bpf *sampler_lend_memory_programs(Sampler *sampler, MemoryPrograms programs);
 
 /* A NULL `hint` removes the process's. Fails with -E2BIG if the map is full. */
 int sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint);

@@ -22,6 +22,13 @@ typedef struct Session {
         History *history; /* if its samples reach further back than the window */
 } Session;
 
+/* What an answer holds that is in no timeline. It is made and freed on the event loop, and added on the worker. */
+typedef struct Supplement Supplement;
+struct Supplement {
+        int (*add)(Supplement *supplement, const Access *access, const Query *query, Profile *profile, Error *error);
+        void (*free)(Supplement *supplement);
+};
+
 /* Only `create`, `destroy`, `open` and `read` are needed. All but `load` run on the event loop. */
 struct Instrument {
         void *(*create)(Collector *collector, const Config *config);
@@ -47,6 +54,7 @@ struct Instrument {
         bool (*prepare)(Session *session);
         /* The samples from `read_ns` up to `now_ns`; or, the first time, those of the query's range. */
         Snapshot *(*read)(Session *session, uint64_t now_ns);
+        Supplement *(*supplement)(Session *session);
         void (*close)(Session *session);
         bool starts_empty; /* its first answer is sent at once, and has no samples */
 };
@@ -55,16 +63,18 @@ typedef enum InstrumentId {
         INSTRUMENT_CPU,
         INSTRUMENT_EVENTS,
         INSTRUMENT_WAITS,
+        INSTRUMENT_MEMORY,
         INSTRUMENT_HEAP,
         INSTRUMENTS,
 } InstrumentId;
 
-extern const Instrument instrument_cpu, instrument_events, instrument_heap, instrument_waits;
+extern const Instrument instrument_cpu, instrument_events, instrument_heap, instrument_memory, instrument_waits;
 
 /* They are created and configured in this order, and destroyed in the reverse. */
 static const Instrument *const instruments[INSTRUMENTS] __attribute__((unused)) = {
         [INSTRUMENT_CPU] = &instrument_cpu,
         [INSTRUMENT_EVENTS] = &instrument_events,
         [INSTRUMENT_WAITS] = &instrument_waits,
+        [INSTRUMENT_MEMORY] = &instrument_memory,
         [INSTRUMENT_HEAP] = &instrument_heap,
 };

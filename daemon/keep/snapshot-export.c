@@ -23,7 +23,8 @@ typedef struct SegmentTally {
         Range limits; /* of the entries that it takes */
         Range range;
         Span span;
-        bool has_shed, has_samples;                /* among the parts that the caller may see */
+        bool has_shed, has_samples; /* among the parts that the caller may see */
+        bool skips_gauges;
         ARRAY(CpuTally) cpus[TIMELINE_EVENTS_MAX]; /* by CPU number + 1; 0 is for none */
 } SegmentTally;
 
@@ -77,6 +78,8 @@ static void add_entry(Pass *pass, SegmentTally *tally, const Part *part, size_t 
 
         cpu->n_ticks++;
         tally->has_samples |= is_allowed;
+        if (tally->skips_gauges && profile_event(profile, pass->events[entry->event])->is_gauge)
+                return;
         if (!is_allowed && !is_anonymous)
                 return add_hidden(pass, cpu, entry->event, 1);
         if (!pass_takes_cpu(pass, entry->event, entry->cpu) || (is_allowed && !pass_takes_entry(pass, entry)))
@@ -157,6 +160,9 @@ static void add_segment(Pass *pass, SegmentTally *tally) {
                                        ? array_last(&profile->spans)->start_ns
                                        : MAX(step_ns ? unix_ns - unix_ns % step_ns : 0, profile->start_ns);
         tally->span.end_ns = tally->range.end_ns + offset_ns;
+        tally->skips_gauges = pass->snapshot->format->has_readings &&
+                              segment != array_last(&pass->snapshot->segments) &&
+                              (!step_ns || (segment[1].start_ns + offset_ns) / step_ns == unix_ns / step_ns);
         ARRAY_FOREACH(part, &segment->parts)
                 add_part(pass, tally, *part);
 
@@ -234,6 +240,7 @@ static void add_header(Pass *pass) {
 
 static SegmentTallies split_segments(const Snapshot *snapshot, uint64_t step_ns) {
         bool splits = step_ns >= SPLIT_MIN_NS && !snapshot->is_one_span && !snapshot->format->has_durations &&
+                      !snapshot->format->has_readings &&
                       (snapshot->range.end_ns - snapshot->range.start_ns) / step_ns <= SPLITS_MAX;
         SegmentTallies tallies = {};
 

@@ -123,18 +123,32 @@ void timeline_advance(Timeline *timeline, uint64_t end_ns) {
         }
 }
 
+void timeline_add_segment(Timeline *timeline, Range range) {
+        array_push(&timeline->segments, (Segment){ range.start_ns, range.end_ns });
+        timeline->weight_bytes += sizeof(Segment);
+        timeline->end_ns = range.end_ns;
+}
+
+static void segment_refund(Timeline *timeline, Segment *segment) {
+        ARRAY_FOREACH(part, &segment->parts)
+                part_refund(timeline, *part);
+        segment_release(segment);
+        pool_unref(&timeline->shared->cpu_lists, segment->cpus);
+        timeline->weight_bytes -= sizeof(Segment);
+}
+
+void timeline_retract(Timeline *timeline, uint64_t end_ns) {
+        for (Segment *last; (last = array_last(&timeline->segments)) && last->start_ns >= end_ns;
+             timeline->segments.n--)
+                segment_refund(timeline, last);
+        timeline->end_ns = MIN(timeline->end_ns, end_ns);
+}
+
 void timeline_trim(Timeline *timeline, uint64_t start_ns) {
         size_t n = 0;
 
-        for (; n < timeline->segments.n && timeline->segments.items[n].end_ns <= start_ns; n++) {
-                Segment *segment = &timeline->segments.items[n];
-
-                ARRAY_FOREACH(part, &segment->parts)
-                        part_refund(timeline, *part);
-                segment_release(segment);
-                pool_unref(&timeline->shared->cpu_lists, segment->cpus);
-                timeline->weight_bytes -= sizeof(Segment);
-        }
+        for (; n < timeline->segments.n && timeline->segments.items[n].end_ns <= start_ns; n++)
+                segment_refund(timeline, &timeline->segments.items[n]);
         array_remove(&timeline->segments, 0, n);
         timeline->start_ns = MAX(timeline->start_ns, start_ns);
         timeline->end_ns = MAX(timeline->end_ns, start_ns);

@@ -83,6 +83,7 @@ typedef struct EntryFormat {
         size_t payload_bytes;
         size_t n_stacks;    /* a payload starts with this many ThreadStacks, which it holds references to */
         bool has_durations; /* an entry that is later than a range may have begun in it */
+        bool has_readings;  /* each segment has all of its gauges, so a span takes only those of its last */
         /* On a worker: completes the sample from the payload, or returns false to leave it out. */
         bool (*export)(Export *export, Range range, const void *payload, Sample *sample);
 } EntryFormat;
@@ -122,6 +123,10 @@ void timeline_deinit(Timeline *timeline);
 void timeline_set_cpus(Timeline *timeline, const CpuList *cpus);
 /* Extends it, as time that was sampled. Setting `end_ns` instead leaves a gap. */
 void timeline_advance(Timeline *timeline, uint64_t end_ns);
+/* Extends it by one segment, of any length. */
+void timeline_add_segment(Timeline *timeline, Range range);
+/* Frees the segments that start at this time or later. */
+void timeline_retract(Timeline *timeline, uint64_t end_ns);
 /* Starts it at this time instead, and frees the segments that end by then. */
 void timeline_trim(Timeline *timeline, uint64_t start_ns);
 

@@ -1,5 +1,5 @@
-/* `profile`, `subscribe`, `record` and `trace`: the one way for samples to leave the daemon. Each profile is made by a
- * worker, from a snapshot, for the caller's rights at that moment.
+/* `profile`, `subscribe`, `record`, `trace` and `memory`: the one way for samples to leave the daemon. Each profile is
+ * made by a worker, from a snapshot, for the caller's rights at that moment.
  *
  * A subscription has one at each interval, each starting where the last ended. While its client does not read, none is
  * made, and the next covers more. */
@@ -35,6 +35,7 @@ typedef struct Answer {
         bool names_are_late;
         Snapshot *snapshot; /* or else the next */
         HistorySnapshot history;
+        Supplement *supplement;
         Packer message;
 } Answer;
 
@@ -62,8 +63,12 @@ static int answer_run(Worker *worker, Error *error) {
                         : history_snapshot_export(&answer->history, &answer->access, &answer->query, &worker->cancelled,
                                                   &profile, error);
 
-        if (r < 0)
+        if (r >= 0 && answer->supplement)
+                r = answer->supplement->add(answer->supplement, &answer->access, &answer->query, profile, error);
+        if (r < 0) {
+                profile_free(profile);
                 return r;
+        }
         if (answer->snapshot && answer->names_are_late)
                 profile_warn(profile, "slow-names",
                              "debug information is still being read, so inlined functions and lines may be missing",
@@ -83,6 +88,8 @@ static void answer_release(Worker *worker) {
 
         snapshot_free(answer->snapshot);
         history_snapshot_deinit(&answer->history);
+        if (answer->supplement)
+                answer->supplement->free(answer->supplement);
         query_deinit(&answer->query);
         packer_deinit(&answer->message);
 }
@@ -125,8 +132,9 @@ static void on_turn_to_read(Call *call) {
                 free(answer);
                 return call_fail(call, &error);
         }
-        answer->worker.is_brief =
-                answer->snapshot && !query_narrows(&reader->query) && snapshot_is_small(answer->snapshot);
+        answer->supplement = reader->instrument->supplement ? reader->instrument->supplement(session) : NULL;
+        answer->worker.is_brief = answer->snapshot && !answer->supplement && !query_narrows(&reader->query) &&
+                                  snapshot_is_small(answer->snapshot);
         session->read_ns = now_ns;
         query_copy(&answer->query, &reader->query);
         call_begin_message(call, &answer->message);

@@ -60,6 +60,7 @@ static const Method methods[] = {
         { "count", method_count },
         { "events", method_events },
         { "trace", method_samples, INSTRUMENT_WAITS, .subscribes = true },
+        { "memory", method_samples, INSTRUMENT_MEMORY },
         { "heap", method_samples, INSTRUMENT_HEAP, .subscribes = true },
         { "heap-library", method_heap_library },
         { "unsubscribe", method_unsubscribe },

@@ -79,6 +79,11 @@ def ask_profile(connection, pid):
         connection.request("profile", **query)
 
 
+def ask_memory(connection, pid):
+    for query in queries(pid):
+        connection.request("memory", **query)
+
+
 def ask_subscribe(connection, pid):
     for query in queries(pid)[:2]:
         follow(connection, "subscribe", **query)
@@ -124,6 +129,7 @@ METHODS = {
     "count": (ask_count, False),
     "events": (lambda connection, pid: connection.request("events"), False),
     "trace": (ask_trace, True),
+    "memory": (ask_memory, True),
     "heap": (ask_heap, False),
     "heap-library": (lambda connection, pid: connection.request("heap-library"), False),
     "unsubscribe": (ask_unsubscribe, True),

@@ -68,7 +68,7 @@ static bool is(const Line *line, const char *type) {
 
 /* clang-format off */
 int sampler_check_kernel(bool allow_unsafe, Error *error) { return 0; }
-int sampler_new(uint64_t frequency, uint32_t hierarchy, SamplerReader *reader, void *userdata, Sampler **ret_sampler, Error *error) { return 0; }
+int sampler_new(uint64_t frequency, uint32_t hierarchy, MemoryPrograms memory, SamplerReader *reader, void *userdata, Sampler **ret_sampler, Error *error) { return 0; }
 void sampler_free(Sampler *sampler) {}
 uint32_t sampler_n_cpus(const Sampler *sampler) { return N_CPUS; }
 int sampler_fd(const Sampler *sampler) { static int fd; return fd = fd ?: eventfd(0, 0); }

@@ -145,7 +145,7 @@ static void *cpu_create(Collector *collector, const Config *config) {
         timeline_init(&cpu->window, &collector->timelines, &format, 0);
         figures_init(&cpu->figures, collector->sampler, &collector->processes, &cpu->window);
         alarm_init(&cpu->save, collector->event, on_save, cpu);
-        cpu->history = history_new(collector->event, config, &cpu->window, window_read, cpu);
+        cpu->history = history_new(collector->event, config, NULL, &cpu->window, window_read, cpu);
         collector_open_stream(collector, STREAM_WINDOW,
                               &(Stream){ cpu, on_sample, on_loss, .fork = on_fork, .round = on_round, .tick = on_tick,
                                          .stall = on_stall });

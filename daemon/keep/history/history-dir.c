@@ -229,6 +229,9 @@ static int try_sum(HistoryDir *dir, const SliceFile *target, const Retention *re
                 part->start_ns = target->start_ns;
                 profile_add(sum, part, &(Query){});
         }
+        /* A gauge has kept the time of its reading. */
+        ARRAY_FOREACH(sample, &sum->samples)
+                sample->time_ns = target->start_ns;
         sum->start_ns = target->start_ns;
         sum->end_ns = target->end_ns;
         return history_dir_write(dir, *target, sum, retention, error) ?: 1;

@@ -6,6 +6,7 @@
 #include "daemon/keep/history/thin.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/model/memory-events.h"
 #include "proto/model/profile-select.h"
 
 /* How much a query may decode for each hour of its range, and at most. Time goes with these. */
@@ -243,10 +244,19 @@ static void warn_of_clock(const Answer *answer, const Plan *plan, const Profile 
 }
 
 static void warn_of_thinning(const Answer *answer) {
-        uint64_t draw_ns = 0;
+        uint64_t draw_ns = 0, draw_bytes = 0;
 
-        ARRAY_FOREACH(sample, &answer->profile->samples)
-                draw_ns = MAX(draw_ns, sample->max_value);
+        ARRAY_FOREACH(sample, &answer->profile->samples) {
+                MemoryEvent event = sample->max_value ? memory_event_of(answer->profile, sample->event) : MEMORY_LIMIT;
+                uint64_t *draw = event == MEMORY_EVENTS ? &draw_ns : &draw_bytes;
+
+                *draw = MAX(*draw, event == MEMORY_LIMIT ? 0 : sample->max_value);
+        }
+        if (draw_bytes > 0)
+                warn(answer->profile, "thinned",
+                     string_format("history keeps a random part of the small stacks, each standing for up to %.1f MiB",
+                                   (double) draw_bytes / MIB),
+                     "");
         if (draw_ns > 0)
                 warn(answer->profile, "thinned",
                      string_format("history keeps a random part of the rare stacks, each standing for up to %.2f s of "

@@ -22,6 +22,7 @@ struct History {
         WindowReader *read;
         void *userdata;
         char *state_dir;
+        bool is_minor;
 
         bool enabled;
         bool has_new_settings; /* which no job has applied yet */

@@ -73,6 +73,8 @@ static void adopt_job(History *history) {
         if (!tells_of_disk || strcmp(job->problem.message, history->problem.message) == 0)
                 return;
         history->problem = job->problem;
+        if (history->is_minor)
+                return;
         if (*history->problem.message)
                 log_warning("history is paused, and profiling goes on: %s", history->problem.message);
         else
@@ -82,11 +84,14 @@ static void adopt_job(History *history) {
 /* With `end_ns` 0 the job only opens the folder and removes what has expired. */
 static void start_job(History *history, uint64_t end_ns) {
         const Config *config = history->config;
+        uint64_t minor_bytes = config->history_bytes / HISTORY_MINOR_PARTS;
         WriteJob *job = &history->write;
 
         *job = (WriteJob){
                 .dir = { history->dir.dir_fd },
-                .retention = { config->history_age_ns, config->history_bytes, config->history_cmdlines },
+                .retention = { config->history_age_ns,
+                               history->is_minor ? minor_bytes : config->history_bytes - 2 * minor_bytes,
+                               config->history_cmdlines },
                 .slice =
                         end_ns ? history->read(history->userdata, (Range){ history_cursor_ns(history), end_ns }) : NULL,
                 .end_ns = end_ns,
@@ -146,20 +151,32 @@ void history_flush(History *history, uint64_t until_ns) {
         }
 }
 
-History *history_new(sd_event *event, const Config *config, const Timeline *window, WindowReader *read,
-                     void *userdata) {
+void history_wait_open(History *history) {
+        if (history->dir.dir_fd < 0)
+                job_wait(&history->job, OPEN_WAIT_MSEC);
+}
+
+uint64_t history_now_ns(History *history) {
+        return history->dir.dir_fd < 0 ? 0 : trusted_now_ns(history);
+}
+
+History *history_new(sd_event *event, const Config *config, const char *folder, const Timeline *window,
+                     WindowReader *read, void *userdata) {
         History *history = memory_new(History, 1);
 
-        *history = (History){ event,
-                              config,
-                              window,
-                              read,
-                              userdata,
-                              string_copy(config->state_dir),
-                              .dir = HISTORY_DIR_INIT,
-                              .job = { run_job, on_job_done, history } };
+        *history =
+                (History){ event,
+                           config,
+                           window,
+                           read,
+                           userdata,
+                           folder ? string_format("%s/%s", config->state_dir, folder) : string_copy(config->state_dir),
+                           folder,
+                           .dir = HISTORY_DIR_INIT,
+                           .job = { run_job, on_job_done, history } };
         history_configure(history);
-        job_wait(&history->job, OPEN_WAIT_MSEC);
+        if (!folder)
+                history_wait_open(history);
         return history;
 }
 

@@ -11,14 +11,23 @@
 /* However short the window, it must hold a slice until that is written. */
 #define HISTORY_WINDOW_MIN_NS (30 * NS_PER_SEC)
 
+/* Of history-size, memory has one of this many parts, kills have another, and CPU time has the rest. */
+#define HISTORY_MINOR_PARTS 16
+
 typedef struct History History;
 
 /* Gives a snapshot of the window, with its event. */
 typedef Snapshot *WindowReader(void *userdata, Range range);
 
-/* A fault of the disk is no failure: history pauses, says why, and tries again with each slice. */
-History *history_new(sd_event *event, const Config *config, const Timeline *window, WindowReader *read, void *userdata);
+/* A fault of the disk is no failure: history pauses, says why, and tries again with each slice. A minor one
+ * has a `folder` of its own in the state directory, and leaves it to the main one to say why. */
+History *history_new(sd_event *event, const Config *config, const char *folder, const Timeline *window,
+                     WindowReader *read, void *userdata);
 void history_free(History *history);
+/* Waits a moment, if the folder is still being opened. */
+void history_wait_open(History *history);
+/* Unix time, by which things expire; or 0 while the clock is in doubt. */
+uint64_t history_now_ns(History *history);
 /* Follows the configuration that it was made with. */
 void history_configure(History *history);
 

@@ -1,0 +1,165 @@
+#include "daemon/instruments/memory/readings.h"
+
+#include "daemon/keep/export.h"
+#include "daemon/keep/history/catalog.h"
+#include "proto/base/clock.h"
+
+/* A rise is over when it has brought no new high for this long. */
+#define RISE_PAUSE_MAX_NS (300 * NS_PER_SEC)
+
+typedef struct Mark {
+        uint64_t bytes, time_ns;
+} Mark;
+
+typedef struct Trend {
+        uint64_t start_ns; /* of the process */
+        Mark last, low, high;
+} Trend;
+
+_Static_assert(MEMORY_KILLED <= TIMELINE_EVENTS_MAX, "all events before this are in the timeline");
+
+static bool export_bytes(Export *export, Range range, const void *payload, Sample *sample) {
+        memcpy(&sample->value, payload, sizeof(sample->value));
+        if (memory_event_of(export->profile, sample->event) == MEMORY_LIMIT)
+                sample->max_value = sample->value;
+        else
+                sample->count = memory_count(sample->value);
+        return true;
+}
+
+void readings_init(Readings *readings, Timelines *timelines, uint64_t now_ns) {
+        static const EntryFormat format = { sizeof(uint64_t), .export = export_bytes, .has_readings = true };
+
+        *readings = (Readings){ .began_ns = now_ns, .kept_ns = now_ns, .trends = TABLE_INIT(uint32_t, Trend) };
+        timeline_init(&readings->timeline, timelines, &format, now_ns);
+}
+
+void readings_deinit(Readings *readings) {
+        timeline_deinit(&readings->timeline);
+        table_deinit(&readings->trends);
+}
+
+static uint64_t total_bytes(const struct record_size *size) {
+        return size->bytes[SIZE_OF_ANON] + size->bytes[SIZE_OF_FILE] + size->bytes[SIZE_OF_SHMEM] +
+               size->bytes[SIZE_OF_SWAP];
+}
+
+static Trend find_trend(const Readings *readings, const struct record_size *size) {
+        const struct record_task *task = &size->head.task;
+        const Trend *known = table_get(&readings->trends, &task->pid);
+        Mark first = task->start_ns >= readings->began_ns ? (Mark){ 0, task->start_ns }
+                                                          : (Mark){ total_bytes(size), size->head.note.header.time_ns };
+
+        return known && known->start_ns == task->start_ns ? *known : (Trend){ task->start_ns, first, first, first };
+}
+
+static Trend trend_advance(Trend trend, Mark now) {
+        trend.last = now;
+        if (now.bytes > trend.high.bytes)
+                trend.high = now;
+        else if (now.bytes <= trend.low.bytes || now.time_ns > trend.high.time_ns + RISE_PAUSE_MAX_NS)
+                trend.low = trend.high = now;
+        return trend;
+}
+
+static void add_entry(Timeline *timeline, MemoryEvent event, ThreadStack stack, uint64_t bytes) {
+        if (bytes > 0)
+                timeline_add(timeline, event,
+                             &(Observation){ array_last(&timeline->segments)->start_ns, 0, ENTRY_NO_CPU, stack },
+                             &bytes);
+}
+
+static void add_holding(void *timeline, ThreadStack stack, uint64_t bytes) {
+        add_entry(timeline, MEMORY_TOUCHED, stack, bytes);
+}
+
+static void add_size(Readings *readings, const ProcessSize *size, uint64_t time_ns, bool keep) {
+        const struct record_size *record = &size->record;
+        Trend trend = find_trend(readings, record);
+        uint64_t before = trend.last.bytes, now = total_bytes(record);
+        const uint64_t bytes[MEMORY_KILLED] = {
+                [MEMORY_ANON] = record->bytes[SIZE_OF_ANON],   [MEMORY_FILE] = record->bytes[SIZE_OF_FILE],
+                [MEMORY_SHMEM] = record->bytes[SIZE_OF_SHMEM], [MEMORY_SWAP] = record->bytes[SIZE_OF_SWAP],
+                [MEMORY_LIMIT] = record->limit_bytes,          [MEMORY_GROWN] = now - MIN(now, before),
+                [MEMORY_SHRUNK] = before - MIN(now, before),
+        };
+
+        for (MemoryEvent event = 0; event < MEMORY_KILLED; event++)
+                add_entry(&readings->timeline, event, (ThreadStack){ size->thread }, bytes[event]);
+        if (keep)
+                *(Trend *) table_put(&readings->trends, &record->head.task.pid) =
+                        trend_advance(trend, (Mark){ now, time_ns });
+}
+
+void readings_add(Readings *readings, const Touches *touches, const Listing *listing, bool keep, bool is_whole) {
+        Timeline *timeline = &readings->timeline;
+        uint64_t slice_ns = slice_levels[0].length_ns, end_ns = listing->time_ns;
+        uint64_t into_slice_ns = (end_ns + timeline->shared->unix_offset_ns) % slice_ns;
+
+        if (end_ns - readings->kept_ns > into_slice_ns)
+                end_ns -= into_slice_ns, keep = true;
+        timeline_retract(timeline, readings->kept_ns);
+        timeline_add_segment(timeline, (Range){ MAX(readings->kept_ns, end_ns - MIN(end_ns, slice_ns)), end_ns });
+
+        ARRAY_FOREACH(size, &listing->sizes)
+                add_size(readings, size, listing->time_ns, keep);
+        touches_attribute(touches, listing, add_holding, timeline);
+        readings->lost[LOSS_BUFFER] += !is_whole;
+        for (Loss loss = 0; loss < LOSS_MAX; loss++)
+                timeline_add_loss(timeline, array_last(&timeline->segments)->start_ns,
+                                  (LossEntry){ .cpu = ENTRY_NO_CPU, .cause = loss, .count = readings->lost[loss] });
+        if (!keep)
+                return;
+        readings->kept_ns = end_ns;
+        memset(readings->lost, 0, sizeof(readings->lost));
+
+        /* One that has gone stays for a while, as it may be a victim whose kill is still on its way. */
+        TABLE_REMOVE_EACH(Trend, trend, &readings->trends,
+                          is_whole && trend->last.time_ns + 2 * slice_ns < listing->time_ns)
+                continue;
+}
+
+void readings_trim(Readings *readings, uint64_t start_ns) {
+        ARRAY_FOREACH(segment, &readings->timeline.segments)
+                if (segment->end_ns > start_ns)
+                        return timeline_trim(&readings->timeline, segment->start_ns);
+}
+
+Range readings_select(const Readings *readings, const Query *query, uint64_t now_ns) {
+        const Timeline *timeline = &readings->timeline;
+        Range range = timeline_select(timeline, query, now_ns);
+
+        /* The last reading is that of the request, though it began a moment before. */
+        if (range.end_ns > timeline->end_ns && query->since_ns <= now_ns + timeline->shared->unix_offset_ns)
+                range = (Range){ MIN(range.start_ns, timeline->end_ns - 1), timeline->end_ns };
+        ARRAY_FOREACH(segment, &timeline->segments)
+                if (range.start_ns < range.end_ns && segment->end_ns > range.start_ns &&
+                    segment->start_ns < range.end_ns)
+                        range = (Range){ MIN(range.start_ns, segment->start_ns), MAX(range.end_ns, segment->end_ns) };
+        return range;
+}
+
+Snapshot *readings_snapshot(Readings *readings, Range range) {
+        Snapshot *snapshot = snapshot_new(&readings->timeline, range);
+
+        for (MemoryEvent event = 0; event < MEMORY_KILLED; event++)
+                snapshot_set_event(snapshot, event, memory_event_name(event), "bytes",
+                                   (Event){ .is_gauge = event < MEMORY_GROWN }, 0);
+        return snapshot;
+}
+
+Kill readings_describe_kill(const Readings *readings, const struct record_size *victim) {
+        uint64_t offset_ns = readings->timeline.shared->unix_offset_ns, bytes = total_bytes(victim);
+        Mark low = find_trend(readings, victim).low;
+
+        return (Kill){
+                .time_ns = victim->head.note.header.time_ns + offset_ns,
+                .anon_bytes = victim->bytes[SIZE_OF_ANON],
+                .file_bytes = victim->bytes[SIZE_OF_FILE],
+                .shmem_bytes = victim->bytes[SIZE_OF_SHMEM],
+                .swap_bytes = victim->bytes[SIZE_OF_SWAP],
+                .limit_bytes = victim->limit_bytes,
+                .growth_bytes = bytes - MIN(bytes, low.bytes),
+                .growth_start_ns = low.time_ns + offset_ns,
+        };
+}

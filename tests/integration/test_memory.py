@@ -1,0 +1,229 @@
+"""cpuprof memory: sizes, growth and the stacks that first touched what is resident. tests/vm has the OOM killer."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import runtimes
+from harness import ALICE, BOB, ROOT, Daemon, as_user, wait_until
+from stacks import tool
+
+MIB = 1 << 20
+SOURCES = ROOT / "tests/programs/memory"
+# Each CPU keeps up to this much of each size to itself, which /proc adds up and the daemon cannot.
+UNCOUNTED_BYTES = max(32, 2 * os.cpu_count()) * 4096 * os.cpu_count()
+
+
+class Pages:
+    """Drives tests/programs/memory/pages.c."""
+
+    def __init__(self, spawn, programs, *actions, uid=None):
+        self.process = spawn([programs("memory/pages.c")], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True,
+                             bufsize=1, **as_user(uid))
+        self.pid = self.process.pid
+        self.do("start", *actions)
+
+    def do(self, *actions):
+        for action in actions:
+            print(action, file=self.process.stdin)
+            answer = int(self.process.stdout.readline())
+        return answer
+
+
+def status_bytes(pid, key):
+    return int(re.search(rf"^{key}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text(), re.M)[1]) * 1024
+
+
+def touched(found, function=""):
+    """The bytes that have a stack; with a function, one that has it."""
+    return sum(stack["bytes"] for stack in found["stacks"] if any(function in name for name in stack["user_syms"]))
+
+
+def assert_touched(found, function, mib):
+    """One page in 128 is followed. Were they drawn one by one, six standard deviations would be this much."""
+    assert abs(touched(found, function) / MIB - mib) <= 6 * (mib / 2) ** 0.5 + 1, found["stacks"]
+
+
+def look(daemon, pid, *options, **settings):
+    """The answer for one process, whose parts must add up to its size."""
+    found = daemon.json("memory", "--json", "--pid", pid, *options, **settings)
+    (process,) = found["processes"]
+    assert sum(stack["bytes"] for stack in found["stacks"]) == process["anon_bytes"]
+    assert process["anon_bytes"] - touched(found) == process["unattributed_bytes"]
+    return found
+
+
+@pytest.fixture(scope="module")
+def daemon(root, binaries, public):
+    with Daemon(binaries, public, "--history", "no", "--memory-stacks", "yes") as running:
+        yield running
+
+
+@pytest.fixture
+def pages(spawn, programs):
+    """Each is a file of its own, as all processes of a program share its allowance of stacks."""
+    def start(*actions, uid=None):
+        def copy(source):
+            return shutil.copy(programs(source), programs.folder / f"pages-{time.monotonic_ns()}")
+        return Pages(spawn, copy, *actions, uid=uid)
+
+    return start
+
+
+def test_sizes_and_stacks_of_an_idle_process(daemon, pages, scratch):
+    program = pages("first 128", "read 64", "shared 16", uid=ALICE)
+    found = look(daemon, program.pid, uid=ALICE)
+    (process,) = found["processes"]
+
+    for ours, theirs in (("anon_bytes", "RssAnon"), ("file_bytes", "RssFile"), ("shmem_bytes", "RssShmem")):
+        assert abs(process[ours] - status_bytes(program.pid, theirs)) <= UNCOUNTED_BYTES
+    assert process["growth_bytes"] == process["rss_bytes"]
+    assert_touched(found, "touch_first", 128)
+    assert_touched(found, "touch_in_kernel", 64)
+    assert touched(found, "touch_shared") == 0
+
+    text = daemon.run("memory", "--pid", program.pid).stdout
+    assert re.search(r"first touched: .*\n +touch_first\n", text) and "cpuprof heap" in text
+
+    report = daemon.json("report", "--json", "--event", "memory", "--pid", program.pid, "--sort", "sym")
+    assert report["rows"][0]["sym"] == "touch_first"
+
+    for command in ("dump", "memory"):
+        daemon.run(command, "-o", scratch / "saved.cpuprof", "--pid", program.pid)
+        saved = look(daemon, program.pid, "-i", scratch / "saved.cpuprof")
+        assert saved["processes"] == found["processes"]
+        assert touched(saved, "touch_first") == touched(found, "touch_first")
+        if command == "dump":
+            assert daemon.json("dump", "-i", scratch / "saved.cpuprof")["event"] == "cpu-clock"
+
+    with daemon.connect(BOB) as connection:
+        connection.call("memory")
+        assert b"pages-" not in connection.received and b"touch_first" not in connection.received
+
+
+def test_unmapped_and_exited_memory_leaves(daemon, pages):
+    program = pages("first 32", "second 128", "halve")
+    assert_touched(look(daemon, program.pid), "touch_second", 64)
+
+    program.do("unmap", "churn 64")
+    found = look(daemon, program.pid)
+    assert touched(found, "touch_second") == touched(found, "touch_scratch") == 0
+    assert_touched(found, "touch_first", 32)
+
+    program.process.kill()
+    program.process.wait()
+    found = daemon.json("memory", "--json", "--pid", program.pid)
+    assert found["processes"] == found["stacks"] == []
+
+
+def test_a_fork_counts_nothing_twice(daemon, pages):
+    parent = pages("first 64", "second 64")
+    child = parent.do("fork")
+    assert touched(look(daemon, child)) == 0
+    assert_touched(look(daemon, parent.pid), "touch_second", 64)
+
+    # The pages that were copied live on in the child.
+    parent.do("again")
+    found = look(daemon, parent.pid)
+    assert_touched(found, "touch_first", 64)
+    assert_touched(found, "touch_again", 64)
+    assert touched(found, "touch_second") <= 6 * (128 / 2) ** 0.5 * MIB
+
+
+def test_growth_follows_the_range_and_the_steps(daemon, pages):
+    def is_kept():
+        """A reading that is not the last is one that was kept."""
+        steps = look(daemon, program.pid, "--every", "1s")["intervals"]
+        return next((step["end"] for step in steps[:-1] if step["processes"][0]["anon_bytes"] >= 32 * MIB), None)
+
+    program = pages("first 32")
+    since = wait_until(is_kept, "a reading")
+    program.do("unmap", "second 8")
+
+    (process,) = look(daemon, program.pid, "--since", f"@{since + 0.0001:.6f}")["processes"]
+    assert abs(process["growth_bytes"] + 24 * MIB) <= 3 * UNCOUNTED_BYTES
+    assert touched(look(daemon, program.pid, "--until", f"@{since - 0.0001:.6f}"), "touch_first") > 0
+
+    found = look(daemon, program.pid, "--every", "1s")
+    steps = [step["processes"][0] for step in found["intervals"]]
+    assert sum(step["growth_bytes"] for step in steps) == steps[-1]["rss_bytes"] == found["processes"][0]["rss_bytes"]
+
+
+def test_history_outlives_the_daemon(start_daemon, pages):
+    old = pages("second 16", uid=ALICE)
+    since = f"@{time.time():.6f}"
+    daemon = start_daemon("--memory-stacks", "yes")
+    found = look(daemon, old.pid)
+    assert touched(found) == found["processes"][0]["growth_bytes"] == 0
+
+    new = pages("first 64", uid=ALICE)
+    before = look(daemon, new.pid)
+    daemon.stop()
+    until = f"@{time.time():.6f}"
+    new.do("unmap")
+    daemon.argv[daemon.argv.index("yes")] = "no"
+    daemon.start()
+
+    after = look(daemon, new.pid, "--since", since, "--until", until, uid=ALICE)
+    assert after["processes"] == before["processes"]
+    assert touched(after, "touch_first") == touched(before, "touch_first") > 0
+    assert daemon.json("memory", "--json", "--since", since, "--until", until, uid=BOB)["processes"] == []
+
+    new.do("first 16")
+    found = daemon.json("memory", "--json", "--pid", new.pid)
+    assert found["stacks"] == [] and "no-memory-stacks" in [warning["code"] for warning in found["warnings"]]
+    assert found["processes"][0]["anon_bytes"] >= 16 * MIB - UNCOUNTED_BYTES
+
+
+@pytest.mark.matrix
+def test_a_reload_turns_stacks_on_and_off(start_daemon, pages):
+    daemon = start_daemon(config="memory-stacks = no")
+    for wanted in ("yes", "no", "yes"):
+        daemon.config.write_text(f"memory-stacks = {wanted}")
+        daemon.call("reload")
+        assert_touched(daemon.json("memory", "--json", "--pid", pages("first 64").pid), "touch_first",
+                       64 if wanted == "yes" else 0)
+
+
+@pytest.mark.matrix
+def test_a_daemon_on_demand_has_sizes(start_daemon, pages):
+    program = pages("first 16")
+    (process,) = start_daemon("--on-demand").json("memory", "--json", "--pid", program.pid)["processes"]
+    assert abs(process["anon_bytes"] - status_bytes(program.pid, "RssAnon")) <= UNCOUNTED_BYTES
+
+
+@pytest.mark.matrix
+def test_a_storm_of_faults_is_thinned_without_bias(daemon, pages):
+    program = pages("first 256", "churn 2048", "second 1024")
+    found = look(daemon, program.pid)
+    assert touched(found, "touch_first") == pytest.approx(256 * MIB, rel=0.3)
+    assert touched(found, "touch_second") == pytest.approx(1024 * MIB, rel=0.3)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("language", ("c", "python", "go", "java"))
+def test_stacks_come_to_the_anonymous_size(language, daemon, programs, spawn, scratch):
+    if language == "go":
+        tool("go", "build", "-o", scratch / "hold", SOURCES / "hold.go",
+             env={"GOCACHE": str(scratch.parent / "go-cache"), **os.environ})
+    elif language == "java":
+        tool(runtimes.find("java", tool="javac"), "-J-XX:TieredStopAtLevel=1", "-d", scratch, SOURCES / "Hold.java")
+    argv, request, function = {
+        "c": lambda: ([programs("memory/pages.c")], b"first 256\n", "touch_first"),
+        "python": lambda: (["/usr/bin/python3", SOURCES / "hold.py"], b"\n", "fill_cache"),
+        "go": lambda: ([scratch / "hold"], b"\n", "main.fillCache"),
+        "java": lambda: ([runtimes.find("java"), "-Xms1g", "-Xmn600m", "-XX:-UsePerfData", "-cp", scratch, "Hold"],
+                         b"\n", "Hold.fillCache"),
+    }[language]()
+    program = spawn(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    program.stdin.write(request)
+    program.stdout.readline()
+
+    found = look(daemon, program.pid)
+    assert touched(found) == pytest.approx(status_bytes(program.pid, "RssAnon"), rel=0.2)
+    assert touched(found, function) >= 128 * MIB, found["stacks"][:3]

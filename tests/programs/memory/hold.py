@@ -1,0 +1,13 @@
+"""Holds 256 MiB from the first line of its input to the last, and answers each line."""
+
+import sys
+
+
+def fill_cache():
+    return [b"x" * (4000 + i % 2) for i in range(64 << 10)]
+
+
+cache = None
+for _ in sys.stdin:
+    cache = cache or fill_cache()
+    print(flush=True)
