@@ -131,7 +131,7 @@ static int annotate(const Settings *settings, const Profile *profile) {
             output_open(&output, NULL, &error) < 0)
                 return command_fail(&error);
 
-        warnings_narrow_to_functions(&warnings, profile, settings->symbol, NULL);
+        warnings_narrow_to_functions(&warnings, profile, settings->symbol ?: annotation.symbol, NULL);
         if (settings->as_json)
                 write_json(&annotation, &warnings);
         else
