@@ -40,10 +40,14 @@ static bool selection_holds(const Selection *selection, uint64_t time_ns) {
         return selection->whole || (time_ns >= selection->start_ns && time_ns < selection->end_ns);
 }
 
-static uint64_t selection_bucket(const Selection *selection, uint64_t span_start_ns) {
+static uint64_t selection_step_start(const Selection *selection, uint64_t time_ns) {
         uint64_t step = selection->query->step_ns;
 
-        return MAX(step ? span_start_ns - span_start_ns % step : 0, selection->start_ns);
+        return step ? time_ns - time_ns % step : 0;
+}
+
+static uint64_t selection_bucket(const Selection *selection, uint64_t span_start_ns) {
+        return MAX(selection_step_start(selection, span_start_ns), selection->start_ns);
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -144,14 +148,14 @@ static void drop_old_readings(Selection *selection) {
         __typeof__(to->samples) samples = EXCHANGE(to->samples, (__typeof__(to->samples)){});
 
         ARRAY_FOREACH(span, &selection->copy.from->spans) {
-                uint64_t *last_ns = table_put(&last, (uint64_t[]){ selection_bucket(selection, span->start_ns),
+                uint64_t *last_ns = table_put(&last, (uint64_t[]){ selection_step_start(selection, span->start_ns),
                                                                    profile_copy_span(&selection->copy, *span).host });
 
                 *last_ns = MAX(*last_ns, selection_holds(selection, span->start_ns) ? span->start_ns : 0);
         }
         table_deinit(&to->sample_index);
         ARRAY_FOREACH(sample, &samples) {
-                uint64_t key[] = { selection_bucket(selection, sample->time_ns),
+                uint64_t key[] = { selection_step_start(selection, sample->time_ns),
                                    profile_thread_process(to, sample->thread)->host };
 
                 if (!profile_event(to, sample->event)->is_gauge ||
@@ -191,7 +195,9 @@ static void add(Profile *to, const Profile *from, const Query *query, bool keeps
                         copied.start_ns = selection_bucket(&selection, span->start_ns);
                         profile_add_span(to, &copied);
                 }
-        if (has_gauge(from))
+        /* A step of 1 ns keeps every reading. That is how a file's parts are joined, so it must not go over them all.
+         */
+        if (has_gauge(from) && query->step_ns != 1)
                 drop_old_readings(&selection);
 
         profile_copy_deinit(&selection.copy);

@@ -97,10 +97,22 @@ static void test_a_gauge_has_its_last_reading(void **state) {
         assert_int_equal(selected_value(fleet, (Query){}), 4005);
 }
 
+static void test_a_gauge_keeps_its_earlier_readings_as_later_ones_are_added(void **state) {
+        for (uint64_t step_ns = 1; step_ns <= NS_PER_SEC; step_ns *= 1000) {
+                _cleanup_(profile_freep) Profile *sum = profile_of("a", true, 100, (uint64_t[]){ 1, 2, 3, 4 });
+                _cleanup_(profile_freep) Profile *later = profile_of("a", true, 104, (uint64_t[]){ 5, 6, 7, 8 });
+
+                profile_add(sum, later, &(Query){ .step_ns = step_ns });
+                assert_int_equal(selected_value(sum, (Query){ .until_ns = 102 * NS_PER_SEC }), 2);
+                assert_int_equal(selected_value(sum, (Query){}), 8);
+        }
+}
+
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_hosts_stay_apart_through_a_file_and_another_merge),
                 cmocka_unit_test(test_a_gauge_has_its_last_reading),
+                cmocka_unit_test(test_a_gauge_keeps_its_earlier_readings_as_later_ones_are_added),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);
