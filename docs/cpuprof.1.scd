@@ -115,13 +115,15 @@ and different ones "and".
 
 *--last* _DURATION_, *--since* _TIME_, *--until* _TIME_
 	A range; by default the last minute. A _TIME_ is such as 03:00, "yesterday
-	14:30", "2026-03-01 03:00", -2h, "10 min ago" or @1772334000.
+	14:30", "2026-03-01 03:00", -2h, "an hour ago", Unix time, or as *date* and
+	*journalctl* print it.
 
 *-p*, *--pid* _PID_, *--tid* _TID_, *--tree* _PID_
 	A process, a thread, or a process and its descendants, exited ones too.
 
 *--process* _NAME_, *--comm* _NAME_
-	A program by its file's whole name, or threads by theirs.
+	A program by the whole name of its file, the name that it was started by, or
+	its script or jar; or threads by their whole name.
 
 *--user* _USER_, *--unit* _GLOB_, *--cgroup* _PATH_
 	A user, systemd units (.service is implied), or a cgroup and its children.

@@ -23,7 +23,8 @@ could have traced with *ptrace*(2), and one total for the rest.
 # SETTINGS
 
 Each is an option, and also a line _NAME_ *=* _VALUE_ in the configuration file.
-Options overrule the file. There, *#* starts a comment. A _DURATION_ is such as
+Options overrule the file. There, *#* or *;* starts a comment, and a name may be
+in any case, with underscores. A _DURATION_ is such as
 90s, 10m or 7d, and a _SIZE_ such as 512M. Defaults are in parentheses.
 
 *--socket* _PATH_
@@ -78,7 +79,7 @@ Options overrule the file. There, *#* starts a comment. A _DURATION_ is such as
 	Drop the oldest history past this (512M).
 
 *--history-cmdlines* [*yes*|*no*]
-	Write command lines to history (no).
+	Write command lines and titles to history (no).
 
 *--allow-unsafe-kernel* [*yes*|*no*]
 	Start even on Linux 5.19 to 6.1.35, 6.2, or 6.3 to 6.3.9, which sampling can

@@ -106,7 +106,7 @@ static const Option options[] = {
         { "pid", 'p', "PID", "A process", OPTION_FILTER(FILTER_PID) },
         { "tid", 't', "TID", "A thread", OPTION_FILTER(FILTER_TID) },
         { "tree", 0, "PID", "A process and its descendants, exited ones too", OPTION_FILTER(FILTER_TREE) },
-        { "process", 0, "NAME", "Every thread of a program, by its file's name", OPTION_FILTER(FILTER_PROCESS) },
+        { "process", 0, "NAME", "Every thread of a program, by its file, started name or script", OPTION_FILTER(FILTER_PROCESS) },
         { "comm", 0, "NAME", "Threads, by their own name", OPTION_FILTER(FILTER_COMM) },
         { "user", 'u', "USER", "A user's processes, by name or number", OPTION_FILTER(FILTER_UID) },
         { "unit", 0, "UNIT", "A systemd unit, or a glob; .service is implied", OPTION_FILTER(FILTER_UNIT) },

@@ -64,7 +64,7 @@ static const Setting settings[] = {
         { "history-size", SETTING_SIZE, FIELD(history_bytes), "SIZE", "512M", "64K", "1024G",
           "drop the oldest history past this" },
         { "history-cmdlines", SETTING_BOOLEAN, FIELD(history_cmdlines), NULL, "no",
-          .help = "write command lines to history" },
+          .help = "write command lines and titles to history" },
         { "allow-unsafe-kernel", SETTING_BOOLEAN, FIELD(allow_unsafe_kernel), NULL, "no",
           .help = "start even on a kernel that sampling can freeze" },
         { "check", SETTING_ACTION, FIELD(check), .help = "check the settings, and exit" },
