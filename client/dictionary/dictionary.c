@@ -16,12 +16,16 @@ static const unsigned char shipped[] = {
 /* People also write VFS_READ, vfs-read, vfs_read() and, from a kernel's log, vfs_read+0x9d/0x190 [module]. */
 static const char *folded_key(const char *symbol, char buffer[static DICTIONARY_KEY_MAX_BYTES]) {
         char folded[DICTIONARY_KEY_MAX_BYTES];
-        size_t n = MIN(strcspn(symbol, "(+["), sizeof(folded) - 1);
+        size_t n = 0;
 
-        while (n > 0 && symbol[n - 1] == ' ')
+        for (; *symbol && !strchr("(+[", *symbol) && n + 1 < sizeof(folded); symbol++)
+                if (isascii(*symbol))
+                        folded[n++] = (char) (*symbol == '-' ? '_' : tolower(*symbol));
+        while (n > 0 && folded[n - 1] == ' ')
                 n--;
-        for (folded[n] = 0; n-- > 0;)
-                folded[n] = (char) (strchr(" -", symbol[n]) ? '_' : tolower((unsigned char) symbol[n]));
+        folded[n] = 0;
+        for (char *space = folded; (space = strchr(space, ' '));)
+                *space = '_';
         return dictionary_key(folded, buffer);
 }
 

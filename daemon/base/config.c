@@ -195,6 +195,10 @@ static int take_file(Config *config, Error *error) {
                 return error_set(error, EINVAL, "config", "%s is not plain text; save it as UTF-8", path);
 
         char *rest = (char *) text_after(text, "\xef\xbb\xbf") ?: text;
+        /* No-break spaces come with text that is copied from a web page. */
+        for (char *space = rest; (space = strstr(space, "\u00a0"));)
+                memset(space, ' ', strlen("\u00a0"));
+
         const char *newline = strchr(rest, '\n') ? "\n" : "\r";
         for (unsigned number = 1; rest && r >= 0; number++) {
                 _cleanup_free_ char *place = string_format("%s:%u: ", path, number);

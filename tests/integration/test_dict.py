@@ -47,7 +47,7 @@ def test_no_category_is_guessed_from_a_later_or_doubtful_word(binaries, env, sym
     assert "category" not in binaries.run("dict", "show", symbol, env=env, status=1).stderr
 
 
-@pytest.mark.parametrize("key", ["VFS_READ", "vfs-read", "vfs_read()", "vfs_read+0x9d/0x190 [ext4]"])
+@pytest.mark.parametrize("key", ["VFS_READ", "vfs-read", "\u00a0Vfs read", "vfs_read()", "vfs_read+0x9d/0x190 [ext4]"])
 def test_a_key_as_people_write_it(binaries, env, mine, key):
     save(mine, json.dumps({key: "Mine."}).encode())
     assert "Mine." in binaries.run("dict", "show", "vfs_read", env=env).stdout

@@ -22,7 +22,7 @@ def test_file_as_an_editor_on_windows_saves_it(start_daemon):
 
 
 def test_settings_as_people_type_them(start_daemon):
-    config = "; Ours\n[Daemon]\nFREQUENCY = 123 ; why\nwindow: 2M;\nwindow_size = 8mb\n--history-size=1g\nHistory Age = 2H"
+    config = "; Ours\n[Daemon]\nFREQUENCY =\u00a0123 ; why\nwindow: 2M;\nwindow_size = 8mb\n--history-size=1g\nHistory Age = 2H"
     status = start_daemon(config=config).call("status")
     assert (status["frequency"], status["window_ns"]) == (123, 120 * 10**9)
     assert (status["history"]["max_size_bytes"], status["history"]["max_age_ns"]) == (1 << 30, 7200 * 10**9)

@@ -1,15 +1,17 @@
 """What people call a process: the name that it was started by, its script, its title, and its container's names."""
 
 import contextlib
+import fcntl
 import json
 import os
-import shutil
+import signal
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from harness import ALICE, BOB, FREQUENCY, Daemon, as_user, run_to_end, wait_until
+from harness import ALICE, BOB, FREQUENCY, as_user, run_to_end, wait_until
 from synthetic import decompress
 
 PYTHON = "/usr/bin/python3"
@@ -121,29 +123,55 @@ def cgroup(path):
             path = path.parent
 
 
-def test_containers_have_the_names_in_their_runtimes_files(root, binaries, public, programs, scratch):
-    if not (CGROUPS / "cgroup.procs").exists() or not shutil.which("unshare"):
-        pytest.skip("needs cgroup v2 and unshare")
+@pytest.fixture
+def host(start_daemon, programs, scratch):
+    """A daemon that has the scratch folder's lib and run as /var/lib and /run."""
+    if not (CGROUPS / "cgroup.procs").exists():
+        pytest.skip("needs cgroup v2")
     for folder in ("lib", "run"):
         (scratch / folder).mkdir()
-    private = ["unshare", "--mount", "sh", "-ec", 'mount -n --bind "$0/lib" /var/lib; mount -n --bind "$0/run" /run; '
-               'exec "$@"', scratch]
+    daemon = start_daemon("--frequency", FREQUENCY, "--history", "no", prefix=[
+        "unshare", "--mount", "sh", "-ec", 'mount -n --bind "$0/lib" /var/lib; mount -n --bind "$0/run" /run; exec "$@"',
+        scratch])
 
-    with Daemon(binaries, public, "--frequency", FREQUENCY, "--history", "no", prefix=private) as daemon:
-        for place, file, content, expected in CONTAINERS:
-            id = os.urandom(32).hex()
-            path = scratch / file.format(id=id)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            content(path) if callable(content) else path.write_text(json.dumps(content).replace("{id}", id))
-            os.chown(path, ALICE if file == ROOTLESS else 0, 0)
-            with cgroup(CGROUPS / f"test-{id[:8]}.slice" / place.format(id=id)) as folder:
-                pid = run_to_end(["sh", "-ec", 'echo $$ > "$0/cgroup.procs"; exec "$1" 0.03', folder, programs("spin.c")])
-            selection = "--pid", pid, "--process", "spin"
+    def prepare(file, content):
+        container = os.urandom(32).hex()
+        path = scratch / file.format(id=container)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content(path) if callable(content) else path.write_text(json.dumps(content).replace("{id}", container))
+        os.chown(path, ALICE if file == ROOTLESS else 0, 0)
+        return container, path
 
-            def found():
-                [row] = daemon.dump(*selection)["processes"]
-                assert row["container"] == id
-                return row["container_name"], row["pod"], row["namespace"]
+    def run(place, container):
+        with cgroup(CGROUPS / f"test-{container[:8]}.slice" / place.format(id=container)) as folder:
+            script = 'echo $$ > "$0/cgroup.procs"; exec "$1" 0.03'
+            return "--pid", run_to_end(["sh", "-ec", script, folder, programs("spin.c")]), "--process", "spin"
 
-            wait_until(lambda: found() == expected, f"the names {expected}")
-            assert (expected[0] or id) in daemon.run("report", "--sort", "container", *selection).stdout
+    return SimpleNamespace(daemon=daemon, prepare=prepare, run=run)
+
+
+def container_names(daemon, selection):
+    [row] = daemon.dump(*selection)["processes"]
+    return row["container"], row["container_name"], row["pod"], row["namespace"]
+
+
+def test_containers_have_the_names_in_their_runtimes_files(host):
+    for place, file, content, expected in CONTAINERS:
+        container, _ = host.prepare(file, content)
+        selection = host.run(place, container)
+
+        wait_until(lambda: container_names(host.daemon, selection) == (container, *expected), f"the names {expected}")
+        assert (expected[0] or container) in host.daemon.run("report", "--sort", "container", *selection).stdout
+
+
+@pytest.mark.matrix
+def test_a_runtimes_file_that_does_not_open_costs_only_its_name(host):
+    """Opening a file waits for its lease, which the kernel breaks only after 45 s."""
+    container, path = host.prepare(DOCKER, {"Name": "/late"})
+    with open(path, "r+") as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        selection = host.run("docker-{id}.scope", container)
+
+        assert container_names(host.daemon, selection) == (container, *UNNAMED)
+        wait_until(lambda: "have not opened in time" in host.daemon.log.read_text(), "the lookup to be given up")
