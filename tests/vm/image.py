@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import os
 import platform
-import re
 import shutil
 import subprocess
 import tempfile
@@ -61,7 +60,9 @@ class Image:
 
 def build(package, kernels):
     """Returns an image with these kernels and with what the .deb `package` depends on, building it if need be."""
-    dependencies = re.findall(r"(?:^|, )([^\s,]+)", _run("dpkg-deb", "--field", package, "Depends"))
+    # Of alternatives it takes the last: an older name, which newer releases still provide.
+    depends = _run("dpkg-deb", "--field", package, "Depends")
+    dependencies = [entry.split("|")[-1].split()[0] for entry in depends.split(",")]
     packages = sorted({*BASE_PACKAGES, *dependencies, *("/".join(KERNELS[version]) for version in kernels)})
     sources = debian_sources(SUITE, f"{SUITE}-security", *(KERNELS[version][1] for version in kernels))
     recipe = repr((packages, sources)).encode() + Path(__file__).read_bytes() + AGENT.read_bytes()
