@@ -1,6 +1,7 @@
 """History in the real daemon. A clean stop writes a slice at once, which spares most tests the wait for one."""
 
 import os
+import re
 import shutil
 import signal
 import struct
@@ -196,7 +197,7 @@ def test_finding_the_spike(unstarted):
     for i in range(30):
         if i // 6 != 1:
             write_slice(daemon, i + 1, start + 10 * i, {"serve": 100, "backup": 800 * (i // 6 == 3)})
-    write_slice(daemon, 31, start + 300, {"future": 1}, version=2)
+    write_slice(daemon, 31, start + 300, {"future": 1}, version=3)
     daemon.start()
     assert "another release" in daemon.log.read_text()
 
@@ -315,12 +316,31 @@ def test_format_version_1_still_opens(unstarted):
     assert [(row["process"], row["unit"]) for row in found["processes"]] == [("app", "app.service")]
 
 
+def test_format_version_2_opens_and_rolls_up_to_version_1(unstarted):
+    daemon = unstarted
+    shutil.copytree(ROOT / "tests/data/history-version-2", daemon.state / "history")
+    daemon.config.write_text(FOREVER)
+    daemon.start()
+    series = daemon.json("report", "--json", "--every", "1s", "--since", f"@{START}", "--until", f"@{START + 10}")
+    assert [row["samples"] for row in series["rows"]] == [5, 5, 5, 40, 5, 5, 5, 5, 5, 5]
+    restart(daemon)
+    minutes = wait_until(lambda: [path for path in slices(daemon) if path.name.startswith("1m-")], "a roll-up")
+    assert minutes[0].read_bytes()[8:12] == struct.pack("<I", 1)
+
+
 def test_kill_loses_at_most_one_slice(slow):
     daemon, (pid, expected) = slow.killed, slow.killed_work
     saved_until(daemon, slow.worked)
     daemon.kill()
     daemon.start()
     assert recalled(daemon, pid) == expected and history(daemon)["damaged"] == 0
+
+
+def test_a_slice_in_steps_is_not_passed_off_as_version_1(slow):
+    def whole_slices():
+        return [path for path in slices(slow.brief) if re.fullmatch(r"10s-.*(-\d+0{10}){2}", path.stem)]
+
+    assert wait_until(whole_slices, "ten seconds to be written")[0].read_bytes()[8:12] == struct.pack("<I", 2)
 
 
 def test_a_full_disk_pauses_history_and_not_profiling(slow, programs):

@@ -53,7 +53,8 @@ static int append_part(Bytes *file, SlicePart part, const Profile *profile) {
 }
 
 int slice_encode(const Profile *full, const Profile *summary, Bytes *file) {
-        Header header = { .version = htole32(SLICE_VERSION) };
+        /* Version 1 has one span. Slices that fit it are written so, and stay readable after a downgrade. */
+        Header header = { .version = htole32(full->spans.n > 1 ? SLICE_VERSION : 1) };
 
         memcpy(header.magic, MAGIC, sizeof(header.magic));
         file->n = 0;
@@ -102,7 +103,7 @@ static int read_header(int fd, Header *ret) {
                 return r;
         if (memcmp(ret->magic, MAGIC, sizeof(ret->magic)) != 0)
                 return -EBADMSG;
-        if (le32toh(ret->version) != SLICE_VERSION)
+        if (le32toh(ret->version) == 0 || le32toh(ret->version) > SLICE_VERSION)
                 return -EPROTONOSUPPORT;
 
         uint64_t size = sizeof(*ret);

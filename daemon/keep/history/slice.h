@@ -4,7 +4,7 @@
 #include "daemon/keep/history/catalog.h"
 #include "proto/model/profile.h"
 
-#define SLICE_VERSION 1
+#define SLICE_VERSION 2 /* the latest */
 #define SLICE_UNFINISHED_NAME "unfinished"
 /* Of one part, both compressed and not. */
 #define SLICE_PART_MAX_BYTES (16 * MIB)
