@@ -138,6 +138,8 @@ static int take_host(void *field, const Option *option, const char *argument, Er
         ARRAY_FOREACH(host, &endpoint->hosts)
                 if (strcmp(*host, argument) == 0)
                         return 0;
+        if (strchr(argument, ','))
+                return error_usage(error, "repeat it for each host, with no commas");
         if (endpoint->hosts.n == HOSTS_MAX)
                 return error_usage(error, "at most %d hosts; for more, see 'cpuprof push --help'", HOSTS_MAX);
         array_push(&endpoint->hosts, argument);

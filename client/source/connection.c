@@ -196,6 +196,9 @@ static int connection_parse(const Connection *connection, const msgpack_object *
                 _cleanup_free_ char *code = value_string(value_get(failure, "code"));
                 _cleanup_free_ char *text = value_string(value_get(failure, "message"));
 
+                if (code && strcmp(code, "unknown-method") == 0)
+                        return error_set(error, EREMOTEIO, code, "%s is too old for this; upgrade it, and restart it",
+                                         connection->peer);
                 return error_set(error, EREMOTEIO, code ?: "failed", "%s", text ?: "the daemon gave no reason");
         }
         return ret->body ? 1 : connection_bad_reply(connection, -EBADMSG, error);

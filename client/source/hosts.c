@@ -14,7 +14,7 @@ typedef struct Rate {
 } Rate;
 
 static bool host_matches(const char *glob, const char *name, const char *alias) {
-        return fnmatch(glob, name, 0) == 0 || (alias && fnmatch(glob, alias, 0) == 0);
+        return fnmatch(glob, name, FNM_CASEFOLD) == 0 || (alias && fnmatch(glob, alias, FNM_CASEFOLD) == 0);
 }
 
 bool host_filter_takes(const HostFilter *filter, const char *name, const char *alias) {

@@ -59,6 +59,8 @@ void source_print_heading(const Source *source, const Profile *profile, FILE *fi
         uint64_t n_inferred = count_inferred(profile);
 
         print_source(source, profile, file);
+        if (profile->is_sum && !profile->host)
+                return; /* no host was taken, so there is no range */
         fprintf(file, "# Range:  %s, %.*f s sampled", time_range_format(profile->start_ns, profile->end_ns, range),
                 totals.span.covered_ns && totals.span.covered_ns < NS_PER_SEC ? 3 : 1,
                 ns_to_seconds(totals.span.covered_ns));

@@ -94,12 +94,18 @@ static int take_input(void *field, const Option *option, const char *argument, E
         return 0;
 }
 
+static int take_hosts(void *field, const Option *option, const char *argument, Error *error) {
+        return strchr(argument, ',') ? error_usage(error, "repeat it for each name or glob, with no commas")
+                                     : option_words(field, option, argument, error);
+}
+
 #define OPTION_FILTER(filter) take_filter, .value = filter, .repeats = true
 
 static const Option options[] = {
         { "input", 'i', "FILE", "Read a saved profile, not the daemon; several are summed", take_input,
           .repeats = true },
-        { "hosts", 0, "GLOB", "Of several hosts, those with this name", OPTION_WORDS(Source, hosts.globs) },
+        { "hosts", 0, "GLOB", "Of several hosts, those with this name", take_hosts, offsetof(Source, hosts.globs),
+          .repeats = true },
         { "last", 0, "DURATION", "The last 10s, 5m, ...; by default the whole window", take_last, .min = NS_PER_MSEC },
         { "since", 0, "TIME", "From 03:00, 'yesterday 14:30', -2h, ...", take_time },
         { "until", 0, "TIME", "Up to this time", take_time, .value = true },

@@ -79,6 +79,7 @@ def test_a_private_daemon_that_cannot_start_says_why_in_a_line(root, binaries):
     (b"\xdd\xff\xff\xff\xff", "over 256 MiB"),
     (msgpack.packb({"id": 1, "result": 7}), "not a profile"),
     (msgpack.packb({"id": None, "error": {"code": "limit", "message": "too\x1b many"}}), r"too\x1b many"),
+    (msgpack.packb({"id": 1, "error": {"code": "unknown-method", "message": "no such method"}}), "too old for this"),
 ])
 def test_a_daemon_that_answers_badly(binaries, scratch, reply, cause):
     def answer(connection):

@@ -72,9 +72,12 @@ def test_files_add_up_by_time_whatever_their_rates_and_builds(binaries, files, s
 
     binaries.run("dump", *files, "-o", scratch / "sum.cpuprof")
     for sources in (files, ["-i", scratch / "sum.cpuprof"]):
-        chosen = run("report", *sources, "--sort", "host", "--hosts", "web[1]", "--hosts", "web3")
+        chosen = run("report", *sources, "--sort", "host", "--hosts", "web[1]", "--hosts", "WEB3")
         assert cores(chosen, "host") == approx({"web1": 0.4, "web3": 1})
-    assert "no host has that name" in binaries.run("report", *files, "--hosts", "db*", "--strict", status=1).stderr
+    result = binaries.run("report", *files, "--hosts", "db*", "--strict", status=1)
+    assert "no host has that name" in result.stderr and "1970" not in result.stdout
+    for option in ("--host", "--hosts"):
+        assert "no commas" in binaries.run("report", *files, option, "web1,web2", status=2).stderr
 
 
 def test_top_sums_files(binaries, files):
