@@ -19,6 +19,7 @@ typedef struct Metric {
         const char *rest; /* the labels of the series that stands for all beyond `max_series` */
         size_t max_series;
         bool takes_highest; /* and not the sum */
+        bool is_ratio;      /* then the rest is the highest of its series, as they do not add up */
 
         Pool labels;
         ARRAY(Series) series;
@@ -84,6 +85,7 @@ static void metric_finish(Metric *metric, FILE *file) {
         Series rest = { metric->rest };
 
         array_sort(&metric->series, compare_series);
+        metric->takes_highest |= metric->is_ratio;
         for (size_t i = n; i < metric->series.n; i++)
                 series_add(metric, &rest, metric->series.items[i].value);
         if (EXCHANGE(metric->series.n, n) > n && rest.labels)
@@ -121,7 +123,7 @@ static void print_cpu(const Dump *dump, const Scale *scale, FILE *file) {
 static void print_throttling(const Profile *profile, const Scale *scale, FILE *file) {
         Metric throttled = { "throttled_ratio",
                              "The share of the range in which the cgroup's CPU limit held the unit back.",
-                             "cgroup=\"[other]\",unit=\"[other]\"", UNITS_MAX };
+                             "cgroup=\"[other]\",unit=\"[other]\"", UNITS_MAX, .is_ratio = true };
 
         ARRAY_FOREACH(total, &profile->process_totals) {
                 const char *labels[] = { "cgroup", profile_string(profile, total->cgroup), "unit",

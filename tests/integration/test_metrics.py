@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 from harness import PATIENCE_SECONDS, run_to_end, wait_until
-from synthetic import SECOND, START, Synthetic, shop
+from synthetic import SECOND, Synthetic, shop
 
 SERIES = re.compile(r'cpuprof_(\w+)(?:\{((?:\w+="(?:[^"\\]|\\["\\])*",?)+)\})? (\S+)')
 AWKWARD = 'a"b\\c\nd}é.service'
@@ -35,10 +35,9 @@ def crowd():
         profile.add(1, ["main", f"function_{i}"], ["vfs_read"] * (i % 2), pid=1000 + i, unit=f"u{i}.service")
     for i in range(2):
         profile.add(100, ["main"], pid=2000 + i, unit="é" * 300 + str(i))
-    process = profile.row("processes", pid=100, ppid=1, uid=0, name="app", unit="web.service", cgroup="/web")
-    profile.entries["process_totals"] = [{"time_ns": START * SECOND, "process": process, "throttled_ns": 4 * SECOND,
-                                          "cgroup": profile.intern("strings", "/web")}]
-    return profile
+    for i in range(60):
+        profile.total(0, pid=1000 + i, unit=f"u{i}.service", cgroup=f"/u{i}", throttled_ns=SECOND)
+    return profile.total(0, unit="web.service", cgroup="/web", throttled_ns=4 * SECOND)
 
 
 def test_figures(binaries, scratch):
@@ -59,7 +58,8 @@ def test_series_are_bounded_and_functions_only_on_request(binaries, scratch):
     assert len(found["cpu_cores"]) == len(found["kernel_cpu_cores"]) == 51
     assert sum(found["cpu_cores"].values()) == approx(1)
     assert found["cpu_cores"][r'unit="a\"b\\c\\x0ad}é.service"'] == approx(0.5)
-    assert found["throttled_ratio"] == approx({'cgroup="/web",unit="web.service"': 0.4})
+    assert found["throttled_ratio"].pop('cgroup="/web",unit="web.service"') == approx(0.4)
+    assert list(found["throttled_ratio"].values()) == approx([0.1] * 50)
     assert found["lost_samples"]['cause="buffer"'] == 20 and found["warning"] == {'code="lost"': 1}
 
     functions = parse(binaries.run(*dump, "--functions", 3).stdout)["function_cpu_cores"]
