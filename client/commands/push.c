@@ -1,10 +1,13 @@
 #include "client/fleet/push.h"
 
 #include "proto/base/clock.h"
+#include "proto/base/text.h"
 
 #define DAY_NS (86400 * NS_PER_SEC)
 #define LABELS_MAX 32
 #define LABEL_MAX_BYTES 256
+/* A series has 30 labels by default, of which the server adds 4 and cpuprof up to 9. */
+#define PYROSCOPE_LABELS_MAX 16
 
 /* By Option.value. */
 static const Destination *const destinations[] = { NULL, &otlp_destination, &pyroscope_destination };
@@ -24,11 +27,19 @@ static int take_label(void *field, const Option *option, const char *argument, E
         if (n == 0 || !argument[n] || strlen(argument) > LABEL_MAX_BYTES || labels->n == LABELS_MAX)
                 return error_usage(error, "give KEY=VALUE, in at most %d bytes and %d times", LABEL_MAX_BYTES,
                                    LABELS_MAX);
+        if (!text_is_valid(argument, strlen(argument)))
+                return error_usage(error, "it is not UTF-8");
         ARRAY_FOREACH(label, labels)
                 if (strncmp(*label, argument, n + 1) == 0)
                         return error_usage(error, "'%.*s' has a value already", (int) n, argument);
         array_push(labels, argument);
         return 0;
+}
+
+static int take_tenant(void *field, const Option *option, const char *argument, Error *error) {
+        if (!*argument || text_unquoted_length(argument, strlen(argument)) < strlen(argument))
+                return error_usage(error, "give a tenant's ID, in printable ASCII");
+        return option_text(field, option, argument, error);
 }
 
 static const Option options[] = {
@@ -51,6 +62,8 @@ static const Option options[] = {
           OPTION_DURATION(Push, retention_ns, DAY_NS) },
         { "state-dir", 0, "DIR", "Others: where to note what was sent (~/.local/state/cpuprof)",
           OPTION_TEXT(Push, state_dir) },
+        { "tenant", 0, "ID", "Others: the X-Scope-OrgID for a server with several tenants", take_tenant,
+          offsetof(Push, tenant) },
         {},
 };
 
@@ -62,14 +75,33 @@ static const Usage usage = {
                     "cpuprof push --clickhouse https://writer@ch1:8443 --password-file secret --once\n",
 };
 
+static int check_options(const Push *push, Error *error) {
+        if (!push->destination)
+                return error_usage(error, "give a destination, such as --clickhouse URL");
+        if (push->destination->resume && (push->state_dir || push->tenant))
+                return error_usage(error, "--state-dir and --tenant are for --otlp and --pyroscope");
+        if (!push->destination->resume && (push->cluster || push->retention_ns))
+                return error_usage(error, "--cluster and --retention are for --clickhouse");
+        if (push->destination == &pyroscope_destination && push->cmdlines)
+                return error_usage(error, "--pyroscope cannot take --cmdlines, as each would be a new series");
+        if (push->destination == &pyroscope_destination && push->labels.n > PYROSCOPE_LABELS_MAX)
+                return error_usage(error, "--pyroscope takes at most %d labels", PYROSCOPE_LABELS_MAX);
+        if (push->once && push->interval_ns)
+                return error_usage(error, "give either --once or --interval");
+        return 0;
+}
+
 int command_push(Endpoint *endpoint, char **argv) {
-        Push push = { .interval_ns = 10 * NS_PER_SEC, .retention_ns = 30 * DAY_NS };
+        Push push = {};
         Error error;
         int r;
 
         options_parse(&usage, (OptionGroup[]){ { "Destination", options, &push }, {} }, endpoint, argv);
-        r = push.destination ? push_run(&push, endpoint, &error)
-                             : error_usage(&error, "give a destination, such as --clickhouse URL");
+        r = check_options(&push, &error);
+        push.interval_ns = push.interval_ns ?: 10 * NS_PER_SEC;
+        push.retention_ns = push.retention_ns ?: 30 * DAY_NS;
+        if (r >= 0)
+                r = push_run(&push, endpoint, &error);
         array_deinit(&push.labels);
         return r < 0 ? command_fail(&error) : EXIT_SUCCESS;
 }

@@ -12,7 +12,7 @@ typedef struct Push {
         HttpServer server;
         const char *host; /* in place of the daemon's own name; may be NULL */
         Words labels;     /* "KEY=VALUE" */
-        const char *cluster, *state_dir;
+        const char *cluster, *state_dir, *tenant;
         uint64_t interval_ns, retention_ns;
         bool once, cmdlines;
 

@@ -22,13 +22,7 @@ static bool may_send_again(long status) {
 }
 
 static int post(Push *push, const Profile *part, const Bytes *body, Error *error) {
-        const HttpRequest request = {
-                .path = requests_path(push, "/" OTLP_SCHEMA "/profiles"),
-                .headers = (const char *[]){ "Content-Type: application/x-protobuf", NULL },
-                .body = body->items,
-                .size = body->n,
-        };
-        int r = http_post(push->http, &request, error);
+        int r = requests_post(push, "/" OTLP_SCHEMA "/profiles", NULL, "application/x-protobuf", body, error);
         const HttpReply *reply = http_reply(push->http);
         int64_t n_rejected;
 

@@ -51,7 +51,8 @@ static void append_label(Bytes *name, const char *label) {
 
         array_push(name, name->n > strlen("cpuprof") ? ',' : '{');
         for (const char *c = label; *c; c++)
-                array_push(name, (c < equals ? isalnum((unsigned char) *c) : !strchr(",{}", *c)) ? *c : '_');
+                array_push(name,
+                           (c < equals ? isalnum((unsigned char) *c) || *c == '.' : !strchr(",{}", *c)) ? *c : '_');
 }
 
 /* "cpuprof{host=db1,region=eu}". Of two labels with one key, the server takes the later. */
@@ -80,15 +81,9 @@ static int post(Push *push, const Profile *part, const Bytes *body, Error *error
         _cleanup_free_ char *from = string_format("%" PRIu64, part->start_ns / NS_PER_SEC);
         _cleanup_free_ char *until = string_format("%" PRIu64, (part->end_ns + NS_PER_SEC - 1) / NS_PER_SEC);
         _cleanup_free_ char *rate = string_format("%" PRIu64, profile_event(part, 1)->frequency);
-        const HttpRequest request = {
-                .path = requests_path(push, "/ingest"),
-                .parameters = (const char *[]){ "name", name, "from", from, "until", until, "format", "pprof",
-                                                "sampleRate", rate, "spyName", "cpuprof", NULL },
-                .headers = (const char *[]){ "Content-Type: application/octet-stream", NULL },
-                .body = body->items,
-                .size = body->n,
-        };
-        int r = http_post(push->http, &request, error);
+        const char *parameters[] = { "name",  name,         "from", from,      "until",   until, "format",
+                                     "pprof", "sampleRate", rate,   "spyName", "cpuprof", NULL };
+        int r = requests_post(push, "/ingest", parameters, "application/octet-stream", body, error);
 
         return is_refusal(http_reply(push->http)) ? -EBADMSG : r;
 }

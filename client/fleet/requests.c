@@ -42,8 +42,19 @@ void requests_release(Push *push) {
         free(TAKE_PTR(push->state));
 }
 
-const char *requests_path(const Push *push, const char *path) {
+int requests_post(Push *push, const char *path, const char *const *parameters, const char *type, const Bytes *body,
+                  Error *error) {
         _cleanup_free_ char *with_slash = string_format("%s/", path);
+        _cleanup_free_ char *content = string_format("Content-Type: %s", type);
+        _cleanup_free_ char *tenant = push->tenant ? string_format("X-Scope-OrgID: %s", push->tenant) : NULL;
+        bool has_path = text_ends_with(push->server.url, path) || text_ends_with(push->server.url, with_slash);
+        const HttpRequest request = {
+                .path = has_path ? NULL : path,
+                .parameters = parameters,
+                .headers = (const char *[]){ content, tenant, NULL },
+                .body = body->items,
+                .size = body->n,
+        };
 
-        return text_ends_with(push->server.url, path) || text_ends_with(push->server.url, with_slash) ? NULL : path;
+        return http_post(push->http, &request, error);
 }

@@ -1,5 +1,5 @@
-/* For a server that takes profiles of a limited size, and would count one twice: sends a slice in as many requests as it
- * takes, and after a failure goes on with the one that failed. */
+/* For a server that takes profiles of a limited size, and would count one twice: sends a slice in as many requests as
+ * it takes, and after a failure goes on with the one that failed. */
 #pragma once
 
 #include "client/fleet/destination.h"
@@ -15,5 +15,6 @@ typedef struct RequestFormat {
 int requests_send(Push *push, const Profile *profile, const RequestFormat *format, Error *error);
 void requests_release(Push *push);
 
-/* `path`, or NULL if the user's URL ends in that already. */
-const char *requests_path(const Push *push, const char *path);
+/* As http_post(). `path` is added unless the server's URL ends in it already. */
+int requests_post(Push *push, const char *path, const char *const *parameters, const char *type, const Bytes *body,
+                  Error *error);

@@ -46,7 +46,7 @@ def fields(data):
     found, at = {}, 0
     while at < len(data):
         tag, at = varint(data, at)
-        value, at = (8, at) if tag & 7 == 1 else varint(data, at)
+        value, at = varint(data, at)
         if tag & 7:
             value, at = data[at:at + value], at + value
         found.setdefault(tag >> 3, []).append(value)
@@ -148,15 +148,31 @@ def pprof_of(request):
 
 
 def test_pyroscope_gets_each_sample_once(binaries, pusher, server):
-    command = pusher(small(), "--pyroscope", server.url, "--label", "the-zone=eu,{1}", "--once")
+    command = pusher(small(), "--pyroscope", server.url, "--label", "the-zone.id=eu,{1}", "--tenant", "a",
+                     "--once")
     for _ in range(2):
         binaries.run(*command)
     [request] = server.requests
-    assert request.query["name"] == "cpuprof{host=db1,the_zone=eu__1_}"
+    assert request.query["name"] == "cpuprof{host=db1,the_zone.id=eu__1_}"
+    assert request.headers["X-Scope-OrgID"] == "a"
     assert [request.query[key] for key in ("from", "until", "sampleRate")] == \
         [str(pusher.start), str(pusher.start + 1), "100"]
     assert pprof_of(request)[1] == [(30, {"process": "app", "unit": "web.service"}),
                                     (10, {"process": "postgres", "incomplete": "stack-too-large"})]
+
+
+@pytest.mark.parametrize("options, cause", [
+    (["--otlp", "--cluster", "a"], "are for --clickhouse"),
+    (["--pyroscope", "--retention", "7d"], "are for --clickhouse"),
+    (["--pyroscope", "--cmdlines"], "cannot take --cmdlines"),
+    (["--pyroscope", *(f"--label=key{i}=x" for i in range(17))], "at most 16 labels"),
+    (["--otlp", "--interval", "1m"], "either --once or --interval"),
+    (["--otlp", "--tenant", "a\r\nHost: b"], "printable ASCII"),
+    (["--otlp", "--label", "city=K\udcf6ln"], "not UTF-8"),
+])
+def test_what_cannot_be_sent_as_asked_is_refused(binaries, scratch, server, options, cause):
+    assert cause in binaries.run("--socket", scratch / "none", "push", options[0], server.url, *options[1:], "--once",
+                                 status=2).stderr
 
 
 def test_a_large_slice_is_split_and_goes_on_where_it_failed(binaries, pusher, server, spawn):
@@ -171,11 +187,11 @@ def test_a_large_slice_is_split_and_goes_on_where_it_failed(binaries, pusher, se
 @pytest.mark.parametrize("option, answer, is_sent_again", [
     ("--pyroscope", (422, b'{"message":"pushing IngestInput-pprof failed unavailable: empty ring"}'), True),
     ("--otlp", (200, b"\x0a\x08\x08\x01\x12\x04full"), False),
+    ("--otlp", (None, b""), True),
     *(pytest.param(*case, marks=pytest.mark.matrix) for case in [
         ("--pyroscope", (422, b'{"message":"pushing IngestInput-pprof failed invalid_argument: too old"}'), False),
         ("--otlp", (400, b""), False),
         ("--otlp", (503, b""), True),
-        ("--otlp", (None, b""), True),
     ]),
 ])
 def test_only_a_refusal_is_a_gap(binaries, pusher, server, option, answer, is_sent_again):
@@ -186,21 +202,11 @@ def test_only_a_refusal_is_a_gap(binaries, pusher, server, option, answer, is_se
     assert [request.body for request in server.requests] == [server.requests[0].body] * (1 + is_sent_again)
 
 
-def test_otlp_in_outline(binaries, pusher, server):
-    binaries.run(*pusher(small(), "--otlp", server.url, "--label", "region=eu", "--once"))
-    [request] = server.requests
-    assert (request.path, request.headers["Content-Type"]) == ("/v1development/profiles", "application/x-protobuf")
-    message = fields(request.body)
-    assert len(message[1]) == 2 and all(b"region" in resource and b"db1" in resource for resource in message[1])
-    assert [table[0] for table in fields(message[2][0]).values()] == [b""] * 7
-    assert b"app -x" not in request.body
-
-
 def decode_otlp(request):
     """For each resource: its attributes, its profile, and each sample's stack from the root, attributes and count."""
     python = FETCHED / "otlp/bin/python"
     if not python.exists():
-        pytest.skip("opentelemetry-proto has not been fetched: install micromamba, and run ./dev matrix python")
+        pytest.skip("opentelemetry-proto has not been fetched: install micromamba")
     message = json.loads(subprocess.check_output([python, "-c", DECODE_OTLP], input=request.body))
     tables = message["dictionary"]
     strings = tables["string_table"]
@@ -223,10 +229,11 @@ def decode_otlp(request):
                profile, [(names(row), attributes(row), int(row["values"][0])) for row in profile["samples"]])
 
 
-@pytest.mark.matrix
 def test_otlp_as_opentelemetry_reads_it(binaries, pusher, server):
     binaries.run(*pusher(small(), "--otlp", server.url, "--label", "os.type=mine", "--cmdlines", "--once"))
-    (about, profile, samples), (other, other_profile, other_samples) = decode_otlp(*server.requests)
+    [request] = server.requests
+    assert (request.path, request.headers["Content-Type"]) == ("/v1development/profiles", "application/x-protobuf")
+    (about, profile, samples), (other, other_profile, other_samples) = decode_otlp(request)
     assert about == {"os.type": "mine", "service.name": "web", "host.name": "db1", "process.executable.name": "app",
                      "process.command_line": "app -x", "process.linux.cgroup": "/system.slice/web.service",
                      "systemd.unit": "web.service", "process.pid": "100"}
@@ -238,9 +245,8 @@ def test_otlp_as_opentelemetry_reads_it(binaries, pusher, server):
         [(("main", "sort"), {"thread.name": "postgres", "cpuprof.incomplete": "stack-too-large"}, 10)]
 
 
-@pytest.mark.matrix
 def test_both_get_what_a_real_daemon_sampled(start_daemon, programs, server, scratch):
-    daemon = start_daemon("--frequency", 499)
+    daemon = start_daemon("--frequency", 499, "--window", "10m", config="history-cmdlines = yes\n")
     pid = run_to_end([programs("spin.c"), 0.5])
     expected = Counter()
     for stack in daemon.dump("--pid", pid)["stacks"]:
@@ -249,7 +255,7 @@ def test_both_get_what_a_real_daemon_sampled(start_daemon, programs, server, scr
     daemon.run("push", "--otlp", server.url, "--state-dir", scratch, "--once")
     found = Counter()
     for about, _, samples in (resource for request in server.requests for resource in decode_otlp(request)):
-        assert about["host.name"] == socket.gethostname()
+        assert about["host.name"] == socket.gethostname() and "process.command_line" not in about
         for stack, _, count in samples if about.get("process.pid") == str(pid) else ():
             found[stack] += count
     assert found == expected
