@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import platform
+import re
 import shutil
 import subprocess
 import tempfile
@@ -60,9 +61,10 @@ class Image:
 
 def build(package, kernels):
     """Returns an image with these kernels and with what the .deb `package` depends on, building it if need be."""
-    # Of alternatives it takes the last: an older name, which newer releases still provide.
-    depends = _run("dpkg-deb", "--field", package, "Depends")
-    dependencies = [entry.split("|")[-1].split()[0] for entry in depends.split(",")]
+    # Of alternatives it takes the first, but not one with the suffix that Debian 13 gave libraries: those still provide
+    # their older names.
+    depends = re.sub(r"\S+t64 \| ", "", _run("dpkg-deb", "--field", package, "Depends"))
+    dependencies = [entry.split()[0] for entry in depends.split(",")]
     packages = sorted({*BASE_PACKAGES, *dependencies, *("/".join(KERNELS[version]) for version in kernels)})
     sources = debian_sources(SUITE, f"{SUITE}-security", *(KERNELS[version][1] for version in kernels))
     recipe = repr((packages, sources)).encode() + Path(__file__).read_bytes() + AGENT.read_bytes()
