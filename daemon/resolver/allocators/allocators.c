@@ -127,12 +127,13 @@ void allocators_find(const Image *image, AllocatorSites *ret_sites) {
                 return;
 
         Symbols *symbols = symbols_new((const Image *[SYMBOLS_IMAGES_MAX]){ image }, SYMBOLS_FUNCTIONS);
+        Cfi *cfi = cfi_new(image, NULL);
         _cleanup_(array_cleanup) Returns returns = {};
         ARRAY_FOREACH(function, &functions)
                 if (function->allocator->site == SITE_MALLOC && function->allocator->family == FAMILY_MALLOC)
                         is_wanted[FAMILY_OPERATORS] = true;
                 else if (function->allocator->site == SITE_FREE && function->allocator->family == FAMILY_GLOBAL_ALLOC)
-                        is_wanted[FAMILY_GLOBAL_ALLOC] = returns_find(image, symbols, &function->symbol, &returns);
+                        is_wanted[FAMILY_GLOBAL_ALLOC] = returns_find(image, symbols, cfi, &function->symbol, &returns);
 
         returns.n = 0;
         ARRAY_FOREACH(function, &functions) {
@@ -142,10 +143,11 @@ void allocators_find(const Image *image, AllocatorSites *ret_sites) {
                         continue;
                 sites_add(ret_sites, image, entry_find(image, function->symbol.address), site);
                 if (site != SITE_FREE && site != SITE_MUNMAP)
-                        returns_find(image, symbols, &function->symbol, &returns);
+                        returns_find(image, symbols, cfi, &function->symbol, &returns);
         }
         ARRAY_FOREACH(found, &returns)
                 sites_add(ret_sites, image, found->address, found->is_argument ? SITE_RETURN_ARGUMENT : SITE_RETURN);
+        cfi_free(cfi);
         symbols_free(symbols);
 }
 

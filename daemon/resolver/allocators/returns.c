@@ -18,6 +18,8 @@ static Instruction arm64_decode(Cursor code) {
                 instruction.operation = OPERATION_RETURN;
         else if (word >> 16 == 0xd61f) /* br */
                 instruction.operation = OPERATION_JUMP, instruction.is_indirect = true;
+        else if (word >> 26 == 0x25 || word >> 16 == 0xd63f) /* bl, blr */
+                instruction.operation = OPERATION_CALL;
         else if (word >> 26 == 0x05) /* b */
                 instruction.operation = OPERATION_JUMP, words = (int32_t) (word << 6) >> 6;
         else if (word >> 24 == 0x54 || (word >> 25 & 0x3f) == 0x1a) /* b.cond; cbz, cbnz */
@@ -50,7 +52,20 @@ static bool returns_its_argument(const char *name) {
         return strstr(name, "memset") || strstr(name, "memcpy") || strstr(name, "memmove");
 }
 
-bool returns_find(const Image *image, const Symbols *symbols, const ElfSymbol *function, Returns *returns) {
+/* A function may end with a call that does not return. What follows need not be code, and a probe inside an
+ * instruction would crash the process. Where nothing tells a function's size, as in a stripped musl, only zeroes do. */
+static bool call_is_followed(const Image *image, const Symbols *symbols, Cfi *cfi, uint64_t address, uint64_t after) {
+        ElfSymbol symbol;
+        Extent extent;
+
+        if (cfi_find_function(cfi, address, &extent) && address - extent.address < extent.size)
+                return after - extent.address < extent.size;
+        if (symbols_find(symbols, address, &symbol) && symbol.size > 0)
+                return after - symbol.address < symbol.size;
+        return image->header.e_machine == EM_AARCH64 || cursor_peek(image_at(image, after), 0, 1) != 0;
+}
+
+bool returns_find(const Image *image, const Symbols *symbols, Cfi *cfi, const ElfSymbol *function, Returns *returns) {
         _cleanup_(table_deinit) Table seen = TABLE_INIT(uint64_t, bool);
         _cleanup_(array_cleanup) ARRAY(uint64_t) todo = {};
         bool is_complete = true;
@@ -79,9 +94,9 @@ bool returns_find(const Image *image, const Symbols *symbols, const ElfSymbol *f
                                 array_push(&todo, target);
                 }
 
-                /* A function may end with a call that does not return. */
                 if (step.operation != OPERATION_RETURN && !jumps && step.operation != OPERATION_TRAP &&
-                    after != function->address + function->size)
+                    after != function->address + function->size &&
+                    (step.operation != OPERATION_CALL || call_is_followed(image, symbols, cfi, address, after)))
                         array_push(&todo, after);
         }
         return is_complete && todo.n == 0;

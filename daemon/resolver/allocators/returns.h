@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/resolver/elf/symbols.h"
+#include "daemon/resolver/unwind/cfi.h"
 
 typedef struct Return {
         uint64_t address;
@@ -13,4 +14,4 @@ typedef ARRAY(Return) Returns;
 
 /* Appends them. Returns false if it can also leave by an indirect jump, as to another file, or is too long to follow.
  */
-bool returns_find(const Image *image, const Symbols *symbols, const ElfSymbol *function, Returns *returns);
+bool returns_find(const Image *image, const Symbols *symbols, Cfi *cfi, const ElfSymbol *function, Returns *returns);
