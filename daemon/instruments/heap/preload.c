@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "bpf/heap/operators.h"
 #include "bpf/heap/record.h"
@@ -24,10 +25,11 @@
 /* The daemon takes two frames off each stack: the marker's, and that of the function which the program called. */
 #define INLINE static inline __attribute__((always_inline))
 
+/* clang-format off */
 #define FUNCTIONS(X) \
-        X(malloc)    \
-        X(calloc)    \
-        X(realloc) X(free) X(memalign) X(aligned_alloc) X(posix_memalign) X(valloc) X(mmap) X(mremap) X(munmap)
+        X(malloc) X(calloc) X(realloc) X(free) X(memalign) X(aligned_alloc) X(posix_memalign) X(valloc) \
+        X(mmap) X(mremap) X(munmap) X(fork)
+/* clang-format on */
 
 typedef void *Operator(uintptr_t, uintptr_t, uintptr_t);
 
@@ -51,7 +53,7 @@ static struct {
 } next;
 
 static Bucket sampled[1 << BUCKET_BITS];
-static _Atomic uint64_t n_threads;
+static _Atomic uint64_t next_seed;
 
 static __thread __attribute__((tls_model("initial-exec"))) struct {
         uint64_t random;
@@ -80,14 +82,17 @@ __attribute__((constructor)) static void find_operators(void) {
 }
 
 /* SplitMix64. Each thread starts at a place of its own. */
-INLINE bool is_picked(size_t size_bytes) {
+INLINE uint64_t random_draw(void) {
         if (__builtin_expect(!thread.random, false))
-                thread.random = ((uintptr_t) &thread ^ n_threads++ << 48) * 0xbf58476d1ce4e5b9ULL;
+                thread.random = ((uintptr_t) &thread ^ next_seed++ * GOLDEN_RATIO) * 0xbf58476d1ce4e5b9ULL;
 
         uint64_t bits = thread.random += GOLDEN_RATIO;
         bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ULL;
-        bits = (bits ^ bits >> 27) * 0x94d049bb133111ebULL;
-        return (bits >> 32) % HEAP_INTERVAL_BYTES < size_bytes;
+        return (bits ^ bits >> 27) * 0x94d049bb133111ebULL;
+}
+
+INLINE bool is_picked(size_t size_bytes) {
+        return (random_draw() >> 32) % HEAP_INTERVAL_BYTES < size_bytes;
 }
 
 INLINE Bucket *bucket_of(const void *block) {
@@ -211,6 +216,18 @@ int munmap(void *address, size_t size) {
         find_functions();
         marker(HEAP_UNMAP, address, size);
         return next.munmap(address, size);
+}
+
+/* Workers that do the same work would otherwise all pick the same samples, and err alike. */
+pid_t fork(void) {
+        uint64_t seed = random_draw();
+
+        find_functions();
+
+        pid_t pid = next.fork();
+        if (pid == 0)
+                next_seed = thread.random = seed;
+        return pid;
 }
 
 __attribute__((alias("mmap"))) void *mmap64(void *, size_t, int, int, int, off64_t);
