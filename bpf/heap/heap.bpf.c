@@ -9,6 +9,7 @@
 #define NESTED_REACH_BYTES (64 * 1024)
 #define DOUBLINGS_MAX 12
 #define OWNER_ANY ((__u32) -1)
+#define EEXIST 17
 #define MAP_FIXED 0x10
 #define MAP_ANONYMOUS 0x20
 
@@ -26,6 +27,7 @@ struct call {
 };
 
 struct heap_watch heap_watches[STREAMS_MAX];
+__s64 heap_n_blocks;
 
 struct {
         __uint(type, BPF_MAP_TYPE_HASH);
@@ -96,6 +98,21 @@ static __always_inline struct heap_block_key block_key(__u32 stream, __u64 addre
         return (struct heap_block_key){ watch_at(stream)->serial, current_pid(), address };
 }
 
+static __always_inline void blocks_count(__u32 stream, __s64 change) {
+        __sync_fetch_and_add(&watch_at(stream)->n_blocks, change);
+        __sync_fetch_and_add(&heap_n_blocks, change);
+}
+
+static __always_inline bool block_add(__u32 stream, const struct heap_block_key *key) {
+        if (heap_n_blocks >= HEAP_PROBED_BLOCKS_CROWDED && watch_at(stream)->n_blocks >= HEAP_PROBED_BLOCKS_ASSURED)
+                return false;
+
+        int r = (int) bpf_map_update_elem(&heap_blocks, key, &(__u8){ 1 }, BPF_NOEXIST);
+        if (r == 0)
+                blocks_count(stream, 1);
+        return r == 0 || r == -EEXIST;
+}
+
 /* Decides whether to sample an allocation, and if so reports it and returns its ID. The library has already sampled
  * those that it marks. */
 __noinline __u64 allocation_pick(__u32 stream, __u32 change, __u64 address, __u64 size_bytes, __u32 is_marked) {
@@ -117,8 +134,7 @@ __noinline __u64 allocation_pick(__u32 stream, __u32 change, __u64 address, __u6
                 .interval_bytes = interval,
                 .n_own_frames = is_marked ? 2 : 1,
         };
-        if (change == HEAP_ALLOCATE && !is_marked &&
-            bpf_map_update_elem(&heap_blocks, &key, &(__u8){ 1 }, BPF_ANY) < 0) {
+        if (change == HEAP_ALLOCATE && !is_marked && !block_add(stream, &key)) {
                 sample_count_lost(stream);
                 return 0;
         }
@@ -128,8 +144,10 @@ __noinline __u64 allocation_pick(__u32 stream, __u32 change, __u64 address, __u6
 __noinline int block_free(__u32 stream, __u64 address) {
         struct heap_block_key key = block_key(stream, address);
 
-        if (bpf_map_lookup_elem(&heap_blocks, &key) && bpf_map_delete_elem(&heap_blocks, &key) == 0)
+        if (bpf_map_lookup_elem(&heap_blocks, &key) && bpf_map_delete_elem(&heap_blocks, &key) == 0) {
+                blocks_count(stream, -1);
                 change_report(stream, HEAP_FREE, key.pid, address, 0);
+        }
         return 0;
 }
 

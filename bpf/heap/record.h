@@ -10,7 +10,11 @@
 
 #define HEAP_MEMBERS_MAX 32768
 #define HEAP_MEMBERS_PER_STREAM 2048
-#define HEAP_PROBED_BLOCKS_MAX 65536
+/* Sampled blocks of probed allocators. Past the first in all, a profile gets more only while it has under the second.
+ */
+#define HEAP_PROBED_BLOCKS_CROWDED 65536
+#define HEAP_PROBED_BLOCKS_ASSURED 1024
+#define HEAP_PROBED_BLOCKS_MAX (HEAP_PROBED_BLOCKS_CROWDED + 32 * HEAP_PROBED_BLOCKS_ASSURED)
 
 /* What a probed instruction is. Most are the first of a function, which has the arguments of the one named here. */
 enum heap_site {
@@ -58,7 +62,7 @@ struct record_heap {
 struct heap_watch {
         __u32 serial; /* 0 if it is not in use; unlike the stream's number, it is not used again */
         __u32 owner;  /* as Access.owner */
-        __s64 n_members;
+        __s64 n_members, n_blocks;
         __u64 n_calls;  /* of probed allocators */
         __u64 n_missed; /* those whose return was not seen */
 };

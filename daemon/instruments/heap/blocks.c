@@ -118,6 +118,12 @@ static void process_unmap(Blocks *blocks, ProcessBlocks *process, uint64_t start
         }
 }
 
+static void process_exit(Blocks *blocks, const ProcessBlocks *process, uint32_t pid) {
+        tally_add_process(blocks, &blocks->left, process);
+        TABLE_FOREACH(Block, block, &process->allocations)
+                blocks->on_orphaned(blocks->userdata, pid, block->address);
+}
+
 /* What a process holds when it ends was never freed. What it holds at an exec is no longer the program's. */
 static void blocks_apply_until(Blocks *blocks, uint64_t time_ns) {
         while (queue_length(&blocks->changes) > 0 && queue_first(&blocks->changes)->note.header.time_ns <= time_ns) {
@@ -130,16 +136,18 @@ static void blocks_apply_until(Blocks *blocks, uint64_t time_ns) {
                         process_unmap(blocks, process, record.address, record.size_bytes, record.note.header.time_ns);
                 else if (process) {
                         if (record.change == HEAP_EXIT)
-                                tally_add_process(blocks, &blocks->left, process);
+                                process_exit(blocks, process, record.pid);
                         process_deinit(blocks, process);
                         table_remove(&blocks->processes, &record.pid);
                 }
         }
 }
 
-void blocks_init(Blocks *blocks, Store *store) {
+void blocks_init(Blocks *blocks, Store *store, BlockOrphaned *on_orphaned, void *userdata) {
         *blocks = (Blocks){
                 .store = store,
+                .on_orphaned = on_orphaned,
+                .userdata = userdata,
                 .awaited = TABLE_INIT(uint64_t, struct record_heap),
                 .processes = TABLE_INIT(uint32_t, ProcessBlocks),
                 .allocated = TABLE_INIT(ThreadStack, HeapAmount),

@@ -22,8 +22,13 @@ typedef enum HeapEvent {
         HEAP_EVENT_ALLOCATED,
 } HeapEvent;
 
+/* Called for each allocation that a process still held when it exited. */
+typedef void BlockOrphaned(void *userdata, uint32_t pid, uint64_t address);
+
 typedef struct Blocks {
         Store *store;
+        BlockOrphaned *on_orphaned;
+        void *userdata;
         Table awaited; /* an ID → the record of an allocation whose stack is still to come */
         QUEUE(struct record_heap) changes;
         Table processes;       /* a PID → its blocks */
@@ -32,7 +37,7 @@ typedef struct Blocks {
         uint64_t n_lost[LOSS_MAX]; /* since the last reading */
 } Blocks;
 
-void blocks_init(Blocks *blocks, Store *store);
+void blocks_init(Blocks *blocks, Store *store, BlockOrphaned *on_orphaned, void *userdata);
 void blocks_deinit(Blocks *blocks);
 
 void blocks_add_record(Blocks *blocks, const struct record_heap *record);

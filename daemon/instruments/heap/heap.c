@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <inttypes.h>
+#include <signal.h>
 
 #include "bpf/heap.skel.h"
 #include "daemon/broker/subprocess.h"
@@ -48,6 +49,31 @@ static void on_tick(void *userdata) {
                 blocks_settle(&run->blocks, collector->previous_round_ns);
 }
 
+static void run_delete_block(const HeapRun *run, const struct heap_block_key *key) {
+        struct heap_bpf *bpf = run->heap->bpf;
+
+        if (bpf_map_delete_elem(bpf_map__fd(bpf->maps.heap_blocks), key) == 0) {
+                __sync_fetch_and_sub(&bpf->bss->heap_watches[run->stream].n_blocks, 1);
+                __sync_fetch_and_sub(&bpf->bss->heap_n_blocks, 1);
+        }
+}
+
+static void on_orphaned(void *userdata, uint32_t pid, uint64_t address) {
+        const HeapRun *run = userdata;
+
+        if (run->has_probes)
+                run_delete_block(run, &(struct heap_block_key){ run->serial, pid, address });
+}
+
+static int run_add_process(HeapRun *run, uint32_t pid, Error *error) {
+        int r = scope_add_process(&run->scope, pid, error);
+
+        if (r >= 0 && tgkill((pid_t) pid, (pid_t) pid, 0) < 0 && errno == ESRCH)
+                return error_set(error, ESRCH, "not-found",
+                                 "%u is a thread, and a heap is its whole process's; give the ID of that", pid);
+        return r;
+}
+
 static int run_decode(HeapRun *run, const Session *session, const msgpack_object *params, Error *error) {
         const msgpack_object *pids = value_get(params, "pids");
         uint64_t command = 0;
@@ -55,16 +81,16 @@ static int run_decode(HeapRun *run, const Session *session, const msgpack_object
 
         if (r < 0 || (r = param_bool(params, "preloaded", &run->is_preloaded, error)) < 0)
                 return r;
-        if (!command == !value_length(pids) || value_length(pids) > HEAP_PROBED_PER_RUN)
+        if (!command == !value_length(pids) || value_length(pids) > HEAP_PIDS_PER_RUN)
                 return error_set(error, EINVAL, "bad-request", "give either \"command\", or 1 to %d \"pids\"",
-                                 HEAP_PROBED_PER_RUN);
+                                 HEAP_PIDS_PER_RUN);
         if (command) {
                 r = scope_add_command(&run->scope, (uint32_t) command, (uint32_t) session->caller_pid, error);
                 array_push(&run->pids, run->scope.held_pid);
         }
         VALUE_FOREACH(item, pids) {
                 array_push(&run->pids, (uint32_t) MIN(value_uint(item, 0), (uint64_t) INT32_MAX));
-                r = r ?: scope_add_process(&run->scope, *array_last(&run->pids), error);
+                r = r ?: run_add_process(run, *array_last(&run->pids), error);
         }
         run->is_preloaded &= command && run->heap->library.path;
         return r;
@@ -82,7 +108,9 @@ static int run_open(Session *session, const msgpack_object *params, Error *error
                                  HEAP_RUNS_PER_USER, HEAP_RUNS_CROWDED);
 
         HeapRun *run = session->state = memory_new(HeapRun, 1);
-        *run = (HeapRun){ heap, { session->access }, .warnings = profile_new(0) };
+        *run = (HeapRun){
+                heap, { session->access }, .warnings = profile_new(0), .plain_files = TABLE_INIT(FileIdentity, bool)
+        };
         array_push(&heap->runs, run);
         session->costs[RESOURCE_MEASUREMENTS] = 1;
         return run_decode(run, session, params, error);
@@ -116,7 +144,9 @@ static int run_add_member(HeapRun *run, uint32_t pid, Error *error) {
         if (bpf_map_update_elem(fd, &pid, &(struct heap_member){ run->stream, run->serial }, BPF_ANY) < 0)
                 return error_set(error, errno, "limit", "heap profiles follow %d processes; try later",
                                  HEAP_MEMBERS_MAX);
-        return 0;
+
+        /* It may have exited, unseen, since the request was checked; its ID must not be followed into other hands. */
+        return scope_add_process(&run->scope, pid, error);
 }
 
 static int run_start(Session *session, Error *error) {
@@ -130,7 +160,7 @@ static int run_start(Session *session, Error *error) {
         run->stream = (uint32_t) r;
         run->serial = ++heap->last_serial;
         heap->bpf->bss->heap_watches[run->stream] = (struct heap_watch){ run->serial, run->scope.access.owner };
-        blocks_init(&run->blocks, &heap->collector->timelines.store);
+        blocks_init(&run->blocks, &heap->collector->timelines.store, on_orphaned, run);
         session->read_ns = clock_now_ns(CLOCK_BOOTTIME);
         timeline_init(&run->timeline, &heap->collector->timelines, &format, session->read_ns);
         collector_open_stream(heap->collector, run->stream,
@@ -145,7 +175,7 @@ static int run_start(Session *session, Error *error) {
         targets_start(run,
                       (PlacementShared){ heap->program, heap->resolver_fd, heap->library.path ? heap->library.fd : -1,
                                          heap->library.marker_offset, bpf_map__fd(heap->bpf->maps.heap_members),
-                                         run->stream, run->scope.access });
+                                         run->stream, run->scope.access, &run->plain_files });
         return 0;
 }
 
@@ -213,13 +243,14 @@ static void run_clear_maps(const HeapRun *run) {
                 key = next_key;
                 r = bpf_map_get_next_key(blocks, &key, &next_key);
                 if (key.serial == run->serial)
-                        bpf_map_delete_elem(blocks, &key);
+                        run_delete_block(run, &key);
         }
 }
 
 void heap_run_free(HeapRun *run) {
         array_remove_value(&run->heap->runs, run);
         uprobes_remove_later(&run->marker);
+        table_deinit(&run->plain_files);
         scope_deinit(&run->scope);
         array_deinit(&run->pids);
         profile_free(run->warnings);

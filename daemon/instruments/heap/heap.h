@@ -13,9 +13,9 @@
 /* Past the second in all, only those who see everything get more. */
 #define HEAP_RUNS_PER_USER 4
 #define HEAP_RUNS_CROWDED 32
-/* Processes that have probes, and the probes of each. */
-#define HEAP_PROBED_PER_RUN 32
-#define HEAP_SITES_PER_PROCESS 512
+#define HEAP_PIDS_PER_RUN 32
+/* Before Linux 6.10, each probe takes a descriptor. */
+#define HEAP_SITES_PER_RUN 4096
 
 typedef struct HeapRun HeapRun;
 
@@ -51,6 +51,7 @@ struct HeapRun {
         Alarm alarm;
         Job job;
         Placement placement;
+        Table plain_files; /* lent to each placement */
 };
 
 /* For the method `heap-library`. The path lasts until the next call. */

@@ -13,6 +13,7 @@
 #include "daemon/broker/procfs.h"
 #include "daemon/broker/subprocess.h"
 #include "daemon/channel/allocators.h"
+#include "proto/base/clock.h"
 #include "proto/base/file.h"
 #include "proto/base/memory.h"
 
@@ -20,13 +21,12 @@
 
 typedef struct MappedFile {
         int fd; /* O_PATH */
-        dev_t device;
-        ino_t inode;
+        FileIdentity identity;
 } MappedFile;
 
 typedef ARRAY(MappedFile) MappedFiles;
 
-static void files_deinit(MappedFiles *files) {
+static void mapped_files_deinit(MappedFiles *files) {
         ARRAY_FOREACH(file, files)
                 close(file->fd);
         array_deinit(files);
@@ -34,7 +34,7 @@ static void files_deinit(MappedFiles *files) {
 
 static bool files_hold(const MappedFiles *files, const struct stat *status) {
         ARRAY_FOREACH(file, files)
-                if (file->device == status->st_dev && file->inode == status->st_ino)
+                if (file->identity.device == status->st_dev && file->identity.inode == status->st_ino)
                         return true;
         return false;
 }
@@ -44,7 +44,10 @@ static void files_add(MappedFiles *files, int proc_fd, const char *link) {
         struct stat status;
 
         if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && !files_hold(files, &status))
-                array_push(files, (MappedFile){ TAKE_FD(fd), status.st_dev, status.st_ino });
+                array_push(files, (MappedFile){ TAKE_FD(fd),
+                                                { status.st_dev, status.st_ino, (uint64_t) status.st_size,
+                                                  (uint64_t) status.st_ctim.tv_sec * NS_PER_SEC +
+                                                          (uint64_t) status.st_ctim.tv_nsec } });
 }
 
 /* The program comes first. */
@@ -90,6 +93,20 @@ static int sites_ask(int resolver_fd, int path_fd, AllocatorSites *ret_sites) {
         return size != sizeof(*ret_sites) ? -EBADMSG : ret_sites->n > ALLOCATOR_SITES_MAX ? -E2BIG : 0;
 }
 
+/* Few files have an allocator, and a server's workers all map the same ones. */
+static int sites_find(const PlacementShared *shared, const MappedFile *file, AllocatorSites *ret_sites) {
+        const bool *has_runtime = table_get(shared->plain_files, &file->identity);
+
+        *ret_sites = (AllocatorSites){ .has_runtime = has_runtime && *has_runtime };
+        if (has_runtime)
+                return 0;
+
+        int r = sites_ask(shared->resolver_fd, file->fd, ret_sites);
+        if (r >= 0 && ret_sites->n == 0 && shared->plain_files->n < PLACEMENT_PLAIN_FILES_MAX)
+                *(bool *) table_put(shared->plain_files, &file->identity) = ret_sites->has_runtime;
+        return r;
+}
+
 /* The folder does not pass to the next process with this number. */
 static bool placement_is_allowed(const Placement *placement, int proc_fd) {
         struct heap_member member;
@@ -101,16 +118,16 @@ static bool placement_is_allowed(const Placement *placement, int proc_fd) {
 }
 
 /* The kernel reads the file while it keeps every process from forking, so a user's file system must not serve it. */
-static int file_probe(Placement *placement, int proc_fd, int fd) {
+static int file_probe(Placement *placement, int proc_fd, const MappedFile *file) {
         uint64_t cookies[ALLOCATOR_SITES_MAX];
-        AllocatorSites sites = {};
+        AllocatorSites sites;
         struct statfs system;
         int r;
 
-        if (fstatfs(fd, &system) < 0 ||
+        if (fstatfs(file->fd, &system) < 0 ||
             (system.f_type == FUSE_SUPER_MAGIC && placement->shared.access.owner != OWNER_ANY))
                 return -EREMOTE;
-        if ((r = sites_ask(placement->shared.resolver_fd, fd, &sites)) < 0)
+        if ((r = sites_find(&placement->shared, file, &sites)) < 0)
                 return r;
         placement->has_runtime |= sites.has_runtime != 0;
         if (placement->n_sites + sites.n > placement->max_sites)
@@ -120,8 +137,8 @@ static int file_probe(Placement *placement, int proc_fd, int fd) {
         placement->n_sites += sites.n;
         for (size_t i = 0; i < sites.n; i++)
                 cookies[i] = HEAP_COOKIE(placement->shared.stream, sites.kinds[i] % SITE_MARKER);
-        return uprobes_place(&placement->uprobes, placement->shared.program, fd, (pid_t) placement->pid, sites.offsets,
-                             cookies, sites.n);
+        return uprobes_place(&placement->uprobes, placement->shared.program, file->fd, (pid_t) placement->pid,
+                             sites.offsets, cookies, sites.n);
 }
 
 /* The library stands in for every allocator but those of the program itself, whose symbols come before its own. */
@@ -129,19 +146,19 @@ void placement_run(Placement *placement) {
         _cleanup_close_ int proc_fd = procfs_open(placement->pid);
         struct stat library;
 
-        if (placement->places_marker)
-                placement->error = uprobes_place(&placement->marker, placement->shared.program,
-                                                 placement->shared.library_fd, 0, &placement->shared.marker_offset,
-                                                 &(uint64_t){ HEAP_COOKIE(placement->shared.stream, SITE_MARKER) }, 1);
         if (proc_fd < 0 || !placement_is_allowed(placement, proc_fd))
                 return;
 
-        _cleanup_(files_deinit) MappedFiles files = files_list(proc_fd);
+        _cleanup_(mapped_files_deinit) MappedFiles files = files_list(proc_fd);
         placement->n_files = files.n;
         placement->has_library = (placement->expects_library && files.n > 1) ||
                                  (fstat(placement->shared.library_fd, &library) == 0 && files_hold(&files, &library));
+        if (placement->lacks_marker && (placement->expects_library || placement->has_library))
+                placement->error = uprobes_place(&placement->marker, placement->shared.program,
+                                                 placement->shared.library_fd, 0, &placement->shared.marker_offset,
+                                                 &(uint64_t){ HEAP_COOKIE(placement->shared.stream, SITE_MARKER) }, 1);
         for (size_t i = 0; i < files.n && (i == 0 || !placement->has_library); i++)
-                placement->error = file_probe(placement, proc_fd, files.items[i].fd) ?: placement->error;
+                placement->error = file_probe(placement, proc_fd, &files.items[i]) ?: placement->error;
         if (!placement_is_allowed(placement, proc_fd))
                 uprobes_remove(&placement->uprobes);
 }

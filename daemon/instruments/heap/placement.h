@@ -2,12 +2,15 @@
  * nothing with the event loop. */
 #pragma once
 
+#include "daemon/broker/file.h"
 #include "daemon/instruments/heap/uprobes.h"
 #include "daemon/keep/access.h"
+#include "proto/base/table.h"
 
 #define PLACEMENT_FILES_MAX 1024
+#define PLACEMENT_PLAIN_FILES_MAX 4096
 
-/* The descriptors are borrowed. */
+/* The descriptors and the table are borrowed. */
 typedef struct PlacementShared {
         UprobeProgram program;
         int resolver_fd;
@@ -16,13 +19,14 @@ typedef struct PlacementShared {
         int members_fd;
         uint32_t stream;
         Access access;
+        Table *plain_files; /* the FileIdentity of each that has no allocator → whether it has a runtime */
 } PlacementShared;
 
 typedef struct Placement {
         PlacementShared shared;
         uint32_t pid;
         bool expects_library; /* it is held at its exec, so that is not mapped yet */
-        bool places_marker;   /* the one probe in the library, which serves the whole stream */
+        bool lacks_marker;    /* the one probe in the library, which serves the whole stream */
         size_t max_sites;
 
         /* Results. */

@@ -8,6 +8,7 @@ typedef struct Target {
         uint64_t due_ns; /* CLOCK_MONOTONIC: when its files are to be looked at; or 0 */
         bool is_first;
         Uprobes uprobes;
+        size_t n_sites;
 } Target;
 
 static void warn_late(HeapRun *run) {
@@ -43,11 +44,11 @@ static void warn_of_placement(HeapRun *run, const Placement *placement, bool is_
                 warn_late(run);
 }
 
-static size_t targets_count_probed(const HeapRun *run) {
+static size_t targets_count_sites(const HeapRun *run) {
         size_t n = 0;
 
         TABLE_FOREACH(Target, target, &run->targets)
-                n += target->uprobes.n > 0;
+                n += target->n_sites;
         return n;
 }
 
@@ -85,7 +86,9 @@ static void on_placed(void *userdata) {
                 run->has_probes |= placement->n_sites > 0;
                 warn_of_placement(run, placement, is_first);
                 placement->uprobes = EXCHANGE(target->uprobes, placement->uprobes);
-                if (is_first && run->scope.held_pid && !placement->has_library && placement->n_files > 1)
+                target->n_sites = placement->n_sites;
+                if (is_first && run->scope.held_pid && !placement->has_library && placement->n_sites == 0 &&
+                    placement->n_files > 1)
                         target_plan(run, placement->pid, SETTLE_NS);
         }
         uprobes_remove_later(&placement->uprobes);
@@ -113,9 +116,8 @@ static void on_alarm(void *userdata) {
                 placement->shared,
                 .pid = *(const uint32_t *) table_key(&run->targets, next),
                 .expects_library = next->is_first && run->is_preloaded,
-                .places_marker = !run->marker.items && placement->shared.library_fd >= 0,
-                .max_sites =
-                        targets_count_probed(run) < HEAP_PROBED_PER_RUN || next->uprobes.n ? HEAP_SITES_PER_PROCESS : 0,
+                .lacks_marker = !run->marker.items,
+                .max_sites = HEAP_SITES_PER_RUN - targets_count_sites(run) + next->n_sites,
         };
         if ((placement->error = job_start(&run->job, run->heap->collector->event)) < 0)
                 on_placed(run);
