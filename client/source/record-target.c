@@ -84,7 +84,7 @@ int record_target_run(const RecordTarget *target, const Endpoint *endpoint, Work
                       Error *error) {
         int r = target->command ? workload_prepare(workload, target->command, error) : 0;
 
-        if (r < 0 || (target->holds_after_exec && (r = workload_hold_after_exec(workload, error)) < 0))
+        if (r < 0 || (target->hold && (r = workload_advance(workload, target->hold, error)) < 0))
                 return r;
         if (record_target_is_command(target))
                 pack_uint(pack_key(session->params, "command"), (uint64_t) workload->pid);

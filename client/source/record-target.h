@@ -14,7 +14,7 @@ typedef struct RecordTarget {
         uint64_t duration_ns;
         char **command;        /* NULL if there is none */
         bool gains_privileges; /* the kernel will drop the command's events at its exec */
-        bool holds_after_exec;
+        WorkloadHold hold;
 } RecordTarget;
 
 void record_target_deinit(RecordTarget *target);

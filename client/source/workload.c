@@ -1,11 +1,14 @@
 #include "client/source/workload.h"
 
+#include <elf.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
@@ -15,6 +18,7 @@
 #include "proto/base/memory.h"
 
 #define EXIT_TIMEOUT_MSEC 2000
+#define LOADER_STOPS_MAX 100000
 
 enum {
         EXIT_NOT_EXECUTABLE = 126,
@@ -74,17 +78,52 @@ static void workload_open_gate(Workload *workload) {
                 send(workload->gate_fd, "", 1, MSG_NOSIGNAL);
 }
 
-/* If the client dies meanwhile, so does the command. */
-int workload_hold_after_exec(Workload *workload, Error *error) {
+/* Waits for the next stop of this kind, and passes on the signals that come first. False if it has ended. */
+static bool trace_until(pid_t pid, int stop, enum __ptrace_request resume) {
         siginfo_t info = {};
 
-        if (ptrace(PTRACE_SEIZE, workload->pid, 0L, (long) (PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL)) < 0)
+        while (TEMP_FAILURE_RETRY(waitid(P_PID, (id_t) pid, &info, WEXITED | WSTOPPED | WNOWAIT)) == 0 &&
+               info.si_code == CLD_TRAPPED && info.si_status != stop)
+                ptrace(resume, pid, 0L, info.si_status >> 8 ? 0L : (long) info.si_status);
+        return info.si_code == CLD_TRAPPED;
+}
+
+/* A program with 32-bit words seems to have none. */
+static bool has_loader(pid_t pid) {
+        _cleanup_free_ char *path = string_format("/proc/%d/auxv", pid);
+        _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
+        Elf64_auxv_t vector[64] = {};
+
+        if (read(fd, vector, sizeof(vector)) > 0)
+                for (size_t i = 0; i < ELEMENTSOF(vector); i++)
+                        if (vector[i].a_type == AT_BASE)
+                                return vector[i].a_un.a_val != 0;
+        return false;
+}
+
+/* The loaders of glibc and musl set up the first thread once the C library is mapped, and before any of it has run. */
+static void trace_loader(pid_t pid) {
+        struct __ptrace_syscall_info call;
+
+        for (int i = 0; i < LOADER_STOPS_MAX; i++)
+                if (ptrace(PTRACE_SYSCALL, pid, 0L, 0L) < 0 || !trace_until(pid, SIGTRAP | 0x80, PTRACE_SYSCALL) ||
+                    ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(call), &call) < 0 ||
+                    (call.op == PTRACE_SYSCALL_INFO_ENTRY &&
+                     (call.entry.nr == SYS_set_tid_address || call.entry.nr == SYS_exit_group)))
+                        return;
+}
+
+/* If the client dies meanwhile, so does the command. */
+int workload_advance(Workload *workload, WorkloadHold hold, Error *error) {
+        if (ptrace(PTRACE_SEIZE, workload->pid, 0L,
+                   (long) (PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)) < 0)
                 return 0;
         workload_open_gate(workload);
-        while (TEMP_FAILURE_RETRY(waitid(P_PID, (id_t) workload->pid, &info, WEXITED | WSTOPPED | WNOWAIT)) == 0 &&
-               info.si_code == CLD_TRAPPED && info.si_status >> 8 != PTRACE_EVENT_EXEC)
-                ptrace(PTRACE_CONT, workload->pid, 0L, info.si_status >> 8 ? 0L : (long) info.si_status);
-        return info.si_code == CLD_TRAPPED ? 0 : workload_release(workload, error);
+        if (!trace_until(workload->pid, SIGTRAP | PTRACE_EVENT_EXEC << 8, PTRACE_CONT))
+                return workload_release(workload, error);
+        if (hold == HOLD_AFTER_LOADING && has_loader(workload->pid))
+                trace_loader(workload->pid);
+        return 0;
 }
 
 int workload_release(Workload *workload, Error *error) {

@@ -18,13 +18,19 @@ typedef struct Workload {
         struct rusage usage;
 } Workload;
 
+typedef enum WorkloadHold {
+        HOLD_BEFORE_EXEC,
+        HOLD_AFTER_EXEC,    /* its program is mapped */
+        HOLD_AFTER_LOADING, /* so is its C library */
+} WorkloadHold;
+
 /* `argv` ends in NULL, and must outlive the workload. */
 int workload_prepare(Workload *workload, char **argv, Error *error);
 /* One that was never released does not run; one that still runs is told to end. */
 void workload_deinit(Workload *workload);
 
-/* Lets it go as far as the end of its exec, so that its program is mapped. Where ptrace is forbidden, it stays. */
-int workload_hold_after_exec(Workload *workload, Error *error);
+/* Lets it go as far as that, and no further. Where ptrace is forbidden, it stays before its exec. */
+int workload_advance(Workload *workload, WorkloadHold hold, Error *error);
 /* Returns once the exec has succeeded or failed. */
 int workload_release(Workload *workload, Error *error);
 bool workload_has_ended(Workload *workload);

@@ -1,3 +1,4 @@
+#include <sys/socket.h>
 #include <sys/statvfs.h>
 
 #include "client/analysis/fold.h"
@@ -34,7 +35,7 @@ typedef struct Heap {
 
 static const Option options[] = {
         { "pid", 'p', "PID", "A running process of yours, and what it starts from now on", option_ids,
-          offsetof(Heap, target.pids), 1 },
+          offsetof(Heap, target.pids), 1, .repeats = true },
         { "duration", 0, "DURATION", "End after 10s, 5m, ...; otherwise with the process, or on Ctrl-C",
           OPTION_DURATION(Heap, target.duration_ns, NS_PER_MSEC) },
         { "no-preload", 0, NULL, "Leave the command's environment alone, and probe its allocator: far slower",
@@ -71,11 +72,32 @@ static void heap_deinit(Heap *heap) {
 }
 
 static bool path_is_of_saved(const char *path, const Format *chosen) {
-        const Format *format = format_for_path(path);
+        const Format *format = chosen ?: format_for_path(path);
         _cleanup_free_ char *extension = string_format("%s ", strrchr(path, '.') ?: "none");
 
-        return format ? format->write == format_write_saved
-                      : !chosen && strcmp(path, "-") != 0 && !strstr(TEXT_EXTENSIONS, extension);
+        return strcmp(path, "-") != 0 &&
+               (format ? format->write == format_write_saved : !strstr(TEXT_EXTENSIONS, extension));
+}
+
+static bool format_lists_stacks(const Format *format) {
+        return format && (format->write == format_write_json || format->write == format_write_csv);
+}
+
+/* What is wrong with the options together, or NULL. */
+static const char *heap_find_conflict(const Heap *heap) {
+        const Format *format = heap->choice.format;
+
+        if (format && (format->write == format_write_metrics || format->write == format_write_events))
+                return "--metrics and --events are not for bytes; use --json or --pprof";
+        if (heap->no_preload && !record_target_is_command(&heap->target))
+                return "--no-preload is for a command, not for -p";
+        if (format && (heap->max_frames || heap->unfold))
+                return "--depth and --unfold are for text; other formats have every frame";
+        if (format && !format_lists_stacks(format) && heap->max_stacks != NOT_GIVEN)
+                return "--limit is for text, --json and --csv; other formats have every stack";
+        if (format && format->has_all_events && heap->by_allocated)
+                return "--allocated is not for this format, which has both the live and the allocated bytes";
+        return NULL;
 }
 
 static bool warning_is_of_cost(const char *code) {
@@ -105,6 +127,15 @@ static int take_profile(void *userdata, const msgpack_object *body, bool is_upda
         return heap->recorder.is_full ? SESSION_STOP : 0;
 }
 
+/* Its library runs as the user. Under systemd the socket is root's, whoever the daemon runs as. */
+static bool daemon_is_trusted(const Connection *connection) {
+        struct ucred peer;
+
+        return getsockopt(connection_fd(connection), SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) ==
+                       0 &&
+               (peer.uid == 0 || peer.uid == getuid());
+}
+
 /* Returns whether the command will have the daemon's library. The loader parts its list at spaces and colons. */
 static bool preload_set(Connection *connection) {
         const char *before = getenv("LD_PRELOAD");
@@ -112,6 +143,10 @@ static bool preload_set(Connection *connection) {
         struct statvfs mount;
         Error error;
 
+        if (!daemon_is_trusted(connection)) {
+                log_warning("the daemon's socket is neither root's nor yours, so its library is not preloaded");
+                return false;
+        }
         if (connection_call(connection, "heap-library", NULL, &result, &error) < 0) {
                 if (strcmp(error.code, "unknown-method") != 0)
                         log_warning("no library to preload: %s", error.message);
@@ -140,9 +175,11 @@ static int heap_run(Heap *heap, const Endpoint *endpoint, Workload *workload, Er
         if (r < 0 || (r = connection_open(endpoint, /* may_start_daemon= */ true, &connection, error)) < 0)
                 return r;
         query_encode(&(Query){ .detail = heap->saved_path ? DETAIL_ALL : heap->sum->detail }, &params);
-        heap->target.holds_after_exec = is_command && !heap->target.gains_privileges;
-        pack_bool(pack_key(&params, "preloaded"),
-                  heap->target.holds_after_exec && !heap->no_preload && preload_set(connection));
+
+        bool is_traceable = is_command && !heap->target.gains_privileges;
+        bool is_preloaded = is_traceable && !heap->no_preload && preload_set(connection);
+        heap->target.hold = is_preloaded ? HOLD_AFTER_EXEC : is_traceable ? HOLD_AFTER_LOADING : HOLD_BEFORE_EXEC;
+        pack_bool(pack_key(&params, "preloaded"), is_preloaded);
 
         Session session = { connection, "heap", &params, .take = take_profile, .userdata = heap };
         r = record_target_run(&heap->target, endpoint, workload, &session, error);
@@ -171,10 +208,12 @@ static int heap_write(Heap *heap, Error *error) {
         _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(heap->sum);
         _cleanup_(array_cleanup) Warnings untold = {};
         const Format *format = heap->choice.format;
-        bool is_json = format && (format->write == format_write_json || format->write == format_write_csv);
+        bool is_json = format_lists_stacks(format);
         uint64_t max_stacks = heap->max_stacks == NOT_GIVEN && !is_json ? TEXT_STACKS : heap->max_stacks;
-        HeapPrint print = { heap->sum,        &warnings,         heap->subject, max_stacks ?: SIZE_MAX,
-                            heap->max_frames, heap->by_allocated };
+        HeapPrint print = {
+                heap->sum,         &warnings, heap->subject, max_stacks ?: SIZE_MAX, heap->max_frames ?: TEXT_FRAMES,
+                heap->by_allocated
+        };
         Dump dump = { heap->sum, heap->by_allocated ? 2 : 1, &(Source){}, &warnings, heap->choice.qualified };
         int r = 0;
 
@@ -200,7 +239,7 @@ static int heap_write(Heap *heap, Error *error) {
 }
 
 int command_heap(Endpoint *endpoint, char **argv) {
-        _cleanup_(heap_deinit) Heap heap = { .max_stacks = NOT_GIVEN, .max_frames = TEXT_FRAMES };
+        _cleanup_(heap_deinit) Heap heap = { .max_stacks = NOT_GIVEN };
         _cleanup_(workload_deinit) Workload workload = {};
         const OptionGroup groups[] = {
                 { "Heap", options, &heap },
@@ -213,11 +252,15 @@ int command_heap(Endpoint *endpoint, char **argv) {
 
         if (!*words && heap.target.pids.n == 0)
                 return usage_error("heap", "give a command to run, or -p PID");
-        if (heap.path && path_is_of_saved(heap.path, heap.choice.format))
+        if (heap.path && path_is_of_saved(heap.path, heap.choice.format)) {
                 heap.saved_path = TAKE_PTR(heap.path);
+                heap.choice.format = NULL;
+        }
         if (record_target_finish(&heap.target, words, endpoint, &error) < 0 ||
             format_choose(&heap.choice, heap.path, NULL, &source, &error) < 0)
                 return usage_error("heap", "%s", error.message);
+        if (heap_find_conflict(&heap))
+                return usage_error("heap", "%s", heap_find_conflict(&heap));
         heap.subject = record_target_describe(&heap.target);
         heap.sum = profile_new(DETAIL_LINES | (heap.saved_path || source.optional_detail ? DETAIL_ADDRESSES : 0));
 
