@@ -6,7 +6,10 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
+import threading
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -18,7 +21,6 @@ from stacks import tool
 MIB = 1 << 20
 INTERVAL, PIECE, PIECES = 256 * 1024, 32 * 1024, 2048
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-matrix = pytest.mark.matrix
 
 
 @pytest.fixture(scope="module")
@@ -80,8 +82,8 @@ def heap_of_running(daemon, spawn, program, **options):
 
 def is_patched(pid):
     """A probe is written into a private copy of a page of code."""
-    mappings = re.findall(r"^\S+ r-xp \S+ \S+ [1-9].*?^Anonymous: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M | re.S)
-    return any(map(int, mappings))
+    smaps = Path(f"/proc/{pid}/smaps").read_text()
+    return any(map(int, re.findall(r"^\S+ r-xp \S+ \S+ [1-9].*?^Anonymous: +(\d+)", smaps, re.M | re.S)))
 
 
 def code_of(pid):
@@ -103,6 +105,16 @@ def test_a_command_and_its_children(daemon, programs):
 
 def test_a_static_command_is_seen_from_its_start(daemon, programs):
     assert_all_habits(daemon.json("heap", "--json", programs("heap/habits.c", "-static"), uid=ALICE))
+
+
+def test_without_the_library_a_command_is_still_seen_from_its_start(daemon, programs):
+    assert_all_habits(daemon.json("heap", "--json", "--no-preload", programs("heap/habits.c"), uid=ALICE))
+    daemon.run("heap", "--no-preload", "sh", "-c", 'test -z "$LD_PRELOAD"', uid=ALICE)
+
+
+def test_forked_workers_are_sampled_independently(daemon, programs):
+    heap = daemon.json("heap", "--json", programs("heap/workers.c"), uid=ALICE)
+    assert_share(amounts(heap, "work")["live"] // INTERVAL, 64, 0.5, within=0.35, what="workers")
 
 
 def test_a_running_process(daemon, programs, spawn):
@@ -148,8 +160,34 @@ def test_a_privileged_exec_ends_it(daemon, programs, spawn, scratch):
 def test_quota(daemon, spawn):
     sleepers = [spawn(["cat"], **PIPES, **as_user(BOB + 1)) for _ in range(5)]
     with contextlib.ExitStack() as stack:
-        replies = [stack.enter_context(daemon.connect(BOB + 1)).request("heap", pids=[sleeper.pid]) for sleeper in sleepers]
+        replies = [stack.enter_context(daemon.connect(BOB + 1)).request("heap", pids=[cat.pid]) for cat in sleepers]
     assert [reply.get("error", {}).get("code") for reply in replies] == [None] * 4 + ["limit"]
+
+
+def test_no_library_is_taken_from_another_users_socket(daemon, scratch):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(scratch / "socket"))
+        os.chmod(scratch / "socket", 0o666)
+        subprocess.run(["perl", "-e", "listen(STDIN, 1) or die"], stdin=server, check=True, **as_user(BOB))
+        client = subprocess.Popen([daemon.binaries.client, "--socket", scratch / "socket", "heap", "true"],
+                                  stderr=subprocess.PIPE, text=True, **as_user(ALICE))
+        with server.accept()[0] as connection:
+            assert b"heap-library" not in connection.recv(4096)
+    assert "neither root's nor yours" in client.communicate()[1]
+
+
+def test_a_thread_is_refused(daemon):
+    done = threading.Event()
+    thread = threading.Thread(target=done.wait, daemon=True)
+    thread.start()
+    assert "is a thread" in daemon.run("heap", "-p", thread.native_id, status=1).stderr
+    done.set()
+
+
+@pytest.mark.parametrize("options", ["--metrics", "--events", "--json --depth 3", "--svg --unfold",
+                                     "--folded --limit 3", "--cpuprof --allocated", "--no-preload -p 1"])
+def test_options_that_would_do_nothing_are_refused(daemon, options):
+    assert "for " in daemon.run("heap", *options.split(), "true", uid=ALICE, status=2).stderr
 
 
 def test_a_command_keeps_its_status_and_the_text_tells_what_it_lacks(daemon):
@@ -175,24 +213,43 @@ def test_a_saved_profile_serves_report_diff_and_exports(daemon, programs, scratc
     assert b"inuse_space" in pprof and b"alloc_space" in pprof
 
 
-@matrix
+def test_diff_of_two_moments_shows_what_grew(daemon, spawn, scratch):
+    saved = scratch / "run.cpuprof"
+    child = spawn(["perl", "-e", "$| = 1; print qq(\\n); while (<STDIN>) { vec($kept[$.], $_ << 20, 8) = 1; print }"],
+                  **PIPES, **as_user(ALICE))
+    child.stdout.readline()
+    client = start_client(daemon, spawn, child.pid, "-o", saved)
+
+    def reading_of(n_mib):
+        dump = daemon.json("dump", "--json", "-i", saved)
+        return sum(stack["value"] for stack in dump["stacks"]) >= n_mib * MIB and dump["window"]
+
+    print(32, file=child.stdin, flush=True)
+    first = wait_until(lambda: reading_of(32), "a reading")
+    child.communicate("64\n")
+    client.communicate()
+    last = reading_of(96)
+    ranges = ("..".join(str(datetime.fromtimestamp(time)) for time in (window["start"], window["end"] - 1e-4))
+              for window in (first, last))
+    most = daemon.json("diff", "--json", "-i", saved, *ranges)["symbols"][0]
+    assert (most["before"], most["after"]) == pytest.approx((32 * MIB, 96 * MIB), abs=4 * MIB)
+
+
 @pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
 def test_other_allocators(daemon, programs, spawn, library):
-    if library not in tool("/sbin/ldconfig", "-p"):
-        pytest.skip(f"{library} is not installed")
-    habits, leaps = (programs(f"heap/{source}", "-Wl,--no-as-needed", f"-l:{library}") for source in ("habits.c", "leaps.cc"))
+    flags = "-Wl,--no-as-needed", f"-l:{library}"
+    habits, leaps = programs("heap/habits.c", *flags), programs("heap/leaps.cc", *flags)
     assert_all_habits(daemon.json("heap", "--json", habits, uid=ALICE))
     assert_all_habits(heap_of_running(daemon, spawn, habits))
     assert_habits(daemon.json("heap", "--json", leaps, uid=ALICE), ["keep_new"], ["drop_new"])
     assert_habits(heap_of_running(daemon, spawn, leaps), ["keep_new"], ["drop_new"])
 
 
-@matrix
 def test_an_allocator_that_is_linked_in(daemon, programs):
-    assert_all_habits(daemon.json("heap", "--json", programs("heap/habits.c", "-l:libjemalloc_pic.a", "-lm"), uid=ALICE))
+    habits = programs("heap/habits.c", "-l:libjemalloc_pic.a", "-lm")
+    assert_all_habits(daemon.json("heap", "--json", habits, uid=ALICE))
 
 
-@matrix
 @pytest.mark.parametrize("flags", [(), ("-static",)])
 def test_musl(daemon, scratch, spawn, flags):
     habits = Programs(scratch / "musl", gcc="musl-gcc")("heap/habits.c", *flags)
@@ -200,7 +257,6 @@ def test_musl(daemon, scratch, spawn, flags):
     assert_all_habits(heap_of_running(daemon, spawn, habits))
 
 
-@matrix
 @pytest.mark.parametrize("flags", [("-O",), ("--cfg", "arena")])
 def test_rust(daemon, scratch, flags):
     tool("rustc", "--edition=2021", *flags, "-o", scratch / "habits", ROOT / "tests/programs/heap/habits.rs")
@@ -209,16 +265,16 @@ def test_rust(daemon, scratch, flags):
     assert ("probes" in codes(heap)) == ("arena" in flags)
 
 
-@matrix
 def test_go_survives_and_is_said_to_have_its_own_heap(daemon, scratch, spawn):
-    tool("go", "build", "-o", scratch / "mixed", ROOT / "tests/programs/heap/mixed.go")
-    for heap in (daemon.json("heap", "--json", scratch / "mixed", uid=ALICE), heap_of_running(daemon, spawn, scratch / "mixed")):
+    mixed = scratch / "mixed"
+    tool("go", "build", "-o", mixed, ROOT / "tests/programs/heap/mixed.go")
+    for heap in (daemon.json("heap", "--json", mixed, uid=ALICE), heap_of_running(daemon, spawn, mixed)):
         assert_habits(heap, ["keep_c"])
         assert "own-heap" in codes(heap)
 
 
-@matrix
 def test_operators_that_only_a_plug_in_brings(daemon, programs):
     script = f"import ctypes; leaps = ctypes.CDLL('{programs('heap/leaps.cc', '-shared', '-fPIC')}'); " \
              "assert leaps.leap() == 11; leaps.keep_new(); leaps.drop_new()"
-    assert_habits(daemon.json("heap", "--json", "/usr/bin/python3", "-c", script, uid=ALICE), ["keep_new"], ["drop_new"])
+    heap = daemon.json("heap", "--json", "/usr/bin/python3", "-c", script, uid=ALICE)
+    assert_habits(heap, ["keep_new"], ["drop_new"])
