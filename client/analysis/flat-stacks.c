@@ -41,13 +41,13 @@ static void add_samples(FlatStacks *flat, const Profile *profile, EventId event,
         _cleanup_(array_cleanup) CallChain chain = {};
 
         ARRAY_FOREACH(sample, &profile->samples) {
-                const char *program = profile_string(profile, profile_thread_process(profile, sample->thread)->name);
+                StringId program = process_label(profile_thread_process(profile, sample->thread));
 
                 if (sample->event != event)
                         continue;
                 list.n = 0;
                 if (!diff)
-                        array_push(&list, add_heading(flat, program));
+                        array_push(&list, add_heading(flat, profile_string(profile, program)));
                 if (sample->cut)
                         array_push(&list, add_heading(flat, "[incomplete]"));
 
