@@ -143,6 +143,8 @@ int main(int argc, char **argv) {
                 config_print_help(stdout);
         else if (daemon.config.version)
                 puts("cpuprofd " CPUPROF_VERSION);
+        else if (daemon.config.check)
+                policy_load(&daemon.config);
         if (daemon.config.check || daemon.config.help || daemon.config.version)
                 return EXIT_SUCCESS;
 

@@ -8,6 +8,7 @@
 #include "proto/base/error.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/cpuprof/cpuprofd.conf"
+#define CONFIG_DEFAULT_GROUP "cpuprof"
 
 typedef struct Config {
         char *path;

@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <sys/socket.h>
 
+#include "proto/base/log.h"
 #include "proto/base/memory.h"
 #include "proto/model/profile-copy.h"
 
@@ -35,6 +36,9 @@ Policy policy_load(const Config *config) {
 
         if (!group && end != config->group && !*end && number < UINT32_MAX)
                 policy.has_group = true, policy.group = (gid_t) number;
+        /* Only the package makes the usual group. */
+        if (!policy.has_group && *config->group && strcmp(config->group, CONFIG_DEFAULT_GROUP) != 0)
+                log_warning("there is no group \"%s\", so only root sees every user's work", config->group);
         snprintf(policy.group_name, sizeof(policy.group_name), "%s", config->group);
         return policy;
 }

@@ -14,6 +14,11 @@ def check(binaries, path, content):
     return subprocess.run([binaries.daemon, "--config", path, "--check"], capture_output=True, text=True)
 
 
+def test_a_group_that_does_not_exist_is_named(binaries, tmp_path):
+    assert 'no group "Root"' in check(binaries, tmp_path / "conf", b"group = Root").stderr
+    assert check(binaries, tmp_path / "conf", b"group = root").stderr == ""
+
+
 def test_file_as_an_editor_on_windows_saves_it(start_daemon):
     config = '\ufeff# Ours\r\n\r\n\tfrequency="123"  # why\r\nwindow = 9s\r\nhistory = No'
     daemon = start_daemon("--window", "7s", config=config)
@@ -22,7 +27,8 @@ def test_file_as_an_editor_on_windows_saves_it(start_daemon):
 
 
 def test_settings_as_people_type_them(start_daemon):
-    config = "; Ours\n[Daemon]\nFREQUENCY =\u00a0123 ; why\nwindow: 2M;\nwindow_size = 8mb\n--history-size=1g\nHistory Age = 2H"
+    config = ("; Ours\n[Daemon]\nFREQUENCY =\u00a0123 ; why\nwindow: 2M;\nwindow_size = 8mb\n--history-size=1g\n"
+              "History Age = 2H")
     status = start_daemon(config=config).call("status")
     assert (status["frequency"], status["window_ns"]) == (123, 120 * 10**9)
     assert (status["history"]["max_size_bytes"], status["history"]["max_age_ns"]) == (1 << 30, 7200 * 10**9)
