@@ -75,6 +75,7 @@ void source_print_heading(const Source *source, const Profile *profile, FILE *fi
         if (totals.incomplete)
                 fprintf(file, "# Cut:    %" PRIu64 " samples have a stack that stops short\n", totals.incomplete);
         if (n_inferred)
-                fprintf(file, "# Note:   %" PRIu64 " samples have frames that were inferred, without unwind tables\n",
+                fprintf(file,
+                        "# Note:   %" PRIu64 " of the samples have frames that were inferred, without unwind tables\n",
                         n_inferred);
 }

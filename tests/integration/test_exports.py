@@ -147,6 +147,7 @@ def test_an_extension_that_picks_no_format_gets_a_note(binaries, tmp_path):
     assert "picks no format" not in binaries.run("dump", "--folded", "-i", saved, "-o", tmp_path / "a.xlsx").stderr
     assert "picks no format" not in binaries.run("report", "-i", saved, "-o", tmp_path / "a.svg").stderr
     assert "<svg" in (tmp_path / "a.svg").read_text()
+    assert "--every" in binaries.run("report", "-i", saved, "--every", "1s", "-o", tmp_path / "a.svg", status=2).stderr
 
 
 def test_unnamed_frames_are_mentioned_only_where_they_are_in_the_answer(binaries, tmp_path):

@@ -39,6 +39,7 @@ def test_a_link_is_shown_and_selected_by_its_own_name(daemon, programs, scratch)
         assert (row["process"], row["name"], row["title"]) == ("spin", link.name, "")
     assert column(daemon, "process", "--pid", pid, "--process", "spin") == {"spin"}
     assert link.name in daemon.run("report", "--sort", "process", "--pid", pid).stdout
+    assert f"<title>{link.name} (" in daemon.run("dump", "--svg", "--pid", pid).stdout
 
 
 def test_an_interpreter_is_shown_with_its_script(daemon, scratch):
@@ -84,6 +85,8 @@ def test_earlier_processes_are_named_and_history_keeps_titles_only_with_command_
 
     assert {(row["name"], row["script"]) for row in past["processes"]} == {("db", ""), ("python3", "job.py")}
     assert column(daemon, "title", *both, "--last", "1h") >= ({*TITLES} if keeps_cmdlines == "yes" else {"db"})
+    warnings = daemon.run("report", "--sort", "title", "--every", "100ms", *both, "--last", "1h").stderr
+    assert "coarse" in warnings and ("no-titles" in warnings) == (keeps_cmdlines == "no")
     stored = (decompress(path.read_bytes()[20:]) for path in (daemon.state / "history").glob("*.slice"))
     assert any(b"SECRET" in content for content in stored) == (keeps_cmdlines == "yes")
 
@@ -131,8 +134,8 @@ def host(start_daemon, programs, scratch):
     for folder in ("lib", "run"):
         (scratch / folder).mkdir()
     daemon = start_daemon("--frequency", FREQUENCY, "--history", "no", prefix=[
-        "unshare", "--mount", "sh", "-ec", 'mount -n --bind "$0/lib" /var/lib; mount -n --bind "$0/run" /run; exec "$@"',
-        scratch])
+        "unshare", "--mount", "sh", "-ec",
+        'mount -n --bind "$0/lib" /var/lib; mount -n --bind "$0/run" /run; exec "$@"', scratch])
 
     def prepare(file, content):
         container = os.urandom(32).hex()

@@ -116,6 +116,13 @@ uint32_t sort_key_find(const SortKey *key, KeyFinder *finder, const Sample *samp
                                     key->process_field);
 }
 
+bool sort_keys_have(const SortKeys *keys, const char *name) {
+        for (size_t i = 0; i < keys->n; i++)
+                if (strcmp(keys->items[i]->name, name) == 0)
+                        return true;
+        return false;
+}
+
 int sort_keys_parse(SortKeys *keys, const char *list, Error *error) {
         _cleanup_free_ char *copy = string_copy(list);
 

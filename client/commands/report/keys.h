@@ -41,5 +41,6 @@ typedef struct SortKeys {
 
 /* Appends "comm,dso,sym". A key that is already there is left out. */
 int sort_keys_parse(SortKeys *keys, const char *list, Error *error);
+bool sort_keys_have(const SortKeys *keys, const char *name);
 /* A number, or a StringId. */
 uint32_t sort_key_find(const SortKey *key, KeyFinder *finder, const Sample *sample, FrameId frame);

@@ -114,11 +114,23 @@ static void settings_complete(Settings *settings) {
                 layout->max_rows = TERMINAL_MAX_ROWS;
 
         settings->source->query.detail |= layout->keys.detail;
-        for (size_t i = 0; i < layout->keys.n; i++)
-                settings->source->by_host |= strcmp(layout->keys.items[i]->name, "host") == 0;
+        settings->source->by_host |= sort_keys_have(&layout->keys, "host");
         settings->source->query.step_ns = layout->every_ns;
         settings->source->query.innermost_suffices =
                 layout->children == CHILDREN_HIDDEN && !layout->graph && !has_relation;
+}
+
+/* An export has every stack, and no rows to shape. */
+static const char *option_of_rows(const Settings *settings) {
+        const Layout *layout = &settings->layout;
+
+        return layout->keys.n > 0              ? "--sort"
+               : layout->every_ns              ? "--every"
+               : layout->callers               ? "--callers"
+               : layout->callees               ? "--callees"
+               : layout->max_rows != NOT_GIVEN ? "--limit"
+               : layout->min_percent >= 0      ? "--percent-limit"
+                                               : NULL;
 }
 
 /* CSV is made from the JSON. */
@@ -129,7 +141,14 @@ static int settings_choose_format(Settings *settings, Error *error) {
                 return error_usage(error, "give either --json or --csv");
         settings->csv |= format && format->write == format_write_csv;
         settings->json |= settings->csv || (format && format->write == format_write_json);
-        return settings->json ? 0 : format_choose(&settings->export, settings->output, NULL, settings->source, error);
+        if (settings->json)
+                return 0;
+        if (format && option_of_rows(settings))
+                return error_usage(error,
+                                   "%s shapes rows, and %s would hold whole stacks; leave it out, or write text, "
+                                   ".csv or .json",
+                                   option_of_rows(settings), settings->output);
+        return format_choose(&settings->export, settings->output, NULL, settings->source, error);
 }
 
 /* JSON holds the warnings itself, and names matter only where they are shown. */
@@ -143,10 +162,8 @@ static Severity least_severity(const Settings *settings) {
 static bool fold_for_text(const Settings *settings, Profile *profile) {
         const Layout *layout = &settings->layout;
         const Query *query = &settings->source->query;
-        bool names_functions = layout->graph;
+        bool names_functions = layout->graph || sort_keys_have(&layout->keys, "sym");
 
-        for (size_t i = 0; i < layout->keys.n; i++)
-                names_functions |= strcmp(layout->keys.items[i]->name, "sym") == 0;
         return !settings->json && !settings->unfold && names_functions && fold_suits(query) &&
                profile_fold(profile, layout->callers ?: layout->callees ?: query->terms[FILTER_SYM].n > 0 ? query->terms[FILTER_SYM].items->text : NULL);
 }
@@ -159,6 +176,22 @@ static void follow_lifetime(Settings *settings, Profile *profile) {
         settings->layout.lifetime_ns = lifetime.until_ns - lifetime.since_ns;
         if (settings->layout.lifetime_ns && !source->since && !source->until && !source->query.last_ns)
                 lifetime_trim(profile, lifetime);
+}
+
+static bool has_titles(const Profile *profile) {
+        for (ProcessId id = 1; id < profile_end(profile, ROW_PROCESS); id++)
+                if (profile_process(profile, id)->title)
+                        return true;
+        return false;
+}
+
+static void warn_of_history(const Layout *layout, Profile *profile) {
+        if (layout->every_ns && layout->every_ns < profile->resolution_ns)
+                profile_warn(profile, "coarse", "some steps are longer than --every, as history has no finer ones",
+                             "only the window has the time of each sample");
+        if (profile->resolution_ns && sort_keys_have(&layout->keys, "title") && !has_titles(profile))
+                profile_warn(profile, "no-titles", "this range of history has no titles, so programs are shown",
+                             "history keeps them with history-cmdlines = yes in cpuprofd.conf");
 }
 
 static int print_report(const Settings *settings, Profile *profile) {
@@ -218,5 +251,6 @@ int command_report(Endpoint *endpoint, char **argv) {
         if (settings.export.format)
                 return export_profile(&settings, profile);
         follow_lifetime(&settings, profile);
+        warn_of_history(&settings.layout, profile);
         return print_report(&settings, profile);
 }

@@ -413,6 +413,8 @@ static void threads_cell(void *state, const Selection *selection, const Row *row
         case USER:
                 return line_add_percent(line, ROLE_USER, user);
         case OFF:
+                if (group->has_exited)
+                        return line_add(line, ROLE_FAINT, "-");
                 return line_add_percent(line, ROLE_FAINT, MAX(100 - kernel - user, 0.0));
         case BAR:
                 return line_add_bar(line, column->width, parts, ELEMENTSOF(parts), BAR_REST);
