@@ -150,6 +150,11 @@ StackId folder_fold(Folder *folder, StackId id) {
         return *folded;
 }
 
+void folder_add_sample(Folder *folder, const Sample *sample) {
+        folder_fold(folder, sample->user_stack);
+        folder_fold(folder, profile_wait(folder->profile, sample->wait)->peer_user_stack);
+}
+
 bool profile_fold(Profile *profile, const char *kept) {
         _cleanup_(folder_deinit) Folder folder = { profile, kept };
         __typeof__(profile->samples) samples = EXCHANGE(profile->samples, (__typeof__(profile->samples)){});

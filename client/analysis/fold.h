@@ -29,6 +29,14 @@ void folder_deinit(Folder *folder);
 /* Adds the folded stack to the profile. Its frames are some of the whole one's, and never none. */
 StackId folder_fold(Folder *folder, StackId id);
 
+/* Folds its user stack and that of its wait's peer, for folder_get(). */
+void folder_add_sample(Folder *folder, const Sample *sample);
+
+/* A stack that was never folded stays as it is. */
+static inline StackId folder_get(const Folder *folder, StackId id) {
+        return (folder && id < folder->folded.n ? folder->folded.items[id] : 0) ?: id;
+}
+
 /* Folds every sample, in place. Returns whether any changed. */
 bool profile_fold(Profile *profile, const char *kept);
 

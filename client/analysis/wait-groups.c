@@ -85,6 +85,15 @@ static void group_add_waker(WaitGroups *groups, WaitGroup *group, const Sample *
                 sample->value;
 }
 
+static void group_note_others(const Profile *rows, WaitGroup *group, const Sample *sample) {
+        const Wait *wait = profile_wait(rows, sample->wait), *example = profile_wait(rows, group->example.wait);
+
+        group->has_other_locks |= wait->lock != example->lock;
+        group->has_other_objects |= wait->object != example->object;
+        group->has_other_processes |= profile_thread_process(rows, sample->thread)->pid !=
+                                      profile_thread_process(rows, group->example.thread)->pid;
+}
+
 void groups_add(WaitGroups *groups, const Sample *sample) {
         const Profile *rows = groups->rows;
         const char *event = event_name(rows, sample->event);
@@ -95,12 +104,8 @@ void groups_add(WaitGroups *groups, const Sample *sample) {
 
         GroupKey key = of_locks ? pair_key(groups, sample) : sleep_key(groups, sample);
         WaitGroup *group = array_find_or_push(&groups->list, &groups->positions, &key, (WaitGroup){ key, *sample });
-        const Wait *wait = profile_wait(rows, sample->wait), *example = profile_wait(rows, group->example.wait);
 
-        group->has_other_locks |= wait->lock != example->lock;
-        group->has_other_objects |= wait->object != example->object;
-        group->has_other_processes |= profile_thread_process(rows, sample->thread)->pid !=
-                                      profile_thread_process(rows, group->example.thread)->pid;
+        group_note_others(rows, group, sample);
         if (sample->value > group->example.value)
                 group->example = *sample;
         *(is_runqueue ? &group->runqueue_ns : &group->wait_ns) += sample->value;
@@ -135,6 +140,31 @@ static void groups_find_deadlocks(WaitGroups *groups) {
                 }
 }
 
+/* Threads that are still waiting were kept apart to find deadlocks. A hundred in one queue are one entry. */
+static void groups_join_ongoing(WaitGroups *groups) {
+        _cleanup_(table_deinit) Table firsts = TABLE_INIT(GroupKey, WaitGroup *);
+        const Profile *rows = groups->rows;
+        size_t n_kept = 0;
+
+        ARRAY_FOREACH(group, &groups->list) {
+                GroupKey key = group->key;
+
+                key.thread = group->is_deadlocked ? key.thread : 0;
+
+                WaitGroup **found = table_put(&firsts, &key), *first = *found;
+                if (!first) {
+                        *found = memmove(&groups->list.items[n_kept++], group, sizeof(*group));
+                        continue;
+                }
+                first->key = key;
+                first->wait_ns += group->wait_ns;
+                first->n_waits += group->n_waits;
+                first->longest_ns = MAX(first->longest_ns, group->longest_ns);
+                group_note_others(rows, first, &group->example);
+        }
+        groups->list.n = n_kept;
+}
+
 static bool group_is_rest(const WaitGroup *group) {
         if (wait_kind_is_kernel_lock(group->key.kind))
                 return group->wait_ns < KERNEL_LOCK_NOTABLE_NS;
@@ -161,6 +191,8 @@ void groups_finish(WaitGroups *groups, bool with_rest) {
         size_t n_kept = 0;
 
         groups_find_deadlocks(groups);
+        if (groups->by == BY_LOCK_PAIR && groups->by_program)
+                groups_join_ongoing(groups);
         ARRAY_FOREACH(group, &groups->list) {
                 if (groups->by == BY_LOCK_PAIR && !with_rest && group_is_rest(group)) {
                         groups->rest_ns += group->wait_ns;

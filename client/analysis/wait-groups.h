@@ -1,6 +1,7 @@
 /* Waits, summed as people want to read them: pairs of a waiter and a holder, or places where threads sleep. */
 #pragma once
 
+#include "client/analysis/fold.h"
 #include "proto/base/clock.h"
 #include "proto/model/waits.h"
 
@@ -40,7 +41,8 @@ typedef struct WaitGroup {
 typedef struct WaitGroups {
         const Profile *rows;
         GroupBy by;
-        bool by_program; /* the processes of one program are as one; to be set before anything is added */
+        bool by_program;      /* the processes of one program are as one; to be set before anything is added */
+        const Folder *folder; /* for showing their stacks; or NULL */
         ARRAY(WaitGroup) list;
         Table positions, waker_positions;
         uint64_t wait_ns, runqueue_ns, throttled_ns; /* of the list; the last is a part of the second */

@@ -34,16 +34,21 @@ static bool frame_is_in_libc(const Profile *rows, FrameId frame) {
 
 const char *wait_function(const Profile *rows, StackId user_stack) {
         Stack stack = profile_stack(rows, user_stack);
-        const char *innermost = NULL;
+        const char *called = "";
+        bool has_left_libc = false;
 
         for (size_t i = 0; i < stack.n; i++) {
+                bool is_in_libc = frame_is_in_libc(rows, stack.frames[i]);
+
+                has_left_libc |= !is_in_libc;
                 if (profile_frame_symbol(rows, stack.frames[i])->unnamed)
                         continue;
-                if (!frame_is_in_libc(rows, stack.frames[i]))
+                if (!is_in_libc)
                         return profile_frame_qualified(rows, stack.frames[i]);
-                innermost = innermost ?: profile_frame_qualified(rows, stack.frames[i]);
+                if (!has_left_libc)
+                        called = profile_frame_qualified(rows, stack.frames[i]);
         }
-        return innermost ?: "";
+        return called;
 }
 
 static void wait_side_add(WaitSide *side, const Profile *rows, FrameId id) {
@@ -55,17 +60,14 @@ static void wait_side_add(WaitSide *side, const Profile *rows, FrameId id) {
                                               : string_format("%s%s", mark, name));
 }
 
-/* Of the C library's frames at the top, only the one that the program called is kept; of those at the root, none. */
-static void wait_side_add_stacks(WaitSide *side, const Profile *rows, StackId kernel_id, StackId user_id,
+/* Of the C library's frames at the top, only the one that the program called is kept. */
+static void wait_side_add_stacks(WaitSide *side, const WaitGroups *groups, StackId kernel_id, StackId user_id,
                                  size_t max_frames) {
-        Stack kernel = profile_stack(rows, kernel_id), user = profile_stack(rows, user_id);
+        const Profile *rows = groups->rows;
+        Stack kernel = profile_stack(rows, kernel_id), user = profile_stack(rows, folder_get(groups->folder, user_id));
 
         while (user.n > 1 && frame_is_in_libc(rows, user.frames[0]) && frame_is_in_libc(rows, user.frames[1]))
                 user.frames++, user.n--;
-        if (user.n > 1 && strcmp(profile_frame_name(rows, user.frames[user.n - 1]), "_start") == 0)
-                user.n--;
-        while (user.n > 1 && frame_is_in_libc(rows, user.frames[user.n - 1]))
-                user.n--;
 
         size_t max_kernel = max_frames - MIN(user.n, max_frames - max_frames / 3);
         for (size_t i = 0; i < kernel.n && side->frames.n < max_kernel; i++)
@@ -95,8 +97,8 @@ WaitSide wait_side_of_waiter(const WaitGroups *groups, const WaitGroup *group, s
                                   : string_format("%s %u%s", profile_string(groups->rows, process_label(process)),
                                                   process->pid, group->has_other_processes ? " and others" : "") };
 
-        wait_side_add_stacks(&side, groups->rows, useful_kernel_stack(group, group->key.kernel_stack),
-                             group->key.user_stack, max_frames);
+        wait_side_add_stacks(&side, groups, useful_kernel_stack(group, group->key.kernel_stack), group->key.user_stack,
+                             max_frames);
         return side;
 }
 
@@ -150,7 +152,7 @@ WaitSide wait_side_of_peer(const WaitGroups *groups, const WaitGroup *group, siz
         else
                 side.title = string_copy("");
         if (!waker_is_timer(rows, wait))
-                wait_side_add_stacks(&side, rows, useful_kernel_stack(group, wait->peer_kernel_stack),
+                wait_side_add_stacks(&side, groups, useful_kernel_stack(group, wait->peer_kernel_stack),
                                      wait->peer_user_stack, max_frames);
         return side;
 }

@@ -20,7 +20,7 @@ WaitSide wait_side_of_waiter(const WaitGroups *groups, const WaitGroup *group, s
 /* The holder of a lock, or the chief waker of a sleeper. */
 WaitSide wait_side_of_peer(const WaitGroups *groups, const WaitGroup *group, size_t max_frames);
 
-/* The innermost function that has a name and is not the C library's; else the innermost with a name, or "". */
+/* The innermost function that has a name and is not the C library's; else the call into that library, or "". */
 const char *wait_function(const Profile *rows, StackId user_stack);
 /* "2.50 s", "19.7 ms" or "35 us". Returns `buffer`. */
 const char *wait_format(uint64_t time_ns, char buffer[static AMOUNT_TEXT_MAX_BYTES]);

@@ -21,6 +21,7 @@ typedef struct TraceSum {
         Profile *sum;
         Profile *latest; /* not yet in the sum: the next update replaces its waits that are still open */
         char own_comm[16];
+        uint32_t own_pid, copy_pid;
 } TraceSum;
 
 void wait_source_deinit(WaitSource *waits) {
@@ -77,12 +78,12 @@ static bool wait_has_ended(const Profile *profile, const Sample *sample, void *u
         return !outcome_is_open(wait_outcome(profile, sample->wait));
 }
 
-/* Until its exec, the command's process is a copy of this one that waits to be released. */
+/* This process waits for the daemon. Until its exec, the command's is a copy of it that waits to be released. */
 static bool wait_is_not_ours(const Profile *profile, const Sample *sample, void *userdata) {
         const TraceSum *trace = userdata;
         const Thread *thread = profile_thread(profile, sample->thread);
 
-        return thread->tid != (uint32_t) trace->waits->workload.pid ||
+        return (thread->tid != trace->own_pid && thread->tid != trace->copy_pid) ||
                strcmp(profile_string(profile, thread->comm), trace->own_comm) != 0;
 }
 
@@ -191,7 +192,10 @@ static int wait_source_trace(WaitSource *waits, const Endpoint *endpoint, Profil
         trace_sum_add(&trace, TAKE_PTR(trace.latest));
         trace.sum->is_sum = connection_is_group(connection);
         prctl(PR_GET_NAME, trace.own_comm);
+        trace.own_pid = (uint32_t) getpid();
         if (waits->command && strcmp(basename(waits->command[0]), trace.own_comm) != 0)
+                trace.copy_pid = (uint32_t) waits->workload.pid;
+        if (!trace.sum->is_sum)
                 trace.sum = profile_keep_samples(trace.sum, wait_is_not_ours, &trace);
         if (trace.wants_past)
                 warn_overhang(&source->query, trace.sum);

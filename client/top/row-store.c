@@ -17,7 +17,7 @@ static void row_store_index(RowStore *store) {
 
 static void row_store_fold(RowStore *store, const ProfileUpdate *update) {
         ARRAY_FOREACH(sample, &update->samples)
-                folder_fold(&store->folder, sample->user_stack);
+                folder_add_sample(&store->folder, sample);
 }
 
 void row_store_init(RowStore *store, const Dictionary *dictionary) {

@@ -1,15 +1,18 @@
 """What a wait is on, and whether it is rest: file locks, semaphores, files, sockets, timers and CPU limits."""
 
+import contextlib
 import csv
+import fcntl
 import json
 import os
 import re
+import sqlite3
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import ALICE, as_user, wait_until
+from harness import ALICE, BOB, as_user, wait_until
 from waits import all_asleep, codes, measured, pairs_of, stacks_of, total, whole
 
 N_THREADS = 14
@@ -39,8 +42,8 @@ def check_locks(found, folder, server, outcome):
 
 def check_sleeps(found, folder, port):
     for function, name, rests in [("on_flock", f"{folder}/whole", False), ("on_fifo", f"{folder}/fifo", False),
-                                  ("on_reply", f"tcp 127.0.0.1:{port}", False), ("on_unix_reply", "unix service", False),
-                                  ("ProcSleep", "", False), ("on_request", r"tcp 127.0.0.1:\d+", True),
+                                  ("on_reply", f"tcp 127.0.0.1:{port}", False), ("ProcSleep", "", False),
+                                  ("on_unix_reply", "unix service", False), ("on_request", r"tcp 127.0.0.1:\d+", True),
                                   ("on_accept", f"tcp port {port}", True), ("sleeper", "", True)]:
         stack = [stack for stack in stacks_of(found, function)
                  if stack["kind"] not in ("preempted", "uninterruptible", "mutex")][0]
@@ -93,6 +96,41 @@ def test_the_holder_of_a_file_lock_is_named_only_to_those_who_may_see_it(daemon,
     for uid, expected in (None, holder.pid), (ALICE, None):
         [pair] = whole(daemon, "locks", "--duration", 0.05, "-p", blocked.pid, uid=uid)["pairs"]
         assert (pair["lock"], pair["holder_pid"]) == (str(scratch / "lock"), expected)
+
+
+def test_a_queue_is_one_entry_and_no_all_clear_for_those_who_cannot_see_it(daemon, spawn, scratch):
+    (scratch / "lock").touch(0o644)
+    with open(scratch / "lock") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        queue = [spawn(["flock", scratch / "lock", "true"], **as_user(ALICE)) for _ in range(3)]
+        wait_until(lambda: all(all_asleep(child.pid, 1) for child in queue), "all to block")
+        saved, selection = scratch / "saved.cpuprof", ["--duration", 0.05, "--process", "flock"]
+        wait_until(lambda: "partial" not in daemon.run("locks", *selection, "-o", saved, uid=ALICE).stderr, "an answer")
+        assert "hidden" in codes(daemon.json("locks", "--json", *selection, uid=BOB))
+
+    result = daemon.run("locks", "-i", saved, "--process", "flock", "--user-only")
+    assert re.findall(r"%\)  (.*), mean", result.stdout) == [f"file-lock {scratch}/lock  3 waits"]
+    assert "and others" in result.stdout and "hidden" not in result.stderr
+    assert "__libc_start_main" not in result.stdout
+    assert "__libc_start_main" in daemon.run("locks", "-i", saved, "--unfold").stdout
+    assert len(daemon.json("locks", "--json", "-i", saved, "--user-only")["pairs"]) == 3
+
+
+def test_sqlite_waits_for_a_lock_on_a_timer(daemon, scratch):
+    with contextlib.closing(sqlite3.connect(scratch / "db")) as holder:
+        holder.execute("begin exclusive")
+        daemon.run("locks", "-o", scratch / "out.json", "sqlite3", scratch / "db", ".timeout 100", "create table t(a)",
+                   status=5)
+    pairs = pairs_of(json.loads((scratch / "out.json").read_text()), "sqlite3PagerSharedLock")
+    assert "lock" in {pair["kind"] for pair in pairs}
+
+
+def test_a_trace_leaves_out_the_client_and_accounts_for_the_time_after_wake_ups(daemon, scratch):
+    assert daemon.json("offcpu", "--json", "--duration", 0.05, "--process", "cpuprof", uid=BOB)["stacks"] == []
+    text = daemon.run("offcpu", "--limit", 0, "sh", "-c", "sleep 0.01; sleep 0.01; sleep 0.01").stdout
+    section = text.split("# Waiting for a CPU:")[1].split("\n#")[0]
+    shares = [float(share) for share in re.findall(r"\(([\d.]+)%\)", section)]
+    assert "after being woken" in section and sum(shares) == pytest.approx(100, abs=0.05 * len(shares) + 0.01)
 
 
 def test_no_lock_seen_is_no_all_clear_and_a_timer_is_one_for_everyone(daemon, spawn):

@@ -81,6 +81,11 @@ static uint64_t section_total_ns(const WaitGroups *groups, Section section) {
                                            : groups->wait_ns - rest_ns;
 }
 
+static void print_share(FILE *file, uint64_t time_ns, uint64_t total_ns) {
+        print_time(file, "", time_ns, "");
+        fprintf(file, " (%.1f%%)  ", 100 * (double) time_ns / (double) (total_ns ?: 1));
+}
+
 /* Rest takes one line, unless it was asked for. */
 static void print_group(const Printer *printer, const WaitGroup *group) {
         const WaitGroups *groups = printer->print->groups;
@@ -91,8 +96,8 @@ static void print_group(const Printer *printer, const WaitGroup *group) {
         bool is_brief = section == SECTION_REST && !printer->print->with_rest && groups->rest_ns < groups->wait_ns;
         FILE *file = printer->file;
 
-        print_time(file, is_brief ? "" : "\n", time_ns, "");
-        fprintf(file, " (%.1f%%)  ", 100 * (double) time_ns / (double) (section_total_ns(groups, section) ?: 1));
+        fputs(is_brief ? "" : "\n", file);
+        print_share(file, time_ns, section_total_ns(groups, section));
         if (is_brief) {
                 _cleanup_(wait_side_deinit) WaitSide side = wait_side_of_waiter(groups, group, 0);
                 const char *function = wait_function(groups->rows, group->key.user_stack);
@@ -109,21 +114,36 @@ static void print_group(const Printer *printer, const WaitGroup *group) {
         print_sides(printer, group);
 }
 
+/* The sleeps that it followed have it too, but most of those may be rest, and not shown. */
+static uint64_t after_wake_ns(const WaitGroups *groups) {
+        uint64_t time_ns = 0;
+
+        ARRAY_FOREACH(group, &groups->list)
+                time_ns += wait_kind_is_runnable(group->key.kind) ? 0 : group->runqueue_ns;
+        return time_ns;
+}
+
 /* Returns how many groups it has shown. A deadlock is shown wherever it is. */
 static size_t print_section(const Printer *printer, Section section) {
         static const char *const headings[] = {
                 [SECTION_WORK] = "Asleep with work in hand",
-                [SECTION_RUNNABLE] = "Preempted or throttled, with shares of the time spent waiting for a CPU",
+                [SECTION_RUNNABLE] = "Waiting for a CPU",
                 [SECTION_REST] = "At rest, waiting to be given work",
         };
         const WaitsPrint *print = printer->print;
         bool is_minor = section == SECTION_RUNNABLE || (section == SECTION_REST && !print->with_rest);
         size_t max_groups = is_minor && !print->has_limit ? MINOR_GROUPS_MAX : print->max_groups, n = 0;
+        uint64_t woken_ns = section == SECTION_RUNNABLE ? after_wake_ns(print->groups) : 0;
 
+        if (woken_ns) {
+                fprintf(printer->file, "\n# %s:\n\n", headings[section]);
+                print_share(printer->file, woken_ns, print->groups->runqueue_ns);
+                fputs("after being woken\n", printer->file);
+        }
         ARRAY_FOREACH(group, &print->groups->list) {
                 if (group_section(print->groups, group) != section || (n >= max_groups && !group->is_deadlocked))
                         continue;
-                if (n++ == 0 && print->groups->by != BY_LOCK_PAIR)
+                if (n++ == 0 && !woken_ns && print->groups->by != BY_LOCK_PAIR)
                         fprintf(printer->file, "\n# %s:\n", headings[section]);
                 print_group(printer, group);
         }
@@ -155,8 +175,8 @@ void waits_print_text(const WaitsPrint *print, FILE *file) {
         source_print_heading(print->source, groups->rows, file);
         print_totals(groups, file);
         if (groups->list.n > 0)
-                fprintf(file, "# Frames: %swaiter, %s%s, innermost first\n", printer.waiter_mark, printer.peer_mark,
-                        groups->by == BY_LOCK_PAIR ? "holder" : "waker");
+                fprintf(file, "# Frames: %swaiter, %s%s, innermost first%s\n", printer.waiter_mark, printer.peer_mark,
+                        groups->by == BY_LOCK_PAIR ? "holder" : "waker", groups->folder ? "; --unfold shows all" : "");
 
         size_t n_shown = print_section(&printer, lacks_cpu ? SECTION_RUNNABLE : SECTION_WORK);
         n_shown += print_section(&printer, lacks_cpu ? SECTION_WORK : SECTION_RUNNABLE);

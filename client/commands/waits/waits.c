@@ -15,7 +15,7 @@ typedef struct Settings {
         WaitSource waits;
         FormatChoice choice; /* no format is text */
         const char *output;
-        bool with_rest;
+        bool with_rest, unfold;
         uint64_t max_groups, max_frames;
 } Settings;
 
@@ -31,6 +31,7 @@ static const Option options[] = {
           OPTION_NUMBER(Settings, max_groups, 0, INT32_MAX) },
         { "depth", 0, "N", "Show N frames of each stack in text (9)",
           OPTION_NUMBER(Settings, max_frames, 1, INT32_MAX) },
+        { "unfold", 0, NULL, FOLD_OPTION_HELP, OPTION_FLAG(Settings, unfold) },
         {},
 };
 
@@ -82,17 +83,22 @@ static Warnings collect_warnings(const WaitSource *waits, const Profile *profile
         return warnings;
 }
 
-static void print_groups(const Settings *settings, const Profile *profile, const Warnings *warnings, FILE *file) {
+static void print_groups(const Settings *settings, Profile *profile, const Warnings *warnings, FILE *file) {
         bool is_json = settings->choice.format;
         _cleanup_(groups_deinit) WaitGroups groups;
+        _cleanup_(folder_deinit) Folder folder = { profile };
 
         groups_init(&groups, profile,
                     settings->waits.of_locks ? BY_LOCK_PAIR
                     : is_json                ? BY_THREAD_STACK
                                              : BY_PROCESS_STACK);
         groups.by_program = !is_json;
-        ARRAY_FOREACH(sample, &profile->samples)
+        groups.folder = is_json || settings->unfold ? NULL : &folder;
+        ARRAY_FOREACH(sample, &profile->samples) {
                 groups_add(&groups, sample);
+                if (groups.folder)
+                        folder_add_sample(&folder, sample);
+        }
         groups_finish(&groups, settings->with_rest);
 
         uint64_t max_groups = settings->max_groups == NOT_GIVEN && !is_json ? TEXT_GROUPS : settings->max_groups;

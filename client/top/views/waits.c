@@ -64,6 +64,7 @@ static void waits_gather(Waits *waits, const Selection *selection, GroupBy by) {
         groups_deinit(&waits->groups);
         groups_init(&waits->groups, selection->rows, by);
         waits->groups.by_program = true;
+        waits->groups.folder = selection->settings->unfold ? NULL : &selection->store->folder;
         waits->adds_open = false;
         selection_visit(selection, selection->range, waits_add, waits);
         waits->adds_open = true;

@@ -165,6 +165,7 @@ static const NameRule rules[] = {
         { "LockBufferForCleanup", KIND_LOCK, true },
         { "perform_spin_delay", KIND_LOCK, true },
         { "sqliteDefaultBusyCallback", KIND_LOCK, true },
+        { "sqlite3InvokeBusyHandler", KIND_LOCK, true }, /* the one that a stripped library names */
 };
 
 static const NameRule *rule_find(const char *name) {

@@ -151,6 +151,17 @@ static void trace_warn(const Trace *trace, Snapshot *snapshot) {
                              "select fewer processes");
 }
 
+/* Others' waits are not traced, so it is not known whether there were any. What is picked by ID is there or not. */
+static void trace_warn_hidden(const Trace *trace, Snapshot *snapshot) {
+        const Query *query = &trace->threads;
+        Access access = trace->access;
+
+        access.shows_kernel = true; /* that setting is no remedy here */
+        if (!access_allows(&access, OWNER_ANY) &&
+            query->terms[FILTER_PID].n + query->terms[FILTER_TID].n + query->terms[FILTER_TREE].n == 0)
+                access_warn_hidden(&access, snapshot->header);
+}
+
 Snapshot *trace_read(Trace *trace, Trace *source, Blame blame, Range range, uint64_t now_ns) {
         static const char *const names[CHARGE_EVENTS] = { EVENT_LOCK_WAIT, EVENT_OFF_CPU, EVENT_RUNQUEUE };
         bool is_new;
@@ -179,6 +190,7 @@ Snapshot *trace_read(Trace *trace, Trace *source, Blame blame, Range range, uint
                         snapshot_set_event(snapshot, event, names[event], "nanoseconds", (Event){}, 0);
         trace_warn(source, snapshot);
         trace_warn(trace, snapshot);
+        trace_warn_hidden(trace, snapshot);
         trace->sampled_ns = trace->coarse_ns = 0;
         return snapshot;
 }
