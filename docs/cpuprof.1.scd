@@ -24,7 +24,7 @@ error.
 
 *why* [*--json*] [*--no-trace*]
 	Say why the machine, or what is selected, is slow: a few findings, the gravest first, each with the command that
-	shows more. A selection that is not busy has its waits traced for a second.
+	shows more. A selection, or a program whose CPU use has fallen, has its waits traced for a second.
 
 *top* [*--view* _NAME_] [*--delay* _SECONDS_] [*--once*]
 	The live viewer. Digits change the view, *?* lists the keys and *q* quits.

@@ -13,9 +13,6 @@
 #define HOUR_NS (3600 * NS_PER_SEC)
 #define PAST_NS (300 * NS_PER_SEC)
 #define TRACE_NS NS_PER_SEC
-/* A selection that has lately used more than this is busy, and is not traced. */
-#define BUSY_CORES 0.7
-#define LATELY_NS (3 * NS_PER_SEC)
 
 typedef struct Why {
         Source source;
@@ -28,7 +25,7 @@ typedef struct Why {
 static const Option options[] = {
         { "json", 0, NULL, "Print JSON", OPTION_FLAG(Why, json) },
         { "limit", 'n', "N", "At most N findings (5; all in JSON)", OPTION_NUMBER(Why, limit, 1, UINT32_MAX) },
-        { "no-trace", 0, NULL, "Do not trace the waits of a selection that is not busy", OPTION_FLAG(Why, no_trace) },
+        { "no-trace", 0, NULL, "Do not trace waits for a second", OPTION_FLAG(Why, no_trace) },
         {},
 };
 
@@ -50,15 +47,32 @@ static void why_deinit(Why *why) {
 }
 
 /* One of the lengths that history has. */
-static uint64_t choose_step(const Query *query) {
+static uint64_t choose_step(uint64_t length_ns) {
         static const uint64_t seconds[] = { 1, 10, 60, 600, 3600 };
-        uint64_t until_ns = query->until_ns ?: clock_now_ns(CLOCK_REALTIME);
-        uint64_t length_ns = query->last_ns ?: query->since_ns ? until_ns - MIN(query->since_ns, until_ns) : 0;
         size_t i = 0;
 
         while (i + 1 < ELEMENTSOF(seconds) && length_ns > STEPS_MAX * seconds[i] * NS_PER_SEC)
                 i++;
         return seconds[i] * NS_PER_SEC;
+}
+
+/* The source may hold much less than was asked for, as a file or a new daemon does. That is read again, more finely. */
+static int load_selected(Why *why, Error *error) {
+        Query *query = &why->source.query;
+        uint64_t until_ns = query->until_ns ?: clock_now_ns(CLOCK_REALTIME);
+
+        query->step_ns = choose_step(query->last_ns ?: query->since_ns ? until_ns - MIN(query->since_ns, until_ns) : 0);
+
+        int r = source_load(&why->source, why->endpoint, &why->selected, error);
+        if (r < 0)
+                return r;
+
+        uint64_t step_ns = choose_step(why->selected->end_ns - why->selected->start_ns);
+        if (step_ns >= query->step_ns)
+                return 0;
+        query->step_ns = step_ns;
+        profile_free(TAKE_PTR(why->selected));
+        return source_load(&why->source, why->endpoint, &why->selected, error);
 }
 
 /* Evidence that cannot be had is NULL, and the checks say that they did not see it. */
@@ -110,25 +124,20 @@ static void load_memory(Why *why) {
         why->growth = why->memory ? load(why, &source) : NULL;
 }
 
-static bool is_busy(const Profile *profile) {
-        uint64_t since_ns = profile->end_ns - MIN(LATELY_NS, profile->end_ns), value = 0, covered_ns = 0;
-
-        ARRAY_FOREACH(sample, &profile->samples)
-                value += sample->time_ns >= since_ns ? sample->value : 0;
-        ARRAY_FOREACH(span, &profile->spans)
-                covered_ns += span->start_ns >= since_ns ? span->covered_ns : 0;
-        return (double) value > BUSY_CORES * (double) covered_ns;
-}
-
+/* Of the selection; or with none, of the programs that may have stalled. */
 static Profile *trace_waits(const Why *why) {
         WaitSource waits = { .of_both = true, .source = why->source, .duration_ns = TRACE_NS };
-        Query *query = &waits.source.query;
+        _cleanup_(query_deinit) Query query;
         Profile *profile;
         Error error;
 
+        query_copy(&query, &why->source.query);
+        query.since_ns = query.last_ns = query.step_ns = 0;
+        if (!query_narrows(&query) && !why->selected->is_sum)
+                findings_select_stalled(why->selected, why->past, &query);
+        waits.source.query = query;
         waits.source.since = NULL;
-        query->since_ns = query->last_ns = query->step_ns = 0;
-        return wait_source_run(&waits, why->endpoint, &profile, &error) < 0 ? NULL : profile;
+        return !query_narrows(&query) || wait_source_run(&waits, why->endpoint, &profile, &error) < 0 ? NULL : profile;
 }
 
 static void add_option(char **text, const char *option, const char *argument) {
@@ -296,15 +305,14 @@ int command_why(Endpoint *endpoint, char **argv) {
         Error error;
 
         options_parse(&usage, groups, endpoint, argv);
-        query->step_ns = choose_step(query);
-        if (source_load(&why.source, endpoint, &why.selected, &error) < 0)
+        if (load_selected(&why, &error) < 0)
                 return command_fail(&error);
 
         bool narrows = query_narrows(query), is_now = !why.source.input && !why.source.until;
         why.machine = narrows ? load_machine(&why) : NULL;
         why.past = load_past(&why);
         load_memory(&why);
-        if (narrows && is_now && !why.no_trace && !is_busy(why.selected))
+        if (is_now && !why.no_trace)
                 why.waits = trace_waits(&why);
 
         _cleanup_(dictionary_freep) Dictionary *dictionary = dictionary_load_and_warn(&error);

@@ -1,16 +1,20 @@
 """why: its words and limits on made-up profiles, and then each finding by causing it. tests/vm has those of cgroups."""
 
+import fcntl
 import json
 import os
 import shlex
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from harness import ALICE, BOB, Daemon, as_user, wait_until
 from synthetic import SECOND, START, Synthetic
 
+# A workload that needs CPU time or the disk gets it by its priority.
+URGENT = ["nice", "-n", "-20"]
 UTC = {"env": {"TZ": "UTC"}}
 XZ = ["_start", "xz+0x10", "liblzma.so.5!lzma_code", "liblzma.so.5!liblzma.so.5+0x20"]
 
@@ -79,6 +83,21 @@ def test_time_that_is_spread_is_named_by_the_deepest_common_caller(why):
     for i in range(5):
         load(profile, 19, ["main", "serve", "scan", f"step_{i}"])
     assert why(profile)["cpu-hog"]["function"] == "scan"
+
+
+def test_a_function_with_part_of_the_time_has_its_caller_and_a_runaway_process_its_pid(why):
+    profile = load(machine(), 48, ["main", "call", "keys", "next"], pid=7)
+    load(load(profile, 42, ["main", "call", "keys"], pid=7), 10, ["main", "call", "get"], pid=8)
+    found = why(profile)["cpu-hog"]
+    assert (found["function"], found["pid"]) == ("next", 7)
+    assert found["summary"].endswith("48% of it in next and 90% under keys. PID 7 (app) has 90% of the time.")
+
+
+def test_before_means_just_before_the_rise(why):
+    profile = load(machine(range(-20, 20)), 1, ["main"], seconds=range(-20, 0))
+    load(load(profile, 20, ["main"], seconds=range(15)), 70, ["main"], seconds=range(15, 20))
+    assert why(profile, "--since", f"@{START}")["cpu-rise"]["summary"].endswith("Before that it used 0.2.")
+    assert why(profile, "--since", f"@{START + 15}")["cpu-rise"]["summary"].endswith("10:00:15 it used 0.09.")
 
 
 def test_a_rise_is_against_the_program_s_own_past(why):
@@ -164,8 +183,52 @@ def test_a_process_that_is_not_busy_is_traced(daemon, programs, spawn, fault, co
     assert words in found["summary"] and found["next"] == f"cpuprof {command} --socket {daemon.socket} -p {slow.pid}"
 
 
-# These need whole cores or the disk for some seconds, and get them by their priority.
-URGENT = ["nice", "-n", "-20"]
+def kernel_s_figures():
+    """For each finding on the machine: the kernel's own count of seconds, and the least rate at which it is true."""
+    def pressure(resource):
+        path = Path("/proc/pressure", resource)
+        return int(path.read_text().split()[4].removeprefix("total=")) / 1e6 if path.exists() else 0
+
+    user, nice, system, _, iowait, irq, softirq, steal = (
+        int(ticks) / 100 / os.cpu_count() for ticks in Path("/proc/stat").read_text().split()[1:9])
+    busy = user + nice + system + irq + softirq
+    return {"run-queue": (pressure("cpu") or busy, 0.25), "io-wait": (pressure("io") + iowait, 0.2),
+            "memory-pressure": (pressure("memory"), 0.1), "steal": (steal, 0.1), "hidden-load": (busy + steal, 0.6)}
+
+
+def await_seconds(daemon, seconds):
+    end_ns = time.time_ns() + seconds * SECOND
+    wait_until(lambda: time.time_ns() > end_ns and daemon.call("profile")["end_ns"] > end_ns, "samples")
+
+
+def test_healthy_servers_raise_no_alarm_busy_or_idle_but_one_that_stalls_does(daemon, programs, spawn, scratch):
+    """Other tests may load the machine meanwhile. What is said of that must be borne out by /proc."""
+    def alarms():
+        findings = daemon.json("why", "--json", "--since", f"@{start}")["findings"]
+        for found in findings:
+            if found["code"] in before:
+                (earlier, rate), (later, _) = before[found["code"]], kernel_s_figures()[found["code"]]
+                assert later - earlier > rate * (found["end"] - found["start"]) / 2, found
+        return [found for found in findings if found["code"] not in before and found["process"] in faults]
+
+    faults = {"web": "serve", "cache": "serve", "store": "serve", "logger": "stall"}
+    paths = {name: programs("culprit.c", name=name) for name in faults}
+    with open(scratch / "log", "w") as log:
+        fcntl.flock(log, fcntl.LOCK_EX)
+        before = kernel_s_figures()
+        start = int(time.time()) + 2
+        servers = [spawn([*URGENT, paths[name], faults[name]], stdin=subprocess.PIPE, cwd=scratch) for name in faults]
+        await_seconds(daemon, 5)
+        assert alarms() == []
+
+        for server in servers:
+            server.stdin.close()
+        await_seconds(daemon, 3)
+        (found,) = alarms()
+    assert (found["code"], found["process"], found["function"]) == ("lock-wait", "logger", "rotate_log")
+    assert f"waits for file-lock {scratch}/log" in found["summary"] and f"PID {os.getpid()} " in found["summary"]
+    assert "Its CPU use has fallen from 0." in found["summary"]
+    assert daemon.json("why", "--json", "-p", servers[0].pid)["context"] == "web waits for work, in await_requests."
 
 
 @pytest.mark.matrix
@@ -195,8 +258,7 @@ def test_a_hog_is_summed_by_program_and_others_wait(daemon, programs, spawn):
 @pytest.mark.matrix
 def test_a_rise(daemon, programs, spawn):
     sleeper = spawn([*URGENT, programs("culprit.c"), "rise"], stdin=subprocess.PIPE)
-    began_ns = time.time_ns()
-    wait_until(lambda: daemon.call("profile")["end_ns"] > began_ns + 5 * SECOND, "a past")
+    await_seconds(daemon, 5)
     sleeper.stdin.close()
     await_finding(daemon, "cpu-rise", process="culprit", function="wake_up")
 
@@ -218,8 +280,8 @@ def test_io_wait(daemon, programs, spawn, build):
         (build / "written").unlink()
 
 
-@pytest.mark.matrix
 def test_memory_growth(daemon, programs, spawn):
     leak = spawn([programs("culprit.c"), "leak"], **as_user(ALICE))
-    await_finding(daemon, "memory-growth", "--since", "-100s", uid=ALICE, pid=leak.pid)
+    await_finding(daemon, "memory-growth", "--since", "-100s", "--no-trace", uid=ALICE, pid=leak.pid,
+                  function="leak_entries")
     assert "culprit" not in daemon.run("why", "--json", uid=BOB).stdout

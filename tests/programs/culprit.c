@@ -1,8 +1,10 @@
-/* culprit FAULT: goes on with one fault until it is killed. */
+/* culprit FAULT: goes on with one fault until it is killed. `serve` is none. */
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,7 +29,7 @@ static DISTINCT void wake_up(void) {
 }
 
 static DISTINCT void leak_entries(void) {
-        for (int i = 0; i < 128; i++, usleep(50000)) {
+        for (int i = 0; i < 480; i++, usleep(100000)) {
                 char *volatile entry = malloc(1 << 20);
 
                 memset(entry, 1, 1 << 20);
@@ -61,12 +63,37 @@ static DISTINCT void write_through(void) {
                 continue;
 }
 
+static DISTINCT void *keep_house(void *unused) {
+        for (;;)
+                sleep(100);
+}
+
+/* Uses 15% of a core until stdin ends. */
+static DISTINCT void serve_requests(void) {
+        pthread_t thread;
+
+        pthread_create(&thread, NULL, keep_house, NULL);
+        while (poll(&(struct pollfd){ STDIN_FILENO, POLLIN }, 1, 85) == 0)
+                BURN(0.015);
+}
+
+static DISTINCT void await_requests(void) {
+        serve_requests();
+        poll((struct pollfd[]){ { -1 }, { -1 } }, 2, -1);
+}
+
+static DISTINCT void rotate_log(void) {
+        serve_requests();
+        flock(open("log", O_RDONLY), LOCK_EX);
+        pause();
+}
+
 int main(int argc, char **argv) {
         static const struct {
                 const char *name;
                 void (*run)(void);
         } faults[] = { { "forks", start_children }, { "rise", wake_up },   { "leak", leak_entries },
-                       { "lock", hold_ledger },     { "sleep", back_off }, { "io", write_through } };
+                       { "lock", hold_ledger },     { "sleep", back_off }, { "io", write_through }, { "serve", await_requests }, { "stall", rotate_log } };
 
         for (size_t i = 0; argc > 1 && i < sizeof(faults) / sizeof(*faults); i++)
                 if (strcmp(argv[1], faults[i].name) == 0)

@@ -8,8 +8,10 @@
 /* Growth counts if it is this large, and this part of the process. */
 #define GROWTH_MIN_BYTES (32 * MIB)
 #define GROWTH_MIN_PART 0.2
-/* Every program grows as it starts. A new one counts if it goes on for this many steps, or grows by this much. */
-#define NEW_GROWTH_MIN_STEPS 3
+/* Every program grows as it starts. A new one counts at this age if it went on after its start-up, or if it is large. */
+#define NEW_MIN_AGE_NS (3 * NS_PER_SEC)
+#define START_UP_NS NS_PER_SEC
+#define LATE_GROWTH_MIN_BYTES (16 * MIB)
 #define NEW_GROWTH_MIN_BYTES (512 * MIB)
 /* A question about now also hears of a kill this long before its range. */
 #define KILL_MAX_AGE_NS (600 * NS_PER_SEC)
@@ -23,14 +25,17 @@ static const char *bytes_text(Review *review, uint64_t bytes) {
         return review_text(review, "%s", amount_format(bytes, "bytes", buffer));
 }
 
-/* The steps in which it gained a twentieth of its growth, or a MiB. */
-static size_t count_growing_steps(const Profile *growth, uint32_t pid, uint64_t bytes) {
-        _cleanup_(table_deinit) Table steps = TABLE_INIT(uint64_t, bool);
+/* Sizes may be read seconds apart, so only the steps that begin after the start-up tell. */
+static bool is_start_up(const Profile *growth, const Process *process, uint64_t bytes) {
+        uint64_t late_bytes = 0;
 
+        if (process->start_ns < growth->start_ns || bytes >= NEW_GROWTH_MIN_BYTES)
+                return false;
         ARRAY_FOREACH(sample, &growth->samples)
-                if (profile_thread_process(growth, sample->thread)->pid == pid && sample->value >= MIN(bytes / 20, MIB))
-                        table_put(&steps, &sample->time_ns);
-        return steps.n;
+                if (profile_thread_process(growth, sample->thread)->pid == process->pid &&
+                    sample->time_ns >= process->start_ns + START_UP_NS)
+                        late_bytes += sample->value;
+        return late_bytes < LATE_GROWTH_MIN_BYTES || process->start_ns + NEW_MIN_AGE_NS > growth->end_ns;
 }
 
 /* The function of its own that first touched the most of its memory. */
@@ -60,6 +65,7 @@ const char *check_memory_growth(Review *review) {
                 return NO_MEMORY;
 
         _cleanup_(array_cleanup) MemoryUses uses = memory_uses(profile, false);
+        _cleanup_(table_deinit) Table programs = TABLE_INIT(StringId[3], bool);
         Stretch whole = { .start_ns = evidence->selected->start_ns, .end_ns = evidence->selected->end_ns };
         ARRAY_FOREACH(use, &uses) {
                 const Process *process = profile_process(profile, use->process);
@@ -69,8 +75,10 @@ const char *check_memory_growth(Review *review) {
                 /* Pages of files and shared memory that it has only looked at are no growth to worry about. */
                 grown = MIN(grown, use->bytes[MEMORY_ANON] + use->bytes[MEMORY_SWAP]);
                 if (grown < GROWTH_MIN_BYTES || (double) grown < GROWTH_MIN_PART * (double) size ||
-                    (process->start_ns >= profile->start_ns && grown < NEW_GROWTH_MIN_BYTES &&
-                     count_growing_steps(evidence->growth, process->pid, grown) < NEW_GROWTH_MIN_STEPS))
+                    is_start_up(evidence->growth, process, grown))
+                        continue;
+                /* The largest stands for the other processes of its program. */
+                if (EXCHANGE(*(bool *) table_put(&programs, (StringId[]){ process_label(process), process->unit, process->container }), true))
                         continue;
 
                 const char *function = find_toucher(profile, process->pid);

@@ -8,11 +8,13 @@
 #define HOG_SHARE_WHEN_FULL 0.35
 #define FULL_SHARE 0.9
 
+/* Of a program's CPU time. */
+#define CHIEF_PROCESS_MIN_SHARE 0.6
+
 #define RISE_FACTOR 2
 #define RISE_MIN_CORES 0.25
 #define RISE_MIN_SHARE 0.03
 #define BASELINE_MIN_NS (3 * NS_PER_SEC)
-#define NONE_MAX_CORES 0.005
 
 #define KERNEL_MIN_CORES 0.5
 #define KERNEL_MIN_SHARE 0.1
@@ -24,7 +26,7 @@
 typedef struct Baseline {
         const char *when; /* NULL if that is not known */
         double cores;
-        bool existed;
+        bool existed, is_long_ago;
 } Baseline;
 
 static bool machine_is_full(const Review *review, const Span *step) {
@@ -60,12 +62,13 @@ static Baseline baseline_in_past(Review *review, const Program *program) {
         const Program *earlier = cpu_usage_find(past, profile, profile_process(profile, program->process));
         uint64_t start_ns = MIN(program->start_ns, earlier ? earlier->start_ns : UINT64_MAX);
         uint64_t lived_ns = MIN(whole.end_ns - MIN(start_ns, whole.end_ns), whole.covered_ns);
+        bool is_long_ago = whole.end_ns + 1800 * NS_PER_SEC < profile->start_ns;
         return (Baseline){
-                whole.end_ns + 1800 * NS_PER_SEC < profile->start_ns
-                        ? review->evidence->is_now ? "An hour ago" : "An hour earlier"
-                        : "Before that",
+                is_long_ago ? review->evidence->is_now ? "An hour ago" : "An hour earlier"
+                            : review_text(review, "Before %s", review_time(review, profile->start_ns)),
                 earlier ? (double) earlier->value / (double) (lived_ns ?: whole.covered_ns) : 0,
                 lived_ns >= BASELINE_MIN_NS,
+                is_long_ago,
         };
 }
 
@@ -84,12 +87,14 @@ static bool is_rise(const Review *review, Baseline baseline, double cores) {
                cores - baseline.cores >= MAX(RISE_MIN_CORES, RISE_MIN_SHARE * review->selected.n_cpus);
 }
 
-/* The longer past, unless only the range itself shows a rise. */
+/* The one that shows a rise. If both or neither do: an hour earlier, else the time just before the stretch. */
 static Baseline find_baseline(Review *review, const Program *program, Stretch stretch) {
         Baseline past = baseline_in_past(review, program), recent = baseline_in_range(review, program, stretch);
         double cores = series_rate(program->cpu, stretch);
 
-        return !past.when || (!is_rise(review, past, cores) && is_rise(review, recent, cores)) ? recent : past;
+        if (is_rise(review, past, cores) != is_rise(review, recent, cores))
+                return is_rise(review, past, cores) ? past : recent;
+        return past.is_long_ago || !recent.when ? past : recent;
 }
 
 /* "xz uses 1.9 of 2 cores, 94% of it in lzma_code. An hour ago it used none." */
@@ -98,16 +103,19 @@ static void add_use(Review *review, Finding finding, const Program *program, Str
         HotFunction hot = hot_own_function(usage, program->process, stretch);
         Baseline baseline = find_baseline(review, program, stretch);
         double cores = MIN(series_rate(program->cpu, stretch), usage->n_cpus),
-               thread = series_rate(program->thread, stretch);
+               thread = series_rate(program->thread, stretch), chief_share;
+        ProcessId chief = cpu_usage_chief_process(usage, program->process, stretch, &chief_share);
+        const Process *process = profile_process(usage->profile, chief);
 
+        finding.pid = chief_share >= CHIEF_PROCESS_MIN_SHARE ? process->pid : 0;
         finding.summary = review_text(
-                review, "%s %s %s of %g cores%s%s%s.%s", review_name(review, usage->profile, program->process),
+                review, "%s %s %s of %g cores%s%s%s%s.%s%s", review_name(review, usage->profile, program->process),
                 review_is_ongoing(review, stretch) ? "uses" : "used", review_cores(review, cores), usage->n_cpus,
                 thread >= HOG_THREAD_CORES && cores < 1.2 ? " in one thread" : "", review_when(review, stretch),
-                hot.name ? review_text(review, ", %.0f%% of it in %s", 100 * hot.share, hot.name) : "",
-                baseline.when
-                        ? review_text(review, " %s it used %s.", baseline.when,
-                                      baseline.cores < NONE_MAX_CORES ? "none" : review_cores(review, baseline.cores))
+                hot.name ? ", " : "", hot.name ? review_function(review, hot) : "",
+                baseline.when ? review_text(review, " %s it used %s.", baseline.when, review_used(review, baseline.cores)) : "",
+                finding.pid && program->has_several_pids
+                        ? review_text(review, " %s has %.0f%% of the time.", review_process(review, usage->profile, chief), 100 * chief_share)
                         : "");
         finding.function = hot.name;
         finding.next = review_command(review, "report --children", usage->profile, program->process, stretch);
@@ -122,12 +130,16 @@ static void check_hidden_hog(Review *review) {
 
         if (!stretch.end || query_narrows(review->evidence->query))
                 return;
+
+        bool is_secret = profile_totals(machine->profile, 0).hidden > 0;
         review_add(review,
                    (Finding){ "hidden-load", 25 + 20 * cores / machine->n_cpus,
-                              review_text(review, "Work that is hidden from you %s %s of %g cores%s.",
+                              review_text(review, "Work %s %s %s of %g cores%s.",
+                                          is_secret ? "that is hidden from you" : "outside the daemon's PID namespace",
                                           review_is_ongoing(review, stretch) ? "uses" : "used",
                                           review_cores(review, cores), machine->n_cpus, review_when(review, stretch)),
-                              review_text(review, "sudo %s", review_command(review, "why", NULL, 0, stretch)) },
+                              is_secret ? review_text(review, "sudo %s", review_command(review, "why", NULL, 0, stretch))
+                                        : review_command(review, "report --sort process", NULL, 0, stretch) },
                    NULL, 0, stretch);
 }
 

@@ -26,8 +26,16 @@ void review_add(Review *review, Finding finding, const Profile *profile, Process
 
 /* "backup.service (xz)", or "xz". */
 const char *review_name(Review *review, const Profile *profile, ProcessId process);
+/* "PID 4711 (postgres: alice shop SELECT)", or "PID 4711 (xz)". */
+const char *review_process(Review *review, const Profile *profile, ProcessId process);
+/* "94% of it in lzma_code", or "45% of it in dictNext and 99% under keysCommand"; `hot` must have a name. */
+const char *review_function(Review *review, HotFunction hot);
 /* "1.9", or "0.25". */
 const char *review_cores(Review *review, double cores);
+/* Likewise, or "none". */
+const char *review_used(Review *review, double cores);
+/* "03:00:10"; with its date, unless it is the latest such time of day. */
+const char *review_time(Review *review, uint64_t time_ns);
 /* Whether it goes on now, and is told in the present tense. */
 bool review_is_ongoing(const Review *review, Stretch stretch);
 /* " since 03:00:10", " from 03:00:10 to 03:00:40", or "" for the whole range. */

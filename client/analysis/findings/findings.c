@@ -10,6 +10,7 @@
 
 /* The last step is short, and some figures are read only once a second. */
 #define EDGE_NS (2500 * NS_PER_MSEC)
+#define NONE_MAX_CORES 0.005
 #define OVER_FACTOR 0.6
 #define CLOCK_ONLY_MAX_AGE_NS (12 * 3600 * NS_PER_SEC)
 
@@ -87,8 +88,22 @@ const char *review_cores(Review *review, double cores) {
         return review_text(review, "%.*f", cores < 0.095 ? 2 : 1, cores);
 }
 
-/* A time of day alone means the latest one. */
-static const char *format_time(Review *review, uint64_t time_ns) {
+const char *review_used(Review *review, double cores) {
+        return cores < NONE_MAX_CORES ? "none" : review_cores(review, cores);
+}
+
+const char *review_process(Review *review, const Profile *profile, ProcessId id) {
+        const Process *process = profile_process(profile, id);
+
+        return review_text(review, "PID %" PRIu32 " (%s)", process->pid, profile_string(profile, process_title(process)));
+}
+
+const char *review_function(Review *review, HotFunction hot) {
+        return review_text(review, "%.0f%% of it in %s%s", 100 * hot.share, hot.name,
+                           hot.caller ? review_text(review, " and %.0f%% under %s", 100 * hot.caller_share, hot.caller) : "");
+}
+
+const char *review_time(Review *review, uint64_t time_ns) {
         char buffer[TIME_TEXT_MAX_BYTES];
         const char *text = time_format(time_ns, buffer);
 
@@ -105,9 +120,9 @@ const char *review_when(Review *review, Stretch stretch) {
         if (reaches_start(review, stretch) && reaches_end(review, stretch))
                 return "";
         if (review_is_ongoing(review, stretch))
-                return review_text(review, " since %s", format_time(review, stretch.start_ns));
-        return review_text(review, " from %s to %s", format_time(review, stretch.start_ns),
-                           format_time(review, round_up_to_second(stretch.end_ns)));
+                return review_text(review, " since %s", review_time(review, stretch.start_ns));
+        return review_text(review, " from %s to %s", review_time(review, stretch.start_ns),
+                           review_time(review, round_up_to_second(stretch.end_ns)));
 }
 
 static const char *option(Review *review, const char *name, const char *argument) {
@@ -125,7 +140,7 @@ static const char *select_program(Review *review, const Profile *profile, const 
         if (text_ends_with(unit, ".service"))
                 return option(review, "--unit",
                               review_text(review, "%.*s", (int) (strlen(unit) - strlen(".service")), unit));
-        return option(review, "--process", profile_string(profile, process->script ?: process_started(process)));
+        return option(review, "--process", program_selector(profile, process));
 }
 
 static const char *select_stretch(Review *review, Stretch stretch) {
@@ -135,10 +150,10 @@ static const char *select_stretch(Review *review, Stretch stretch) {
         if (!stretch.end_ns || (!has_range && reaches_start(review, stretch) && reaches_end(review, stretch)))
                 return "";
         return review_text(
-                review, "%s%s", option(review, "--since", format_time(review, stretch.start_ns)),
+                review, "%s%s", option(review, "--since", review_time(review, stretch.start_ns)),
                 review_is_ongoing(review, stretch)
                         ? ""
-                        : option(review, "--until", format_time(review, round_up_to_second(stretch.end_ns))));
+                        : option(review, "--until", review_time(review, round_up_to_second(stretch.end_ns))));
 }
 
 const char *review_command(Review *review, const char *command, const Profile *profile, ProcessId process,

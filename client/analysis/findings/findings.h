@@ -11,7 +11,7 @@ typedef struct Evidence {
         const Profile *past;     /* the selection at an earlier time */
         const Profile *memory;   /* the selection's memory, in one span */
         const Profile *growth;   /* its rises, in steps */
-        const Profile *waits;    /* a trace of the selection, just now */
+        const Profile *waits;    /* a trace of the selection, or of stalled programs, just now */
 
         const Query *query;
         const Dictionary *dictionary;
@@ -40,6 +40,8 @@ typedef struct Findings {
 } Findings;
 
 Findings findings_collect(const Evidence *evidence);
+/* Adds to `query` the programs whose CPU use has fallen, which are worth a trace. `past` may be NULL. */
+void findings_select_stalled(const Profile *machine, const Profile *past, Query *query);
 /* Moves the findings of one of several hosts into `all`. */
 void findings_add_host(Findings *all, Findings *findings, const char *host);
 void findings_deinit(Findings *findings);

@@ -5,6 +5,7 @@
 
 /* The innermost function is named if it has this share by itself; else the deepest that has it with its calls. */
 #define HOT_MIN_SHARE 0.35
+#define NEARLY_ALL_SHARE 0.8
 
 typedef enum Origin {
         ORIGIN_NONE, /* it has no name */
@@ -104,26 +105,38 @@ static double mean_depth(const Tally *tally) {
         return tally->depths / (double) tally->cost.total.value;
 }
 
+/* NULL if none has this share with its calls. */
+static const Tally *tallies_deepest(const Tallies *tallies, double share) {
+        const Tally *deepest = NULL;
+
+        ARRAY_FOREACH(tally, &tallies->by_symbol)
+                if ((double) tally->cost.total.value > share * (double) tallies->value &&
+                    (!deepest || mean_depth(tally) > mean_depth(deepest)))
+                        deepest = tally;
+        return deepest;
+}
+
+static const char *tally_name(const Tallies *tallies, const Profile *profile, const Tally *tally) {
+        return profile_string(profile, symbol_qualified(profile_symbol(profile, (SymbolId) (tally - tallies->by_symbol.items))));
+}
+
 /* Frees the tallies. */
 static HotFunction tallies_choose(Tallies *tallies, const Profile *profile) {
-        const Tally *innermost = NULL, *deepest = NULL;
+        const Tally *chosen = NULL, *common = tallies_deepest(tallies, HOT_MIN_SHARE),
+                    *caller = tallies_deepest(tallies, NEARLY_ALL_SHARE);
         double all = (double) tallies->value;
         HotFunction hot = {};
 
-        ARRAY_FOREACH(tally, &tallies->by_symbol) {
-                if (tally->cost.self.value > (innermost ? innermost->cost.self.value : 0))
-                        innermost = tally;
-                if ((double) tally->cost.total.value > HOT_MIN_SHARE * all &&
-                    mean_depth(tally) > (deepest ? mean_depth(deepest) : 0))
-                        deepest = tally;
-        }
-        if (innermost) {
-                const Tally *chosen =
-                        deepest && (double) innermost->cost.self.value < HOT_MIN_SHARE * all ? deepest : innermost;
-                const Symbol *symbol = profile_symbol(profile, (SymbolId) (chosen - tallies->by_symbol.items));
-
-                hot = (HotFunction){ profile_string(profile, symbol_qualified(symbol)),
-                                     (double) chosen->cost.total.value / all };
+        ARRAY_FOREACH(tally, &tallies->by_symbol)
+                if (tally->cost.self.value > (chosen ? chosen->cost.self.value : 0))
+                        chosen = tally;
+        if (chosen && common && mean_depth(common) > 0 && (double) chosen->cost.self.value < HOT_MIN_SHARE * all)
+                chosen = common;
+        if (chosen)
+                hot = (HotFunction){ tally_name(tallies, profile, chosen), (double) chosen->cost.total.value / all };
+        if (caller && hot.share < NEARLY_ALL_SHARE) {
+                hot.caller = tally_name(tallies, profile, caller);
+                hot.caller_share = (double) caller->cost.total.value / all;
         }
         array_deinit(&tallies->by_symbol);
         return hot;

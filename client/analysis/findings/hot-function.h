@@ -7,6 +7,8 @@
 typedef struct HotFunction {
         const char *name; /* qualified; NULL if there is none */
         double share;     /* with all that it calls */
+        const char *caller; /* the deepest that has nearly all the time, if `name` has not; or NULL */
+        double caller_share;
 } HotFunction;
 
 /* The innermost named frame in the program's own code: not a library's, nor its interpreter's. Where that leaves no

@@ -34,8 +34,10 @@ static void find_programs(CpuUsage *usage) {
                         continue;
 
                 Program *program =
-                        array_find_or_push(&usage->programs, &positions, key, (Program){ id, 0, UINT64_MAX });
+                        array_find_or_push(&usage->programs, &positions, key, (Program){ id, 0, UINT64_MAX, true });
                 program->value += sample->value;
+                program->has_several_pids |= process->pid != profile_process(usage->profile, program->process)->pid;
+                program->has_ended &= process->end_ns || process->kernel_thread || !process->pid;
                 program->start_ns = MIN(program->start_ns, process->start_ns);
         }
         array_sort(&usage->programs, compare_programs);
@@ -133,16 +135,40 @@ const Program *cpu_usage_busiest(const CpuUsage *usage, Stretch stretch) {
         return busiest;
 }
 
-const Program *cpu_usage_find(const CpuUsage *usage, const Profile *profile, const Process *process) {
-        ARRAY_FOREACH(program, &usage->programs) {
-                const Process *other = profile_process(usage->profile, program->process);
+bool program_matches(const Profile *profile, const Process *process, const Profile *other_profile, const Process *other) {
+        StringId mine[] = { process_label(process), process->unit, process->container },
+                 theirs[] = { process_label(other), other->unit, other->container };
 
-                if (strcmp(profile_string(profile, process_label(process)),
-                           profile_string(usage->profile, process_label(other))) == 0 &&
-                    strcmp(profile_string(profile, process->unit), profile_string(usage->profile, other->unit)) == 0)
+        for (size_t i = 0; i < ELEMENTSOF(mine); i++)
+                if (strcmp(profile_string(profile, mine[i]), profile_string(other_profile, theirs[i])) != 0)
+                        return false;
+        return true;
+}
+
+const Program *cpu_usage_find(const CpuUsage *usage, const Profile *profile, const Process *process) {
+        ARRAY_FOREACH(program, &usage->programs)
+                if (program_matches(profile, process, usage->profile, profile_process(usage->profile, program->process)))
                         return program;
-        }
         return NULL;
+}
+
+ProcessId cpu_usage_chief_process(const CpuUsage *usage, ProcessId process, Stretch stretch, double *ret_share) {
+        _cleanup_(table_deinit) Table values = TABLE_INIT(uint32_t, uint64_t);
+        uint64_t all = 0, most = 0;
+        ProcessId chief = 0;
+
+        ARRAY_FOREACH(sample, &usage->profile->samples) {
+                if (!cpu_usage_takes(usage, sample, process, stretch))
+                        continue;
+
+                ProcessId id = profile_thread(usage->profile, sample->thread)->process;
+                uint64_t value = *(uint64_t *) table_put(&values, &profile_process(usage->profile, id)->pid) += sample->value;
+                all += sample->value;
+                if (value > most)
+                        most = value, chief = id;
+        }
+        *ret_share = all ? (double) most / (double) all : 0;
+        return chief;
 }
 
 bool cpu_usage_takes(const CpuUsage *usage, const Sample *sample, ProcessId process, Stretch stretch) {

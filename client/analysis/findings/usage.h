@@ -8,6 +8,8 @@ typedef struct Program {
         ProcessId process; /* one of them */
         uint64_t value;
         uint64_t start_ns; /* of the oldest; 0 if that is not known */
+        bool has_ended; /* all have exited, or are the kernel's */
+        bool has_several_pids;
         Series cpu, kernel;
         Series thread; /* the CPU time of the thread that was busiest in each step */
 } Program;
@@ -30,6 +32,17 @@ const Program *cpu_usage_busiest(const CpuUsage *usage, Stretch stretch);
 const Program *cpu_usage_find(const CpuUsage *usage, const Profile *profile, const Process *process);
 /* Whether the sample is CPU time of the process's program, in the stretch. */
 bool cpu_usage_takes(const CpuUsage *usage, const Sample *sample, ProcessId process, Stretch stretch);
+
+/* The process with the most of its program's CPU time in the stretch, and its share of that; 0 if none ran. */
+ProcessId cpu_usage_chief_process(const CpuUsage *usage, ProcessId process, Stretch stretch, double *ret_share);
+
+/* Whether processes of two profiles are of one program. */
+bool program_matches(const Profile *profile, const Process *process, const Profile *other_profile, const Process *other);
+
+/* What `--process` takes. */
+static inline const char *program_selector(const Profile *profile, const Process *process) {
+        return profile_string(profile, process->script ?: process_started(process));
+}
 
 /* Within one profile. */
 static inline bool process_is_same_program(const Process *a, const Process *b) {
