@@ -184,6 +184,17 @@ def test_hosts_are_asked_at_once_and_summed(pair, spin):
     assert "on 2 hosts" in (text := pair.run("top", "--pid", spin).stdout) and "web1" in text and "web2" in text
 
 
+def test_memory_names_each_host(pair, spawn):
+    sleeper = spawn(["sleep", 600])
+
+    def hosts():
+        return sorted(row["host"] for row in pair.json("memory", "--process", "sleep")["processes"])
+
+    wait_until(lambda: hosts() == ["web1", "web2"], "both to have read its size")
+    text = pair.run("top", "--view", "memory", "--process", "sleep").stdout
+    assert sorted(re.findall(rf"(web\d) +{sleeper.pid} sleep", text)) == ["web1", "web2"]
+
+
 def test_a_host_that_does_not_answer_is_named_and_fails_strict(pair, spin):
     found = pair.json("report", "--host", "down", "--pid", spin, "--sort", "host")
     [warning] = [warning for warning in found["warnings"] if warning["code"] == "host-lost"]

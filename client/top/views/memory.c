@@ -10,6 +10,7 @@ enum {
         SHARED,
         SWAP,
         LIMIT,
+        HOST,
         PID,
         PROCESS,
         FRAMES,
@@ -23,6 +24,7 @@ static const PageColumn columns[] = {
         { SHARED, "Shared", AMOUNT_WIDTH, .optional = 5, .numeric = true, .sortable = true },
         { SWAP, "Swap", AMOUNT_WIDTH, .optional = 3, .numeric = true, .sortable = true },
         { LIMIT, "Limit", AMOUNT_WIDTH, .optional = 2, .numeric = true, .sortable = true },
+        { HOST, "Host", 10, .grow = 1, .max_width = 24 },
         { PID, "PID", 7, .numeric = true },
         { PROCESS, "Process", 15, .grow = 1, .sortable = true },
         { FRAMES, "First touched by ← its callers", 30, .grow = 12 },
@@ -118,7 +120,7 @@ static void memory_list(void *state, const Selection *selection, Page *page) {
                                                    .item = (uint32_t) (holder - holders->list.items),
                                            });
         for (int id = RESIDENT; id <= FRAMES; id++)
-                if (of_stacks ? id == RESIDENT || id >= PID : id != FRAMES)
+                if (id == HOST ? selection->store->has_hosts : of_stacks ? id == RESIDENT || id >= PID : id != FRAMES)
                         page_add_column(page, &columns[id]);
         page->row_lines = of_stacks ? CLAMP(page->height / CLAMP((int) page->n_added, 1, 8), 1, 12) : 1;
         page->noun = of_stacks ? "stacks" : "processes";
@@ -138,6 +140,8 @@ static void memory_cell(void *state, const Selection *selection, const Row *row,
         char text[AMOUNT_TEXT_MAX_BYTES];
 
         switch (column->id) {
+        case HOST:
+                return line_add(line, ROLE_PLAIN, profile_string(selection->rows, holder->key.host));
         case PID:
                 return holder->key.pid ? line_format(line, ROLE_PLAIN, "%u", holder->key.pid)
                                        : line_add(line, ROLE_FAINT, "-");
