@@ -12,6 +12,7 @@
 #include "proto/base/text.h"
 
 #define LIBRARY "libcurl.so.4"
+#define BOM "\xef\xbb\xbf"
 #define PASSWORD_MAX_BYTES (8 * KIB)
 
 #define CALL(function, ...) LIBRARY_CALL(http->library, function, __VA_ARGS__)
@@ -56,7 +57,9 @@ static int read_password(const HttpServer *server, char **ret_password, Error *e
                 return 0;
         if (r < 0)
                 return error_set(error, r, "password", "cannot read the password in %s: %m", path);
-        (*ret_password)[strcspn(*ret_password, "\r\n")] = 0;
+
+        const char *line = text_after(*ret_password, BOM) ?: *ret_password;
+        free(EXCHANGE(*ret_password, memory_copy(line, strcspn(line, "\r\n"))));
         return 0;
 }
 

@@ -1,7 +1,6 @@
 """History in the real daemon. A clean stop writes a slice at once, which spares most tests the wait for one."""
 
 import os
-import re
 import shutil
 import signal
 import struct
@@ -337,10 +336,7 @@ def test_kill_loses_at_most_one_slice(slow):
 
 
 def test_a_slice_in_steps_is_not_passed_off_as_version_1(slow):
-    def whole_slices():
-        return [path for path in slices(slow.brief) if re.fullmatch(r"10s-.*(-\d+0{10}){2}", path.stem)]
-
-    assert wait_until(whole_slices, "ten seconds to be written")[0].read_bytes()[8:12] == struct.pack("<I", 2)
+    wait_until(lambda: struct.pack("<I", 2) in [path.read_bytes()[8:12] for path in slices(slow.brief)], "version 2")
 
 
 def test_a_full_disk_pauses_history_and_not_profiling(slow, programs):

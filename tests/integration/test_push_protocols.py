@@ -147,14 +147,15 @@ def pprof_of(request):
                      for sample in map(fields, profile[2])]
 
 
-def test_pyroscope_gets_each_sample_once(binaries, pusher, server):
+def test_pyroscope_gets_each_sample_once(binaries, pusher, server, scratch):
+    (scratch / "token").write_bytes(b"\xef\xbb\xbfsecret\r\n")
     command = pusher(small(), "--pyroscope", server.url, "--label", "the-zone.id=eu,{1}", "--tenant", "a",
-                     "--once")
+                     "--password-file", scratch / "token", "--once")
     for _ in range(2):
         binaries.run(*command)
     [request] = server.requests
     assert request.query["name"] == "cpuprof{host=db1,the_zone.id=eu__1_}"
-    assert request.headers["X-Scope-OrgID"] == "a"
+    assert (request.headers["X-Scope-OrgID"], request.headers["Authorization"]) == ("a", "Bearer secret")
     assert [request.query[key] for key in ("from", "until", "sampleRate")] == \
         [str(pusher.start), str(pusher.start + 1), "100"]
     assert pprof_of(request)[1] == [(30, {"process": "app", "unit": "web.service"}),
@@ -246,8 +247,10 @@ def test_otlp_as_opentelemetry_reads_it(binaries, pusher, server):
 
 
 def test_both_get_what_a_real_daemon_sampled(start_daemon, programs, server, scratch):
-    daemon = start_daemon("--frequency", 499, "--window", "10m", config="history-cmdlines = yes\n")
-    pid = run_to_end([programs("spin.c"), 0.5])
+    spin = programs("spin.c")
+    # At the default rate a slice has room for every stack, so history draws none at random.
+    daemon = start_daemon("--window", "10m", config="history-cmdlines = yes\n")
+    pid = run_to_end([spin, 0.5])
     expected = Counter()
     for stack in daemon.dump("--pid", pid)["stacks"]:
         expected[tuple(stack["kernel_syms"] + stack["user_qualified"])[::-1]] += stack["count"]
@@ -258,7 +261,7 @@ def test_both_get_what_a_real_daemon_sampled(start_daemon, programs, server, scr
         assert about["host.name"] == socket.gethostname() and "process.command_line" not in about
         for stack, _, count in samples if about.get("process.pid") == str(pid) else ():
             found[stack] += count
-    assert found == expected
+    assert found == expected and found
 
     server.requests.clear()
     daemon.run("push", "--pyroscope", server.url + "/ingest", "--state-dir", scratch, "--once")
