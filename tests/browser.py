@@ -11,6 +11,8 @@ from harness import PATIENCE_SECONDS, wait_until
 FLAGS = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run",
          "--disable-background-networking", "--disable-component-update", "--no-proxy-server",
          "--host-resolver-rules=MAP * ~NOTFOUND", "--window-size=1280,900", "--remote-debugging-pipe"]
+# Of the keys that the browser itself acts on.
+KEY_CODES = {"Backspace": 8, "Tab": 9, "Enter": 13}
 
 
 class Browser:
@@ -54,14 +56,21 @@ class Browser:
         """The parameters of these events, since the page was opened."""
         return [event["params"] for event in self.events if event.get("method") == method]
 
-    def open(self, path):
-        self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
-        wait_until(lambda: self.call("Browser.getVersion") and self.seen("Page.loadEventFired")
-                   and self.evaluate("location.href") == path.as_uri(), "the page to load")
+    def open(self, path, fragment=""):
+        """Loads the page afresh, even if only the fragment differs."""
+        for url in ("about:blank", path.as_uri() + fragment):
+            self.events.clear()
+            self.call("Page.navigate", url=url)
+            wait_until(lambda: self.call("Browser.getVersion") and self.seen("Page.loadEventFired")
+                       and self.evaluate("location.href") == url, "the page to load")
+
+    def emulate(self, width=1280, height=900, scheme="light", scale=1):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=scale,
+                  mobile=False)
+        self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
 
     def evaluate(self, expression):
-        result = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
+        result = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in result, result
         return result["result"].get("value")
 
@@ -71,17 +80,27 @@ class Browser:
     def hover(self, x, y):
         self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
 
+    def drag(self, start, end):
+        for kind, (x, y) in (("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)):
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1,
+                      buttons=int(kind != "mouseReleased"))
+
     def click(self, x, y):
-        for kind in ("mousePressed", "mouseReleased"):
-            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+        self.drag((x, y), (x, y))
 
-    def point(self, selector):
-        box = self.evaluate(f"document.querySelector({selector!r}).getBoundingClientRect().toJSON()")
-        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    def bounds(self, selector):
+        return self.evaluate(f"document.querySelector({selector!r}).getBoundingClientRect().toJSON()")
 
-    def press(self, *keys):
+    def point(self, selector, across=0.5):
+        """In the element, which is first scrolled into view."""
+        self.evaluate(f"document.querySelector({selector!r}).scrollIntoView({{ block: 'nearest' }})")
+        box = self.bounds(selector)
+        return box["x"] + box["width"] * across, box["y"] + box["height"] / 2
+
+    def press(self, *keys, shift=False):
         for key in keys:
-            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=key if len(key) == 1 else "")
+            self.call("Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=KEY_CODES.get(key, 0),
+                      text="\r" if key == "Enter" else key if len(key) == 1 else "", modifiers=8 * shift)
 
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

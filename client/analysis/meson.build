@@ -31,6 +31,7 @@ sources = files(
   'match.c',
   'memory-use.c',
   'noise.c',
+  'time-steps.c',
   'timeline.c',
   'wait-groups.c',
   'wait-side.c',

@@ -108,7 +108,10 @@ static int write_profile(const Settings *settings, Connection *connection, Profi
                          bool *ret_reader_gone) {
         EventId event = choose_event(settings->choice.format, profile);
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
-        _cleanup_(profile_freep) Profile *kills = writes_metrics(settings) ? load_kills(settings, connection) : NULL;
+        _cleanup_(profile_freep) Profile *kills =
+                writes_metrics(settings) || settings->choice.format->write == format_write_html
+                        ? load_kills(settings, connection)
+                        : NULL;
         _cleanup_(profile_freep) Profile *memory = load_memory(settings, profile);
         Dump dump = { profile,
                       event,

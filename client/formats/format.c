@@ -2,12 +2,18 @@
 
 #include <strings.h>
 
+/* A week in hours. With many more, history would answer without callers. */
+#define HISTORY_STEPS_MAX 180
+
 const Format formats[] = {
         { "json", "Totals, processes, functions and stacks (the default)", ".json", format_write_json },
         { "events", "A JSON array with every sample, oldest first", ".events .events.json", format_write_events,
           .detail = DETAIL_TIME | DETAIL_CPU, .has_all_events = true },
         { "folded", "A line for each stack, for flame graph tools", ".folded .collapsed", format_write_folded },
-        { "html", "A flame graph: one page that works offline", ".html .htm", format_write_html },
+        { "html", "A timeline and a flame graph: one page that works offline", ".html .htm", format_write_html,
+          .optional_detail = DETAIL_TIME, .step_ns = 1, .max_steps = HISTORY_STEPS_MAX },
+        { "firefox", "For the Firefox Profiler", ".firefox.json", format_write_firefox, .optional_detail = DETAIL_TIME,
+          .step_ns = 1, .max_steps = HISTORY_STEPS_MAX },
         { "svg", "A flame graph: one picture", ".svg", format_write_svg },
         { "csv", "The main table of the JSON, for a spreadsheet", ".csv", format_write_csv },
         { "pprof", "For go tool pprof, go build -pgo, Pyroscope and Parca", ".pprof .pprof.gz .pb.gz .pb .prof .pgo",
@@ -77,6 +83,7 @@ int format_choose(FormatChoice *choice, const char *path, const Format *fallback
                 return error_usage(error, "--%s is not text; name a file with -o", format->name);
         source->query.detail |= format->detail;
         source->query.step_ns = format->step_ns;
+        source->max_steps = format->max_steps;
         source->optional_detail = format->optional_detail;
         return 0;
 }

@@ -9,11 +9,11 @@ typedef struct Dump {
         const Source *source;
         const Warnings *warnings;
         bool qualified;        /* for the formats that have room for only one of a function's names */
+        bool unfold;           /* the page opens with nothing folded */
+        bool with_rest;        /* and with the waits of threads that have no work */
         const Profile *memory; /* for a saved profile to hold beside the other; or NULL */
-
-        /* For metrics. */
-        const Profile *kills; /* NULL if they are not known */
-        size_t n_functions;
+        const Profile *kills;  /* for metrics and the page; NULL if they are not known */
+        size_t n_functions;    /* for metrics */
 } Dump;
 
 /* Write errors are left in `file`. */
@@ -27,6 +27,7 @@ typedef struct Format {
         unsigned detail;          /* what it cannot do without */
         unsigned optional_detail; /* what it uses where the source has it */
         uint64_t step_ns;         /* as in a Query */
+        unsigned max_steps;       /* as in a Source */
         bool is_binary;           /* it is not written to a terminal */
         bool has_all_events;
 } Format;
@@ -56,7 +57,8 @@ OptionGroup format_options(FormatChoice *choice, const char *json_help);
 int format_choose(FormatChoice *choice, const char *path, const Format *fallback, Source *source, Error *error);
 
 FormatWriter format_write_json, format_write_events, format_write_folded, format_write_html, format_write_pprof,
-        format_write_speedscope, format_write_svg, format_write_csv, format_write_metrics, format_write_saved;
+        format_write_speedscope, format_write_firefox, format_write_svg, format_write_csv, format_write_metrics,
+        format_write_saved;
 
 /* With false, it is the whole file: old figures must not pass for new ones. */
 void metrics_print_up(bool is_up, FILE *file);

@@ -2,6 +2,7 @@
 
 #include "client/source/hosts.h"
 #include "proto/base/memory.h"
+#include "proto/base/text.h"
 
 void json_profile_header(JsonWriter *json, const Profile *profile) {
         _cleanup_(array_cleanup) Hosts hosts = profile_hosts(profile);
@@ -71,4 +72,11 @@ void json_stack_members(JsonWriter *json, const Profile *profile, StackId kernel
                 JSON_ARRAY(json_key(json, "user_inferred"))
                         for (size_t i = 0; i < user.n; i++)
                                 json_boolean(json, profile_frame(profile, user.frames[i])->inferred);
+}
+
+void json_printable(JsonWriter *json, const char *text) {
+        size_t size = 4 * strlen(text) + 1;
+        _cleanup_free_ char *printable = memory_new(char, size);
+
+        json_string(json, text_printable(text, printable, size));
 }

@@ -14,3 +14,6 @@ void json_thread_members(JsonWriter *json, const Profile *profile, ThreadId thre
 void json_stack_members(JsonWriter *json, const Profile *profile, StackId kernel_stack, StackId user_stack);
 /* "host", in a sum of several. */
 void json_host_member(JsonWriter *json, const Profile *profile, StringId host);
+
+/* For a browser, which would obey the marks that reorder text as a terminal does. */
+void json_printable(JsonWriter *json, const char *text);

@@ -2,9 +2,13 @@ uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base', 'client/source
 libraries = [dependency('libprotobuf-c'), dependency('zlib')]
 sources = files(
   'events.c',
-  'flame.c',
+  'firefox.c',
   'folded.c',
   'format.c',
+  'html-header.c',
+  'html-marks.c',
+  'html-timeline.c',
+  'html.c',
   'json-parts.c',
   'json.c',
   'metrics.c',
@@ -21,6 +25,20 @@ foreach schema : ['otlp', 'pprof']
     command: [find_program('protoc'), '--proto_path=@CURRENT_SOURCE_DIR@', '--c_out=@OUTDIR@', '@INPUT@'],
   )
 endforeach
-foreach file : ['page.html', 'flame.css', 'flame.js']
-  sources += custom_target(input: '../../data/flame' / file, output: file + '.h', command: list_bytes, capture: true)
+
+# A page in one file cannot import modules. They are joined, each after those that it imports.
+page = '../../data/page'
+modules = []
+foreach name : ['dom', 'profile', 'state', 'figures', 'tree', 'view', 'changes', 'colours', 'tip', 'graph', 'timeline',
+                'table', 'calls', 'header', 'main']
+  modules += page / name + '.js'
+endforeach
+script = custom_target(
+  input: modules,
+  output: 'page.js',
+  command: ['sed', '/^import .*;$/d; /^import /,/;$/d; s/^export //', '@INPUT@'],
+  capture: true,
+)
+foreach name, file : {'page.html': page / 'page.html', 'page.css': page / 'page.css', 'page.js': script}
+  sources += custom_target(input: file, output: name + '.h', command: list_bytes, capture: true)
 endforeach

@@ -29,17 +29,18 @@ static void write_profile(JsonWriter *json, const FlatStacks *flat, const Scale 
                         ARRAY_FOREACH(stack, &flat->stacks)
                                 JSON_ARRAY(json)
                                         for (size_t i = 0; i < stack->n; i++)
-                                                json_uint(json, stack->functions[i]);
+                                                json_uint(json, flat->frames.items[stack->frames[i]].function);
 
                 JSON_ARRAY(json_key(json, "weights"))
                         ARRAY_FOREACH(stack, &flat->stacks)
-                                json_uint(json, stack->values[AFTER]);
+                                json_uint(json, stack->value);
         }
 }
 
 int format_write_speedscope(const Dump *dump, FILE *file, Error *error) {
         const Profile *profile = dump->profile;
-        _cleanup_(flat_stacks_deinit) FlatStacks flat = flat_stacks_of_profile(profile, dump->event);
+        _cleanup_(flat_stacks_deinit) FlatStacks flat =
+                flat_stacks_of_profile(profile, dump->event, /* is_detailed= */ false);
         Scale scale = scale_of(profile, dump->event);
         char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
         _cleanup_free_ char *name =

@@ -45,11 +45,11 @@ static Boxes boxes_of(const FlatStacks *flat, uint64_t total) {
                                 array_push(&boxes, box);
                 }
                 while (open.n < stack->n) {
-                        Box box = { stack->functions[open.n], (uint32_t) open.n, at };
+                        Box box = { flat->frames.items[stack->frames[open.n]].function, (uint32_t) open.n, at };
 
                         array_push(&open, box);
                 }
-                at += stack->values[AFTER];
+                at += stack->value;
         }
         return boxes;
 }
@@ -81,8 +81,8 @@ static void write_fill(const FlatFunction *function, FILE *file) {
         unsigned shade = 0x010101 * (unsigned) (hash_bytes(function->name, strlen(function->name)) % 0x20);
 
         fprintf(file, "#%06x",
-                shade + (function->is_heading || function->kind >= ELEMENTSOF(colours) ? 0xb8b8b8
-                                                                                       : colours[function->kind]));
+                shade + (function->heading || function->kind >= ELEMENTSOF(colours) ? 0xb8b8b8
+                                                                                    : colours[function->kind]));
 }
 
 static void write_box(const FlatFunction *function, const Box *box, const Scale *scale, unsigned y, FILE *file) {
@@ -115,7 +115,8 @@ static void write_heading(const char *text, unsigned row, FILE *file) {
 int format_write_svg(const Dump *dump, FILE *file, Error *error) {
         const Profile *profile = dump->profile;
         Scale scale = scale_of(profile, dump->event);
-        _cleanup_(flat_stacks_deinit) FlatStacks flat = flat_stacks_of_profile(profile, dump->event);
+        _cleanup_(flat_stacks_deinit) FlatStacks flat =
+                flat_stacks_of_profile(profile, dump->event, /* is_detailed= */ false);
         _cleanup_(array_cleanup) Boxes boxes = boxes_of(&flat, scale.busy.value);
         _cleanup_free_ char *about = source_describe(dump->source, profile, dump->event);
         _cleanup_free_ char *title =

@@ -146,6 +146,28 @@ static int request_ask_held(Request *request, Connection *connection, Error *err
         return 0;
 }
 
+uint64_t source_step_ns(const Source *source, uint64_t length_ns) {
+        static const uint32_t slice_seconds[] = { 1, 10, 60, 600, 3600, 6 * 3600 };
+        uint64_t least = length_ns / source->max_steps / NS_PER_SEC;
+
+        for (size_t i = 0; i < ELEMENTSOF(slice_seconds); i++)
+                if (slice_seconds[i] > least)
+                        return slice_seconds[i] * NS_PER_SEC;
+        return (least / (24 * 3600) + 1) * 24 * 3600 * NS_PER_SEC;
+}
+
+static void request_choose_step(Request *request, const Source *source, Connection *connection) {
+        Query *query = &request->query;
+
+        if ((!query->since_ns && !query->until_ns && !query->last_ns) ||
+            request_ask_held(request, connection, &(Error){}) < 0)
+                return;
+
+        uint64_t until_ns = MIN(query->until_ns ?: UINT64_MAX, request->held.until_ns);
+        uint64_t since_ns = MIN(MAX(query->since_ns, request->held.since_ns), until_ns);
+        query->step_ns = source_step_ns(source, MIN(until_ns - since_ns, query->last_ns ?: UINT64_MAX));
+}
+
 static int fetch_profile(Connection *connection, const Query *query, Profile **ret_profile, Error *error) {
         _cleanup_(packer_deinit) Packer params = params_new();
         const msgpack_object *result;
@@ -165,8 +187,11 @@ int source_fetch(const Source *source, Connection *connection, Profile **ret_pro
         if (r < 0)
                 return request_ask_held(&request, connection, &ignored) < 0 ? r : request_refuse_range(&request, error);
 
+        if (source->max_steps)
+                request_choose_step(&request, source, connection);
         r = fetch_profile(connection, &request.query, ret_profile, error);
-        if (r == -EREMOTEIO && strcmp(error->code, "unsupported") == 0 && source->optional_detail) {
+        if (r == -EREMOTEIO && source->optional_detail &&
+            (strcmp(error->code, "unsupported") == 0 || (source->max_steps && strcmp(error->code, "limit") == 0))) {
                 request.query.detail = source->query.detail;
                 r = fetch_profile(connection, &request.query, ret_profile, error);
         }

@@ -18,11 +18,15 @@ typedef struct Source {
         Query query;
         bool strict;
         unsigned optional_detail;  /* taken too, where the source has it */
+        unsigned max_steps;        /* if not 0, a daemon's range is asked for in at most this many steps */
         const char *since, *until; /* as typed */
 } Source;
 
 void source_deinit(Source *source);
 OptionGroup source_options(Source *source);
+
+/* The shortest step that history keeps and that cuts this length of time into at most `max_steps`. */
+uint64_t source_step_ns(const Source *source, uint64_t length_ns);
 
 /* perf would read the recording in this folder. So if there is one, and no -i, this says how to. */
 void source_mention_recording(const Source *source);

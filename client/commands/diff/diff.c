@@ -217,7 +217,9 @@ static int compare(const Settings *settings) {
         if (!culprit.function && settings->fail_above >= 0)
                 culprit = culprit_find(shown, profiles, -1);
 
-        DiffReport report = { diff, shown, &culprit, operands, settings->limit, settings->fail_above };
+        DiffReport report = {
+                diff, shown, &culprit, operands, settings->limit, settings->fail_above, settings->unfold
+        };
         (settings->print ?: print_for_path(settings->output))(&report, output.file);
         if (output_commit(&output, &error) < 0)
                 return command_fail(&error);

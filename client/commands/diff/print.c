@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "client/base/output.h"
-#include "client/formats/flame.h"
+#include "client/formats/html.h"
 #include "client/formats/json-parts.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -249,16 +249,11 @@ void diff_print_json(const DiffReport *report, FILE *file) {
 }
 
 void diff_print_html(const DiffReport *report, FILE *file) {
-        const Operand *before = &report->operands[BEFORE], *after = &report->operands[AFTER];
-        const Diff *diff = report->diff;
-        _cleanup_(flat_stacks_deinit) FlatStacks flat = flat_stacks_of_diff(diff, before->profile, after->profile);
-        _cleanup_free_ char *title = string_format("From %s to %s", before->text, after->text);
-        _cleanup_free_ char *about_before = describe_side(report, BEFORE), *about_after = describe_side(report, AFTER);
-        Flame flame = { title, diff->unit, &flat, .significant = diff->total.significant };
+        const Operand *operands = report->operands;
+        Dump sides[SIDES];
 
         for (Side side = 0; side < SIDES; side++)
-                flame.sides[side] =
-                        (FlameSide){ side == BEFORE ? about_before : about_after, &report->operands[side].warnings,
-                                     diff->sides[side].scale, diff->sides[side].samples };
-        flame_write(&flame, file);
+                sides[side] = (Dump){ operands[side].profile, report->diff->sides[side].event, &operands[side].source,
+                                      &operands[side].warnings, .unfold = report->unfold };
+        html_write(sides, (const char *[]){ operands[BEFORE].text, operands[AFTER].text }, report->diff, file);
 }

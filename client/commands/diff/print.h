@@ -19,6 +19,7 @@ typedef struct DiffReport {
         const Operand *operands; /* by Side */
         size_t limit;            /* rows in each list; 0 for the format's own */
         double fail_above;       /* a fraction; negative if none was given */
+        bool unfold;
 } DiffReport;
 
 void diff_print_text(const DiffReport *report, FILE *file);

@@ -214,7 +214,8 @@ static int heap_write(Heap *heap, Error *error) {
                 heap->sum,         &warnings, heap->subject, max_stacks ?: SIZE_MAX, heap->max_frames ?: TEXT_FRAMES,
                 heap->by_allocated
         };
-        Dump dump = { heap->sum, heap->by_allocated ? 2 : 1, &(Source){}, &warnings, heap->choice.qualified };
+        Dump dump = { heap->sum, heap->by_allocated ? 2 : 1, &(Source){},
+                      &warnings, heap->choice.qualified,     .unfold = heap->unfold };
         int r = 0;
 
         if (!format && !heap->unfold)

@@ -219,8 +219,8 @@ static int print_report(const Settings *settings, Profile *profile) {
 static int export_profile(const Settings *settings, const Profile *profile) {
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         _cleanup_(output_deinit) Output output = {};
-        Dump dump = { profile, profile_end(profile, ROW_EVENT) > 1, settings->source, &warnings,
-                      settings->layout.qualified };
+        Dump dump = { profile,   profile_end(profile, ROW_EVENT) > 1, settings->source,
+                      &warnings, settings->layout.qualified,          settings->unfold };
         Error error;
 
         if (output_open(&output, settings->output, &error) < 0 ||

@@ -135,7 +135,7 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
                 profile_warn(*profile, "unseen-locks", "this does not see " UNSEEN_LOCKS, UNSEEN_LOCKS_FIX);
 
         _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(&settings->waits, *profile);
-        if (!settings->with_rest && (settings->waits.of_locks || !format))
+        if (!settings->with_rest && (settings->waits.of_locks || !format || format->write == format_write_html))
                 warnings_narrow(&warnings, *profile, settings->waits.of_locks ? wait_is_contention : wait_is_work,
                                 NULL);
         if (!format || format->write == format_write_json || format->write == format_write_csv)
@@ -144,8 +144,12 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
                 if (settings->waits.of_locks && !settings->with_rest && format->write != format_write_saved)
                         *profile = profile_keep_samples(*profile, wait_is_contention, NULL);
 
-                Dump dump = { *profile, profile_end(*profile, ROW_EVENT) > 1 ? 1 : 0, source, &warnings,
-                              settings->choice.qualified };
+                Dump dump = { *profile,
+                              profile_end(*profile, ROW_EVENT) > 1 ? 1 : 0,
+                              source,
+                              &warnings,
+                              settings->choice.qualified,
+                              .with_rest = settings->with_rest };
                 if (format->write(&dump, output->file, &error) < 0)
                         return command_fail(&error);
         }
