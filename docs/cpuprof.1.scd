@@ -31,10 +31,13 @@ error.
 	With no terminal, it prints one view once.
 
 *dump* [_FORMAT_] [*-o* _FILE_] [*--qualified*] [*--watch*]
-	Write a profile as *--json*, *--events*, *--folded*, *--pprof*, *--svg*, *--csv*, *--html* or
-	*--speedscope*, or as the extension of _FILE_ says. With *--qualified*, folded
+	Write a profile as *--json*, *--events*, *--folded*, *--pprof*, *--svg*, *--csv*, *--html*,
+	*--firefox* or *--speedscope*, or as the extension of _FILE_ says. With *--qualified*, folded
 	stacks and pprof tell functions of one name apart, as _encode(int)_ and
 	_Cart.total_. Text always does; *report --json* and *script* take the same option.
+
+*dump* *--html* [*--lines*] [*--unfold*] [*-o* _FILE_.html]
+	Write one page that works offline: a timeline, a flame graph, callers and callees.
 
 *dump* *--metrics* [*--functions* _N_] [*--watch* *-o* _FILE_.prom]
 	Write CPU use by unit, throttling, kills and losses for Prometheus.

@@ -1,6 +1,7 @@
-"""Makes the pictures in docs/screenshots again: sudo /usr/bin/python3 docs/screenshots.py build
+"""Makes the pictures in docs/screenshots again: sudo /usr/bin/python3 docs/screenshots.py build [viewer | page]
 
-The viewer runs in tmux, narrowed to a load that this script starts, and each screen is saved as SVG.
+The viewer runs in tmux, narrowed to a load that this script starts, and each screen is saved as SVG. The page of
+`dump --html` is saved as PNG.
 """
 
 import html
@@ -16,6 +17,7 @@ from typing import Optional
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 from harness import Binaries, Daemon  # noqa: E402
+from page_reader import Page  # noqa: E402
 from terminal import Terminal  # noqa: E402
 
 Cell = tuple[str, Optional[int], frozenset[int]]
@@ -36,6 +38,34 @@ while :; do find /usr -size +1k; sleep 2; done &
 while :; do dd if=/dev/urandom bs=4k count=20k | cat; sleep 2; done &
 wait
 """
+
+# A steady service, a database, and a job that comes and goes.
+PAGE_LOAD = """
+cat >shop.py <<'END'
+import hashlib, json, re, time, zlib
+def parse_order(text): return json.loads(text)
+def check_address(order): return [re.fullmatch(r"(\\w+ )+\\d+", item["to"]) for item in order]
+def price(item): return sum(item["cents"] * n // 100 for n in range(12))
+def total_price(order): return sum(map(price, order))
+def render_receipt(order): return "".join(f"<li>{item}</li>" for item in order).encode()
+def sign(receipt): return hashlib.pbkdf2_hmac("sha256", receipt, b"salt", 900)
+def checkout(order): return check_address(order), total_price(order)
+def respond(receipt): return sign(receipt), zlib.compress(receipt)
+def handle_request(text): return checkout(order := parse_order(text)), respond(render_receipt(order))
+def serve(text):
+    while True:
+        for _ in range(20): handle_request(text)
+        time.sleep(0.04)
+serve(json.dumps([{"to": f"Long Lane {i}", "cents": i * i} for i in range(400)]))
+END
+/usr/bin/python3 shop.py &
+sql='with recursive n(i) as (select 1 union all select i + 1 from n limit 200000)
+     select count(distinct hex(randomblob(4))) from n'
+while :; do sqlite3 :memory: "$sql"; sleep 1; done &
+sleep 12; timeout 4 dd if=/dev/urandom of=/dev/null
+wait
+"""
+PAGE_SECONDS = 20
 
 
 def colour_code(colour: Optional[int]) -> str:
@@ -100,23 +130,37 @@ def photograph(daemon: Daemon, pid: int, folder: Path) -> None:
             (folder / f"{name}.svg").write_text(to_svg(terminal.cells(), WIDTH))
 
 
+def photograph_page(daemon: Daemon, pid: int, folder: Path) -> None:
+    path = daemon.folder / "page.html"
+
+    daemon.run("dump", "--tree", pid, "--last", f"{PAGE_SECONDS}s", "-o", path)
+    with Page(daemon.folder / "chromium") as page:
+        page.emulate(1200, 840, scale=1.5)
+        page.call("Emulation.setScrollbarsHidden", hidden=True)
+        page.open(path)
+        page.hover(*page.box("total_price")[1])
+        page.screenshot(folder / "page.png")
+
+
 def main() -> None:
     build, folder = Path(sys.argv[1]).resolve(), Path(__file__).parent / "screenshots"
     binaries = Binaries(daemon=build / "daemon/cpuprofd", client=build / "client/cpuprof")
     renamed = ["unshare", "--uts", "sh", "-c", 'hostname demo && exec "$@"', "sh"]
+    scenes = {"viewer": (LOAD, SECONDS, photograph), "page": (PAGE_LOAD, PAGE_SECONDS, photograph_page)}
 
     folder.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch, \
-            Daemon(binaries, scratch, "--history", "no", "--window", SECONDS, prefix=renamed) as daemon:
-        load = subprocess.Popen(["bash", "-s"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
-                                stderr=subprocess.DEVNULL, start_new_session=True)
-        try:
-            load.stdin.write(LOAD.encode())
-            load.stdin.close()
-            time.sleep(SECONDS)
-            photograph(daemon, load.pid, folder)
-        finally:
-            os.killpg(load.pid, signal.SIGKILL)
+    for script, seconds, take in (scenes[name] for name in sys.argv[2:] or scenes):
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, \
+                Daemon(binaries, scratch, "--history", "no", "--window", SECONDS, prefix=renamed) as daemon:
+            load = subprocess.Popen(["bash", "-s"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
+                                    stderr=subprocess.DEVNULL, cwd=scratch, start_new_session=True)
+            try:
+                load.stdin.write(script.encode())
+                load.stdin.close()
+                time.sleep(seconds)
+                take(daemon, load.pid, folder)
+            finally:
+                os.killpg(load.pid, signal.SIGKILL)
 
 
 if __name__ == "__main__":

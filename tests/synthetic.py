@@ -10,7 +10,8 @@ SECOND = 10**9
 START = 1772359200  # 2026-03-01 10:00 UTC
 HZ = 100
 
-INFO, PROFILE, END = 1, 2, 3
+INFO, PROFILE, END, MEMORY = 1, 2, 3, 4
+INTERPRETED = 3
 HEADER = b"CPUPROF\n" + struct.pack("<I", 1)
 
 _xxhash, _zstd = ctypes.CDLL("libxxhash.so.0"), ctypes.CDLL("libzstd.so.1")
@@ -64,12 +65,13 @@ class Synthetic:
     def stack(self, names, module, kind):
         """`names` are outermost first. "libc.so.6!read" names a module, and "app+0x10" has no symbol.
 
-        "total=Cart.total" has a qualified name, and "?main" is inferred.
+        "total=Cart.total" has a qualified name, and "?main" is inferred. "cart.py!total" is interpreted.
         """
         frames = []
         for depth, name in enumerate(reversed(names)):
             file, name = name.split("!") if isinstance(name, str) and "!" in name else (module, name)
-            place = self.row("modules", name=file, path="" if kind else f"/bin/{file}", kind=kind)
+            place = self.row("modules", name=file, path="" if kind else f"/bin/{file}",
+                             kind=INTERPRETED if file.endswith(".py") else kind)
             unnamed = isinstance(name, str) and "+0x" in name
             inferred = qualified = ""
             if isinstance(name, str) and (parts := re.fullmatch(r"(\??)(\w+)(?:=(.+))?", name)):
@@ -85,7 +87,8 @@ class Synthetic:
     def event(self, name="cpu-clock"):
         if name == "cpu-clock":
             return self.row("events", name=name, unit="nanoseconds", frequency=HZ, period=0), SECOND // HZ
-        return self.row("events", name=name, unit="bytes", frequency=0, period=1), 4096
+        return self.row("events", name=name, unit="bytes", frequency=0, period=1,
+                        is_gauge=int(name in ("memory", "heap-live"))), 4096
 
     def process(self, name, pid, ppid, uid, unit):
         return self.row("processes", pid=pid, ppid=ppid, uid=uid, name=name, cmdline=f"{name} -x", unit=unit,

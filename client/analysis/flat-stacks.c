@@ -71,11 +71,11 @@ static FlatFunction function_of(const Profile *profile, SymbolId id, const Diff 
 }
 
 static void add_samples(FlatStacks *flat, const Profile *profile, EventId event, const Diff *diff, Side side,
-                        bool is_detailed) {
+                        bool is_detailed, const char *never_folded) {
         /* By frame, and whether it is folded: the position + 1. */
         _cleanup_free_ uint32_t *known = memory_new(uint32_t, 2 * (size_t) profile_end(profile, ROW_FRAME));
         /* It only adds stacks, to which no sample refers. */
-        _cleanup_(folder_deinit) Folder folder = { (Profile *) profile };
+        _cleanup_(folder_deinit) Folder folder = { (Profile *) profile, never_folded };
         _cleanup_(array_cleanup) FrameList list = {};
         _cleanup_(array_cleanup) CallChain chain = {};
 
@@ -142,10 +142,18 @@ static void sort_stacks(FlatStacks *flat) {
                         *position = moved[*position];
 }
 
-FlatStacks flat_stacks_of_profile(const Profile *profile, EventId event, bool is_detailed) {
+FlatStacks flat_stacks_of_profile(const Profile *profile, EventId event) {
         FlatStacks flat = {};
 
-        add_samples(&flat, profile, event, NULL, AFTER, is_detailed);
+        add_samples(&flat, profile, event, NULL, AFTER, false, NULL);
+        sort_stacks(&flat);
+        return flat;
+}
+
+FlatStacks flat_stacks_in_detail(const Profile *profile, EventId event, const char *never_folded) {
+        FlatStacks flat = {};
+
+        add_samples(&flat, profile, event, NULL, AFTER, true, never_folded);
         sort_stacks(&flat);
         return flat;
 }
@@ -153,8 +161,8 @@ FlatStacks flat_stacks_of_profile(const Profile *profile, EventId event, bool is
 FlatStacks flat_stacks_of_diff(const Diff *diff, const Profile *before, const Profile *after) {
         FlatStacks flat = {};
 
-        add_samples(&flat, before, diff->sides[BEFORE].event, diff, BEFORE, true);
-        add_samples(&flat, after, diff->sides[AFTER].event, diff, AFTER, true);
+        add_samples(&flat, before, diff->sides[BEFORE].event, diff, BEFORE, true, NULL);
+        add_samples(&flat, after, diff->sides[AFTER].event, diff, AFTER, true, NULL);
         sort_stacks(&flat);
         return flat;
 }

@@ -41,9 +41,11 @@ typedef struct FlatStacks {
         Pool function_keys, frame_keys, lists, headings;
 } FlatStacks;
 
-/* The profile is the side AFTER. With `is_detailed`, and in a diff, waits have headings, and frames have their lines
- * and say whether fold.h leaves them out. */
-FlatStacks flat_stacks_of_profile(const Profile *profile, EventId event, bool is_detailed);
+/* The profile is the side AFTER. */
+FlatStacks flat_stacks_of_profile(const Profile *profile, EventId event);
+/* In these two, waits have headings, and frames have their lines and say whether fold.h leaves them out.
+ * `never_folded` is a glob, or NULL. */
+FlatStacks flat_stacks_in_detail(const Profile *profile, EventId event, const char *never_folded);
 FlatStacks flat_stacks_of_diff(const Diff *diff, const Profile *before, const Profile *after);
 void flat_stacks_deinit(FlatStacks *flat);
 

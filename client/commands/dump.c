@@ -16,7 +16,7 @@ typedef struct Settings {
         FormatChoice choice;
         const Endpoint *endpoint;
         const char *output;
-        bool watch;
+        bool watch, unfold;
         uint64_t delay_ns, n_functions;
 } Settings;
 
@@ -24,6 +24,7 @@ static const Option options[] = {
         { "output", 'o', "FILE", "Replace FILE; its extension picks the format", OPTION_TEXT(Settings, output) },
         { "watch", 'w', NULL, "Write again at every heartbeat, until interrupted", OPTION_FLAG(Settings, watch) },
         { "delay", 'd', "SECONDS", "The heartbeat of --watch (1)", OPTION_DURATION(Settings, delay_ns, DELAY_MIN_NS) },
+        { "unfold", 0, NULL, "Open the page of --html with nothing folded", OPTION_FLAG(Settings, unfold) },
         { "functions", 0, "N", "Add the N hottest functions to --metrics, which anyone may be able to read",
           OPTION_NUMBER(Settings, n_functions, 1, FUNCTIONS_MAX) },
         {},
@@ -51,6 +52,10 @@ static EventId choose_event(const Format *format, Profile *profile) {
                 profile_warn(profile, "more-events", message, "choose another with --event");
         }
         return n_events > 0 ? 1 : 0;
+}
+
+static bool writes_page(const Settings *settings) {
+        return settings->choice.format->write == format_write_html;
 }
 
 static bool writes_metrics(const Settings *settings) {
@@ -109,15 +114,14 @@ static int write_profile(const Settings *settings, Connection *connection, Profi
         EventId event = choose_event(settings->choice.format, profile);
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         _cleanup_(profile_freep) Profile *kills =
-                writes_metrics(settings) || settings->choice.format->write == format_write_html
-                        ? load_kills(settings, connection)
-                        : NULL;
+                writes_metrics(settings) || writes_page(settings) ? load_kills(settings, connection) : NULL;
         _cleanup_(profile_freep) Profile *memory = load_memory(settings, profile);
         Dump dump = { profile,
                       event,
                       settings->source,
                       &warnings,
                       settings->choice.qualified,
+                      settings->unfold,
                       .memory = memory,
                       .kills = kills,
                       .n_functions = settings->n_functions };
@@ -206,6 +210,8 @@ int command_dump(Endpoint *endpoint, char **argv) {
                 return usage_error("dump", "--watch follows the daemon, and cannot be used with -i");
         if (settings.delay_ns && !settings.watch)
                 return usage_error("dump", "--delay needs --watch");
+        if (settings.unfold && !writes_page(&settings))
+                return usage_error("dump", "--unfold needs --html; the other formats are always whole");
         if (settings.n_functions && !writes_metrics(&settings))
                 return usage_error("dump", "--functions needs --metrics");
 

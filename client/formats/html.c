@@ -104,17 +104,16 @@ static void write_units(JsonWriter *json, const Dump sides[SIDES], const Diff *d
 }
 
 static void write_data(JsonWriter *json, const Dump sides[SIDES], const char *const *names, const Diff *diff) {
+        const Query *query = &sides[AFTER].source->query;
+        const char *asked_for = query->terms[FILTER_SYM].n > 0 ? query->terms[FILTER_SYM].items->text : NULL;
         _cleanup_(flat_stacks_deinit) FlatStacks flat =
                 diff ? flat_stacks_of_diff(diff, sides[BEFORE].profile, sides[AFTER].profile)
-                     : flat_stacks_of_profile(sides[AFTER].profile, sides[AFTER].event, /* is_detailed= */ true);
-        const Query *query = &sides[AFTER].source->query;
+                     : flat_stacks_in_detail(sides[AFTER].profile, sides[AFTER].event, asked_for);
 
         JSON_OBJECT(json) {
                 html_write_header(json, sides, names);
                 write_units(json, sides, diff);
-                /* A function that was asked for must be there. */
-                json_boolean(json_key(json, "unfolded"),
-                             sides[AFTER].unfold || !fold_suits(query) || query->terms[FILTER_SYM].n > 0);
+                json_boolean(json_key(json, "unfolded"), sides[AFTER].unfold || !fold_suits(query));
                 json_boolean(json_key(json, "with_rest"), sides[AFTER].with_rest);
                 write_functions(json, &flat);
                 write_stacks(json, &flat);

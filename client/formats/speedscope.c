@@ -39,8 +39,7 @@ static void write_profile(JsonWriter *json, const FlatStacks *flat, const Scale 
 
 int format_write_speedscope(const Dump *dump, FILE *file, Error *error) {
         const Profile *profile = dump->profile;
-        _cleanup_(flat_stacks_deinit) FlatStacks flat =
-                flat_stacks_of_profile(profile, dump->event, /* is_detailed= */ false);
+        _cleanup_(flat_stacks_deinit) FlatStacks flat = flat_stacks_of_profile(profile, dump->event);
         Scale scale = scale_of(profile, dump->event);
         char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
         _cleanup_free_ char *name =

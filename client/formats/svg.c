@@ -115,8 +115,7 @@ static void write_heading(const char *text, unsigned row, FILE *file) {
 int format_write_svg(const Dump *dump, FILE *file, Error *error) {
         const Profile *profile = dump->profile;
         Scale scale = scale_of(profile, dump->event);
-        _cleanup_(flat_stacks_deinit) FlatStacks flat =
-                flat_stacks_of_profile(profile, dump->event, /* is_detailed= */ false);
+        _cleanup_(flat_stacks_deinit) FlatStacks flat = flat_stacks_of_profile(profile, dump->event);
         _cleanup_(array_cleanup) Boxes boxes = boxes_of(&flat, scale.busy.value);
         _cleanup_free_ char *about = source_describe(dump->source, profile, dump->event);
         _cleanup_free_ char *title =

@@ -63,7 +63,7 @@ export function showCalls() {
   const { callers, callees, lines, total } = sumNeighbours(view.root, id);
   const hasChanged = ({ key, values }) => functionChanged(id, key === ITSELF ? "self" : "total", values);
   const figures = [
-    numberColumn(...(profile.compares ? ["After", "wide"] : ["Total", ""]), (row) => row.values[AFTER], amount),
+    numberColumn(...(profile.compares ? ["After", "minor"] : ["Total", ""]), (row) => row.values[AFTER], amount),
     profile.compares ? changeColumn("Change", "wide", (row) => row.values, hasChanged)
       : numberColumn("Share", "", (row) => row.values[AFTER], (value) => percent(value, total[AFTER])),
   ];

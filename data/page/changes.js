@@ -1,43 +1,33 @@
 // In a diff: which changes are more than noise, and which functions explain them.
 import { deltaOf } from "./figures.js";
-import { AFTER, BEFORE, eachCell, frameFunctions, functions, isHeading, profile, programOf, shownStacks, stackCount }
-  from "./profile.js";
-import { addStack, sumFunctions, weightOf } from "./tree.js";
-import { cached, plantTree } from "./view.js";
+import { AFTER, BEFORE, frameFunctions, functions, isHeading, profile, programOf } from "./profile.js";
+import { addStack, weightOf } from "./tree.js";
+import { cached, whole } from "./view.js";
 
 const DEVIATIONS_MIN = 3;
 const PROGRAM_CHANGE_MIN = 0.05;
 
-// What cpuprof has tested: the functions in all the stacks, unfolded.
-const tested = cached(() => {
-  const values = [new Float64Array(stackCount), new Float64Array(stackCount)];
-
-  eachCell((stack, side, thread, value) => (values[side][stack] += value));
-  const root = plantTree(shownStacks(true), values, false);
-  return { root, costs: sumFunctions(root) };
-});
-
 const isSame = (a, b) => Math.abs(a[BEFORE] - b[BEFORE]) + Math.abs(a[AFTER] - b[AFTER]) <= 1e-9 * weightOf(a);
 
-// For amounts that cpuprof has not tested, such as one path to a function.
+// cpuprof has tested each function in the whole profile. This is for other amounts, such as one path to a function.
 function exceedsNoise(values) {
-  const varianceOf = (side) => (values[side] * tested().root.values[side]) / (profile.samples[side] || 1);
+  const varianceOf = (side) => (values[side] * whole().root.values[side]) / (profile.samples[side] || 1);
   return deltaOf(values) ** 2 > DEVIATIONS_MIN ** 2 * (varianceOf(BEFORE) + varianceOf(AFTER));
 }
 
 // `key` is "self" or "total". A part of a function's cost must pass a test of its own, and so must a self cost that
 // includes folded frames.
 export function functionChanged(id, key, values) {
-  const entry = functions[id], whole = tested().costs[id][key];
+  const entry = functions[id], tested = whole().costs[id][key];
 
   if (isHeading(id)) return partChanged(values);
-  if (isSame(values, whole)) return Boolean(entry[`${key}_significant`]);
-  const includesFolded = weightOf(values) > weightOf(whole);
+  if (isSame(values, tested)) return Boolean(entry[`${key}_significant`]);
+  const includesFolded = weightOf(values) > weightOf(tested);
   return Boolean(entry[`${key}_significant`] || (includesFolded && entry.total_significant)) && exceedsNoise(values);
 }
 
 export function partChanged(values) {
-  if (isSame(values, tested().root.values)) return profile.significant;
+  if (isSame(values, whole().root.values)) return profile.significant;
   return exceedsNoise(values) && Math.abs(deltaOf(values)) > PROGRAM_CHANGE_MIN * values[BEFORE];
 }
 
@@ -69,7 +59,7 @@ export const explanations = cached(({ tree, members }) => {
 });
 
 export const programChanges = cached(() => {
-  const { tree, members } = tested().root, programs = new Map();
+  const { tree, members } = whole().root, programs = new Map();
 
   for (const stack of members) {
     const id = programOf(stack);

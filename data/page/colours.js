@@ -4,8 +4,7 @@ import { byId, element } from "./dom.js";
 import { deltaOf, percent } from "./figures.js";
 import { AFTER, functions, isHeading, profile } from "./profile.js";
 import { state } from "./state.js";
-import { sumFunctions } from "./tree.js";
-import { cached, isMarked, view } from "./view.js";
+import { cached, isMarked, view, whole } from "./view.js";
 
 // Hues. Each language, told by the extension of its files, takes the next of `languages`.
 const PALETTES = {
@@ -25,7 +24,7 @@ export const ink = () => (darkScheme.matches ? "#f6f8fa" : "#14171a");
 function shade(hue, strength) {
   if (hue === GREY) return `hsl(215 9% ${darkScheme.matches ? 23 + 8 * strength : 91 - 8 * strength}%)`;
   if (darkScheme.matches)
-    return `hsl(${hue} ${34 + 20 * strength}% ${24 + (hue > 30 && hue < 200 ? 5 : 18) * strength}%)`;
+    return `hsl(${hue} ${34 + 20 * strength}% ${24 + (hue > 30 && hue < 200 ? 5 : 13) * strength}%)`;
   return `hsl(${hue} ${(hue > 60 && hue < 200 ? 42 : 72) + 14 * strength}% ${85 - 15 * strength}%)`;
 }
 
@@ -40,9 +39,9 @@ function kindOf({ kind, module }) {
   return [kind === "jit" ? "Generated code" : /\.\w+$/.test(module) ? `${module.match(/\.\w+$/)} files` : "Scripts"];
 }
 
-// Each function's group in the legend. Hues go to the largest groups, and stay as the reader zooms.
-const groupFunctions = cached((root, byModule) => {
-  const groups = new Map(), costs = sumFunctions(root);
+// Each function's group in the legend. Hues go to the largest groups, and stay whatever the reader chooses.
+const groupFunctions = cached((byModule) => {
+  const groups = new Map(), { costs } = whole();
   const other = { name: "Other", hue: GREY }, hues = [...(byModule ? MODULE_HUES : palette.languages)];
   const members = functions.map((entry, id) => {
     if (isHeading(id) || !entry.module) return other;
@@ -69,7 +68,7 @@ export function colourOf(node) {
     const strength = Math.min(1, 0.3 + (1.4 * Math.abs(deltaOf(node.values))) / Math.max(...node.values));
     return trendOf(node) ? shade(trendOf(node) > 0 ? GROWN_HUE : SHRUNK_HUE, strength) : shade(GREY, 0.4);
   }
-  return shade(node.parent ? groupFunctions(view.root, state.modules)[node.id].hue : GREY, 0.25 + (node.id % 4) / 10);
+  return shade(node.parent ? groupFunctions(state.modules)[node.id].hue : GREY, 0.25 + (node.id % 4) / 10);
 }
 
 function legendEntry(text, colour, isDashed = false) {
@@ -81,7 +80,7 @@ function legendEntry(text, colour, isDashed = false) {
 }
 
 function groupEntries() {
-  const groups = groupFunctions(view.root, state.modules), selves = new Map();
+  const groups = groupFunctions(state.modules), selves = new Map();
 
   view.costs.forEach(({ id, self }) => {
     if (!isHeading(id)) selves.set(groups[id], (selves.get(groups[id]) || 0) + self[AFTER]);

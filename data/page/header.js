@@ -3,9 +3,7 @@ import { explanations, partChanged } from "./changes.js";
 import { button, byId, element, refill } from "./dom.js";
 import { amount, clock, describeChange, deltaOf, grouped, percent, rate, signed } from "./figures.js";
 import { choose } from "./graph.js";
-import {
-  AFTER, eachCell, functions, isRest, profile, programOf, selfIsWaiter, stackCount, steps, threads,
-} from "./profile.js";
+import { AFTER, eachCell, functions, isRest, profile, selfIsWaiter, stackCount, steps, threads } from "./profile.js";
 import { change, state } from "./state.js";
 import { leadingCost } from "./table.js";
 import { describeRange } from "./timeline.js";
@@ -58,15 +56,12 @@ function narrowings() {
 
 // Empty if there is only one.
 function describeLargestProgram() {
-  const { tree, members, values } = view.focus, sums = new Map();
+  const programs = view.costs.filter(({ id }) => functions[id].kind === "program");
+  if (programs.length < 2) return [];
 
-  for (const stack of members)
-    sums.set(programOf(stack), (sums.get(programOf(stack)) || 0) + tree.values[AFTER][stack]);
-  if (sums.size < 2) return [];
-
-  const [id, sum] = [...sums].reduce((a, b) => (b[1] > a[1] ? b : a));
+  const { id, total } = programs.reduce((a, b) => (b.total[AFTER] > a.total[AFTER] ? b : a));
   const name = button(functions[id].name, "plain link", () => change({ program: id, zoom: [] }));
-  return [name, ` has ${percent(sum, values[AFTER])} of it. `];
+  return [name, ` has ${percent(total[AFTER], view.focus.values[AFTER])} of it. `];
 }
 
 function describeHiddenRest() {

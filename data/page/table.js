@@ -44,7 +44,7 @@ const COLUMNS = [
   ...(profile.compares ? [
     changeColumn("Explains", "wide", (cost) => explained(cost).values, (cost) => explained(cost).changed),
     costChange("Self change", "wide minor", "self"),
-    costChange("Total change", "wide", "total"),
+    costChange("Total change", "wide minor", "total"),
     numberColumn("Total before", "minor", (cost) => cost.total[BEFORE], amount),
     numberColumn("Total after", "minor", (cost) => cost.total[AFTER], amount),
   ] : [
@@ -84,7 +84,7 @@ function showPrograms() {
     textColumn("Program", "name"),
     changeColumn("Change", "wide", (row) => row.values, (row) => partChanged(row.values)),
     numberColumn("Before", "minor", (row) => row.values[BEFORE], amount),
-    numberColumn("After", "wide", (row) => row.values[AFTER], amount),
+    numberColumn("After", "minor", (row) => row.values[AFTER], amount),
   ];
 
   byId("program-changes").hidden = false;

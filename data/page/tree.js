@@ -68,20 +68,27 @@ export function functionAt({ stacks: { starts, frames }, inverted }, stack, dept
 
 // Each function's `self` and `total` in the stacks of a node; undefined for one that is not in them.
 export function sumFunctions({ tree, members }) {
-  const { starts, frames } = tree.stacks, costs = new Array(functions.length);
+  const { stacks: { starts, frames }, values: [before, after] } = tree, costs = [];
+  const lastStacks = new Int32Array(functions.length).fill(-1); // so that recursion counts once
+  const selves = new Float64Array(2 * functions.length), totals = new Float64Array(2 * functions.length);
 
   for (const stack of members) {
-    const own = selfPosition(tree.stacks, stack);
+    const own = frameFunctions[frames[selfPosition(tree.stacks, stack)]];
 
-    for (let i = starts[stack]; i < starts[stack + 1]; i++) {
+    selves[2 * own + BEFORE] += before[stack];
+    selves[2 * own + AFTER] += after[stack];
+    for (let i = starts[stack], end = starts[stack + 1]; i < end; i++) {
       const id = frameFunctions[frames[i]];
-      const cost = costs[id] || (costs[id] = { id, self: [0, 0], total: [0, 0], lastStack: -1 });
-
-      if (cost.lastStack !== stack) addStack(cost.total, tree, stack); // recursion counts once
-      if (i === own) addStack(cost.self, tree, stack);
-      cost.lastStack = stack;
+      if (lastStacks[id] === stack) continue;
+      lastStacks[id] = stack;
+      totals[2 * id + BEFORE] += before[stack];
+      totals[2 * id + AFTER] += after[stack];
     }
   }
+  lastStacks.forEach((stack, id) => {
+    const pairOf = (sums) => [sums[2 * id + BEFORE], sums[2 * id + AFTER]];
+    if (stack >= 0) costs[id] = { id, self: pairOf(selves), total: pairOf(totals) };
+  });
   return costs;
 }
 

@@ -40,7 +40,7 @@ function countedRange() {
 export const isUnfolded = () => state.unfold !== profile.unfolded;
 export const showsRest = () => !canHideRest || state.rest !== profile.with_rest;
 
-const sumStacks = cached((first, last, program, thread, withRest) => {
+function sumStacks(first, last, program, thread, withRest) {
   const values = [new Float64Array(stackCount), new Float64Array(stackCount)];
 
   eachCell((stack, step, cellThread, value) => {
@@ -49,15 +49,21 @@ const sumStacks = cached((first, last, program, thread, withRest) => {
     values[profile.compares ? step : AFTER][stack] += value;
   });
   return values;
-});
+}
 
-export function plantTree(stacks, values, inverted) {
+function plantTree(stacks, values, inverted) {
   const root = new CallNode({ stacks, values, inverted });
 
   for (let stack = 0; stack < stackCount; stack++)
     if (values[BEFORE][stack] + values[AFTER][stack] > 0) root.add(stack);
   return root;
 }
+
+// All the stacks, unfolded, whatever is chosen.
+export const whole = cached(() => {
+  const root = plantTree(shownStacks(true), sumStacks(0, Infinity, null, null, true), false);
+  return { root, costs: sumFunctions(root) };
+});
 
 // As text first, since names are full of brackets and stars; else as a regular expression. A name in brackets, such
 // as that of the kernel, is always text.
@@ -98,13 +104,14 @@ export function isMarked(id) {
   return state.chosen !== null ? id === state.chosen : view.matches !== null && view.matchedFunctions[id] === 1;
 }
 
-const cachedStacks = cached(shownStacks), cachedTree = cached(plantTree), cachedCosts = cached(sumFunctions);
+const cachedStacks = cached(shownStacks), cachedSums = cached(sumStacks);
+const cachedTree = cached(plantTree), cachedCosts = cached(sumFunctions);
 
 export function updateView() {
   view.side = state.before && profile.compares ? BEFORE : AFTER;
   view.range = countedRange();
 
-  const values = sumStacks(...view.range, state.program, state.thread, showsRest());
+  const values = cachedSums(...view.range, state.program, state.thread, showsRest());
   view.root = cachedTree(cachedStacks(isUnfolded()), values, state.invert);
   view.focus = view.root.follow(state.zoom);
   while (view.focus.parent && !view.focus.values[view.side]) view.focus = view.focus.parent;

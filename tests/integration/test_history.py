@@ -60,18 +60,19 @@ def saved_until(daemon, moment):
     wait_until(lambda: history(daemon)["end_ns"] >= moment * SECOND, "a slice to be written")
 
 
-def write_slice(daemon, number, start, counts, version=1):
-    """Ten seconds, written from docs/history.md alone."""
+def write_slice(daemon, number, start, counts, version=1, level="10s", seconds=10):
+    """One slice, written from docs/history.md alone."""
     profile = Synthetic([start - START], detail=())
-    profile.header["end_ns"] += 9 * SECOND
-    profile.entries["spans"][0].update(end_ns=profile.header["end_ns"], covered_ns=10 * SECOND)
+    profile.header["end_ns"] += (seconds - 1) * SECOND
+    profile.entries["spans"][0].update(end_ns=profile.header["end_ns"], covered_ns=seconds * SECOND)
     for name, count in counts.items():
         profile.add(count, ["main", name], second=start - START, process=name, cpu=2**32 - 1)
     for sample in profile.entries["samples"]:
         sample["time_ns"] = start * SECOND
 
     full = compress(msgpack.packb(profile.message()))
-    path = daemon.state / f"history/10s-{number:010}-{number:010}-{start * SECOND}-{(start + 10) * SECOND}.slice"
+    path = daemon.state / "history" / (
+        f"{level}-{number:010}-{number:010}-{start * SECOND}-{(start + seconds) * SECOND}.slice")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(b"CPUPHIST" + struct.pack("<3I", version, 0, len(full)) + full)
 

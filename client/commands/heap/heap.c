@@ -91,7 +91,7 @@ static const char *heap_find_conflict(const Heap *heap) {
                 return "--metrics and --events are not for bytes; use --json or --pprof";
         if (heap->no_preload && !record_target_is_command(&heap->target))
                 return "--no-preload is for a command, not for -p";
-        if (format && (heap->max_frames || heap->unfold))
+        if (format && (heap->max_frames || (heap->unfold && format->write != format_write_html)))
                 return "--depth and --unfold are for text; other formats have every frame";
         if (format && !format_lists_stacks(format) && heap->max_stacks != NOT_GIVEN)
                 return "--limit is for text, --json and --csv; other formats have every stack";
