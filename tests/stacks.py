@@ -42,6 +42,11 @@ def samples(dump, *patterns, complete=None, adjacent=True):
                if complete in (None, stack["complete"]) and matches(stack["user_syms"][::-1]))
 
 
+def part(dump, comm=None, through=None):
+    return {"stacks": [stack for stack in dump["stacks"]
+                       if comm in (None, stack["comm"]) and through in (None, *stack["user_syms"])]}
+
+
 def assert_stacks(dump, *patterns, share=0.95, within=0.15, complete=True, adjacent=True):
     """`share` is the least that the program truly spends there, once it has been loaded and until it exits.
 

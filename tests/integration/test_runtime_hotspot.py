@@ -12,7 +12,7 @@ import pytest
 from harness import ROOT, Daemon, run_to_end, wait_until
 from runtimes import find, versions
 from shares import assert_share
-from stacks import THREAD_START, assert_stacks, daemon_with_largest_ring, reasons, samples, tool
+from stacks import THREAD_START, assert_stacks, daemon_with_largest_ring, part, reasons, samples, tool
 
 SOURCES = ROOT / "tests/programs/java"
 THREAD = (THREAD_START, r"java\.lang\.Thread\.run", r"Scenes\.play", r"Scenes\.step")
@@ -71,11 +71,6 @@ def play(daemon, classes, java, *scenes, options=(), milliseconds=250):
     """With -Xbatch, how much runs in which tier does not depend on how busy the machine is."""
     return profile(daemon, java, "-Xbatch", *options, "-cp", classes, "Scenes", classes / "native.so", milliseconds,
                    *scenes)
-
-
-def part(dump, comm=None, through=None):
-    return {"stacks": [stack for stack in dump["stacks"]
-                       if comm in (None, stack["comm"]) and through in (None, *stack["user_syms"])]}
 
 
 def assert_scenes(dump, scenes):

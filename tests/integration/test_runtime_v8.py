@@ -11,7 +11,7 @@ import pytest
 from harness import ROOT, wait_until
 from runtimes import find, versions
 from shares import assert_share
-from stacks import THREAD_START, assert_stacks, daemon_with_largest_ring, for_large_stacks, reasons, samples, tool
+from stacks import THREAD_START, assert_stacks, daemon_with_largest_ring, for_large_stacks, part, reasons, samples, tool
 
 SOURCES = ROOT / "tests/programs/node"
 ANONYMOUS = r"\(anonymous scenes\.js:\d+\)"
@@ -58,11 +58,6 @@ def play(daemon, programs):
         return dump | {"pid": child.pid}
 
     return run
-
-
-def part(dump, comm=None, through=None):
-    return {"stacks": [stack for stack in dump["stacks"]
-                       if comm in (None, stack["comm"]) and through in (None, *stack["user_syms"])]}
 
 
 def marked_line(name):

@@ -74,8 +74,8 @@ size_t memory_size_bytes(const Memory *memory) {
         return memory->blocks.n * (sizeof(Block) + 64);
 }
 
-static int address_compare(const void *a, const void *b) {
-        return COMPARE(*(const uint64_t *) a, *(const uint64_t *) b);
+static int address_compare_falling(const void *a, const void *b) {
+        return COMPARE(*(const uint64_t *) b, *(const uint64_t *) a);
 }
 
 /* A block is expected if two of the last three rounds have needed it: fetching it in vain costs a fraction of a miss.
@@ -92,7 +92,7 @@ static void memory_begin_round(Memory *memory) {
                         array_push(&memory->expected, *(const uint64_t *) table_key(&memory->blocks, block));
                 (*block)->uses = (*block)->uses << 1 & 7;
         }
-        array_sort(&memory->expected, address_compare);
+        array_sort(&memory->expected, address_compare_falling);
 }
 
 void memory_begin_sample(Memory *memory, uint64_t sample_ns) {
@@ -128,16 +128,14 @@ static bool memory_request(Memory *memory) {
         return memory->outcome == MEMORY_GRANTED;
 }
 
-static void memory_fetch(Memory *memory, uint64_t address) {
+static void memory_fetch(Memory *memory, uint64_t start, uint64_t end) {
         const MemoryAnswer *answer = &memory->source->answer;
         MemoryRequest *request = &memory->request;
-        size_t n_expected = MIN(memory->expected.n, (size_t) MEMORY_BATCH_BLOCKS - 1);
 
-        memory->expected.n -= n_expected;
-        request->blocks[0] = address;
-        request->n_blocks = 1;
-        for (size_t i = 0; i < n_expected; i++)
-                request->blocks[request->n_blocks++] = memory->expected.items[memory->expected.n + i];
+        for (request->n_blocks = 0; request->n_blocks == 0 || start < end; start += MEMORY_BLOCK_BYTES)
+                request->blocks[request->n_blocks++] = start;
+        while (request->n_blocks < MEMORY_BATCH_BLOCKS && memory->expected.n > 0)
+                request->blocks[request->n_blocks++] = memory->expected.items[--memory->expected.n];
         if (!memory_request(memory))
                 return;
 
@@ -192,7 +190,7 @@ Cursor memory_at(Memory *memory, uint64_t address, size_t wanted_bytes) {
         if (!block && wanted_bytes >= RUN_MIN_BYTES)
                 return cursor_at(memory_fetch_run(memory, start, offset + wanted_bytes), offset);
         if (!block) {
-                memory_fetch(memory, start);
+                memory_fetch(memory, start, address + wanted_bytes);
                 block = memory_find(memory, start);
         }
         if (!block)

@@ -2,6 +2,9 @@
 
 #include "proto/base/macro.h"
 
+#define CACHE_LINE_BYTES 64
+#define PREFETCH_BYTES (4 * KIB)
+
 bool machine_init(Machine *machine, const void *record, size_t size) {
         const struct record_user_stack *stack = record;
         Cursor rest = cursor_at(cursor_make(record, size), sizeof(*stack));
@@ -19,6 +22,9 @@ bool machine_init(Machine *machine, const void *record, size_t size) {
                 machine->ranges[i] = cursor_slice(rest, 0, stack->ranges[i].size_bytes);
                 cursor_skip(&rest, stack->ranges[i].size_bytes);
         }
+        /* Another CPU has written them, and a walk would wait for one frame after another. */
+        for (size_t offset = 0; offset < MIN(machine->ranges[0].left, PREFETCH_BYTES); offset += CACHE_LINE_BYTES)
+                __builtin_prefetch(machine->ranges[0].bytes + offset);
         machine->chain = (const void *) rest.bytes;
         machine->payload = cursor_slice(rest, stack->n_chain * sizeof(struct chain_link), stack->payload_bytes);
         return !machine->payload.failed;

@@ -22,3 +22,10 @@ bool machine_read(Machine *machine, uint64_t address, unsigned size, uint64_t *r
 static inline uint64_t machine_word(const Machine *machine, uint64_t value) {
         return machine->word_size == 4 ? (uint32_t) value : value;
 }
+
+/* Eight bytes, or 0 if they were not copied. */
+static inline uint64_t machine_peek(Machine *machine, uint64_t address) {
+        uint64_t value;
+
+        return machine_read(machine, address, sizeof(value), &value) ? value : 0;
+}

@@ -28,11 +28,8 @@ typedef struct Unwinder {
         bool is_trusting;          /* what is cached is not compared with the process */
 } Unwinder;
 
-/* 0 if it was not copied. */
 static uint64_t stack_word(const Unwinder *unwinder, uint64_t base, int slot) {
-        uint64_t value;
-
-        return machine_read(unwinder->walk->machine, base + (uint64_t) (8 * slot), 8, &value) ? value : 0;
+        return machine_peek(unwinder->walk->machine, base + (uint64_t) (8 * slot));
 }
 
 static FrameRegisters registers_by_fp(const Unwinder *unwinder, uint64_t fp) {

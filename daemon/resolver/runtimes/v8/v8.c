@@ -72,14 +72,8 @@ static void v8_begin_sample(V8 *v8, const Process *process, const Machine *machi
         v8->codes.functions.thread = v8->record.thread;
 }
 
-static uint64_t stack_word(const Walk *walk, uint64_t address) {
-        uint64_t word;
-
-        return machine_read(walk->machine, address, sizeof(word), &word) ? word : 0;
-}
-
 static uint64_t frame_word(const Frame *frame, uint64_t depth_bytes) {
-        return stack_word(frame->walk, frame->walk->machine->registers[REGISTER_FP] - depth_bytes);
+        return machine_peek(frame->walk->machine, frame->walk->machine->registers[REGISTER_FP] - depth_bytes);
 }
 
 static bool walk_is_in_builtin(const Walk *walk) {
@@ -181,7 +175,7 @@ static bool frame_return_into(const Frame *frame, size_t n_words) {
                 Trial trial;
                 Walk *caller = trial_init(&trial, frame->walk);
 
-                trial.machine.registers[REGISTER_PC] = stack_word(caller, sp);
+                trial.machine.registers[REGISTER_PC] = machine_peek(caller->machine, sp);
                 trial.machine.registers[REGISTER_SP] = sp += 8;
                 caller->exact = false;
                 if (walk_locate(caller) &&
