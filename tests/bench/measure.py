@@ -12,10 +12,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from harness import Binaries, Daemon, Programs  # noqa: E402
+from harness import ROOT, Binaries, Daemon, Programs  # noqa: E402
+from runtimes import FETCHED  # noqa: E402
 
 QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 RING_BUFFER_MAP = "27"
+SAMPLY = [FETCHED / "samply/bin/samply", "record", "--save-only", "--rate", 99]
 
 WORKLOADS = {
     "steady": ["xz -T1 < /dev/urandom",
@@ -23,6 +25,23 @@ WORKLOADS = {
     "build": ["while :; do echo 'std::regex r(\"x*\");' | c++ -O1 -include regex -x c++ -c -o /dev/null -; done",
               "while :; do echo 'int main() { puts(\"x\"); }' | cc -O2 -include stdio.h -x c -o /dev/null -; done"],
 }
+# Large programs that come and go, and JITs, as on an engineer's own machine. They write to the current folder.
+SOURCES = ROOT / "tests/programs"
+MIXED = [
+    f"""while :; do
+        echo 'std::regex r("x*");' | clang++ -O1 -include regex -x c++ -c -o /dev/null -
+        /usr/bin/rustc -O {SOURCES}/namesakes/generics.rs
+        GOCACHE=$PWD/go go build -a {SOURCES}/go/work.go
+        javac -d . {SOURCES}/runtimes/*.java
+    done""",
+    f"""while :; do
+        node --expose-internals {SOURCES}/node/parse.js 20
+        /usr/bin/python3 -m compileall -q -f /usr/lib/python3*/asyncio /usr/lib/python3*/email
+        gdb --batch --ex 'info functions ^mem' /bin/cp
+        chromium --headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update \\
+            --user-data-dir=profile --dump-dom 'data:text/html,<script>for (n = 2e6; n--;) JSON.stringify({{n}})</script>'
+    done""",
+]
 
 
 class Bench:
@@ -43,15 +62,17 @@ class Bench:
 @contextlib.contextmanager
 def running(*commands):
     """Runs shell commands or argument lists meanwhile, and then kills them with all that they started."""
-    jobs = [subprocess.Popen(["sh", "-c", command] if isinstance(command, str) else [*map(str, command)],
-                             process_group=0, **QUIET) for command in commands]
-    try:
-        yield jobs
-    finally:
-        for job in jobs:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(job.pid, signal.SIGKILL)
-            job.wait()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        env = {**os.environ, "TMPDIR": folder, "PYTHONPYCACHEPREFIX": folder}
+        jobs = [subprocess.Popen(["sh", "-c", command] if isinstance(command, str) else [*map(str, command)],
+                                 process_group=0, cwd=folder, env=env, **QUIET) for command in commands]
+        try:
+            yield jobs
+        finally:
+            for job in jobs:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(job.pid, signal.SIGKILL)
+                job.wait()
 
 
 def run_for_cost(argv):

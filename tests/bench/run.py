@@ -1,4 +1,4 @@
-"""run.py BUILD_DIR [NAME...]: runs the benchmarks that are named, or all but the soak, one after another."""
+"""run.py BUILD_DIR [NAME...]: runs the benchmarks that are named, or all but the two long ones, one after another."""
 
 import subprocess
 import sys
@@ -14,7 +14,7 @@ def main():
         sys.exit(f"no benchmark {', '.join(sorted(unknown))}; there are: {', '.join(BENCHMARKS)}")
 
     failed = []
-    for name in names or [name for name in BENCHMARKS if name != "soak"]:
+    for name in names or [name for name in BENCHMARKS if name not in ("soak", "warm")]:
         print(f"\n## {name}\n", flush=True)
         if subprocess.run([sys.executable, HERE / f"{name}.py", build]).returncode:
             failed.append(name)
