@@ -22,6 +22,7 @@ typedef struct Entries {
 
 struct Cfi {
         const Image *image;
+        Elf *segments; /* the file, up to its section headers */
         Dwarf_CFI *eh_frame, *debug_frame;
         Sections *debug_sections;
         Entries eh_entries;
@@ -106,12 +107,24 @@ static void cfi_locate_eh_frame(Cfi *cfi) {
                 cfi->eh_entries = entries_in(image_section_bytes(cfi->image, ".eh_frame"), section.sh_addr, true);
 }
 
+/* Going by sections, libdw misses an index that follows .eh_frame, as gold's does, and reads every entry: 40 ms and
+ * 15 MiB for LLVM. In a file without section headers it goes by the segments. */
+static Dwarf_CFI *cfi_open_eh_frame(Cfi *cfi) {
+        const Image *image = cfi->image;
+        size_t end = MIN(image->header.e_shoff, image->size);
+
+        if (cfi->index.left > 0 && cfi->index.bytes < image->bytes + end &&
+            (uint8_t *) cfi->eh_entries.data.d_buf < cfi->index.bytes)
+                cfi->segments = elf_memory((char *) image->bytes, end);
+        return dwarf_getcfi_elf(cfi->segments ?: image->elf);
+}
+
 Cfi *cfi_new(const Image *image, const Image *debug) {
         Cfi *cfi = memory_new(Cfi, 1);
 
         cfi->image = image;
-        cfi->eh_frame = dwarf_getcfi_elf(image->elf);
         cfi_locate_eh_frame(cfi);
+        cfi->eh_frame = cfi_open_eh_frame(cfi);
 
         cfi->debug_sections = sections_new(image, SECTIONS_FRAMES);
         if (!cfi->debug_sections && debug)
@@ -126,6 +139,7 @@ void cfi_free(Cfi *cfi) {
                 return;
         if (cfi->eh_frame)
                 dwarf_cfi_end(cfi->eh_frame);
+        elf_end(cfi->segments);
         sections_free(cfi->debug_sections);
         array_deinit(&cfi->functions);
         free(cfi);

@@ -82,17 +82,20 @@ bool infer_by_rule(Walk *walk, const Rule *rule) {
                                walk);
 }
 
+/* It is no inference if the frame pointer says the same, and then any call will do: to follow it is the dearest part. */
 bool infer_by_instructions(Walk *walk) {
         const uint64_t *registers = walk->machine->registers;
         Rule rule = {};
         Trial trial;
         Walk *caller = trial_init(&trial, walk);
-        bool fits = infer_rule(walk, &rule) && infer_by_rule(caller, &rule) &&
-                    trial.machine.registers[REGISTER_SP] >= registers[REGISTER_SP];
+        bool applies = infer_rule(walk, &rule) && walk_apply(caller, &rule) &&
+                       trial.machine.registers[REGISTER_SP] >= registers[REGISTER_SP];
+        bool agrees = trial.machine.registers[REGISTER_SP] == registers[REGISTER_FP] + 16;
+        bool fits = applies && ((agrees && walk_locate(caller) && call_site_find(caller).kind != CALL_NONE) ||
+                                step_fits(caller, walk));
 
-        /* It is no inference if the frame pointer says the same. */
-        caller->by_frame_pointer = trial.machine.registers[REGISTER_SP] == registers[REGISTER_FP] + 16;
-        caller->inferred = !caller->by_frame_pointer;
+        caller->by_frame_pointer = agrees;
+        caller->inferred = !agrees;
         return trial_accept_if(fits, &trial, walk);
 }
 
