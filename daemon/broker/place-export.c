@@ -60,6 +60,17 @@ void place_names_free(PlaceNames *names) {
         free(names);
 }
 
+PlaceId place_find_alike(const PlaceNames *names, PlaceId id, PlaceIds *firsts) {
+        const Place *place = &names->places.items[id];
+        PlaceId *slot = array_reach(firsts, place->names);
+        const Place *first = &names->places.items[ *slot = *slot ?: id];
+
+        return place->names && first->file == place->file && first->kind == place->kind &&
+                               first->inferred == place->inferred
+                       ? *slot
+                       : id;
+}
+
 static ModuleId file_export(const ModuleInfo *file, Profile *profile) {
         char build_id[BUILD_ID_TEXT_BYTES];
         Module module = {

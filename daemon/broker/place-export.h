@@ -7,9 +7,14 @@
 
 /* A snapshot of the places and the names that they have now. It is made and freed on the event loop. */
 typedef struct PlaceNames PlaceNames;
+typedef ARRAY(PlaceId) PlaceIds;
 
 PlaceNames *place_names_new(Resolver *resolver);
 void place_names_free(PlaceNames *names);
+
+/* A place that has the same frames where addresses are not wanted, as most in one function do: the first that was asked
+ * about, or this one. `firsts` remembers them. */
+PlaceId place_find_alike(const PlaceNames *names, PlaceId id, PlaceIds *firsts);
 
 /* Adds the place's frames to `profile`, with its detail: inlined functions first, then the one that holds them. Returns
  * how many, at least 1. `modules` remembers, from a pointer to a ModuleId, the files that this profile already has. */

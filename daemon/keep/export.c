@@ -25,6 +25,7 @@ void export_deinit(Export *export) {
         table_deinit(&export->modules);
         array_deinit(&export->places);
         array_deinit(&export->place_frames);
+        array_deinit(&export->first_places);
         array_deinit(&export->stack);
 }
 
@@ -111,17 +112,24 @@ static StackId export_kernel_stack(Export *export, StackRef id) {
 
 /* Returns a count, followed by that many frames. */
 static const FrameId *export_place(Export *export, PlaceId place) {
-        uint32_t *position = array_reach(&export->places, place);
+        const PlaceNames *names = export->snapshot->places;
+        uint32_t position = *array_reach(&export->places, place);
 
-        if (!*position) {
+        if (position)
+                return export->place_frames.items + position;
+
+        PlaceId alike = export->profile->detail & DETAIL_ADDRESSES
+                                ? place
+                                : place_find_alike(names, place, &export->first_places);
+        if (!export->places.items[alike]) {
                 FrameId frames[PLACE_FRAMES_MAX];
-                size_t n = place_export(export->snapshot->places, place, export->profile, &export->modules, frames);
+                size_t n = place_export(names, place, export->profile, &export->modules, frames);
 
-                *position = (uint32_t) export->place_frames.n;
+                export->places.items[alike] = (uint32_t) export->place_frames.n;
                 array_push(&export->place_frames, (FrameId) n);
                 array_append(&export->place_frames, frames, n);
         }
-        return export->place_frames.items + *position;
+        return export->place_frames.items + (export->places.items[place] = export->places.items[alike]);
 }
 
 static StackId export_user_stack(Export *export, StackRef id) {

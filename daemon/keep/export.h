@@ -18,6 +18,7 @@ struct Export {
         Table kernel_frames, modules;
         Conversions places;          /* positions in `place_frames` */
         ARRAY(FrameId) place_frames; /* for each place, a count and its frames */
+        PlaceIds first_places;
         ARRAY(FrameId) stack;
 };
 

@@ -21,7 +21,7 @@
 #define ANSWERS_HELD_BYTES (64 * KIB)
 #define DATA_MAX_BYTES (512 * MIB)
 /* While files are being read, memory is measured this often. */
-#define TRIM_NS NS_PER_MSEC
+#define TRIM_NS (4 * NS_PER_MSEC)
 
 typedef ARRAY(Region) Regions;
 

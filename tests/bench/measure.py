@@ -39,7 +39,8 @@ MIXED = [
         /usr/bin/python3 -m compileall -q -f /usr/lib/python3*/asyncio /usr/lib/python3*/email
         gdb --batch --ex 'info functions ^mem' /bin/cp
         chromium --headless --no-sandbox --disable-gpu --disable-background-networking --disable-component-update \\
-            --user-data-dir=profile --dump-dom 'data:text/html,<script>for (n = 2e6; n--;) JSON.stringify({{n}})</script>'
+            --user-data-dir=profile --dump-dom \\
+            'data:text/html,<script>for (n = 2e6; n--;) JSON.stringify({{n}})</script>'
     done""",
 ]
 

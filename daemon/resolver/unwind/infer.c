@@ -82,7 +82,8 @@ bool infer_by_rule(Walk *walk, const Rule *rule) {
                                walk);
 }
 
-/* It is no inference if the frame pointer says the same, and then any call will do: to follow it is the dearest part. */
+/* It is no inference if the frame pointer says the same, and then any call will do: to follow it is the dearest part.
+ */
 bool infer_by_instructions(Walk *walk) {
         const uint64_t *registers = walk->machine->registers;
         Rule rule = {};
