@@ -54,6 +54,7 @@ layers = [
   'daemon/serve',
 
   'client/base',
+  'client/fleet/clickhouse',
   'client/source',
   'client/dictionary',
   'client/analysis',

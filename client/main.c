@@ -40,7 +40,41 @@ static char *describe_commands(void) {
         return text;
 }
 
+typedef ARRAY(char *) Arguments;
+
+static int pass_on(void *field, const Option *option, const char *argument, Error *error) {
+        array_push((Arguments *) field, string_format("--%s=%s", option->name, argument));
+        return 0;
+}
+
+/* Like --host, these may come before the command. It gets them as its own, and refuses them if it has no use for them.
+ */
+static const Option fleet_options[] = {
+        { "fleet", 0, "URL", "Read what hosts have pushed to this ClickHouse", pass_on, .repeats = true },
+        { "password-file", 0, "FILE", "Holds the password of --fleet's user", pass_on, .repeats = true },
+        { "ca-file", 0, "FILE", "Check --fleet's certificate against this", pass_on, .repeats = true },
+        {},
+};
+
+static void arguments_deinit(Arguments *arguments) {
+        ARRAY_FOREACH(argument, arguments)
+                free(*argument);
+        array_deinit(arguments);
+}
+
+static int run_with(const Command *command, Endpoint *endpoint, const Arguments *passed, char **argv) {
+        _cleanup_(array_cleanup) Arguments all = {};
+
+        array_push(&all, argv[0]);
+        ARRAY_FOREACH(argument, passed)
+                array_push(&all, *argument);
+        while (*argv++)
+                array_push(&all, *argv);
+        return command->run(endpoint, all.items);
+}
+
 static int run_command(Endpoint *endpoint, char **argv) {
+        _cleanup_(arguments_deinit) Arguments passed = {};
         _cleanup_free_ char *description = describe_commands();
         const Usage usage = {
                 .synopsis = "[OPTION]... COMMAND [ARGUMENT]...",
@@ -54,7 +88,7 @@ static int run_command(Endpoint *endpoint, char **argv) {
         };
 
         argv[0] = NULL;
-        argv = options_parse(&usage, (OptionGroup[]){ {} }, endpoint, argv);
+        argv = options_parse(&usage, (OptionGroup[]){ { "A fleet", fleet_options, &passed }, {} }, endpoint, argv);
         if (endpoint->completing && !argv[1]) {
                 for (const Command *command = commands; command->summary; command++)
                         completion_offer(argv[0], command->name, command->summary);
@@ -67,7 +101,7 @@ static int run_command(Endpoint *endpoint, char **argv) {
 
         for (const Command *command = commands; command->name; command++)
                 if (strcmp(command->name, argv[0]) == 0)
-                        return command->run(endpoint, argv);
+                        return run_with(command, endpoint, &passed, argv);
         return endpoint->completing ? EXIT_SUCCESS : usage_error(NULL, "unknown command '%s'", argv[0]);
 }
 

@@ -79,6 +79,10 @@ error.
 	Compare two saved profiles, or two ranges such as 03:00..03:10. With several
 	*--host* or *-i*, a side may be a glob of hosts, or *others*, the default for _A_.
 
+*push* *--clickhouse* _URL_ [*--label* _KEY_=_VALUE_] [*--once*] [*--cluster* _NAME_] [*--password-file* _FILE_]
+	Send this host's history as it is written, and catch up after a failure. The
+	unit *cpuprof-push* runs it with the options in /etc/cpuprof/push.conf.
+
 *dict* *show* _SYM_ | *search* _WORD_ | *collect*
 	Look up what a kernel function does, or list those that lack a description.
 
@@ -115,6 +119,12 @@ and different ones "and".
 
 *--hosts* _GLOB_
 	Of several hosts, those with this name.
+
+*--fleet* _URL_, *--label* _KEY_=_VALUE_
+	What hosts have pushed to this ClickHouse, and those of them with this label.
+
+*--password-file* _FILE_, *--ca-file* _FILE_
+	The password of the user in that _URL_, and the authority of its certificate.
 
 *--last* _DURATION_, *--since* _TIME_, *--until* _TIME_
 	A range; by default the last minute. A _TIME_ is such as 03:00, "yesterday

@@ -143,6 +143,9 @@ static int write_profile(const Settings *settings, Connection *connection, Profi
 /* The connection is kept, as a daemon that samples on demand stops when its last client leaves. */
 static int fetch_again(const Source *source, const Endpoint *endpoint, Connection **connection, Profile **ret_profile,
                        Error *error) {
+        if (source->fleet.server.url)
+                return source_load(source, endpoint, ret_profile, error);
+
         int r = *connection ? 0 : source_connect(source, endpoint, false, connection, error);
 
         if (r == 0)

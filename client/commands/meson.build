@@ -3,6 +3,7 @@ uses = [
   'proto/model',
   'proto/wire',
   'client/base',
+  'client/fleet/clickhouse',
   'client/source',
   'client/dictionary',
   'client/analysis',

@@ -10,7 +10,7 @@
 #define PYROSCOPE_LABELS_MAX 16
 
 /* By Option.value. */
-static const Destination *const destinations[] = { NULL, &otlp_destination, &pyroscope_destination };
+static const Destination *const destinations[] = { &clickhouse_destination, &otlp_destination, &pyroscope_destination };
 
 static int take_destination(void *field, const Option *option, const char *argument, Error *error) {
         Push *push = field;

@@ -104,7 +104,7 @@ static int choose_events(Top *top, Source *source, Feed *feed, Error *error) {
 
         if (top->frequency && top->period)
                 return error_usage(error, "give either -F or -c");
-        if (source->input || source->since || source->until)
+        if (source_is_stored(source) || source->since || source->until)
                 return has_rate ? error_usage(error, "-F and -c are for live samples")
                                 : event_list_select(events, &source->query, error);
 

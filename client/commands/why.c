@@ -148,14 +148,21 @@ static void add_option(char **text, const char *option, const char *argument) {
 
 /* What makes another command read the same source; with `host`, only that one of several. */
 static char *format_source_options(const Why *why, const char *host) {
+        const HttpServer *fleet = &why->source.fleet.server;
         const Endpoint *endpoint = why->endpoint;
         char *text = string_copy("");
 
         ARRAY_FOREACH(input, &why->source.inputs)
                 add_option(&text, "-i", *input);
+        if (fleet->url)
+                add_option(&text, "--fleet", fleet->url);
+        if (fleet->password_file)
+                add_option(&text, "--password-file", fleet->password_file);
+        if (fleet->ca_file)
+                add_option(&text, "--ca-file", fleet->ca_file);
         ARRAY_FOREACH(address, &endpoint->hosts)
                 add_option(&text, "--host", *address);
-        if (endpoint->socket_was_given && (endpoint->host || !why->source.input))
+        if (endpoint->socket_was_given && (endpoint->host || !source_is_stored(&why->source)))
                 add_option(&text, "--socket", endpoint->socket);
         if (host)
                 add_option(&text, "--hosts", host);
@@ -173,7 +180,7 @@ static Findings explain(const Why *why, const Dictionary *dictionary, const char
 
         Findings findings = findings_collect(&(Evidence){ parts[0], query_narrows(query) ? parts[1] : parts[0],
                                                           parts[2], parts[3], parts[4], parts[5], query, dictionary,
-                                                          source_options, is_now, !why->source.input });
+                                                          source_options, is_now, !source_is_stored(&why->source) });
         for (size_t i = 0; host && i < ELEMENTSOF(parts); i++)
                 profile_free(parts[i]);
         return findings;
@@ -186,7 +193,10 @@ static Findings explain_hosts(const Why *why, const Dictionary *dictionary, bool
 
         if (hosts.n < 2)
                 return explain(why, dictionary,
-                               host_filter_is_set(&why->source.hosts) && hosts.n ? hosts.items->name : NULL, is_now);
+                               (host_filter_is_set(&why->source.hosts) || why->source.fleet.server.url) && hosts.n
+                                       ? hosts.items->name
+                                       : NULL,
+                               is_now);
         ARRAY_FOREACH(host, &hosts) {
                 _cleanup_(findings_deinit) Findings findings = explain(why, dictionary, host->name, is_now);
 
@@ -299,7 +309,8 @@ static int print_findings(const Why *why, const Findings *findings) {
 }
 
 int command_why(Endpoint *endpoint, char **argv) {
-        _cleanup_(why_deinit) Why why = { .source.by_host = true, .endpoint = endpoint };
+        _cleanup_(why_deinit)
+                Why why = { .source.by_host = true, .source.fleet.is_for_few_hosts = true, .endpoint = endpoint };
         const OptionGroup groups[] = { { "Findings", options, &why }, source_options(&why.source), {} };
         Query *query = &why.source.query;
         Error error;
@@ -308,7 +319,7 @@ int command_why(Endpoint *endpoint, char **argv) {
         if (load_selected(&why, &error) < 0)
                 return command_fail(&error);
 
-        bool narrows = query_narrows(query), is_now = !why.source.input && !why.source.until;
+        bool narrows = query_narrows(query), is_now = !source_is_stored(&why.source) && !why.source.until;
         why.machine = narrows ? load_machine(&why) : NULL;
         why.past = load_past(&why);
         load_memory(&why);

@@ -1,5 +1,6 @@
-uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base', 'client/source', 'client/formats']
+uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base', 'client/fleet/clickhouse', 'client/source', 'client/formats']
 sources = files(
+  'clickhouse.c',
   'cursor.c',
   'otlp.c',
   'push.c',

@@ -86,36 +86,43 @@ static Profile *prepare(const Pusher *pusher, const Profile *from) {
         copy.userdata = pusher->push;
         profile_copy_outline(&copy);
         profile_copy_samples(&copy, from->samples.items, from->samples.n);
+        profile_copy_process_totals(&copy);
         copy.to->host = profile_add_string(copy.to, pusher->host);
         return copy.to;
 }
 
-/* Returns 0 if history has nothing in the range. Where it has only a longer slice, that is sent. */
-static int send_range(Pusher *pusher, Slice slice, uint64_t since_ns, uint64_t until_ns, Error *error) {
+/* Returns 0 if history has nothing in the range. Where it has only a longer slice, that is sent, and `slice`
+ * gets its period. */
+static int send_range(Pusher *pusher, Slice *slice, uint64_t since_ns, uint64_t until_ns, Error *error) {
         _cleanup_(profile_freep) Profile *answer = NULL, *profile = NULL;
-        uint64_t *sent_ns = &pusher->sent_ns[slice.is_memory];
+        uint64_t *sent_ns = &pusher->sent_ns[slice->is_memory];
         int r;
 
-        if (!slice.is_summary && *sent_ns >= until_ns)
+        if (!slice->is_summary && *sent_ns >= until_ns)
                 return 1;
-        r = fetch(pusher, slice.is_memory ? "memory" : "profile", (Query){ since_ns, until_ns }, &answer, error);
+        r = fetch(pusher, slice->is_memory ? "memory" : "profile", (Query){ since_ns, until_ns }, &answer, error);
         if (r < 0 || answer->spans.n == 0)
                 return r;
 
         uint64_t length_ns = period_holding(answer->start_ns, answer->end_ns, answer->resolution_ns);
-        if (slice.is_summary && length_ns > slice.length_ns)
+        if (slice->is_summary && length_ns > slice->length_ns)
                 return 1;
-        slice.length_ns = MAX(slice.length_ns, length_ns);
-        slice.start_ns = period_start(since_ns, slice.length_ns);
-        slice.profile = profile = prepare(pusher, answer);
-        *sent_ns = MAX(*sent_ns, slice.length_ns > PERIOD_MIN_NS ? slice.start_ns + slice.length_ns : until_ns);
+
+        bool has_grown = length_ns > slice->length_ns;
+        slice->length_ns = MAX(slice->length_ns, length_ns);
+        slice->start_ns = period_start(since_ns, slice->length_ns);
+        /* Kills are kept apart from the slices, so the answer has only those of the range that was asked for. */
+        if (has_grown && slice->is_memory)
+                return send_range(pusher, slice, slice->start_ns, slice->start_ns + slice->length_ns, error);
+        slice->profile = profile = prepare(pusher, answer);
+        *sent_ns = MAX(*sent_ns, slice->length_ns > PERIOD_MIN_NS ? slice->start_ns + slice->length_ns : until_ns);
 
         if (!pusher->is_store && profile->start_ns < since_ns) {
                 report_gap(pusher, since_ns, *sent_ns, "history has summed it with what was sent before");
                 return 1;
         }
         pusher->n_uncommitted += profile->samples.n + 1;
-        r = pusher->push->destination->send(pusher->push, &slice, error);
+        r = pusher->push->destination->send(pusher->push, slice, error);
         if (r == -EBADMSG) {
                 report_gap(pusher, since_ns, *sent_ns, error->message);
                 pusher->has_refusal = true;
@@ -124,10 +131,20 @@ static int send_range(Pusher *pusher, Slice slice, uint64_t since_ns, uint64_t u
 }
 
 static int send_both(Pusher *pusher, Slice slice, uint64_t since_ns, uint64_t until_ns, Error *error) {
-        int r = send_range(pusher, slice, since_ns, until_ns, error);
+        int r = send_range(pusher, &slice, since_ns, until_ns, error);
 
+        if (r <= 0 || !pusher->has_memory)
+                return r;
+        /* History may have summed the CPU's slices and not yet those of memory. */
+        if (slice.length_ns > PERIOD_MIN_NS && !slice.is_summary) {
+                since_ns = slice.start_ns;
+                until_ns = since_ns + slice.length_ns;
+        }
         slice.is_memory = true;
-        return r > 0 && pusher->has_memory ? MIN(send_range(pusher, slice, since_ns, until_ns, error), 0) ?: 1 : r;
+        r = send_range(pusher, &slice, since_ns, until_ns, error);
+        /* As on a kernel that cannot list sizes. A query of the fleet's memory then names this host as a gap. */
+        pusher->has_memory = r != -EREMOTEIO || strcmp(error->code, "unsupported") != 0;
+        return r < 0 && pusher->has_memory ? r : 1;
 }
 
 /* For each longer period that the cursor has just left. One of which history has lost a part would hide that part. */
@@ -169,8 +186,8 @@ static int commit(Pusher *pusher, Error *error) {
 static int send_next(Pusher *pusher, uint64_t until_ns, Error *error) {
         uint64_t from_ns = pusher->cursor_ns, start_ns = period_start(from_ns, PERIOD_MIN_NS);
         uint64_t end_ns = MIN(start_ns + PERIOD_MIN_NS, until_ns);
-        int r = send_both(pusher, (Slice){ .length_ns = PERIOD_MIN_NS }, pusher->is_store ? start_ns : from_ns, end_ns,
-                          error);
+        int r = send_both(pusher, (Slice){ .length_ns = PERIOD_MIN_NS },
+                          pusher->is_store ? MAX(start_ns, pusher->held_ns) : from_ns, end_ns, error);
 
         if (r < 0)
                 return r;

@@ -1,4 +1,4 @@
-uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base']
+uses = ['proto/base', 'proto/model', 'proto/wire', 'client/base', 'client/fleet/clickhouse']
 sources = files(
   'child.c',
   'connection.c',

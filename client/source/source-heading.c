@@ -39,9 +39,10 @@ static void print_source(const Source *source, const Profile *profile, FILE *fil
         _cleanup_free_ char *files = source_name(source);
 
         print_line(file, "# Source: %s%s on %s", files,
-                   source->input ? ", saved"
-                   : hosts.n > 1 ? "the live daemons"
-                                 : "the live daemon",
+                   source->input              ? ", saved"
+                   : source->fleet.server.url ? ", pushed"
+                   : hosts.n > 1              ? "the live daemons"
+                                              : "the live daemon",
                    profile->host ? profile_host_name(profile, 0) : "no host");
         if (hosts.n < 2)
                 return;
@@ -67,6 +68,8 @@ void source_print_heading(const Source *source, const Profile *profile, FILE *fi
         if (profile->resolution_ns)
                 fprintf(file, ", at a resolution of %g s", ns_to_seconds(profile->resolution_ns));
         fputc('\n', file);
+        ARRAY_FOREACH(label, &source->fleet.labels)
+                print_line(file, "# Label:  %s", *label);
         print_selection(&source->query, file);
         if (totals.hidden)
                 fprintf(file, "# Hidden: %" PRIu64 " samples of other users' work\n", totals.hidden);

@@ -101,9 +101,20 @@ static int take_hosts(void *field, const Option *option, const char *argument, E
 
 #define OPTION_FILTER(filter) take_filter, .value = filter, .repeats = true
 
+static int take_label(void *source, const Option *option, const char *argument, Error *error) {
+        array_push(&((Source *) source)->fleet.labels, argument);
+        return strchr(argument, '=') ? 0 : error_usage(error, "give KEY=VALUE, such as region=eu");
+}
+
 static const Option options[] = {
         { "input", 'i', "FILE", "Read a saved profile, not the daemon; several are summed", take_input,
           .repeats = true },
+        { "fleet", 0, "URL", "Read what hosts have pushed to this ClickHouse", option_url,
+          offsetof(Source, fleet.server.url) },
+        { "label", 0, "KEY=VALUE", "Of a fleet's hosts, those with this label", take_label, .repeats = true },
+        { "password-file", 0, "FILE", "Holds the password of --fleet's user",
+          OPTION_TEXT(Source, fleet.server.password_file) },
+        { "ca-file", 0, "FILE", "Check --fleet's certificate against this", OPTION_TEXT(Source, fleet.server.ca_file) },
         { "hosts", 0, "GLOB", "Of several hosts, those with this name", take_hosts, offsetof(Source, hosts.globs),
           .repeats = true },
         { "last", 0, "DURATION", "The last 10s, 5m, ...; by default the whole window", take_last, .min = NS_PER_MSEC },
@@ -112,7 +123,8 @@ static const Option options[] = {
         { "pid", 'p', "PID", "A process", OPTION_FILTER(FILTER_PID) },
         { "tid", 't', "TID", "A thread", OPTION_FILTER(FILTER_TID) },
         { "tree", 0, "PID", "A process and its descendants, exited ones too", OPTION_FILTER(FILTER_TREE) },
-        { "process", 0, "NAME", "Every thread of a program, by its file, started name or script", OPTION_FILTER(FILTER_PROCESS) },
+        { "process", 0, "NAME", "Every thread of a program, by its file, started name or script",
+          OPTION_FILTER(FILTER_PROCESS) },
         { "comm", 0, "NAME", "Threads, by their own name", OPTION_FILTER(FILTER_COMM) },
         { "user", 'u', "USER", "A user's processes, by name or number", OPTION_FILTER(FILTER_UID) },
         { "unit", 0, "UNIT", "A systemd unit, or a glob; .service is implied", OPTION_FILTER(FILTER_UNIT) },

@@ -15,6 +15,8 @@
 /* A range that overhangs what is held by less than this is taken as held. */
 #define OVERHANG_MAX_NS (500 * NS_PER_MSEC)
 
+#define NEEDS_FLEET "--label, --password-file and --ca-file are for --fleet"
+
 /* One load: the query as of now, and what the source can answer. */
 typedef struct Request {
         Query query; /* shares its terms with the Source */
@@ -26,11 +28,12 @@ typedef struct Request {
 void source_deinit(Source *source) {
         query_deinit(&source->query);
         array_deinit(&source->inputs);
+        array_deinit(&source->fleet.labels);
         array_deinit(&source->hosts.globs);
 }
 
 void source_mention_recording(const Source *source) {
-        if (!source->input && access(DEFAULT_RECORDING, F_OK) == 0)
+        if (!source_is_stored(source) && access(DEFAULT_RECORDING, F_OK) == 0)
                 log_info("reading the live daemon; for the recording here, add '-i " DEFAULT_RECORDING "'");
 }
 
@@ -228,8 +231,16 @@ int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_in
         return 0;
 }
 
+static bool has_fleet_options(const Source *source) {
+        return source->fleet.labels.n > 0 || source->fleet.server.password_file || source->fleet.server.ca_file;
+}
+
 int source_connect(const Source *source, const Endpoint *endpoint, bool may_start_daemon, Connection **ret_connection,
                    Error *error) {
+        if (source->fleet.server.url)
+                return error_usage(error, "this needs a running daemon, and a fleet holds only history: use --host");
+        if (has_fleet_options(source))
+                return error_usage(error, NEEDS_FLEET);
         if (endpoint->hosts.n > 1 || host_filter_is_set(&source->hosts) || source->input)
                 return connection_open_group(endpoint, &source->hosts, ret_connection, error);
         return connection_open(endpoint, may_start_daemon, ret_connection, error);
@@ -274,14 +285,36 @@ static int source_sum_files(const Source *source, const Endpoint *endpoint, Prof
         return 0;
 }
 
+static int source_ask_fleet(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
+        Request request;
+        int r = request_init(&request, source, NULL, error);
+        FleetQuery asked = { &source->fleet,
+                             &request.query,
+                             &source->hosts.globs,
+                             source->hosts.side,
+                             source->hosts.side_is_excluded,
+                             source->by_host,
+                             request.now_ns,
+                             endpoint->timeout_ns };
+
+        if (source->input || endpoint->host)
+                return error_usage(error, "--fleet cannot be summed with -i or --host; choose its hosts with --hosts");
+        request.query.detail = source->query.detail;
+        return r < 0 ? r : fleet_load(&asked, ret_profile, error);
+}
+
 int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error) {
+        if (source->fleet.server.url)
+                return source_ask_fleet(source, endpoint, ret_profile, error);
+        if (has_fleet_options(source))
+                return error_usage(error, NEEDS_FLEET);
         return (source->input ? source_sum_files : source_ask)(source, endpoint, ret_profile, error);
 }
 
 char *source_name(const Source *source) {
         if (source->inputs.n > 1)
                 return string_format("%s and %zu more", source->input, source->inputs.n - 1);
-        return string_copy(source->input ?: "");
+        return string_copy(source->input ?: source->fleet.server.url ?: "");
 }
 
 char *source_describe(const Source *source, const Profile *profile, EventId event) {

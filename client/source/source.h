@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/base/options.h"
+#include "client/fleet/clickhouse/reader.h"
 #include "client/source/connection.h"
 #include "proto/model/profile.h"
 #include "proto/model/query.h"
@@ -13,6 +14,7 @@
 typedef struct Source {
         const char *input; /* -i FILE, or NULL for the daemon */
         Words inputs;      /* every -i, of which `input` is the first */
+        Fleet fleet;
         HostFilter hosts;
         bool by_host; /* the command tells hosts apart */
         Query query;
@@ -27,6 +29,11 @@ OptionGroup source_options(Source *source);
 
 /* The shortest step that history keeps and that cuts this length of time into at most `max_steps`. */
 uint64_t source_step_ns(const Source *source, uint64_t length_ns);
+
+/* Whether it is a file or a fleet, and no daemon is asked. */
+static inline bool source_is_stored(const Source *source) {
+        return source->input || source->fleet.server.url;
+}
 
 /* perf would read the recording in this folder. So if there is one, and no -i, this says how to. */
 void source_mention_recording(const Source *source);
@@ -43,7 +50,7 @@ int source_fetch(const Source *source, Connection *connection, Profile **ret_pro
 /* The same from `input` alone, with what the file says of itself. `ret_info` may be NULL. */
 int source_read(const Source *source, Profile **ret_profile, ArchiveInfo *ret_info, Error *error);
 
-/* The files, in a few allocated words; "" if there are none. */
+/* The files or the fleet, in a few allocated words; "" if there are none. */
 char *source_name(const Source *source);
 /* One allocated line: the file if any, the range really used, and the number of samples. */
 char *source_describe(const Source *source, const Profile *profile, EventId event);

@@ -77,7 +77,7 @@ static uint64_t static_step(const Source *source) {
 
         if (source->since && time_range_from_ends(source->since, source->until, now_ns, &range, &ignored) >= 0)
                 length_ns = MIN(range.until_ns ?: now_ns, now_ns) - MIN(range.since_ns, now_ns);
-        return source->input ? 1 : length_ns / STATIC_SLICES_MAX / (10 * NS_PER_SEC) * 10 * NS_PER_SEC ?: 1;
+        return source_is_stored(source) ? 1 : length_ns / STATIC_SLICES_MAX / (10 * NS_PER_SEC) * 10 * NS_PER_SEC ?: 1;
 }
 
 static int feed_load(Feed *feed, Error *error) {
@@ -149,11 +149,11 @@ static int feed_await_recording(Feed *feed, Error *error) {
 
 int feed_open(Feed *feed, Error *error) {
         const Source *source = feed->source;
-        int r = source->input ? 0 : feed_connect(feed, error);
+        int r = source_is_stored(source) ? 0 : feed_connect(feed, error);
 
         if (r < 0)
                 return r;
-        feed->is_live = feed->events || (!source->input && !source->since && !source->until &&
+        feed->is_live = feed->events || (!source_is_stored(source) && !source->since && !source->until &&
                                          source->query.last_ns <= feed->window_ns);
         if (!feed->is_live)
                 return feed_load(feed, error);
@@ -218,7 +218,7 @@ void feed_ask_past(Feed *feed, TimeRange range, uint64_t step_ns) {
 }
 
 void feed_trace(Feed *feed, const char *event) {
-        if (!event || feed->source->input)
+        if (!event || source_is_stored(feed->source))
                 return feed_stop(feed, STREAM_VIEW);
 
         Packer params = subscription_params(feed);

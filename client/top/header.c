@@ -74,7 +74,7 @@ static void add_title(const Viewer *viewer, const Selection *selection, Fields *
         if (*name && strcmp(name, PROFILE_DEFAULT_EVENT) != 0)
                 line_add(lines_add(fields), ROLE_STRONG, name);
         if (*input)
-                line_add(field_add(fields, "file "), ROLE_PLAIN, input);
+                line_add(field_add(fields, viewer->feed.source->input ? "file " : "fleet "), ROLE_PLAIN, input);
         if (selection->buffer->host)
                 line_add(field_add(fields, "on "), ROLE_PLAIN, profile_string(rows, selection->buffer->host));
 }

@@ -26,8 +26,9 @@ static uint64_t present_ns(const Viewer *viewer) {
 static bool history_reaches(Viewer *viewer, uint64_t until_ns) {
         char oldest[TIME_TEXT_MAX_BYTES];
 
-        if (viewer->feed.source->input)
-                viewer_set_message(viewer, "The file holds no more.");
+        if (source_is_stored(viewer->feed.source))
+                viewer_set_message(viewer, viewer->feed.source->input ? "The file holds no more."
+                                                                      : "For earlier times, start with --since.");
         else if (!viewer->feed.keeps_history)
                 viewer_set_message(viewer, "This daemon keeps no history, so the window is all that there is.");
         else if (until_ns <= viewer->feed.oldest_ns)

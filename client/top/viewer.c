@@ -20,7 +20,7 @@ void viewer_init(Viewer *viewer, const Dictionary *dictionary, const Endpoint *e
                  uint64_t interval_ns) {
         viewer->settings.is_partial = query_narrows(&source->query);
         viewer->max_bytes = VIEWER_MAX_BYTES;
-        viewer->settings.is_local = !source->input && !endpoint->host;
+        viewer->settings.is_local = !source_is_stored(source) && !endpoint->host;
         viewer->feed = (Feed){ endpoint, source, &viewer->store, interval_ns };
         row_store_init(&viewer->store, dictionary);
         viewer_make_panes(viewer);

@@ -1,5 +1,6 @@
 uses = ['proto/base']
 sources = files(
+  'coarse.c',
   'matcher.c',
   'memory-events.c',
   'profile-copy.c',

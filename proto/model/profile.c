@@ -1,5 +1,8 @@
 #include "proto/model/profile.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 #include "proto/model/profile-schema.h"
@@ -62,6 +65,16 @@ void profile_warn(Profile *profile, const char *code, const char *message, const
         warning.message = profile_add_string(profile, message);
         warning.fix = profile_add_string(profile, fix);
         profile_add_row(profile, ROW_WARNING, &warning);
+}
+
+void profile_warn_format(Profile *profile, const char *code, const char *fix, const char *format, ...) {
+        char message[512];
+        va_list arguments;
+
+        va_start(arguments, format);
+        vsnprintf(message, sizeof(message), format, arguments);
+        va_end(arguments);
+        profile_warn(profile, code, message, fix);
 }
 
 void profile_add_sample(Profile *profile, const Sample *sample) {

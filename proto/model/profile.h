@@ -228,6 +228,8 @@ StackId profile_add_stack(Profile *profile, const FrameId *frames, size_t n);
 /* For the kinds that are structures. A row of zeroes is id 0. */
 uint32_t profile_add_row(Profile *profile, RowKind kind, const void *row);
 void profile_warn(Profile *profile, const char *code, const char *message, const char *fix);
+__attribute__((format(printf, 4, 5))) void profile_warn_format(Profile *profile, const char *code, const char *fix,
+                                                               const char *format, ...);
 
 /* These add to the entry with the same key. The CPU totals are not kept up by profile_add_sample(). */
 void profile_add_sample(Profile *profile, const Sample *sample);

@@ -30,6 +30,7 @@ def test_install_honours_prefix_and_destdir(build, tmp_path):
         "bin/cpuprof", "bin/cpuprofd", "libexec/cpuprof/cpuprof-resolver", "libexec/cpuprof/cpuprof-heap.so",
         "share/man/man1/cpuprof.1", "share/man/man8/cpuprofd.8",
         "lib/systemd/system/cpuprofd.service", "lib/systemd/system/cpuprofd.socket", "lib/sysusers.d/cpuprof.conf",
+        "lib/systemd/system/cpuprof-push.service", "share/doc/cpuprof/examples/push.conf",
         "share/bash-completion/completions/cpuprof", "share/zsh/site-functions/_cpuprof",
         "share/fish/vendor_completions.d/cpuprof.fish",
     }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The steps of ./dev matrix, which sources this. Each takes arguments for pytest, to run in place of its own tests.
 
-STEPS=(debian-12 debian-13 debian-sid package-12 package-13 old-kernel python runtimes threads)
+STEPS=(debian-12 debian-13 debian-sid package-12 package-13 old-kernel python runtimes threads fleet)
 
 # readme SUITE [ARGUMENT...]: the README's two commands on a bare system. Single tests use the system of the last run.
 readme() {
@@ -38,7 +38,7 @@ step_python() {
     need build smoke test prometheus
     fetch_pythons
     compile build
-    CI=1 pytest -m matrix --ignore-glob '*/test_runtime_*' "${@:-tests/integration}"
+    CI=1 pytest -m matrix --ignore-glob '*/test_runtime_*' --ignore-glob '*/test_fleet.py' "${@:-tests/integration}"
 }
 
 step_runtimes() {
@@ -60,6 +60,14 @@ step_threads() {
     CC=$NEWEST_CLANG compile build-threads -Db_sanitize=thread -Db_lundef=false -Doptimization=1 -Dtests=false
     export TSAN_OPTIONS=suppressions=$PWD/tests/matrix/threads.supp:external_symbolizer_path=/usr/bin/addr2line
     CPUPROF_BUILD=build-threads pytest "$@"
+}
+
+# The tests of ClickHouse on a current version, which its makers embed in a package of npm.
+step_fleet() {
+    need build smoke test
+    [ -d "$CPUPROF_PYTHON_CACHE/chdb/node_modules/chdb" ] || npm install --silent --prefix "$CPUPROF_PYTHON_CACHE/chdb" chdb@3.4.0
+    compile build
+    CI=1 pytest -m matrix "${@:-tests/integration/test_fleet.py}"
 }
 
 # run_steps [STEP...] [-- ARGUMENT...]. A step that fails does not stop the others.

@@ -129,7 +129,7 @@ static int load_range(Settings *settings, Side side, const Endpoint *endpoint, E
 
 /* Where the sources were named, a word that is neither a range nor a file names hosts. */
 static bool is_hosts(const Settings *settings, const Endpoint *endpoint, const char *text) {
-        return (settings->source.input || endpoint->host) && !is_range(text) && !strchr(text, '/') &&
+        return (source_is_stored(&settings->source) || endpoint->host) && !is_range(text) && !strchr(text, '/') &&
                strcmp(text, "-") != 0 && access(text, F_OK) < 0;
 }
 
@@ -139,7 +139,6 @@ static int load_hosts(Settings *settings, Side side, const Endpoint *endpoint, E
 
         filter->side_is_excluded = strcmp(operand->text, OTHER_HOSTS) == 0;
         filter->side = settings->operands[filter->side_is_excluded ? !side : side].text;
-        operand->source.by_host = true;
 
         int r = source_load(&operand->source, endpoint, &operand->profile, error);
         if (r < 0)
@@ -163,12 +162,14 @@ static int load_operand(Settings *settings, Side side, const Endpoint *endpoint,
         int r;
 
         operand->source = settings->source;
+        operand->source.fleet.grain = GRAIN_PROGRAM;
         if (is_range(operand->text))
                 r = load_range(settings, side, endpoint, error);
         else if (is_hosts(settings, endpoint, operand->text))
                 r = load_hosts(settings, side, endpoint, error);
         else {
                 operand->source.inputs = (Words){};
+                operand->source.fleet = (Fleet){};
                 operand->source.input = operand->text;
                 r = host_filter_is_set(&operand->source.hosts)
                             ? source_load(&operand->source, &(Endpoint){}, &operand->profile, error)
@@ -251,10 +252,10 @@ int command_diff(Endpoint *endpoint, char **argv) {
                 settings.operands[side].text = words[side];
                 uses_sources |= is_range(words[side]) || is_hosts(&settings, endpoint, words[side]);
         }
-        if ((settings.source.input || endpoint->host) && !uses_sources)
+        if ((source_is_stored(&settings.source) || endpoint->host) && !uses_sources)
                 return usage_error(
                         "diff",
-                        "-i and --host name where ranges or hosts are taken from, and there is no range or host");
+                        "-i, --host and --fleet name where ranges or hosts are taken from, and there is no range or host");
 
         for (Side side = 0; side < SIDES; side++)
                 if (load_operand(&settings, side, endpoint, &infos[side], &error) < 0)

@@ -98,7 +98,7 @@ int command_doctor(Endpoint *endpoint, char **argv) {
                 return doctor_symbols(&source, endpoint, doctor.as_json);
         if (endpoint->hosts.n > 1)
                 return usage_error("doctor", "give one --host at a time");
-        if (source.input || source.since || source.until || query_narrows(&source.query)) {
+        if (source_is_stored(&source) || source.since || source.until || query_narrows(&source.query)) {
                 error_format(&error, EINVAL, "usage", "only doctor --symbols takes a selection of samples");
                 return command_fail(&error);
         }

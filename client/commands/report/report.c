@@ -115,6 +115,10 @@ static void settings_complete(Settings *settings) {
 
         settings->source->query.detail |= layout->keys.detail;
         settings->source->by_host |= sort_keys_have(&layout->keys, "host");
+        settings->source->fleet.grain = sort_keys_have(&layout->keys, "pid") ? GRAIN_PROCESS : GRAIN_PROGRAM;
+        settings->source->fleet.needs_no_frames = !layout->keys.have_frames &&
+                                                  !sort_keys_have(&layout->keys, "category") && !layout->graph &&
+                                                  !has_relation;
         settings->source->query.step_ns = layout->every_ns;
         settings->source->query.innermost_suffices =
                 layout->children == CHILDREN_HIDDEN && !layout->graph && !has_relation;

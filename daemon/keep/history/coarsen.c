@@ -22,10 +22,6 @@ typedef struct Pass {
 
 typedef void (*Edit)(RowKind kind, void *row, const Profile *from, void *userdata);
 
-bool process_is_merged(const Profile *profile, const Process *process) {
-        return process->pid == 0 && strcmp(profile_string(profile, process->name), "[kernel]") != 0;
-}
-
 /* On a tie a parent comes before its child, so no process stays without its ancestors. */
 static int compare_ranked(const void *left, const void *right) {
         const Ranked *a = left, *b = right;

@@ -12,9 +12,6 @@
  * what is forgotten is still among the strings, so that only a copy may be written out. */
 bool profile_coarsen(Profile *profile, size_t max_processes, bool keep_cmdlines);
 
-/* Whether it is such a sum. */
-bool process_is_merged(const Profile *profile, const Process *process);
-
 /* A new profile in which each sample has only its innermost frame, with a warning that says so. */
 Profile *profile_summarize(const Profile *from);
 

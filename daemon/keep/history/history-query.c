@@ -6,6 +6,7 @@
 #include "daemon/keep/history/thin.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/model/coarse.h"
 #include "proto/model/memory-events.h"
 #include "proto/model/profile-select.h"
 
@@ -32,18 +33,8 @@ typedef struct Answer {
         bool met_merged;               /* some processes that the caller may see have lost their PIDs */
 } Answer;
 
-static const char *dropped_detail(const Query *query) {
-        if (query->detail & DETAIL_TIME)
-                return "single samples (--events, script)";
-        if (query->terms[FILTER_TID].n > 0)
-                return "thread IDs (--tid; --comm and --pid work)";
-        if (query->terms[FILTER_CPU].n > 0 || query->detail & DETAIL_CPU)
-                return "the CPU of each sample (--cpu)";
-        return query->detail ? "source lines or addresses" : NULL;
-}
-
 int history_query_check(const Query *query, Error *error) {
-        const char *what = dropped_detail(query);
+        const char *what = query_needs_detail(query);
 
         if (!what)
                 return 0;
@@ -82,13 +73,6 @@ static int check_limits(const Answer *answer, Error *error) {
         return 0;
 }
 
-static bool holds_merged(const Profile *profile) {
-        for (ProcessId id = 1; id < profile_end(profile, ROW_PROCESS); id++)
-                if (process_is_merged(profile, profile_process(profile, id)))
-                        return true;
-        return false;
-}
-
 /* Takes the part over. Access comes before selection, or the counts of a selection would tell of others' work. */
 static void add_part(Answer *answer, Profile *part, size_t max_rows) {
         const HistoryQuery *asked = answer->asked;
@@ -96,7 +80,7 @@ static void add_part(Answer *answer, Profile *part, size_t max_rows) {
 
         if (asked->access)
                 part = access_restrict(asked->access, part);
-        answer->met_merged |= holds_merged(part);
+        answer->met_merged |= profile_has_merged_processes(part);
         if (profile_match_frequency(part, answer->profile))
                 profile_warn(answer->profile, "mixed-frequency", "the sampling frequency changed within the range",
                              "go by cores and CPU%, which allow for that, and not by the counts of samples");
