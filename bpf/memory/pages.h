@@ -59,9 +59,11 @@ static __always_inline __u32 allocation_blocks(__u32 order) {
 __noinline int block_follow(__u64 head, __u32 order, __u32 n, struct followed_page *followed) {
         __u64 page = allocation_followed_page(head, order, n);
 
-        if (page && followed)
-                bpf_map_update_elem(&followed_pages, &page, followed, BPF_ANY);
-        else if (page)
+        if (page && followed) {
+                struct followed_page copy = *followed; /* Linux 6.1 takes no argument of a function as a map's value */
+
+                bpf_map_update_elem(&followed_pages, &page, &copy, BPF_ANY);
+        } else if (page)
                 bpf_map_delete_elem(&followed_pages, &page);
         return page != 0;
 }
