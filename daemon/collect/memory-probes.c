@@ -6,9 +6,9 @@
 
 #include "bpf/sampler.skel.h"
 #include "daemon/collect/collector.h"
+#include "proto/base/kernel.h"
 #include "proto/base/memory.h"
-
-#define BLOCK_MIN_BYTES (512 * KIB)
+#include "proto/model/memory-events.h"
 
 struct MemoryProbes {
         struct sampler_bpf *bpf, *own;  /* the second is NULL if the first is the sampler's */
@@ -21,14 +21,18 @@ void memory_programs_choose(struct sampler_bpf *bpf, MemoryPrograms programs) {
         uint64_t page_bytes = (uint64_t) sysconf(_SC_PAGESIZE), n_pages = (uint64_t) sysconf(_SC_PHYS_PAGES);
         struct memory_settings settings = { STREAM_MEMORY, (uint32_t) getpid(), (uint32_t) __builtin_ctzll(page_bytes),
                                             1 };
+        KernelVersion kernel = kernel_version_running();
         bool with_stacks = programs == MEMORY_PROGRAMS_STACKS;
 
-        while (page_bytes << settings.block_shift < BLOCK_MIN_BYTES ||
+        while (page_bytes << settings.block_shift < MEMORY_COUNT_BYTES ||
                n_pages >> settings.block_shift > FOLLOWED_PAGES_MAX)
                 settings.block_shift++;
         bpf->rodata->memory_settings = settings;
         bpf_map__set_max_entries(bpf->maps.followed_pages,
                                  with_stacks ? (uint32_t) (n_pages >> settings.block_shift) : 1);
+        /* Before Linux 6.1, a program in the page allocator cannot safely allocate an entry itself. */
+        if (kernel.major > 6 || (kernel.major == 6 && kernel.minor >= 1))
+                bpf_map__set_map_flags(bpf->maps.followed_pages, BPF_F_NO_PREALLOC);
         bpf_program__set_autoload(bpf->progs.list_sizes, programs != MEMORY_PROGRAMS_NONE);
         bpf_program__set_autoload(bpf->progs.on_signal, programs != MEMORY_PROGRAMS_NONE);
         bpf_program__set_autoload(bpf->progs.on_victim, programs == MEMORY_PROGRAMS_SIZES);

@@ -4,7 +4,8 @@
 #include "proto/model/profile.h"
 #include "proto/model/query.h"
 
-/* A Sample's `count` is its bytes in these, rounded up. */
+/* What a followed page stands for, unless a Sample's `max_value` says more. Its `count` is its bytes in these, rounded
+ * up. */
 #define MEMORY_COUNT_BYTES (512 * KIB)
 
 typedef enum MemoryEvent {

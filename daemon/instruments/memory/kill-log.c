@@ -89,6 +89,9 @@ void kill_log_add(KillLog *log, Profile *kill) {
         size_t oldest = log->write.kill ? 1 : 0;
 
         if (log->unsaved.n >= KILLS_UNSAVED_MAX) {
+                if (log->config->history)
+                        log_warning("the record of an OOM kill is lost: %d others wait for the disk",
+                                    KILLS_UNSAVED_MAX);
                 profile_free(log->unsaved.items[oldest]);
                 array_remove(&log->unsaved, oldest, 1);
         }

@@ -5,7 +5,8 @@
 #include "daemon/instruments/memory/victims.h"
 #include "proto/base/log.h"
 
-/* Readings are kept at each tick, but no sooner than this many times their cost; and at the end of each slice. */
+/* Readings are kept at the end of each slice; and at each tick while pages are being touched, but no sooner than this
+ * many times their cost. */
 #define INTERVAL_MIN_NS (900 * NS_PER_MSEC)
 #define INTERVAL_PER_COST 3000
 #define SLICE_DELAY_NS (20 * NS_PER_MSEC) /* more than the timeline's time can be off */
@@ -26,7 +27,7 @@ typedef struct Memory {
         History *history;
 
         Listing listing; /* its time is 0 unless it is on its way */
-        bool is_whole;
+        bool is_whole, has_new_touches;
         Sync sync;
         Alarm next;
         uint64_t read_ns, due_ns; /* when the last reading began, and from when the next is kept */
@@ -50,6 +51,7 @@ static void on_loss(void *userdata, uint64_t time_ns, LossEntry loss) {
 static void on_sample(void *userdata, const Observation *observation) {
         Memory *memory = userdata;
 
+        memory->has_new_touches = true;
         if (observation->stack.cut == REASON_OVERLOAD)
                 memory->readings.lost[LOSS_BUFFER]++;
         else if (!touches_add(&memory->touches, observation))
@@ -108,16 +110,23 @@ static void end_reading(void *userdata) {
         memory->read_ns = EXCHANGE(memory->listing.time_ns, 0);
 
         memory->cost_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
-        if (is_due)
+        if (is_due) {
                 memory->due_ns = now_ns + MAX(memory->cost_ns * INTERVAL_PER_COST, INTERVAL_MIN_NS);
+                memory->has_new_touches = false;
+        }
         history_save(memory->history, memory->readings.kept_ns);
         kill_log_maintain(&memory->kills, history_now_ns(memory->history));
+}
+
+static bool memory_has_stacks(const Memory *memory) {
+        return memory->wanted == MEMORY_PROGRAMS_STACKS && !*memory->problem.message;
 }
 
 static void on_tick(void *userdata) {
         Memory *memory = userdata;
 
-        if (!memory->listing.time_ns && clock_now_ns(CLOCK_BOOTTIME) >= memory->due_ns)
+        if (!memory->listing.time_ns && clock_now_ns(CLOCK_BOOTTIME) >= memory->due_ns &&
+            (memory->has_new_touches || !memory_has_stacks(memory)))
                 begin_reading(memory);
 }
 
@@ -173,10 +182,6 @@ static void load_probes(Memory *memory, MemoryPrograms wanted) {
                 if (memory_probes_new(sampler, programs, &memory->probes, &memory->problem) < 0)
                         log_warning("%s", memory->problem.message);
         alarm_set(&memory->next, ALARM_NOW, 0);
-}
-
-static bool memory_has_stacks(const Memory *memory) {
-        return memory->wanted == MEMORY_PROGRAMS_STACKS && !*memory->problem.message;
 }
 
 /* On demand there are only sizes, from the first request for them until the last client goes. */

@@ -19,16 +19,18 @@ typedef struct Trend {
 _Static_assert(MEMORY_KILLED <= TIMELINE_EVENTS_MAX, "all events before this are in the timeline");
 
 static bool export_bytes(Export *export, Range range, const void *payload, Sample *sample) {
-        memcpy(&sample->value, payload, sizeof(sample->value));
+        Estimate estimate;
+
+        memcpy(&estimate, payload, sizeof(estimate));
         if (memory_event_of(export->profile, sample->event) == MEMORY_LIMIT)
-                sample->max_value = sample->value;
+                sample->max_value = sample->value = estimate.bytes;
         else
-                sample->count = memory_count(sample->value);
+                estimate_export(estimate, sample);
         return true;
 }
 
 void readings_init(Readings *readings, Timelines *timelines, uint64_t now_ns) {
-        static const EntryFormat format = { sizeof(uint64_t), .export = export_bytes, .has_readings = true };
+        static const EntryFormat format = { sizeof(Estimate), .export = export_bytes, .has_readings = true };
 
         *readings = (Readings){ .began_ns = now_ns, .kept_ns = now_ns, .trends = TABLE_INIT(uint32_t, Trend) };
         timeline_init(&readings->timeline, timelines, &format, now_ns);
@@ -62,15 +64,15 @@ static Trend trend_advance(Trend trend, Mark now) {
         return trend;
 }
 
-static void add_entry(Timeline *timeline, MemoryEvent event, ThreadStack stack, uint64_t bytes) {
-        if (bytes > 0)
+static void add_entry(Timeline *timeline, MemoryEvent event, ThreadStack stack, Estimate estimate) {
+        if (estimate.bytes > 0)
                 timeline_add(timeline, event,
                              &(Observation){ array_last(&timeline->segments)->start_ns, 0, ENTRY_NO_CPU, stack },
-                             &bytes);
+                             &estimate);
 }
 
-static void add_holding(void *timeline, ThreadStack stack, uint64_t bytes) {
-        add_entry(timeline, MEMORY_TOUCHED, stack, bytes);
+static void add_holding(void *timeline, ThreadStack stack, Estimate estimate) {
+        add_entry(timeline, MEMORY_TOUCHED, stack, estimate);
 }
 
 static void add_size(Readings *readings, const ProcessSize *size, uint64_t time_ns, bool keep) {
@@ -85,7 +87,7 @@ static void add_size(Readings *readings, const ProcessSize *size, uint64_t time_
         };
 
         for (MemoryEvent event = 0; event < MEMORY_KILLED; event++)
-                add_entry(&readings->timeline, event, (ThreadStack){ size->thread }, bytes[event]);
+                add_entry(&readings->timeline, event, (ThreadStack){ size->thread }, (Estimate){ bytes[event] });
         if (keep)
                 *(Trend *) table_put(&readings->trends, &record->head.task.pid) =
                         trend_advance(trend, (Mark){ now, time_ns });

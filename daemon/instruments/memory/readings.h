@@ -4,7 +4,6 @@
 
 #include "daemon/instruments/memory/touches.h"
 #include "daemon/keep/snapshot.h"
-#include "proto/model/memory-events.h"
 
 typedef struct Readings {
         Timeline timeline;
@@ -28,7 +27,3 @@ Range readings_select(const Readings *readings, const Query *query, uint64_t now
 Snapshot *readings_snapshot(Readings *readings, Range range);
 
 Kill readings_describe_kill(const Readings *readings, const struct record_size *victim);
-
-static inline uint64_t memory_count(uint64_t bytes) {
-        return (bytes + MEMORY_COUNT_BYTES - 1) / MEMORY_COUNT_BYTES;
-}

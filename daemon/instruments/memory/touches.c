@@ -12,18 +12,21 @@ typedef struct Touch {
         bool is_listed;
 } Touch;
 
+typedef struct Holding {
+        uint32_t pid;
+        uint64_t sure_bytes, doubtful_bytes;
+        uint64_t squares; /* of its pages' weights, in MEMORY_COUNT_BYTES */
+} Holding;
+
 /* A listed process. After a fork, a page that is mapped once may be the child's alone, and so is in doubt. */
 typedef struct Holder {
         const ProcessSize *size;
         uint32_t owner;
         uint64_t forked_ns; /* when its latest living child began that has not called exec */
-        uint64_t sure_bytes, doubtful_bytes, attributed_bytes;
-} Holder;
-
-typedef struct Holding {
-        uint32_t pid;
         uint64_t sure_bytes, doubtful_bytes;
-} Holding;
+        Holding emitted;
+        uint64_t attributed_bytes;
+} Holder;
 
 void listing_add_size(Listing *listing, Store *store, const struct record_size *record, ThreadRef thread) {
         const ProcessSize *last = array_last(&listing->sizes);
@@ -120,21 +123,23 @@ static uint64_t scale_down(uint64_t bytes, uint64_t estimate_bytes, uint64_t max
                                            : (uint64_t) ((unsigned __int128) bytes * max_bytes / estimate_bytes);
 }
 
-/* It goes to the process as that is now, which may have changed its cgroup or its title since. */
+/* It goes to the process as that is now, which may have changed its cgroup or its title since. Running sums are scaled,
+ * so that rounding leaves no bytes over. */
 static void holding_emit(Store *store, Holder *holder, ThreadStack stack, const Holding *holding, HoldingSink *sink,
                          void *userdata) {
         uint64_t anon_bytes = holder->size->record.bytes[SIZE_OF_ANON];
-        uint64_t bytes = scale_down(holding->sure_bytes, holder->sure_bytes, anon_bytes) +
-                         scale_down(holding->doubtful_bytes, holder->doubtful_bytes,
-                                    anon_bytes - MIN(anon_bytes, holder->sure_bytes));
+        uint64_t sum = scale_down(holder->emitted.sure_bytes += holding->sure_bytes, holder->sure_bytes, anon_bytes) +
+                       scale_down(holder->emitted.doubtful_bytes += holding->doubtful_bytes, holder->doubtful_bytes,
+                                  anon_bytes - MIN(anon_bytes, holder->sure_bytes));
+        Estimate estimate = { sum - EXCHANGE(holder->attributed_bytes, sum),
+                              holding->squares * MEMORY_COUNT_BYTES / (holding->sure_bytes + holding->doubtful_bytes) };
         const StoredThread *thread = stored_thread(store->items, stack.thread);
 
-        if (bytes == 0)
+        if (estimate.bytes == 0)
                 return;
-        holder->attributed_bytes += bytes;
         stack.thread = store_add_thread(store, stored_thread(store->items, holder->size->thread)->process, thread->tid,
                                         thread->comm);
-        sink(userdata, stack, bytes);
+        sink(userdata, stack, estimate);
         store_unref_item(store, ITEM_THREAD, stack.thread);
 }
 
@@ -153,14 +158,16 @@ void touches_attribute(const Touches *touches, const Listing *listing, HoldingSi
 
                 Holding *holding = table_put(&holdings, &touch->stack);
                 bool is_sure = page->n_mappings > 1 || touch->time_ns > holder->forked_ns;
+                uint64_t bytes = UINT64_C(1) << page->weight_shift, weight = bytes / MEMORY_COUNT_BYTES;
                 holding->pid = touch->pid;
-                *(is_sure ? &holding->sure_bytes : &holding->doubtful_bytes) += UINT64_C(1) << page->weight_shift;
-                *(is_sure ? &holder->sure_bytes : &holder->doubtful_bytes) += UINT64_C(1) << page->weight_shift;
+                holding->squares += weight * weight;
+                *(is_sure ? &holding->sure_bytes : &holding->doubtful_bytes) += bytes;
+                *(is_sure ? &holder->sure_bytes : &holder->doubtful_bytes) += bytes;
         }
         TABLE_FOREACH(Holding, holding, &holdings)
                 holding_emit(store, table_get(&holders, &holding->pid),
                              *(const ThreadStack *) table_key(&holdings, holding), holding, sink, userdata);
         TABLE_FOREACH(Holder, holder, &holders)
                 sink(userdata, (ThreadStack){ holder->size->thread },
-                     holder->size->record.bytes[SIZE_OF_ANON] - holder->attributed_bytes);
+                     (Estimate){ holder->size->record.bytes[SIZE_OF_ANON] - holder->attributed_bytes });
 }

@@ -8,7 +8,7 @@ typedef struct KillExport {
 } KillExport;
 
 /* Even a victim with no anonymous memory has its one sample. */
-static void add_holding(void *userdata, ThreadStack stack, uint64_t bytes) {
+static void add_holding(void *userdata, ThreadStack stack, Estimate estimate) {
         KillExport *kill = userdata;
         Sample sample = export_stack(&kill->export, stack);
 
@@ -16,9 +16,8 @@ static void add_holding(void *userdata, ThreadStack stack, uint64_t bytes) {
         sample.event = kill->model.event;
         sample.kill = kill->model.kill;
         sample.cpu = PROFILE_CPU_ANY;
-        sample.count = MAX(memory_count(bytes), UINT64_C(1));
-        sample.value = bytes;
-        if (bytes > 0 || kill->export.profile->samples.n == 0)
+        estimate_export(estimate, &sample);
+        if (estimate.bytes > 0 || kill->export.profile->samples.n == 0)
                 profile_add_sample(kill->export.profile, &sample);
 }
 

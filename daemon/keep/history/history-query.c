@@ -238,7 +238,7 @@ static void warn_of_thinning(const Answer *answer) {
         }
         if (draw_bytes > 0)
                 warn(answer->profile, "thinned",
-                     string_format("history keeps a random part of the small stacks, each standing for up to %.1f MiB",
+                     string_format("a random part of the stacks was kept, each standing for up to %.1f MiB",
                                    (double) draw_bytes / MIB),
                      "");
         if (draw_ns > 0)
