@@ -54,7 +54,7 @@ error.
 	Show where threads sleep, on which file or socket, for how long, and what woke them, or export that in any format
 	of *dump*. Rest comes last, and in full only with *--all*.
 
-*memory* [*--json*] [*--sort* *rss*|*growth*] [*--every* _DURATION_] [*-o* _FILE_]
+*memory* [_FORMAT_] [*--sort* *rss*|*growth*] [*--every* _DURATION_] [*-o* _FILE_]
 	Show who holds memory and who grew, the stacks that first touched it, and whom the OOM killer killed.
 
 *heap* [*--json*] [*-o* _FILE_] [*-p* _PID_] [*--duration* _DURATION_ | _COMMAND_...]

@@ -13,6 +13,7 @@ Scale scale_of(const Profile *profile, EventId event) {
                 .event = event ? event_name(profile, event) : PROFILE_DEFAULT_EVENT,
                 .unit = unit,
                 .is_time = strcmp(unit, "nanoseconds") == 0,
+                .is_gauge = event && profile_event(profile, event)->is_gauge,
                 .busy = { totals.user + totals.kernel, totals.value },
                 .covered_ns = totals.span.covered_ns,
         };

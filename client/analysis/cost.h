@@ -53,7 +53,7 @@ static inline bool event_is_heap(const Profile *profile, EventId id) {
 /* What the costs of one event are measured against. */
 typedef struct Scale {
         const char *event, *unit;
-        bool is_time;
+        bool is_time, is_gauge;
         Cost busy; /* all the selection's samples */
         uint64_t covered_ns;
 } Scale;

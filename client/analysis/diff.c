@@ -7,6 +7,7 @@
 #include "client/analysis/noise.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/model/memory-events.h"
 
 /* How often chance may mark any self cost at all. Functions divide this among them by their cost, so a thousand cold
  * ones raise no more false alarms than one, and take little power from the tests of the hot ones. */
@@ -244,6 +245,9 @@ int diff_new(const Profile *before, const Profile *after, DiffBasis basis, doubl
         for (Side side = 0; side < SIDES; side++)
                 scale_side(&comparison, side, profiles[side], basis);
         test_all(&comparison);
+        /* The parts of a process's memory are sampled, but their sum is the kernel's own count. */
+        if (memory_event_of(after, diff->sides[AFTER].event) < MEMORY_EVENTS)
+                diff->total.significant = fabs(change_delta(&diff->total)) > diff->total.before * noise;
         sort_functions(diff, profiles);
 
         table_deinit(&comparison.positions);

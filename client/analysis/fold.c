@@ -4,13 +4,14 @@
 
 #include "client/analysis/cost.h"
 #include "proto/base/text.h"
+#include "proto/model/memory-events.h"
 
 /* Start-up code lies within this many frames of the root. */
 #define START_UP_MAX_FRAMES 6
 
 typedef struct FrameTraits {
         ModuleId module;
-        bool is_native, is_interpreted, is_unnamed, is_start_up, is_allocator, is_kept;
+        bool is_native, is_interpreted, is_unnamed, is_start_up, is_allocator, is_toucher, is_kept;
 } FrameTraits;
 
 void folder_deinit(Folder *folder) {
@@ -50,6 +51,18 @@ static bool is_allocator(const char *name) {
                text_after(name, "alloc::alloc::") || text_after(name, "<alloc::alloc::Global");
 }
 
+/* What touches pages for its caller: allocators, and the likes of memset(). */
+static bool is_toucher(const char *module, const char *name) {
+        static const char *const modules[] = {
+                "libc.so", "libc-", "ld-musl", "libjemalloc", "libtcmalloc", "libjvm.so"
+        };
+
+        for (size_t i = 0; i < ELEMENTSOF(modules); i++)
+                if (text_after(module, modules[i]))
+                        return true;
+        return is_allocator(name) || text_after(name, "runtime.");
+}
+
 static bool fits(const char *glob, const char *name) {
         return glob && (strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0);
 }
@@ -57,22 +70,27 @@ static bool fits(const char *glob, const char *name) {
 static void add_traits(Folder *folder) {
         const Profile *profile = folder->profile;
         bool is_heap = profile_end(profile, ROW_EVENT) > 1 && event_is_heap(profile, 1);
+        bool is_memory = memory_event_of(profile, 1) < MEMORY_EVENTS;
 
         for (FrameId id = (FrameId) folder->traits.n; id < profile_end(profile, ROW_FRAME); id++) {
                 const Symbol *symbol = profile_frame_symbol(profile, id);
                 const char *name = profile_string(profile, symbol->name);
-                ModuleKind kind = profile_module(profile, symbol->module)->kind;
+                const Module *module = profile_module(profile, symbol->module);
+                ModuleKind kind = module->kind;
 
-                array_push(&folder->traits, (FrameTraits){
-                                                    .module = symbol->module,
-                                                    .is_native = kind == MODULE_NATIVE && symbol->module,
-                                                    .is_interpreted = kind == MODULE_INTERPRETED && !symbol->unnamed,
-                                                    .is_unnamed = symbol->unnamed,
-                                                    .is_start_up = kind == MODULE_NATIVE && is_start_up(name),
-                                                    .is_allocator = is_heap && is_allocator(name),
-                                                    .is_kept = fits(folder->kept, name) ||
-                                                               fits(folder->kept, profile_frame_qualified(profile, id)),
-                                            });
+                array_push(&folder->traits,
+                           (FrameTraits){
+                                   .module = symbol->module,
+                                   .is_native = kind == MODULE_NATIVE && symbol->module,
+                                   .is_interpreted = kind == MODULE_INTERPRETED && !symbol->unnamed,
+                                   .is_unnamed = symbol->unnamed,
+                                   .is_start_up = kind == MODULE_NATIVE && is_start_up(name),
+                                   .is_allocator = is_heap && is_allocator(name),
+                                   .is_toucher = is_memory && kind == MODULE_NATIVE &&
+                                                 is_toucher(profile_string(profile, module->name), name),
+                                   .is_kept = fits(folder->kept, name) ||
+                                              fits(folder->kept, profile_frame_qualified(profile, id)),
+                           });
         }
 }
 
@@ -127,7 +145,8 @@ static StackId fold(Folder *folder, StackId id) {
                 const FrameTraits *frame = &traits[stack.frames[i]];
 
                 if (frame->is_kept ||
-                    (i < n_inside && !frame->is_allocator && !(interpreter && frame->module == interpreter)))
+                    (i < n_inside && !frame->is_allocator && !(frame->is_toucher && folder->frames.n == 0) &&
+                     !(interpreter && frame->module == interpreter)))
                         array_push(&folder->frames, stack.frames[i]);
         }
         if (folder->frames.n == 0)

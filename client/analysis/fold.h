@@ -5,7 +5,8 @@
  *   - where there are interpreted frames, the interpreter's own native ones;
  *   - innermost frames with no name, if a caller has one.
  *
- * In a heap profile, so are wrappers of the allocator such as `operator new`.
+ * In a heap profile, so are wrappers of the allocator such as `operator new`. In one of first touches, so
+ * are the innermost frames in an allocator, in the C library, or in the runtime of Go or Java.
  *
  * Only what is shown is folded. JSON and exports stay whole. */
 #pragma once

@@ -1,5 +1,6 @@
 #include "client/analysis/memory-use.h"
 
+#include "proto/base/clock.h"
 #include "proto/base/search.h"
 
 /* History gives small processes no PID, and then tells them apart by their row. */
@@ -25,12 +26,22 @@ static void use_add(MemoryUse *use, MemoryEvent event, ProcessId process, const 
         if (event == MEMORY_TOUCHED && !sample->user_stack)
                 use->unattributed_bytes += sample->value;
         /* Its last row is the one that has its sizes. */
-        if (event < MEMORY_LIMIT && (event != MEMORY_TOUCHED || !use->process))
+        if (event < MEMORY_LIMIT && event != MEMORY_TOUCHED)
                 use->process = process;
+}
+
+/* Each run of the daemon turns a start into Unix time by its own reading of the clocks, so they differ a little. */
+static uint64_t usual_start_ns(Table *starts, const Process *process) {
+        uint64_t *known_ns = table_put(starts, (uint32_t[]){ process->pid, process->host });
+
+        if (MAX(*known_ns, process->start_ns) - MIN(*known_ns, process->start_ns) > NS_PER_SEC)
+                *known_ns = process->start_ns;
+        return *known_ns;
 }
 
 MemoryUses memory_uses(const Profile *profile, bool by_span) {
         _cleanup_(table_deinit) Table positions = TABLE_INIT(UseKey, uint32_t);
+        _cleanup_(table_deinit) Table process_starts = TABLE_INIT(uint32_t[2], uint64_t);
         _cleanup_(array_cleanup) ARRAY(uint64_t) starts = {};
         _cleanup_(array_cleanup) MemoryUses all = {};
         MemoryUses living = {};
@@ -45,8 +56,8 @@ MemoryUses memory_uses(const Profile *profile, bool by_span) {
                 ProcessId id = profile_thread(profile, sample->thread)->process;
                 const Process *process = profile_process(profile, id);
                 size_t n_begun = COUNT_WHILE(i, starts.n, starts.items[i] <= sample->time_ns);
-                UseKey key = { n_begun > 0 ? starts.items[n_begun - 1] : 0, process->start_ns, process->pid,
-                               process->pid ? 0 : id, process->host };
+                UseKey key = { n_begun > 0 ? starts.items[n_begun - 1] : 0, usual_start_ns(&process_starts, process),
+                               process->pid, process->pid ? 0 : id, process->host };
 
                 if (event < MEMORY_KILLED)
                         use_add(array_find_or_push(&all, &positions, &key, (MemoryUse){ .time_ns = key.time_ns }),

@@ -41,6 +41,16 @@ static void print_store(const char *label, const msgpack_object *store) {
                           amount_format(number(store, "size_bytes"), "bytes", size));
 }
 
+static void print_memory(const msgpack_object *memory) {
+        _cleanup_free_ char *problem = value_string(value_get(memory, "problem"));
+
+        if (problem && *problem)
+                print_row("Memory", "%s", problem);
+        else if (memory)
+                print_row("Memory", "sizes and kills, %s stacks",
+                          value_bool(value_get(memory, "stacks"), false) ? "with" : "without");
+}
+
 static void print_status(const msgpack_object *status, const Endpoint *endpoint) {
         _cleanup_free_ char *version = value_string(value_get(status, "version"));
         _cleanup_free_ char *host = value_string(value_get(status, "host"));
@@ -68,6 +78,7 @@ static void print_status(const msgpack_object *status, const Endpoint *endpoint)
                 print_row("", "paused: %s", problem);
         if (number(history, "damaged") > 0)
                 print_row("", "damaged slices, which are skipped: %" PRIu64, number(history, "damaged"));
+        print_memory(value_get(status, "memory"));
         print_row("Waits", "%s",
                   value_bool(value_get(tracing, "kept"), false)       ? "always traced"
                   : value_bool(value_get(tracing, "attached"), false) ? "traced, as someone looks"

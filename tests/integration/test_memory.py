@@ -1,5 +1,6 @@
 """cpuprof memory: sizes, growth and the stacks that first touched what is resident. tests/vm has the OOM killer."""
 
+import gzip
 import os
 import re
 import shutil
@@ -12,8 +13,9 @@ import pytest
 import runtimes
 from harness import ALICE, BOB, ROOT, Daemon, as_user, wait_until
 from stacks import tool
+from terminal import Terminal
+from touched import MIB, assert_parts_add_up, assert_touched, touched
 
-MIB = 1 << 20
 SOURCES = ROOT / "tests/programs/memory"
 # Each CPU keeps up to this much of each size to itself, which /proc adds up and the daemon cannot.
 UNCOUNTED_BYTES = max(32, 2 * os.cpu_count()) * 4096 * os.cpu_count()
@@ -39,23 +41,8 @@ def status_bytes(pid, key):
     return int(re.search(rf"^{key}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text(), re.M)[1]) * 1024
 
 
-def touched(found, function=""):
-    """The bytes that have a stack; with a function, one that has it."""
-    return sum(stack["bytes"] for stack in found["stacks"] if any(function in name for name in stack["user_syms"]))
-
-
-def assert_touched(found, function, mib):
-    """One page in 128 is followed. Were they drawn one by one, six standard deviations would be this much."""
-    assert abs(touched(found, function) / MIB - mib) <= 6 * (mib / 2) ** 0.5 + 1, found["stacks"]
-
-
 def look(daemon, pid, *options, **settings):
-    """The answer for one process, whose parts must add up to its size."""
-    found = daemon.json("memory", "--json", "--pid", pid, *options, **settings)
-    (process,) = found["processes"]
-    assert sum(stack["bytes"] for stack in found["stacks"]) == process["anon_bytes"]
-    assert process["anon_bytes"] - touched(found) == process["unattributed_bytes"]
-    return found
+    return assert_parts_add_up(daemon.json("memory", "--json", "--pid", pid, *options, **settings))
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +91,57 @@ def test_sizes_and_stacks_of_an_idle_process(daemon, pages, scratch):
     with daemon.connect(BOB) as connection:
         connection.call("memory")
         assert b"pages-" not in connection.received and b"touch_first" not in connection.received
+
+
+def test_other_commands_and_formats(daemon, pages, scratch):
+    program = pages("first 32", "read 32", uid=ALICE)
+    only = ("--pid", program.pid)
+    before, after = scratch / "before.cpuprof", scratch / "after.cpuprof"
+    daemon.run("memory", "-o", before, *only)
+    program.do("second 128")
+    daemon.run("memory", "-o", after, *only)
+
+    culprit = daemon.json("diff", "--json", before, after)["culprit"]
+    found = look(daemon, program.pid, "-i", after)
+    assert (culprit["symbol"], culprit["delta"]) == ("touch_second", touched(found, "touch_second"))
+    assert re.search(r" 0 B +[\d.]+ MiB +\+[\d.]+ MiB +new +touch_second", daemon.run("diff", before, after).stdout)
+
+    def written(name):
+        daemon.run("memory", "-i", after, "-o", scratch / name)
+        return (scratch / name).read_bytes()
+
+    assert f";touch_second {touched(found, 'touch_second')}\n" in written("stacks.folded").decode()
+    assert re.search(rb"<title>touch_second \([\d.]+ MiB", written("flame.svg"))
+    assert b"inuse_space" in gzip.decompress(written("stacks.pb.gz"))
+    assert f",{found['processes'][0]['anon_bytes']},".encode() in written("processes.csv")
+    assert "--every applies to" in daemon.run("memory", "--every", "1s", "--svg", status=2).stderr
+
+    found = daemon.json("memory", "--json", "--sym", "touch_second", *only)
+    assert found["processes"] == [] and touched(found) == culprit["delta"]
+
+    # The C library's read() has touched pages for its caller.
+    assert re.search(r"first touched: .*\n +touch_in_kernel\n", daemon.run("memory", *only).stdout)
+    assert re.search(r"read\w*\n +touch_in_kernel\n", daemon.run("memory", "--unfold", *only).stdout)
+
+
+def test_the_viewer_leads_from_a_process_to_its_stacks(daemon, pages):
+    others = pages("second 16", uid=BOB)
+    program = pages("first 64", uid=ALICE)
+    with Terminal([daemon.binaries.client, "--socket", daemon.socket, "--timeout", 60, "top", "--view", "memory",
+                   "--delay", 0.2], width=140, uid=ALICE) as screen:
+        screen.wait(rf"^ *6\d\.\d MiB +\+6\d\.\d MiB .* {program.pid} pages", absent=f" {others.pid} pages")
+        screen.press("Enter")
+        screen.wait(r"MiB .* touch_first ← act ← main")
+        program.do("unmap", "second 64")
+        screen.wait(r"MiB .* touch_second ← act", absent="touch_first")
+
+
+def test_huge_pages_weigh_their_size(daemon, pages):
+    """Where the kernel gives none, these are ordinary pages. tests/vm makes sure of them."""
+    program = pages("huge 128")
+    assert_touched(look(daemon, program.pid), "touch_huge", 128)
+    program.do("halve")
+    assert_touched(look(daemon, program.pid), "touch_huge", 64)
 
 
 def test_unmapped_and_exited_memory_leaves(daemon, pages):
@@ -174,13 +212,16 @@ def test_history_outlives_the_daemon(start_daemon, pages):
     assert touched(after, "touch_first") == touched(before, "touch_first") > 0
     assert daemon.json("memory", "--json", "--since", since, "--until", until, uid=BOB)["processes"] == []
 
+    # Both runs of the daemon tell of one process.
+    (process,) = daemon.json("memory", "--json", "--since", since, "--pid", new.pid)["processes"]
+    assert process["growth_bytes"] == before["processes"][0]["growth_bytes"] > 0
+
     new.do("first 16")
     found = daemon.json("memory", "--json", "--pid", new.pid)
     assert found["stacks"] == [] and "no-memory-stacks" in [warning["code"] for warning in found["warnings"]]
     assert found["processes"][0]["anon_bytes"] >= 16 * MIB - UNCOUNTED_BYTES
 
 
-@pytest.mark.matrix
 def test_a_reload_turns_stacks_on_and_off(start_daemon, pages):
     daemon = start_daemon(config="memory-stacks = no")
     for wanted in ("yes", "no", "yes"):
@@ -190,7 +231,6 @@ def test_a_reload_turns_stacks_on_and_off(start_daemon, pages):
                        64 if wanted == "yes" else 0)
 
 
-@pytest.mark.matrix
 def test_a_daemon_on_demand_has_sizes(start_daemon, pages):
     program = pages("first 16")
     (process,) = start_daemon("--on-demand").json("memory", "--json", "--pid", program.pid)["processes"]
@@ -201,11 +241,12 @@ def test_a_daemon_on_demand_has_sizes(start_daemon, pages):
 def test_a_storm_of_faults_is_thinned_without_bias(daemon, pages):
     program = pages("first 256", "churn 2048", "second 1024")
     found = look(daemon, program.pid)
-    assert touched(found, "touch_first") == pytest.approx(256 * MIB, rel=0.3)
-    assert touched(found, "touch_second") == pytest.approx(1024 * MIB, rel=0.3)
+    for function, mib in ("touch_first", 256), ("touch_second", 1024):
+        (stack,) = [stack for stack in found["stacks"] if function in stack["user_syms"]]
+        assert abs(stack["bytes"] - mib * MIB) <= 3 * stack["error_bytes"] < mib * MIB
+    assert stack["error_bytes"] > 2 * (stack["bytes"] * MIB / 2) ** 0.5
 
 
-@pytest.mark.matrix
 @pytest.mark.parametrize("language", ("c", "python", "go", "java"))
 def test_stacks_come_to_the_anonymous_size(language, daemon, programs, spawn, scratch):
     if language == "go":
@@ -214,7 +255,7 @@ def test_stacks_come_to_the_anonymous_size(language, daemon, programs, spawn, sc
     elif language == "java":
         tool(runtimes.find("java", tool="javac"), "-J-XX:TieredStopAtLevel=1", "-d", scratch, SOURCES / "Hold.java")
     argv, request, function = {
-        "c": lambda: ([programs("memory/pages.c")], b"first 256\n", "touch_first"),
+        "c": lambda: ([programs("memory/pages.c")], b"first 384\n", "touch_first"),
         "python": lambda: (["/usr/bin/python3", SOURCES / "hold.py"], b"\n", "fill_cache"),
         "go": lambda: ([scratch / "hold"], b"\n", "main.fillCache"),
         "java": lambda: ([runtimes.find("java"), "-Xms1g", "-Xmn600m", "-XX:-UsePerfData", "-cp", scratch, "Hold"],

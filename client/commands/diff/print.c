@@ -12,6 +12,7 @@
 #define NOISE_ROWS 10
 #define REGRESSIONS_NAMED_MAX 10
 #define GROWTH_TEXT_MAX_BYTES 16
+#define AS_BYTES (-1) /* in the place of a number of decimals */
 
 typedef struct Row {
         const DiffFunction *function;
@@ -49,11 +50,27 @@ static int compare_rows(const void *left, const void *right) {
                        ?: COMPARE(a->function, b->function);
 }
 
-static void print_change(const Change *change, int decimals, FILE *file) {
-        char growth[GROWTH_TEXT_MAX_BYTES];
+static bool is_in_bytes(const Diff *diff) {
+        return strcmp(diff->unit, "bytes") == 0;
+}
 
-        fprintf(file, "%10.*f %10.*f %+10.*f %8s  ", decimals, change->before, decimals, change->after, decimals,
-                change_delta(change), growth_format(change, growth));
+static const char *bytes_format(double bytes, char buffer[static AMOUNT_TEXT_MAX_BYTES]) {
+        return amount_format((uint64_t) fabs(bytes), "bytes", buffer);
+}
+
+static void print_change(const Change *change, int decimals, FILE *file) {
+        char growth[GROWTH_TEXT_MAX_BYTES], texts[3][AMOUNT_TEXT_MAX_BYTES];
+        double delta = change_delta(change);
+
+        if (decimals == AS_BYTES) {
+                _cleanup_free_ char *text = string_format("%c%s", delta < 0 ? '-' : '+', bytes_format(delta, texts[2]));
+
+                fprintf(file, "%10s %10s %10s", bytes_format(change->before, texts[0]),
+                        bytes_format(change->after, texts[1]), text);
+        } else
+                fprintf(file, "%10.*f %10.*f %+10.*f", decimals, change->before, decimals, change->after, decimals,
+                        delta);
+        fprintf(file, " %8s  ", growth_format(change, growth));
 }
 
 static void print_rows(const char *title, Rows *rows, size_t limit, int decimals, FILE *file) {
@@ -85,8 +102,11 @@ static void print_heading(const DiffReport *report, FILE *file) {
 }
 
 static char *describe_change(const DiffReport *report, const char *name, const Change *change) {
-        char growth[GROWTH_TEXT_MAX_BYTES];
+        char growth[GROWTH_TEXT_MAX_BYTES], texts[2][AMOUNT_TEXT_MAX_BYTES];
 
+        if (is_in_bytes(report->diff))
+                return string_format("%s, from %s to %s (%s)", name, bytes_format(change->before, texts[0]),
+                                     bytes_format(change->after, texts[1]), growth_format(change, growth));
         return string_format("%s, from %.4g to %.4g %s (%s)", name, change->before, change->after, report->diff->unit,
                              growth_format(change, growth));
 }
@@ -108,7 +128,9 @@ void diff_print_text(const DiffReport *report, FILE *file) {
         _cleanup_(array_cleanup) Rows self = {}, inclusive = {}, noise = {};
         const Diff *diff = report->shown;
         double largest = MAX(diff->total.before, diff->total.after);
-        int decimals = largest > 0 ? (int) CLAMP(3 - floor(log10(largest)), 0.0, 6.0) : 3;
+        int decimals = is_in_bytes(diff) ? AS_BYTES
+                       : largest > 0     ? (int) CLAMP(3 - floor(log10(largest)), 0.0, 6.0)
+                                         : 3;
 
         ARRAY_FOREACH(function, &diff->functions) {
                 if (function->self.significant)

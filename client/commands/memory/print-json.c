@@ -56,6 +56,7 @@ static void write_holdings(JsonWriter *json, const MemoryTables *tables, KillId 
                                 json_uint(json_key(json, "pid"), process->pid);
                                 write_text(json, "process", profile, process->name);
                                 json_uint(json_key(json, "bytes"), holding->bytes);
+                                json_uint(json_key(json, "error_bytes"), holding_error_bytes(holding));
                                 json_boolean(json_key(json, "unattributed"), !holding->stack);
                                 json_boolean(json_key(json, "complete"), holding->stack && !holding->cut);
                                 json_stack_members(json, profile, 0, holding->stack);

@@ -92,8 +92,11 @@ static void print_holdings(const Printer *printer, KillId kill, size_t max_rows)
         ARRAY_FOREACH(holding, &printer->tables->holdings) {
                 if (holding->kill != kill || n++ >= max_rows)
                         continue;
-                fprintf(printer->file, "%10s  %s", SIZE(holding->bytes),
-                        holding->stack ? "first touched" : "unattributed");
+                fprintf(printer->file, "%10s  ", SIZE(holding->bytes));
+                if (holding->stack)
+                        fprintf(printer->file, "(+-%s) first touched", SIZE(holding_error_bytes(holding)));
+                else
+                        fputs("unattributed", printer->file);
                 if (!kill) {
                         fputs(": ", printer->file);
                         print_name(printer->file, printer->profile, holding->process);
@@ -178,13 +181,18 @@ static void print_series(const Printer *printer) {
         }
 }
 
+static bool has_living_holdings(const MemoryTables *tables) {
+        ARRAY_FOREACH(holding, &tables->holdings)
+                if (!holding->kill)
+                        return true;
+        return false;
+}
+
 void memory_print_text(const MemoryTables *tables, const Source *source, size_t max_rows, size_t max_frames,
                        FILE *file) {
         Printer printer = { tables, tables->profile, max_rows ?: SIZE_MAX, max_frames ?: SIZE_MAX, file };
-        Source heading = *source;
 
-        heading.query.terms[FILTER_EVENT].n = 0;
-        source_print_heading(&heading, tables->profile, file);
+        source_print_heading(source, tables->profile, file);
         for (size_t i = 0; i < MIN(tables->victims.n, printer.max_rows); i++)
                 print_victim(&printer, &tables->victims.items[i]);
         print_rest(file, printer.max_rows, tables->victims.n);
@@ -193,7 +201,7 @@ void memory_print_text(const MemoryTables *tables, const Source *source, size_t 
 
         print_processes(&printer);
         print_groups(&printer);
-        if (tables->has_stacks && tables->processes.n > 0) {
+        if (has_living_holdings(tables)) {
                 fputs("\n# Anonymous memory that is still resident, by the stack that first touched it\n", file);
                 print_holdings(&printer, 0, printer.max_rows);
         }

@@ -1,5 +1,6 @@
 #include "client/commands/memory/tables.h"
 
+#include "client/analysis/fold.h"
 #include "proto/model/profile-select.h"
 
 int compare_growth(const void *left, const void *right) {
@@ -17,7 +18,7 @@ static int compare_groups(const void *left, const void *right) {
 static int compare_holdings(const void *left, const void *right) {
         const Holding *a = left, *b = right;
 
-        return COMPARE(b->bytes, a->bytes) ?: memcmp(a, b, sizeof(*a));
+        return COMPARE(b->bytes, a->bytes) ?: memcmp(a, b, offsetof(Holding, bytes));
 }
 
 static void find_groups(MemoryTables *tables) {
@@ -50,8 +51,12 @@ static void find_holdings(MemoryTables *tables) {
                 Holding key = { profile_thread(profile, sample->thread)->process, sample->user_stack, sample->cut,
                                 sample->kill };
 
-                if (sample->kill || (tables->has_stacks && memory_event_of(profile, sample->event) == MEMORY_TOUCHED))
-                        array_find_or_push(&tables->holdings, &positions, &key, key)->bytes += sample->value;
+                if (!sample->kill && (!tables->has_stacks || memory_event_of(profile, sample->event) != MEMORY_TOUCHED))
+                        continue;
+
+                Holding *holding = array_find_or_push(&tables->holdings, &positions, &key, key);
+                holding->bytes += sample->value;
+                holding->variance += (double) sample->value * (double) MAX(sample->max_value, MEMORY_COUNT_BYTES);
         }
         array_sort(&tables->holdings, compare_holdings);
 }
@@ -66,9 +71,11 @@ static bool has_stacks(const Profile *profile) {
         return true;
 }
 
-MemoryTables memory_tables_build(const Profile *profile, bool has_steps, bool by_growth) {
+MemoryTables memory_tables_build(const Profile *profile, bool has_steps, bool by_growth, bool folds) {
         MemoryTables tables = { profile_select(profile, &(Query){ .detail = DETAIL_LINES }) };
 
+        if (folds)
+                profile_fold(tables.profile, NULL);
         tables.processes = memory_uses(tables.profile, false);
         tables.victims = memory_victims(tables.profile);
         tables.has_stacks = has_stacks(tables.profile);

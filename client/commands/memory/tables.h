@@ -1,6 +1,8 @@
 /* What `memory` shows. Every list has the largest first. */
 #pragma once
 
+#include <math.h>
+
 #include "client/analysis/memory-use.h"
 #include "client/analysis/warnings.h"
 
@@ -18,7 +20,13 @@ typedef struct Holding {
         StringId cut;
         KillId kill; /* 0 for a living process */
         uint64_t bytes;
+        double variance;
 } Holding;
+
+/* Two standard errors, were each page drawn by itself. One is drawn in each block, which is more exact. */
+static inline uint64_t holding_error_bytes(const Holding *holding) {
+        return holding->stack ? (uint64_t) (2 * sqrt(holding->variance)) : 0;
+}
 
 typedef struct MemoryTables {
         Profile *profile;
@@ -33,7 +41,7 @@ typedef struct MemoryTables {
 } MemoryTables;
 
 /* `profile` is borrowed. If it has steps, it becomes the series. */
-MemoryTables memory_tables_build(const Profile *profile, bool has_steps, bool by_growth);
+MemoryTables memory_tables_build(const Profile *profile, bool has_steps, bool by_growth, bool folds);
 void memory_tables_deinit(MemoryTables *tables);
 
 int compare_growth(const void *left, const void *right);

@@ -218,7 +218,7 @@ static void print_relation(const Printer *printer, const Section *section) {
 }
 
 static double rate_of(const Section *section) {
-        return (double) section->scale.busy.value / (double) (section->span.covered_ns ?: UINT64_MAX);
+        return (double) section->scale.busy.value / (double) (section->scale.is_gauge ? 1 : section->span.covered_ns ?: UINT64_MAX);
 }
 
 static void print_interval_columns(Printer *printer, const Section *first) {

@@ -1,6 +1,6 @@
-// Holds 256 MiB from the first line of its input to the last, and answers each line.
+// Holds 384 MiB from the first line of its input to the last, and answers each line.
 public class Hold {
-    static final byte[][] cache = new byte[4096][];
+    static final byte[][] cache = new byte[6144][];
 
     static void fillCache() {
         for (int i = 0; i < cache.length; i++)

@@ -1,4 +1,4 @@
-// Holds 256 MiB from the first line of its input to the last, and answers each line.
+// Holds 384 MiB from the first line of its input to the last, and answers each line.
 package main
 
 import (
@@ -11,7 +11,7 @@ var cache [][]byte
 
 //go:noinline
 func fillCache() {
-	for len(cache) < 4096 {
+	for len(cache) < 6144 {
 		entry := make([]byte, 64<<10)
 		for i := 0; i < len(entry); i += 1024 {
 			entry[i] = 1

@@ -1,10 +1,10 @@
-"""Holds 256 MiB from the first line of its input to the last, and answers each line."""
+"""Holds 384 MiB from the first line of its input to the last, and answers each line."""
 
 import sys
 
 
 def fill_cache():
-    return [b"x" * (4000 + i % 2) for i in range(64 << 10)]
+    return [b"x" * (4000 + i % 2) for i in range(96 << 10)]
 
 
 cache = None

@@ -79,6 +79,9 @@ static pid_t act(const char *line) {
         else if (strcmp(action, "halve") == 0)
                 for (size_t i = 0; i < region_bytes; i += 2 * MIB)
                         madvise(region + i, MIB, MADV_DONTNEED);
+        else if (strcmp(action, "comb") == 0)
+                for (size_t i = 0; i < region_bytes; i += 16 * PAGE)
+                        madvise(region + i, 8 * PAGE, MADV_DONTNEED);
         else if (strcmp(action, "pageout") == 0)
                 madvise(region, region_bytes, MADV_PAGEOUT);
         else if (strcmp(action, "churn") == 0)
