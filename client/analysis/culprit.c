@@ -105,14 +105,17 @@ void culprit_deinit(Culprit *culprit) {
 }
 
 char *culprit_format_path(const Culprit *culprit) {
+        _cleanup_(array_cleanup) ARRAY(const char *) names = {};
         char *text = string_copy("");
 
-        for (size_t i = 0; i < culprit->path.n; i++) {
-                bool is_shown = i < PATH_ENDS_SHOWN || i + PATH_ENDS_SHOWN >= culprit->path.n;
+        ARRAY_FOREACH(function, &culprit->path)
+                if (!(*function)->is_unnamed)
+                        array_push(&names, (*function)->name);
+        for (size_t i = 0; i < names.n; i++) {
+                bool is_shown = i < PATH_ENDS_SHOWN || i + PATH_ENDS_SHOWN >= names.n;
 
                 if (is_shown || i == PATH_ENDS_SHOWN)
-                        free(EXCHANGE(text, string_format("%s%s%s", text, i > 0 ? " > " : "",
-                                                          is_shown ? culprit->path.items[i]->name : "...")));
+                        free(EXCHANGE(text, string_format("%s%s%s", text, i > 0 ? " > " : "", is_shown ? names.items[i] : "...")));
         }
         return text;
 }

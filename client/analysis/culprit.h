@@ -12,5 +12,5 @@ typedef struct Culprit {
  * that fraction count. */
 Culprit culprit_find(const Diff *diff, const Profile *const profiles[SIDES], double min_growth);
 void culprit_deinit(Culprit *culprit);
-/* "main > serve > parse", without the middle of a long one. Allocated. */
+/* "main > serve > parse", without unnamed functions or the middle of a long one. Allocated. */
 char *culprit_format_path(const Culprit *culprit);

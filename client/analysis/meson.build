@@ -19,6 +19,7 @@ sources = files(
   'findings/check-machine.c',
   'findings/check-memory.c',
   'findings/check-programs.c',
+  'findings/check-totals.c',
   'findings/check-waits.c',
   'findings/findings.c',
   'findings/hot-function.c',

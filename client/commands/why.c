@@ -1,4 +1,6 @@
 /* `why` gathers the evidence, and prints what the checks make of it. */
+#include <inttypes.h>
+
 #include "client/analysis/findings/findings.h"
 #include "client/analysis/warnings.h"
 #include "client/base/shell.h"
@@ -13,6 +15,7 @@
 #define HOUR_NS (3600 * NS_PER_SEC)
 #define PAST_NS (300 * NS_PER_SEC)
 #define TRACE_NS NS_PER_SEC
+#define SLIGHT_LOSS_PERCENT 1
 
 typedef struct Why {
         Source source;
@@ -87,7 +90,6 @@ static Profile *load_machine(const Why *why) {
         Source source = why->source;
 
         memset(source.query.terms, 0, sizeof(source.query.terms));
-        source.query.kernel_only = source.query.user_only = false;
         source.query.innermost_suffices = true;
         return load(why, &source);
 }
@@ -217,6 +219,14 @@ static bool selection_exists(const Why *why) {
                (!query_narrows(&why->source.query) && why->selected->spans.n > 0);
 }
 
+/* The lost samples, if they are too few to change a finding. Text then counts them, in place of a warning. */
+static uint64_t count_slight_loss(const Why *why) {
+        ProfileTotals totals = profile_totals(why->machine ?: why->selected, 0);
+        uint64_t all = totals.user + totals.kernel + totals.idle + totals.hidden;
+
+        return !why->json && !why->source.strict && 100 * totals.lost <= SLIGHT_LOSS_PERCENT * all ? totals.lost : 0;
+}
+
 static void print_text(const Why *why, const Findings *findings, FILE *file) {
         _cleanup_free_ char *about = source_describe(&why->source, why->selected, 0);
         bool names_host = why->selected->is_sum && !why->source.input;
@@ -232,7 +242,7 @@ static void print_text(const Why *why, const Findings *findings, FILE *file) {
                 return;
         }
         if (n == 0)
-                print_line(file, "Nothing stands out. %s", findings->context ?: "");
+                print_line(file, "Nothing stands out.%s%s", findings->context ? " " : "", findings->context ?: "");
         fputc('\n', file);
         if (n > limit)
                 fprintf(file, "# %zu more; see --limit\n", n - limit);
@@ -242,6 +252,10 @@ static void print_text(const Why *why, const Findings *findings, FILE *file) {
                 print_checked(findings, file);
         ARRAY_FOREACH(unseen, &findings->unseen)
                 print_line(file, "# Not seen: %s", *unseen);
+
+        uint64_t lost = count_slight_loss(why);
+        if (lost > 0)
+                fprintf(file, "# Lost samples: %" PRIu64 "\n", lost);
 }
 
 static void write_finding(JsonWriter *json, const Finding *finding) {
@@ -282,10 +296,10 @@ static void print_json(const Why *why, const Findings *findings, const Warnings 
 /* A process that only waits has no CPU samples, and is not missing for that. Names hardly bear on a finding. */
 static Warnings collect_warnings(const Why *why) {
         Warnings warnings = warnings_collect(why->selected, &why->source.query), dropped = {};
-        bool is_known = selection_exists(why);
+        bool is_known = selection_exists(why), is_slight = count_slight_loss(why) > 0;
 
         for (size_t i = warnings.n; i-- > 0;)
-                if (warnings.items[i].severity == SEVERITY_NAMES ||
+                if (warnings.items[i].severity == SEVERITY_NAMES || (is_slight && strcmp(warnings.items[i].code, "lost") == 0) ||
                     (is_known && strcmp(warnings.items[i].code, "no-match") == 0)) {
                         array_push(&dropped, warnings.items[i]);
                         array_remove(&warnings, i, 1);
@@ -308,6 +322,15 @@ static int print_findings(const Why *why, const Findings *findings) {
         return warnings_commit(&warnings, SEVERITY_MISSING, why->source.strict, &output);
 }
 
+/* The checks weigh whole programs against the whole machine. */
+static int check_selection(const Query *query, Error *error) {
+        if (query->kernel_only || query->user_only || query->terms[FILTER_CPU].n > 0 || query->terms[FILTER_EVENT].n > 0 ||
+            query->terms[FILTER_SYM].n > 0 || query->terms[FILTER_DSO].n > 0)
+                return error_usage(error, "why explains a machine, a unit or a process; for --cpu, --event, --sym, --dso, "
+                                          "--kernel-only and --user-only, use 'cpuprof report'");
+        return 0;
+}
+
 int command_why(Endpoint *endpoint, char **argv) {
         _cleanup_(why_deinit)
                 Why why = { .source.by_host = true, .source.fleet.is_for_few_hosts = true, .endpoint = endpoint };
@@ -316,7 +339,7 @@ int command_why(Endpoint *endpoint, char **argv) {
         Error error;
 
         options_parse(&usage, groups, endpoint, argv);
-        if (load_selected(&why, &error) < 0)
+        if (check_selection(query, &error) < 0 || load_selected(&why, &error) < 0)
                 return command_fail(&error);
 
         bool narrows = query_narrows(query), is_now = !source_is_stored(&why.source) && !why.source.until;

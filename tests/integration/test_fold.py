@@ -50,19 +50,21 @@ def test_diff_leads_with_the_deepest_named_function_that_explains_the_change(bin
     def save(name, packing):
         profile = Synthetic(detail=()).add(300, [*START_UP, "serve", "parse"])
         profile.add(100, [*START_UP, "log", "libz.so.1!deflate", LEAF])
-        return profile.add(packing, [*START_UP, "serve", "pack", "libz.so.1!deflate", LEAF]).save(tmp_path / name)
+        return profile.add(packing, [*START_UP, "serve", "app+0x9", "pack", "libz.so.1!deflate", LEAF]).save(
+            tmp_path / name)
 
     sides = save("before", 100), save("after", 500)
     path = "main > serve > pack > deflate"
     result = binaries.run("diff", "--fail-above", "10%", *sides, status=3)
     assert [line for line in result.stdout.splitlines() if line and line[0] != "#"][:2] == [
         "Dearer: deflate, from 0.2 to 0.6 cores (+200.0%)", f"    {path}"]
-    assert "+0x" not in result.stdout and "__libc_start_main" not in result.stdout
+    assert "libz.so.1+0x" not in result.stdout and "__libc_start_main" not in result.stdout
     failed = [line for line in result.stderr.splitlines() if "regression" in line]
     assert failed[0].endswith(f"above 10%: deflate, from 0.2 to 0.6 cores (+200.0%), in {path}") and len(failed) == 2
     assert "Cheaper: deflate" in binaries.run("diff", *reversed(sides)).stdout
     assert "Dearer" not in binaries.run("diff", sides[0], sides[0]).stdout
 
     found = json.loads(binaries.run("diff", "--json", *sides).stdout)
-    assert found["culprit"]["path"] == path.split(" > ") and found["symbols"][0]["module"] == "libz.so.1"
+    assert found["culprit"]["path"] == ["main", "serve", "app+0x9", "pack", "deflate"]
+    assert found["symbols"][0]["module"] == "libz.so.1"
     assert found["symbols"][0]["symbol"] != "deflate"

@@ -84,6 +84,11 @@ def test_time_that_is_spread_is_named_by_the_deepest_common_caller(why):
         load(profile, 19, ["main", "serve", "scan", f"step_{i}"])
     assert why(profile)["cpu-hog"]["function"] == "scan"
 
+    profile = machine()
+    for i in range(5):
+        load(profile, 17 + i, ["main", "start", "loop", f"handle_{i}", f"decode_{i}", f"step_{i}"])
+    assert why(profile)["cpu-hog"]["summary"].endswith(", 22% of it in step_4.")
+
 
 def test_a_function_with_part_of_the_time_has_its_caller_and_a_runaway_process_its_pid(why):
     profile = load(machine(), 48, ["main", "call", "keys", "next"], pid=7)
@@ -134,6 +139,19 @@ def test_an_idle_machine_and_a_healthy_busy_one_raise_no_alarm(why, binaries, tm
     text = binaries.run("why", "-i", tmp_path / "a b.cpuprof").stdout
     assert text.startswith("Nothing stands out. The machine used 5.7 of 8 cores; the busiest was postgres, with 4.0")
     assert "# Checked: CPU hogs, rises," in text and "# Not seen: locks and sleeps" in text
+
+
+@pytest.mark.parametrize("lost, counted", [(1, True), (10, False)])
+def test_a_slight_loss_is_counted_and_a_greater_one_warned_of(binaries, tmp_path, lost, counted):
+    path = load(machine(lost_buffer=lost), 100, ["main"]).save(tmp_path / "p")
+    result = binaries.run("why", "-i", path)
+    assert ("# Lost samples: 10\n" in result.stdout, "warning: lost" in result.stderr) == (counted, not counted)
+    assert "warning: lost" in binaries.run("why", "--strict", "-i", path, status=1).stderr
+
+
+@pytest.mark.parametrize("option", ["--cpu=0", "--event=page-faults", "--sym=main", "--kernel-only"])
+def test_a_part_of_a_program_s_samples_is_refused(binaries, tmp_path, option):
+    assert "cpuprof report" in binaries.run("why", "-i", machine().save(tmp_path / "p"), option, status=2).stderr
 
 
 def test_names_cannot_steer_a_terminal_or_a_shell(why, binaries, tmp_path):

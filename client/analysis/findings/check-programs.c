@@ -8,9 +8,6 @@
 #define HOG_SHARE_WHEN_FULL 0.35
 #define FULL_SHARE 0.9
 
-/* Of a program's CPU time. */
-#define CHIEF_PROCESS_MIN_SHARE 0.6
-
 #define RISE_FACTOR 2
 #define RISE_MIN_CORES 0.25
 #define RISE_MIN_SHARE 0.03
@@ -105,9 +102,8 @@ static void add_use(Review *review, Finding finding, const Program *program, Str
         double cores = MIN(series_rate(program->cpu, stretch), usage->n_cpus),
                thread = series_rate(program->thread, stretch), chief_share;
         ProcessId chief = cpu_usage_chief_process(usage, program->process, stretch, &chief_share);
-        const Process *process = profile_process(usage->profile, chief);
 
-        finding.pid = chief_share >= CHIEF_PROCESS_MIN_SHARE ? process->pid : 0;
+        finding.pid = profile_process(usage->profile, chief)->pid;
         finding.summary = review_text(
                 review, "%s %s %s of %g cores%s%s%s%s.%s%s", review_name(review, usage->profile, program->process),
                 review_is_ongoing(review, stretch) ? "uses" : "used", review_cores(review, cores), usage->n_cpus,

@@ -3,8 +3,8 @@
 #include "client/analysis/findings/wait-chief.h"
 #include "proto/base/clock.h"
 
-/* A wait counts if it takes this much of one thread's time in the trace, and this part of the CPU time. */
-#define WAIT_MIN_THREADS 0.2
+/* A wait counts if it takes this much of one thread's time in the trace, plus this part of the CPU time. */
+#define WAIT_MIN_THREADS 0.25
 #define WAIT_MIN_PART 0.5
 /* What uses more than this is not slow for its timers and sockets. */
 #define BUSY_CORES 0.7
@@ -80,19 +80,19 @@ static const char *describe_peer(Review *review, const Profile *profile, const C
                            chief->peer_function);
 }
 
-/* A lock that a program has built itself has no name, and only the callers tell what it guards. Its innermost
- * functions, such as PostgreSQL's WaitLatch and ProcSleep, serve every wait. */
+/* Only the callers tell what a lock with no name guards. The innermost functions of one that a program has built
+ * itself, such as PostgreSQL's WaitLatch and ProcSleep, serve every wait. */
 static const char *describe_place(Review *review, const Profile *profile, ChiefWait *chief) {
         Stack stack = profile_stack(profile, chief->user_stack);
         const char *text = NULL;
-        bool is_own = false;
+        bool is_built = chief->kind == KIND_LOCK, is_nameless = is_built || (chief->is_lock && strstr(chief->what, " 0x")), is_own = false;
 
-        for (size_t i = 0, n = 0; chief->kind == KIND_LOCK && i < stack.n && n < CALLERS_SHOWN; i++) {
+        for (size_t i = 0, n = 0; is_nameless && i < stack.n && n < CALLERS_SHOWN; i++) {
                 const char *name = profile_frame_qualified(profile, stack.frames[i]);
 
                 is_own |= strcmp(name, chief->function) == 0;
                 if (!is_own || profile_frame_symbol(profile, stack.frames[i])->unnamed ||
-                    (n == 0 && (strcasestr(name, "wait") || strcasestr(name, "sleep"))))
+                    (n == 0 && is_built && (strcasestr(name, "wait") || strcasestr(name, "sleep"))))
                         continue;
                 if (n++ == 0)
                         text = chief->function = name;
@@ -142,7 +142,7 @@ static void check_stall(Review *review, const Stall *stall) {
                 return;
 
         _cleanup_(chief_wait_deinit) ChiefWait chief = wait_chief(profile, id, /* of_obstacles= */ true);
-        if (count_threads(profile, &chief) >= MAX(WAIT_MIN_THREADS, WAIT_MIN_PART * stall->cores))
+        if (count_threads(profile, &chief) >= WAIT_MIN_THREADS + WAIT_MIN_PART * stall->cores)
                 add_wait(review, &chief,
                          review_text(review, " Its CPU use has fallen from %s cores to %s.",
                                      review_cores(review, stall->cores_before), review_used(review, stall->cores)));
@@ -153,8 +153,11 @@ static void check_selection(Review *review) {
         _cleanup_(chief_wait_deinit) ChiefWait obstacle = wait_chief(profile, 0, /* of_obstacles= */ true),
                                                any = wait_chief(profile, 0, /* of_obstacles= */ false);
         double cores = rate_lately(&review->selected, review->selected.busy),
-               least = MAX(WAIT_MIN_THREADS, WAIT_MIN_PART * cores);
+               least = WAIT_MIN_THREADS + WAIT_MIN_PART * cores;
 
+        /* A thread that another of its process wakes through a pipe or socket is a worker. */
+        any.is_rest |= any.peer && !any.is_lock &&
+                       profile_thread_process(profile, any.peer)->pid == profile_thread_process(profile, any.thread)->pid;
         if (count_threads(profile, &obstacle) >= least)
                 add_wait(review, &obstacle, "");
         else if (count_threads(profile, &any) < least)

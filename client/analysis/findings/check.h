@@ -4,6 +4,9 @@
 #include "client/analysis/findings/findings.h"
 #include "client/analysis/findings/hot-function.h"
 
+#define NOT_SAMPLED "nothing was sampled"
+#define FIGURE(usage, field) series_of_figure(&(usage)->steps, offsetof(Span, field))
+
 typedef struct Review {
         const Evidence *evidence;
         CpuUsage selected, machine, past; /* each has no steps if its profile is missing */
@@ -14,8 +17,8 @@ typedef struct Review {
 typedef const char *Check(Review *review);
 
 Check check_hogs, check_rises, check_kernel_time; /* check-programs.c */
-Check check_run_queue, check_throttling, check_steal, check_forks, check_io,
-        check_memory_pressure;          /* check-machine.c */
+Check check_run_queue, check_steal, check_io, check_memory_pressure; /* check-machine.c */
+Check check_throttling, check_forks; /* check-totals.c */
 Check check_memory_growth, check_kills; /* check-memory.c */
 Check check_waits;                      /* check-waits.c */
 
@@ -45,3 +48,7 @@ const char *review_command(Review *review, const char *command, const Profile *p
                            Stretch stretch);
 /* Whether the selection used a CPU in the stretch, which may be one of the machine's steps. */
 bool review_selection_ran(const Review *review, Stretch stretch);
+
+static inline const CpuUsage *review_widest_usage(const Review *review) {
+        return review->evidence->machine ? &review->machine : &review->selected;
+}

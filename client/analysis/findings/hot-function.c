@@ -22,6 +22,7 @@ typedef struct Tally {
 typedef struct Tallies {
         ARRAY(Tally) by_symbol;
         uint64_t value;
+        double depths; /* of the innermost frames */
 } Tallies;
 
 static bool starts_with_any(const char *text, const char *const *prefixes) {
@@ -91,6 +92,7 @@ const char *own_function(const Profile *profile, const Sample *sample) {
 
 static void tallies_add(Tallies *tallies, const Profile *profile, const Sample *sample, const CallChain *chain) {
         tallies->value += sample->value;
+        tallies->depths += (double) (MAX(chain->n, (size_t) 1) - 1) * (double) sample->value;
         for (size_t i = 0; i < chain->n; i++) {
                 Tally *tally = array_reach(&tallies->by_symbol, profile_frame(profile, chain->items[i])->symbol);
 
@@ -105,7 +107,7 @@ static double mean_depth(const Tally *tally) {
         return tally->depths / (double) tally->cost.total.value;
 }
 
-/* NULL if none has this share with its calls. */
+/* NULL if none has this share with its calls. One in the outer half of the stacks, such as a main loop, says nothing. */
 static const Tally *tallies_deepest(const Tallies *tallies, double share) {
         const Tally *deepest = NULL;
 
@@ -113,7 +115,7 @@ static const Tally *tallies_deepest(const Tallies *tallies, double share) {
                 if ((double) tally->cost.total.value > share * (double) tallies->value &&
                     (!deepest || mean_depth(tally) > mean_depth(deepest)))
                         deepest = tally;
-        return deepest;
+        return deepest && 2 * mean_depth(deepest) >= tallies->depths / (double) tallies->value ? deepest : NULL;
 }
 
 static const char *tally_name(const Tallies *tallies, const Profile *profile, const Tally *tally) {
@@ -130,7 +132,7 @@ static HotFunction tallies_choose(Tallies *tallies, const Profile *profile) {
         ARRAY_FOREACH(tally, &tallies->by_symbol)
                 if (tally->cost.self.value > (chosen ? chosen->cost.self.value : 0))
                         chosen = tally;
-        if (chosen && common && mean_depth(common) > 0 && (double) chosen->cost.self.value < HOT_MIN_SHARE * all)
+        if (chosen && common && (double) chosen->cost.self.value < HOT_MIN_SHARE * all)
                 chosen = common;
         if (chosen)
                 hot = (HotFunction){ tally_name(tallies, profile, chosen), (double) chosen->cost.total.value / all };

@@ -4,6 +4,9 @@
 #include "proto/base/clock.h"
 
 #define PROGRAMS_MAX 32
+/* The chief process has this share of its program, and this many times as much as any other. */
+#define CHIEF_MIN_SHARE 0.3
+#define CHIEF_FACTOR 3
 /* History has no thread IDs, so more than a core under one name is several threads. */
 #define ONE_THREAD_MAX_CORES 1.05
 
@@ -154,7 +157,7 @@ const Program *cpu_usage_find(const CpuUsage *usage, const Profile *profile, con
 
 ProcessId cpu_usage_chief_process(const CpuUsage *usage, ProcessId process, Stretch stretch, double *ret_share) {
         _cleanup_(table_deinit) Table values = TABLE_INIT(uint32_t, uint64_t);
-        uint64_t all = 0, most = 0;
+        uint64_t all = 0, most = 0, n_large = 0;
         ProcessId chief = 0;
 
         ARRAY_FOREACH(sample, &usage->profile->samples) {
@@ -168,7 +171,9 @@ ProcessId cpu_usage_chief_process(const CpuUsage *usage, ProcessId process, Stre
                         most = value, chief = id;
         }
         *ret_share = all ? (double) most / (double) all : 0;
-        return chief;
+        TABLE_FOREACH(uint64_t, value, &values)
+                n_large += CHIEF_FACTOR * *value > most;
+        return n_large == 1 && *ret_share >= CHIEF_MIN_SHARE ? chief : 0;
 }
 
 bool cpu_usage_takes(const CpuUsage *usage, const Sample *sample, ProcessId process, Stretch stretch) {

@@ -33,7 +33,7 @@ const Program *cpu_usage_find(const CpuUsage *usage, const Profile *profile, con
 /* Whether the sample is CPU time of the process's program, in the stretch. */
 bool cpu_usage_takes(const CpuUsage *usage, const Sample *sample, ProcessId process, Stretch stretch);
 
-/* The process with the most of its program's CPU time in the stretch, and its share of that; 0 if none ran. */
+/* The one process that has much of its program's CPU time in the stretch, and its share; 0 if none stands out. */
 ProcessId cpu_usage_chief_process(const CpuUsage *usage, ProcessId process, Stretch stretch, double *ret_share);
 
 /* Whether processes of two profiles are of one program. */
