@@ -153,7 +153,7 @@ static StackId fold(Folder *folder, StackId id) {
                 return id;
 
         Stack kept = { folder->frames.items, folder->frames.n };
-        size_t n_leaves = count_unnamed_leaves(traits, kept);
+        size_t n_leaves = folder->keeps_leaves ? 0 : count_unnamed_leaves(traits, kept);
         return kept.n - n_leaves == stack.n
                        ? id
                        : profile_add_stack(folder->profile, kept.frames + n_leaves, kept.n - n_leaves);

@@ -16,10 +16,11 @@
 
 #define FOLD_OPTION_HELP "Also show start-up code, interpreters' own functions and unnamed leaves"
 
-/* The caller sets the first two fields. The profile may grow between calls. */
+/* The caller sets the first three fields. The profile may grow between calls. */
 typedef struct Folder {
         Profile *profile;
         const char *kept; /* a name or glob of functions that always stay; or NULL */
+        bool keeps_leaves;
 
         ARRAY(struct FrameTraits) traits; /* by FrameId */
         ARRAY(StackId) folded;            /* by StackId; 0 until it is asked for */

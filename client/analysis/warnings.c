@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/analysis/fold.h"
 #include "proto/base/clock.h"
 #include "proto/base/log.h"
 #include "proto/base/memory.h"
@@ -173,18 +174,19 @@ static void add_flaw(Warnings *warnings, const Profile *profile, const Flaw *fla
         notice->percent = percent;
 }
 
-static void add_flaws(Warnings *warnings, const Profile *profile, SampleTest *bears, void *userdata) {
+static void add_flaws(Warnings *warnings, const Profile *profile, Folder *folder, SampleTest *bears, void *userdata) {
         _cleanup_(table_deinit) Table counts = TABLE_INIT(Flaw, FlawCount);
         uint64_t busy = 0;
 
         ARRAY_FOREACH(sample, &profile->samples) {
+                StackId shown = folder ? folder_fold(folder, sample->user_stack) : sample->user_stack;
                 Stack user = profile_stack(profile, sample->user_stack);
 
                 if (bears && !bears(profile, sample, userdata))
                         continue;
                 busy += sample->count;
                 count_unnamed(&counts, profile, profile_stack(profile, sample->kernel_stack), sample);
-                count_unnamed(&counts, profile, user, sample);
+                count_unnamed(&counts, profile, profile_stack(profile, shown), sample);
                 if (sample->cut) {
                         FrameId outermost = user.n > 0 ? user.frames[user.n - 1] : 0;
 
@@ -209,7 +211,7 @@ Warnings warnings_collect(const Profile *profile, const Query *query) {
 
         add_missing(&warnings, profile, query ?: &(Query){}, &totals);
         add_stored(&warnings, profile, query ?: &(Query){});
-        add_flaws(&warnings, profile, NULL, NULL);
+        add_flaws(&warnings, profile, NULL, NULL, NULL);
         array_sort(&warnings, compare_notices);
         return warnings;
 }
@@ -220,10 +222,13 @@ static void notice_deinit(Notice *notice) {
         free(notice->fix);
 }
 
-void warnings_narrow(Warnings *warnings, const Profile *profile, SampleTest *bears, void *userdata) {
+void warnings_narrow(Warnings *warnings, Profile *profile, bool is_folded, SampleTest *bears, void *userdata) {
+        /* Unnamed leaves are folded too, but their names would make the answer finer. */
+        _cleanup_(folder_deinit) Folder folder = { profile, .keeps_leaves = true };
+
         while (warnings->n > 0 && array_last(warnings)->severity == SEVERITY_NAMES)
                 notice_deinit(&warnings->items[--warnings->n]);
-        add_flaws(warnings, profile, bears, userdata);
+        add_flaws(warnings, profile, is_folded ? &folder : NULL, bears, userdata);
         array_sort(warnings, compare_notices);
 }
 
@@ -231,15 +236,17 @@ static bool sample_matches(const Profile *profile, const Sample *sample, void *m
         return matcher_takes_sample(matcher, sample);
 }
 
-void warnings_narrow_to_functions(Warnings *warnings, const Profile *profile, const char *glob,
+void warnings_narrow_to_functions(Warnings *warnings, Profile *profile, bool is_folded, const char *glob,
                                   const char *other_glob) {
         _cleanup_(query_deinit) Query query = {};
         _cleanup_(matcher_deinit) Matcher matcher;
 
-        query_add(&query, FILTER_SYM, 0, glob ?: other_glob, &(Error){});
-        query_add(&query, FILTER_SYM, 0, other_glob ?: glob, &(Error){});
+        if (glob)
+                query_add(&query, FILTER_SYM, 0, glob, &(Error){});
+        if (other_glob)
+                query_add(&query, FILTER_SYM, 0, other_glob, &(Error){});
         matcher_init(&matcher, profile, &query);
-        warnings_narrow(warnings, profile, sample_matches, &matcher);
+        warnings_narrow(warnings, profile, is_folded, sample_matches, &matcher);
 }
 
 void warnings_deinit(Warnings *warnings) {

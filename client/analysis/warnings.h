@@ -31,10 +31,12 @@ void warnings_deinit(Warnings *warnings);
 
 typedef bool SampleTest(const Profile *profile, const Sample *sample, void *userdata);
 
-/* For an answer that is about some of the samples: what is said of names then holds for those alone. */
-void warnings_narrow(Warnings *warnings, const Profile *profile, SampleTest *bears, void *userdata);
-/* Likewise, for those that pass through a function that fits either glob. One may be NULL. */
-void warnings_narrow_to_functions(Warnings *warnings, const Profile *profile, const char *glob, const char *other_glob);
+/* For an answer that is about some of the samples: what is said of names then holds for those alone, and if
+ * it will be folded, for the frames that bear on it. */
+void warnings_narrow(Warnings *warnings, Profile *profile, bool is_folded, SampleTest *bears, void *userdata);
+/* Likewise, for those that pass through a function that fits either glob. One may be NULL; with neither, for all. */
+void warnings_narrow_to_functions(Warnings *warnings, Profile *profile, bool is_folded, const char *glob,
+                                  const char *other_glob);
 /* Whether a warning of the daemon's bears on a query. What is hidden does not, once all that was asked for is found. */
 bool warning_bears_on(const Profile *rows, const Warning *warning, const Query *query);
 

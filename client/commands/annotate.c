@@ -121,7 +121,7 @@ static void print_text(const Settings *settings, const Profile *profile, Annotat
                 print_row(annotation, row, !row->is_source);
 }
 
-static int annotate(const Settings *settings, const Profile *profile) {
+static int annotate(const Settings *settings, Profile *profile) {
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         _cleanup_(annotation_deinit) Annotation annotation = {};
         _cleanup_(output_deinit) Output output = {};
@@ -131,7 +131,8 @@ static int annotate(const Settings *settings, const Profile *profile) {
             output_open(&output, NULL, &error) < 0)
                 return command_fail(&error);
 
-        warnings_narrow_to_functions(&warnings, profile, settings->symbol ?: annotation.symbol, NULL);
+        warnings_narrow_to_functions(&warnings, profile, /* is_folded= */ false, settings->symbol ?: annotation.symbol,
+                                     NULL);
         if (settings->as_json)
                 write_json(&annotation, &warnings);
         else

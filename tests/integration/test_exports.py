@@ -154,3 +154,8 @@ def test_unnamed_frames_are_mentioned_only_where_they_are_in_the_answer(binaries
     saved = shop().save(tmp_path / "saved.cpuprof")
     assert "no-symbols" in binaries.run("report", "-i", saved).stderr
     assert binaries.run("report", "-i", saved, "--callers", "parse").stderr == ""
+
+    profile = Synthetic().add(50, ["app+0x1", "libc.so.6!__libc_start_main", "main", "libz.so.1!libz.so.1+0x30"])
+    report = "report", "-i", profile.save(tmp_path / "saved.cpuprof")
+    assert re.findall(r"unnamed frames in \S*?(\w+)[.:]", binaries.run(*report).stderr) == ["libz"]
+    assert binaries.run(*report, "--unfold").stderr.count("unnamed frames") == 2

@@ -163,13 +163,18 @@ static Severity least_severity(const Settings *settings) {
 }
 
 /* Text that names functions is folded, but for the one that was asked about. A table of modules stays as it is. */
-static bool fold_for_text(const Settings *settings, Profile *profile) {
+static bool wants_folding(const Settings *settings) {
         const Layout *layout = &settings->layout;
-        const Query *query = &settings->source->query;
         bool names_functions = layout->graph || sort_keys_have(&layout->keys, "sym");
 
-        return !settings->json && !settings->unfold && names_functions && fold_suits(query) &&
-               profile_fold(profile, layout->callers ?: layout->callees ?: query->terms[FILTER_SYM].n > 0 ? query->terms[FILTER_SYM].items->text : NULL);
+        return !settings->json && !settings->unfold && names_functions && fold_suits(&settings->source->query);
+}
+
+static const char *function_asked_about(const Settings *settings) {
+        const Query *query = &settings->source->query;
+        const char *selected = query->terms[FILTER_SYM].n > 0 ? query->terms[FILTER_SYM].items->text : NULL;
+
+        return settings->layout.callers ?: settings->layout.callees ?: selected;
 }
 
 /* A range that was asked for is kept. */
@@ -204,10 +209,11 @@ static int print_report(const Settings *settings, Profile *profile) {
         _cleanup_(output_deinit) Output output = {};
         Error error;
 
-        if (settings->layout.callers || settings->layout.callees)
-                warnings_narrow_to_functions(&warnings, profile, settings->layout.callers, settings->layout.callees);
+        if (wants_folding(settings) || settings->layout.callers || settings->layout.callees)
+                warnings_narrow_to_functions(&warnings, profile, wants_folding(settings), settings->layout.callers,
+                                             settings->layout.callees);
 
-        bool is_folded = fold_for_text(settings, profile);
+        bool is_folded = wants_folding(settings) && profile_fold(profile, function_asked_about(settings));
         if (report_build(&report, &settings->layout, profile, &error) < 0 ||
             output_open(&output, settings->output, &error) < 0)
                 return command_fail(&error);

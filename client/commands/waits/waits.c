@@ -136,8 +136,8 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
 
         _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(&settings->waits, *profile);
         if (!settings->with_rest && (settings->waits.of_locks || !format || format->write == format_write_html))
-                warnings_narrow(&warnings, *profile, settings->waits.of_locks ? wait_is_contention : wait_is_work,
-                                NULL);
+                warnings_narrow(&warnings, *profile, !format && !settings->unfold,
+                                settings->waits.of_locks ? wait_is_contention : wait_is_work, NULL);
         if (!format || format->write == format_write_json || format->write == format_write_csv)
                 print_groups(settings, *profile, &warnings, output->file);
         else {

@@ -386,6 +386,14 @@ static void add_id(Line *line, uint32_t id) {
                 line_add(line, ROLE_FAINT, "-");
 }
 
+/* Before its start a process was not off the CPU. */
+static double share_lived(const Selection *selection, const Process *process) {
+        uint64_t age_ns = selection->range.until_ns - process->start_ns;
+
+        return age_ns > 0 && age_ns < selection->span.covered_ns ? (double) age_ns / (double) selection->span.covered_ns
+                                                                 : 1;
+}
+
 static void threads_cell(void *state, const Selection *selection, const Row *row, const PageColumn *column,
                          Line *line) {
         Threads *threads = state;
@@ -415,7 +423,8 @@ static void threads_cell(void *state, const Selection *selection, const Row *row
         case OFF:
                 if (group->has_exited)
                         return line_add(line, ROLE_FAINT, "-");
-                return line_add_percent(line, ROLE_FAINT, MAX(100 - kernel - user, 0.0));
+                return line_add_percent(line, ROLE_FAINT,
+                                        MAX(100 - (kernel + user) / share_lived(selection, process), 0.0));
         case BAR:
                 return line_add_bar(line, column->width, parts, ELEMENTSOF(parts), BAR_REST);
         case HOST:
