@@ -90,6 +90,12 @@ def test_time_that_is_spread_is_named_by_the_deepest_common_caller(why):
     assert why(profile)["cpu-hog"]["summary"].endswith(", 22% of it in step_4.")
 
 
+def test_time_with_no_name_is_given_to_its_file(why):
+    worker = ["libc.so.6!start_thread", "liblzma.so.5!liblzma.so.5+0x10"]
+    found = why(load(load(machine(), 98, worker, process="xz"), 2, XZ, process="xz"))["cpu-hog"]
+    assert found["function"] is None and found["summary"].endswith(", 98% of it in unnamed code of liblzma.so.5.")
+
+
 def test_a_function_with_part_of_the_time_has_its_caller_and_a_runaway_process_its_pid(why):
     profile = load(machine(), 48, ["main", "call", "keys", "next"], pid=7)
     load(load(profile, 42, ["main", "call", "keys"], pid=7), 10, ["main", "call", "get"], pid=8)

@@ -46,7 +46,7 @@ const char *check_run_queue(Review *review) {
                                     : "";
         review_add(
                 review,
-                (Finding){ "run-queue", 38 + 14 * threads / (threads + busy),
+                (Finding){ "run-queue", machine_gravity(review, 38 + 14 * threads / (threads + busy)),
                            review_text(review, "On average %.0f threads %s for a CPU%s. %s of %g cores %s in use%s.",
                                        threads, is_ongoing ? "wait" : "waited", review_when(review, stretch),
                                        review_cores(review, busy), usage->n_cpus, is_ongoing ? "are" : "were", cause),

@@ -105,10 +105,10 @@ static void add_use(Review *review, Finding finding, const Program *program, Str
 
         finding.pid = profile_process(usage->profile, chief)->pid;
         finding.summary = review_text(
-                review, "%s %s %s of %g cores%s%s%s%s.%s%s", review_name(review, usage->profile, program->process),
+                review, "%s %s %s of %g cores%s%s%s.%s%s", review_name(review, usage->profile, program->process),
                 review_is_ongoing(review, stretch) ? "uses" : "used", review_cores(review, cores), usage->n_cpus,
                 thread >= HOG_THREAD_CORES && cores < 1.2 ? " in one thread" : "", review_when(review, stretch),
-                hot.name ? ", " : "", hot.name ? review_function(review, hot) : "",
+                review_function(review, hot),
                 baseline.when ? review_text(review, " %s it used %s.", baseline.when, review_used(review, baseline.cores)) : "",
                 finding.pid && program->has_several_pids
                         ? review_text(review, " %s has %.0f%% of the time.", review_process(review, usage->profile, chief), 100 * chief_share)

@@ -31,7 +31,7 @@ void review_add(Review *review, Finding finding, const Profile *profile, Process
 const char *review_name(Review *review, const Profile *profile, ProcessId process);
 /* "PID 4711 (postgres: alice shop SELECT)", or "PID 4711 (xz)". */
 const char *review_process(Review *review, const Profile *profile, ProcessId process);
-/* "94% of it in lzma_code", or "45% of it in dictNext and 99% under keysCommand"; `hot` must have a name. */
+/* ", 94% of it in lzma_code", ", 45% of it in dictNext and 99% under keysCommand", or "". */
 const char *review_function(Review *review, HotFunction hot);
 /* "1.9", or "0.25". */
 const char *review_cores(Review *review, double cores);

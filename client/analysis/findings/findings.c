@@ -99,7 +99,9 @@ const char *review_process(Review *review, const Profile *profile, ProcessId id)
 }
 
 const char *review_function(Review *review, HotFunction hot) {
-        return review_text(review, "%.0f%% of it in %s%s", 100 * hot.share, hot.name,
+        if (!hot.name)
+                return hot.module ? review_text(review, ", %.0f%% of it in unnamed code of %s", 100 * hot.share, hot.module) : "";
+        return review_text(review, ", %.0f%% of it in %s%s", 100 * hot.share, hot.name,
                            hot.caller ? review_text(review, " and %.0f%% under %s", 100 * hot.caller_share, hot.caller) : "");
 }
 

@@ -6,6 +6,7 @@
 /* The innermost function is named if it has this share by itself; else the deepest that has it with its calls. */
 #define HOT_MIN_SHARE 0.35
 #define NEARLY_ALL_SHARE 0.8
+#define NOTABLE_SHARE 0.1
 
 typedef enum Origin {
         ORIGIN_NONE, /* it has no name */
@@ -141,19 +142,34 @@ static HotFunction tallies_choose(Tallies *tallies, const Profile *profile) {
                 hot.caller_share = (double) caller->cost.total.value / all;
         }
         array_deinit(&tallies->by_symbol);
-        return hot;
+        return hot.caller || hot.share >= NOTABLE_SHARE ? hot : (HotFunction){};
 }
 
 HotFunction hot_own_function(const CpuUsage *usage, ProcessId process, Stretch stretch) {
+        _cleanup_(array_cleanup) ARRAY(uint64_t) unnamed_by_module = {};
         _cleanup_(array_cleanup) CallChain chain = {};
+        const Profile *profile = usage->profile;
         Tallies tallies = {};
 
-        ARRAY_FOREACH(sample, &usage->profile->samples)
-                if (cpu_usage_takes(usage, sample, process, stretch)) {
-                        load_own_frames(&chain, usage->profile, sample);
-                        tallies_add(&tallies, usage->profile, sample, &chain);
-                }
-        return tallies_choose(&tallies, usage->profile);
+        ARRAY_FOREACH(sample, &profile->samples) {
+                Stack stack = profile_stack(profile, sample->user_stack);
+
+                if (!cpu_usage_takes(usage, sample, process, stretch))
+                        continue;
+                load_own_frames(&chain, profile, sample);
+                tallies_add(&tallies, profile, sample, &chain);
+                if (chain.n == 0 && stack.n > 0)
+                        *array_reach(&unnamed_by_module, profile_frame_symbol(profile, stack.frames[0])->module) += sample->value;
+        }
+
+        HotFunction hot = tallies_choose(&tallies, profile);
+        for (ModuleId id = 1; id < unnamed_by_module.n; id++) {
+                double share = (double) unnamed_by_module.items[id] / (double) tallies.value;
+
+                if (share > MAX(hot.share, HOT_MIN_SHARE))
+                        hot = (HotFunction){ .share = share, .module = profile_string(profile, profile_module(profile, id)->name) };
+        }
+        return hot;
 }
 
 /* The kernel's helpers, such as those that copy memory, say less than their callers. */

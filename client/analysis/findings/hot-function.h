@@ -9,6 +9,7 @@ typedef struct HotFunction {
         double share;     /* with all that it calls */
         const char *caller; /* the deepest that has nearly all the time, if `name` has not; or NULL */
         double caller_share;
+        const char *module; /* with no `name`: the file whose unnamed code has `share`; or NULL */
 } HotFunction;
 
 /* The innermost named frame in the program's own code: not a library's, nor its interpreter's. Where that leaves no
