@@ -7,7 +7,6 @@
 #define CALLS_MAX 16384
 /* An allocator's own calls go no deeper into the stack than this. */
 #define NESTED_REACH_BYTES (64 * 1024)
-#define DOUBLINGS_MAX 12
 #define OWNER_ANY ((__u32) -1)
 #define EEXIST 17
 #define MAP_FIXED 0x10
@@ -113,13 +112,16 @@ static __always_inline bool block_add(__u32 stream, const struct heap_block_key 
         return r == 0 || r == -EEXIST;
 }
 
+static __always_inline __u64 interval_after(__u64 doublings) {
+        return HEAP_INTERVAL_BYTES << (doublings < HEAP_DOUBLINGS_MAX ? doublings : HEAP_DOUBLINGS_MAX);
+}
+
 /* Decides whether to sample an allocation, and if so reports it and returns its ID. The library has already sampled
- * those that it marks. */
-__noinline __u64 allocation_pick(__u32 stream, __u32 change, __u64 address, __u64 size_bytes, __u32 is_marked) {
+ * those that it marks, at `marked_interval`; for the others that is 0. */
+__noinline __u64 allocation_pick(__u32 stream, __u32 change, __u64 address, __u64 size_bytes, __u64 marked_interval) {
         __u64 sixteenths = ring_used_bytes() / (settings.ring_bytes / 16 ?: 1);
-        __u64 doublings = sixteenths > 4 ? 3 * (sixteenths - 4) : 0;
-        __u64 interval = HEAP_INTERVAL_BYTES << (doublings < DOUBLINGS_MAX ? doublings : DOUBLINGS_MAX);
-        __u64 weight = is_marked && size_bytes < HEAP_INTERVAL_BYTES ? HEAP_INTERVAL_BYTES : size_bytes;
+        __u64 interval = interval_after(sixteenths > 4 ? 3 * (sixteenths - 4) : 0);
+        __u64 weight = size_bytes < marked_interval ? marked_interval : size_bytes;
 
         if ((bpf_get_prandom_u32() & (interval - 1)) >= weight || !stream_sees_current(stream))
                 return 0;
@@ -131,10 +133,10 @@ __noinline __u64 allocation_pick(__u32 stream, __u32 change, __u64 address, __u6
                 .address = address,
                 .size_bytes = size_bytes,
                 .id = (__u64) bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32() | 1,
-                .interval_bytes = interval,
-                .n_own_frames = is_marked ? 2 : 1,
+                .interval_bytes = interval < marked_interval ? marked_interval : interval,
+                .n_own_frames = marked_interval ? 2 : 1,
         };
-        if (change == HEAP_ALLOCATE && !is_marked && !block_add(stream, &key)) {
+        if (change == HEAP_ALLOCATE && !marked_interval && !block_add(stream, &key)) {
                 sample_count_lost(stream);
                 return 0;
         }
@@ -187,7 +189,7 @@ static __always_inline __u64 call_end(struct call *call, __u64 result, __u32 str
         if (call->site == SITE_POSIX_MEMALIGN)
                 result = (__u32) result ? 0 : user_word(call->result_address);
         return result && result != -1ULL
-                       ? allocation_pick(stream, maps ? HEAP_MAP : HEAP_ALLOCATE, result, call->size_bytes, false)
+                       ? allocation_pick(stream, maps ? HEAP_MAP : HEAP_ALLOCATE, result, call->size_bytes, 0)
                        : 0;
 }
 
@@ -217,7 +219,8 @@ __noinline __u64 site_hit(__u32 stream, __u32 site, __u32 pid) {
         if (call && call_encloses(call, REGS_SP(regs)))
                 return 0;
         if (site == SITE_MARKER)
-                return allocation_pick(stream, arguments[0] == HEAP_MAP, arguments[1], arguments[2], true);
+                return allocation_pick(stream, arguments[0] == HEAP_MAP, arguments[1], arguments[2],
+                                       interval_after(arguments[3]));
         if (!call) {
                 bpf_map_update_elem(&heap_calls, &tid, &(struct call){}, BPF_ANY);
                 call = bpf_map_lookup_elem(&heap_calls, &tid);

@@ -7,6 +7,7 @@
 /* An allocation of S bytes is sampled with a probability of S over this, and then stands for this many bytes. A larger
  * one always is, and stands for itself. */
 #define HEAP_INTERVAL_BYTES (256 * 1024ULL)
+#define HEAP_DOUBLINGS_MAX 12
 
 #define HEAP_MEMBERS_MAX 32768
 #define HEAP_MEMBERS_PER_STREAM 2048
@@ -30,7 +31,7 @@ enum heap_site {
         SITE_MMAP,
         SITE_MREMAP,
         SITE_MUNMAP,
-        SITE_MARKER, /* in the preloaded library: a heap_change, an address, a size */
+        SITE_MARKER, /* in the preloaded library: a heap_change, an address, a size, the doublings of the interval */
         SITE_MAX,
 };
 
@@ -54,7 +55,7 @@ struct record_heap {
         __u32 change, pid;
         __u64 address, size_bytes;
         __u64 id;
-        __u32 interval_bytes; /* as HEAP_INTERVAL_BYTES; it grows as the ring buffer fills */
+        __u32 interval_bytes; /* as HEAP_INTERVAL_BYTES; it grows with the rate, and as the ring buffer fills */
         __u32 n_own_frames;   /* the innermost ones, which are the allocator's or ours */
 };
 

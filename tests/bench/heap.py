@@ -1,5 +1,5 @@
-"""The slowdown of commands under `cpuprof heap` and under heaptrack, start-up included; how far their figures agree; and
-what probes cost a running process."""
+"""The slowdown of commands under `cpuprof heap` and under heaptrack, start-up included; how far their figures agree;
+and what probes cost a running process."""
 
 import json
 import re
@@ -46,9 +46,10 @@ def agrees(bench, cpuprof, argv):
 
 def measure_probes(bench, cpuprof):
     static = bench.programs("heap/churn.c", "-static")
-    few, many = (seconds_of([*cpuprof, static, n]) for n in (1000, 101000))
-    said = subprocess.run([*cpuprof, static, "1"], check=True, capture_output=True, text=True).stderr
-    print(f"probes: {(many - few) * 10:.1f} µs for an allocation with its free; it says {re.search(r'[0-9.]+ micro', said)[0]}")
+    few, many = (seconds_of([*cpuprof, static, n, 512]) for n in (1000, 101000))
+    said = subprocess.run([*cpuprof, static, "1", "1"], check=True, capture_output=True, text=True).stderr
+    stated = re.search(r"([0-9.]+) micro", said)[1]
+    print(f"probes: {(many - few) * 10:.1f} µs for an allocation with its free; it says {stated}")
 
 
 def main():
@@ -57,7 +58,9 @@ def main():
         cpuprof = [bench.binaries.client, "--socket", daemon.socket, "heap"]
         print(f"the first use: {seconds_of([*cpuprof, 'true']):.2f} s; then {seconds_of([*cpuprof, 'true']):.2f} s")
         print(f"{'':32} {'alone':>10} {'cpuprof':>10} {'heaptrack':>10}")
-        passed = [compare(bench, cpuprof, "5 million small blocks", [bench.programs("heap/churn.c"), 5000000]),
+        churn = bench.programs("heap/churn.c")
+        passed = [compare(bench, cpuprof, "5 million small blocks", [churn, 5000000, 512]),
+                  compare(bench, cpuprof, "1 million blocks of up to 64 KiB", [churn, 1000000, 65536]),
                   compare(bench, cpuprof, "perl, filling a hash", ["perl", "-e", PERL]),
                   agrees(bench, cpuprof, ["perl", "-e", PERL])]
         measure_probes(bench, cpuprof)

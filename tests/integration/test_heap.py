@@ -25,8 +25,8 @@ PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 @pytest.fixture(scope="module")
 def daemon(root, binaries, public):
-    """It hardly samples the CPU, so nothing else fills the ring buffer."""
-    with Daemon(binaries, public, "--frequency", 9, "--history", "no") as running:
+    """At this rate its ring buffer holds all the samples of a workload, so the interval stays even if it stalls."""
+    with Daemon(binaries, public, "--frequency", 263, "--history", "no") as running:
         yield running
 
 
@@ -115,6 +115,13 @@ def test_without_the_library_a_command_is_still_seen_from_its_start(daemon, prog
 def test_forked_workers_are_sampled_independently(daemon, programs):
     heap = daemon.json("heap", "--json", programs("heap/workers.c"), uid=ALICE)
     assert_share(amounts(heap, "work")["live"] // INTERVAL, 64, 0.5, within=0.35, what="workers")
+
+
+def test_a_storm_of_large_blocks_is_thinned_out_without_bias(daemon, programs):
+    """200,000 blocks of up to 64 KiB. The stated error is two standard errors at least, so this allows six."""
+    heap = daemon.json("heap", "--json", programs("heap/churn.c"), 200000, 65536, uid=ALICE)
+    exact = sum(1 + i * 2654435761 % 65536 for i in range(200000))
+    assert abs(heap["allocated_bytes"] - exact) <= 3 * heap["allocated_error_bytes"]
 
 
 def test_a_running_process(daemon, programs, spawn):

@@ -197,7 +197,9 @@ static Warnings collect_warnings(Profile *profile) {
         ARRAY_FOREACH(notice, &warnings)
                 if (strcmp(notice->code, "no-match") == 0) {
                         free(EXCHANGE(notice->message, string_copy("no allocation was sampled")));
-                        free(EXCHANGE(notice->fix, string_copy("it allocated little or nothing in this time")));
+                        free(EXCHANGE(
+                                notice->fix,
+                                string_copy("little or nothing came from malloc, new or mmap where they are seen")));
                 } else if (strcmp(notice->code, "lost") == 0)
                         free(EXCHANGE(notice->fix,
                                       string_copy("figures may be too low, or freed memory count as live")));

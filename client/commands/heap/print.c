@@ -146,7 +146,7 @@ void heap_print_text(const HeapPrint *print, FILE *file) {
                    ns_to_seconds(profile->end_ns - profile->start_ns), total);
         fprintf(file,
                 "# Live is not freed by the end. Allocations from before the start are not seen.\n"
-                "# Estimated from one sample in each %s; 19 times in 20, the error is within the +-.\n",
+                "# Estimated from up to one sample in each %s; 19 times in 20, the error is within the +-.\n",
                 amount_format(profile_event(profile, 1)->period, "bytes", interval));
         for (size_t i = 0; i < MIN(stacks.list.n, print->max_stacks); i++)
                 stack_print(print, &stacks.list.items[i], file);

@@ -9,6 +9,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "bpf/heap/operators.h"
@@ -17,6 +18,8 @@
 
 #define BUCKET_BITS 15
 #define BUCKET_SLOTS 3
+/* A sample takes about 10 microseconds, so a thread that would take more than this in a second thins them out. */
+#define SAMPLES_PER_SEC 4096
 #define IN_FUNCTION ((const void *) 1)
 #define OPERATOR_REACH_BYTES (1 << 20)
 #define OWN_REACH_BYTES (16 << 10)
@@ -38,7 +41,8 @@ typedef struct Bucket {
         _Atomic uintptr_t has_overflowed; /* then every free of it is marked */
 } Bucket;
 
-__attribute__((visibility("hidden"))) void marker(uintptr_t change, const void *address, size_t size_bytes);
+__attribute__((visibility("hidden"))) void marker(uintptr_t change, const void *address, size_t size_bytes,
+                                                  uintptr_t doublings);
 __asm__(".pushsection .text\n.balign 16\n.ascii \"" HEAP_MARKER_LABEL "\"\n.type marker, %function\nmarker:\n"
         ".cfi_startproc\nnop\nret\n.cfi_endproc\n.size marker, . - marker\n.popsection");
 
@@ -49,6 +53,7 @@ static struct {
         FUNCTIONS(FUNCTION_POINTER)
         NEW_OPERATORS(OPERATOR_POINTER)
         DELETE_OPERATORS(OPERATOR_POINTER)
+        __typeof__(clock_gettime) *clock_gettime;
         bool has_begun, has_operators;
 } next;
 
@@ -57,7 +62,9 @@ static _Atomic uint64_t next_seed;
 
 static __thread __attribute__((tls_model("initial-exec"))) struct {
         uint64_t random;
-        const void *volatile inside; /* the outermost call: IN_FUNCTION, the operator, or NULL */
+        time_t second;
+        uint64_t n_picked, n_picked_before; /* in that second, and in the one before it */
+        const void *volatile inside;        /* the outermost call: IN_FUNCTION, the operator, or NULL */
         const void *caller;
 } thread;
 
@@ -81,6 +88,14 @@ __attribute__((constructor)) static void find_operators(void) {
         next.has_operators = true;
 }
 
+/* The C library's own, which answers from the vDSO. One that stands in for it might allocate, or hold a lock. */
+__attribute__((constructor)) static void find_clock(void) {
+        void *library = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+
+        next.clock_gettime = library ? dlsym(library, "clock_gettime") : NULL;
+        dlerror();
+}
+
 /* SplitMix64. Each thread starts at a place of its own. */
 INLINE uint64_t random_draw(void) {
         if (__builtin_expect(!thread.random, false))
@@ -91,8 +106,27 @@ INLINE uint64_t random_draw(void) {
         return (bits ^ bits >> 27) * 0x94d049bb133111ebULL;
 }
 
-INLINE bool is_picked(size_t size_bytes) {
-        return (random_draw() >> 32) % HEAP_INTERVAL_BYTES < size_bytes;
+INLINE bool is_picked(size_t size_bytes, unsigned doublings) {
+        return (random_draw() >> 32 & ((HEAP_INTERVAL_BYTES << doublings) - 1)) < size_bytes;
+}
+
+/* Counts a pick at the shortest interval, and returns how often to double that. */
+static unsigned pace_count(void) {
+        struct timespec now;
+        unsigned doublings = 0;
+
+        if (!next.clock_gettime || next.clock_gettime(CLOCK_MONOTONIC_COARSE, &now) < 0)
+                return 0;
+        if (now.tv_sec != thread.second) {
+                thread.n_picked_before = now.tv_sec == thread.second + 1 ? thread.n_picked : 0;
+                thread.n_picked = 0;
+                thread.second = now.tv_sec;
+        }
+        thread.n_picked++;
+        while (doublings < HEAP_DOUBLINGS_MAX && (thread.n_picked >> doublings > SAMPLES_PER_SEC ||
+                                                  thread.n_picked_before >> doublings > SAMPLES_PER_SEC))
+                doublings++;
+        return doublings;
 }
 
 INLINE Bucket *bucket_of(const void *block) {
@@ -128,10 +162,14 @@ INLINE bool call_begin(const void *callee) {
 INLINE void *call_end(bool is_outermost, enum heap_change change, void *block, size_t size_bytes) {
         if (!is_outermost)
                 return block;
-        if (block && block != MAP_FAILED && is_picked(size_bytes)) {
-                if (change == HEAP_ALLOCATE && !bucket_replace(bucket_of(block), NULL, block))
-                        bucket_of(block)->has_overflowed = true;
-                marker(change, block, size_bytes);
+        if (block && block != MAP_FAILED && is_picked(size_bytes, 0)) {
+                unsigned doublings = pace_count();
+
+                if (is_picked(size_bytes > HEAP_INTERVAL_BYTES ? size_bytes : HEAP_INTERVAL_BYTES, doublings)) {
+                        if (change == HEAP_ALLOCATE && !bucket_replace(bucket_of(block), NULL, block))
+                                bucket_of(block)->has_overflowed = true;
+                        marker(change, block, size_bytes, doublings);
+                }
         }
         thread.inside = NULL;
         return block;
@@ -148,7 +186,7 @@ INLINE void block_release(void *block) {
         Bucket *bucket = bucket_of(block);
 
         if (block && (bucket_replace(bucket, block, NULL) || bucket->has_overflowed))
-                marker(HEAP_FREE, block, 0);
+                marker(HEAP_FREE, block, 0, 0);
 }
 
 void *malloc(size_t size) {
@@ -196,7 +234,7 @@ void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t 
         bool is_outermost = call_begin(IN_FUNCTION);
 
         if (flags & MAP_FIXED)
-                marker(HEAP_UNMAP, address, size);
+                marker(HEAP_UNMAP, address, size, 0);
         return call_end(is_outermost, HEAP_MAP, next.mmap(address, size, protection, flags, fd, offset),
                         protection != PROT_NONE && flags & MAP_ANONYMOUS ? size : 0);
 }
@@ -208,13 +246,13 @@ void *mremap(void *address, size_t old_size, size_t size, int flags, ...) {
         va_start(rest, flags);
         void *wanted = flags & ~MREMAP_MAYMOVE ? va_arg(rest, void *) : NULL;
         va_end(rest);
-        marker(HEAP_UNMAP, address, old_size);
+        marker(HEAP_UNMAP, address, old_size, 0);
         return call_end(is_outermost, HEAP_MAP, next.mremap(address, old_size, size, flags, wanted), size);
 }
 
 int munmap(void *address, size_t size) {
         find_functions();
-        marker(HEAP_UNMAP, address, size);
+        marker(HEAP_UNMAP, address, size, 0);
         return next.munmap(address, size);
 }
 
