@@ -216,6 +216,7 @@ def test_a_saved_profile_serves_report_diff_and_exports(daemon, programs, scratc
     assert diff["unit"] == "bytes" and grown["keep_one"]["delta"] == 64 * MIB
     assert grown["keep_malloc"]["significant"] and "drop_at_once" not in grown
 
+    assert "no single samples" in daemon.run("dump", "--events", "-i", after, status=1).stderr
     pprof = gzip.decompress(daemon.run("dump", "--pprof", "-i", after, text=False).stdout)
     assert b"inuse_space" in pprof and b"alloc_space" in pprof
 

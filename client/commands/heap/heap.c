@@ -92,7 +92,7 @@ static const char *heap_find_conflict(const Heap *heap) {
         if (heap->no_preload && !record_target_is_command(&heap->target))
                 return "--no-preload is for a command, not for -p";
         if (format && (heap->max_frames || (heap->unfold && format->write != format_write_html)))
-                return "--depth and --unfold are for text; other formats have every frame";
+                return "--depth is for text, and --unfold for that and --html; other formats have every frame";
         if (format && !format_lists_stacks(format) && heap->max_stacks != NOT_GIVEN)
                 return "--limit is for text, --json and --csv; other formats have every stack";
         if (format && format->has_all_events && heap->by_allocated)
@@ -256,6 +256,9 @@ int command_heap(Endpoint *endpoint, char **argv) {
         if (!*words && heap.target.pids.n == 0)
                 return usage_error("heap", "give a command to run, or -p PID");
         if (heap.path && path_is_of_saved(heap.path, heap.choice.format)) {
+                if (!heap.choice.format)
+                        output_mention_extension(heap.path, "a saved profile, which 'cpuprof dump -i' converts",
+                                                 ".cpuprof ");
                 heap.saved_path = TAKE_PTR(heap.path);
                 heap.choice.format = NULL;
         }
