@@ -66,8 +66,8 @@ def test_wrong_usage_gets_one_line(run, line, cause):
 def test_completion(complete):
     assert complete("--timeout", "1", "rep") == ["report"]
     assert complete("--ti") == ["--timeout"]
-    assert complete("dump", "--json", "--f") == ["--folded", "--firefox", "--functions"]
-    assert complete("report", "--sort", "pid,s") == ["pid,sym", "pid,srcline"]
+    assert complete("dump", "--json", "--f") == ["--folded", "--firefox", "--functions", "--fleet"]
+    assert complete("report", "--sort", "pid,s") == ["pid,script", "pid,sym", "pid,srcline"]
     assert complete("report", "-i", "") == [":files"]
     assert complete("report", "--no-such", "--user", "") == [":users"]
     assert complete("report", "") == complete("no-such", "") == complete("report", "--stdi") == []

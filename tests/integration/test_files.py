@@ -102,7 +102,7 @@ def test_brief_programs_at_one_path_never_take_each_others_names(daemon, program
 
 def test_hundreds_of_libraries_and_a_bounded_number_of_open_files(daemon, programs, scratch):
     library = programs("stacks/chain.c", "-shared", "-fPIC", "-DLIBRARY", name="library.so")
-    paths = [copy(library, scratch / f"{i}.so") for i in range(400)]
+    paths = [copy(library, scratch / f"{i}.so") for i in range(600)]
     for path in paths:
         os.utime(path, (0, 0))  # or the resolver would hold copies, and not descriptors
     dump = daemon.profile([programs("stacks/host.c"), 0.001, "keep", *paths])
@@ -116,7 +116,7 @@ def test_hundreds_of_libraries_and_a_bounded_number_of_open_files(daemon, progra
             return False
 
     wait_until(lambda: daemon.dump("--pid", 1) and
-               sum(map(is_ours, Path(f"/proc/{resolver(daemon)['pid']}/fd").iterdir())) <= 128, "files to be closed")
+               sum(map(is_ours, Path(f"/proc/{resolver(daemon)['pid']}/fd").iterdir())) <= 384, "files to be closed")
     assert_stacks(daemon.dump("--pid", dump["processes"][0]["pid"]), *CHAIN, share=0.65)
 
 

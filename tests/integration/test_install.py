@@ -42,7 +42,7 @@ def test_client_page_has_every_command_and_only_real_options(binaries):
     page = (ROOT / "docs/cpuprof.1.scd").read_text()
     section = page.partition("# COMMANDS")[2].partition("\n# ")[0]
     entries = re.findall(r"^\*(\w+)\*(.*\n(?:\t.*\n)+)", section, re.MULTILINE)
-    assert [name for name, _ in entries] == commands_of(binaries)
+    assert list(dict(entries)) == commands_of(binaries)
     for name, entry in entries:
         assert options_in(entry) <= options_in(binaries.run(name, "--help").stdout), name
 

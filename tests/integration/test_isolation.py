@@ -1,5 +1,6 @@
 """What one user does, holds or waits for costs another nothing, and tells them nothing."""
 
+import re
 import shutil
 import subprocess
 
@@ -36,15 +37,21 @@ def test_only_the_user_who_fills_the_window_loses_samples(start_daemon, programs
 
 def test_a_kept_trace_has_no_count_of_another_users_waits(start_daemon, programs):
     daemon = start_daemon("--keep-tracing", "--window", "10m", "--history", "no")
-    pid = run_to_end([programs("waiter.c"), "storm", 2000], **as_user(ALICE))
 
     def past(uid, **query):
         with daemon.connect(uid) as connection:
             return connection.call("trace", offcpu=True, locks=True, past=True, detail=["cpu"], **query)
 
+    def hidden(profile):
+        texts = [[profile["strings"][text] for text in warning.values()] for warning in rows(profile, "warnings")]
+        return [warning for warning in texts if "hidden" in warning]
+
+    before = past(BOB)
+    pid = run_to_end([programs("waiter.c"), "storm", 2000], **as_user(ALICE))
     assert total(past(ALICE, pid=pid), "samples", "count") > 0
     his = past(BOB)
-    assert rows(his, "cpus") == rows(his, "samples") == [] and "hidden" not in his["strings"]
+    assert rows(his, "cpus") == rows(his, "samples") == []
+    assert hidden(his) == hidden(before) and not re.search(r"\d", str(hidden(his)))
     assert "Hidden" not in daemon.run("offcpu", "--last", "1m", uid=BOB).stdout
 
 

@@ -35,7 +35,7 @@ def test_people_see_qualified_names(run, command):
 
 
 def test_text_marks_inferred_frames(run):
-    assert "400 samples have frames that were inferred" in run("report")
+    assert "400 of the samples have frames that were inferred" in run("report")
     assert run("top", "--view", "stacks").count("? main") == 1
 
 

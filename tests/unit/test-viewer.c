@@ -493,6 +493,8 @@ static void the_header_explains_load_on_idle_cpus(void **state) {
         tick(rig, (Work[]){ {} });
         assert_shows(rig, "lost 3 \\(\\+3\\)  buffer: 3 \\(\\+3\\)");
         assert_shows(rig, "^load 8.0 .* uninterruptible 7.0  iowait 50%  steal 0%  PSI .* io 25%  throttled 0%$");
+        assert_shows(rig, "^why: .*I/O");
+        type(rig, "K");
         assert_shows(rig, "uninterruptible sleep.*Waits view");
         assert_non_null(strstr(load_explain(&(Load){ .throttled = 0.5, .busy = 0.1, .n_cpus = 2 }), "cgroup"));
         assert_null(load_explain(&(Load){ .runnable = 2, .busy = 1, .uninterruptible = 1, .n_cpus = 2 }));
