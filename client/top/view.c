@@ -29,14 +29,15 @@ FocusTarget focus_target_thread(const Profile *rows, ThreadId id) {
 
         if (!thread->tid && !thread->comm)
                 return focus_target_process(rows, thread->process);
-        return (FocusTarget){ thread->tid ? FILTER_TID : FILTER_COMM, thread->tid, profile_string(rows, thread->comm) };
+        return (FocusTarget){ thread->tid ? FILTER_TID : FILTER_COMM, thread->tid, profile_string(rows, thread->comm),
+                              profile_thread_process(rows, id)->host };
 }
 
 FocusTarget focus_target_process(const Profile *rows, ProcessId id) {
         const Process *process = profile_process(rows, id);
 
         return (FocusTarget){ process->pid ? FILTER_PID : FILTER_PROCESS, process->pid,
-                              profile_string(rows, process_label(process)) };
+                              profile_string(rows, process_label(process)), process->host };
 }
 
 RowTarget row_target_symbol(const Selection *selection, SymbolId symbol) {

@@ -184,15 +184,21 @@ def test_hosts_are_asked_at_once_and_summed(pair, spin):
     assert "on 2 hosts" in (text := pair.run("top", "--pid", spin).stdout) and "web1" in text and "web2" in text
 
 
-def test_memory_names_each_host(pair, spawn):
-    sleeper = spawn(["sleep", 600])
+def test_memory_tells_hosts_apart(pair, spawn):
+    holder = spawn(["dd", "if=/dev/zero", "bs=32M", "count=1"], stdout=subprocess.PIPE)
+    holder.stdout.read(1)
+    row = rf"(web\d) +{holder.pid} dd"
 
     def hosts():
-        return sorted(row["host"] for row in pair.json("memory", "--process", "sleep")["processes"])
+        return sorted(found["host"] for found in pair.json("memory", "--process", "dd")["processes"])
 
     wait_until(lambda: hosts() == ["web1", "web2"], "both to have read its size")
-    text = pair.run("top", "--view", "memory", "--process", "sleep").stdout
-    assert sorted(re.findall(rf"(web\d) +{sleeper.pid} sleep", text)) == ["web1", "web2"]
+    argv = [pair.binaries.client, "top", "--host", "a", "--host", "b", "--view", "memory", "--process", "dd"]
+    with Terminal([*argv, "--timeout", 60], width=160, env=pair.env) as terminal:
+        terminal.wait(r"web1 +\d+ dd", r"web2 +\d+ dd")
+        terminal.press("Enter")
+        assert len(set(re.findall(row, terminal.wait("First touched", row)))) == 1
+        terminal.quit()
 
 
 def test_a_host_that_does_not_answer_is_named_and_fails_strict(pair, spin):
