@@ -83,6 +83,9 @@ error.
 	Send this host's history as it is written, and catch up after a failure. The
 	unit *cpuprof-push* runs it with the options in /etc/cpuprof/push.conf.
 
+*push* *--otlp* _URL_ | *--pyroscope* _URL_ [*--label* _KEY_=_VALUE_] [*--once*] [*--tenant* _ID_] [*--state-dir* _DIR_]
+	The same, to an OpenTelemetry collector or to Pyroscope. A file in _DIR_ notes how far history has been sent.
+
 *dict* *show* _SYM_ | *search* _WORD_ | *collect*
 	Look up what a kernel function does, or list those that lack a description.
 

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The steps of ./dev matrix, which sources this. Each takes arguments for pytest, to run in place of its own tests.
 
-STEPS=(debian-12 debian-13 debian-sid package-12 package-13 old-kernel python runtimes threads fleet)
+STEPS=(debian-12 debian-13 debian-sid package-12 package-13 old-kernel python runtimes threads fleet export)
 
 # readme SUITE [ARGUMENT...]: the README's two commands on a bare system. Single tests use the system of the last run.
 readme() {
@@ -35,10 +35,11 @@ step_old-kernel() {
 
 step_python() {
     command -v micromamba >/dev/null || fail "the other versions of Python come through micromamba: install it"
-    need build smoke test prometheus
+    need build smoke test
     fetch_pythons
     compile build
-    CI=1 pytest -m matrix --ignore-glob '*/test_runtime_*' --ignore-glob '*/test_fleet.py' "${@:-tests/integration}"
+    CI=1 pytest -m matrix --ignore-glob '*/test_runtime_*' --ignore-glob '*/test_fleet.py' \
+        --ignore-glob '*/test_metrics.py' "${@:-tests/integration}"
 }
 
 step_runtimes() {
@@ -68,6 +69,13 @@ step_fleet() {
     [ -d "$CPUPROF_PYTHON_CACHE/chdb/node_modules/chdb" ] || npm install --silent --prefix "$CPUPROF_PYTHON_CACHE/chdb" chdb@3.4.0
     compile build
     CI=1 pytest -m matrix "${@:-tests/integration/test_fleet.py}"
+}
+
+# The metrics, as promtool and a real Prometheus read them.
+step_export() {
+    need build smoke test prometheus
+    compile build
+    CI=1 pytest -m matrix "${@:-tests/integration/test_metrics.py}"
 }
 
 # run_steps [STEP...] [-- ARGUMENT...]. A step that fails does not stop the others.
