@@ -52,7 +52,7 @@ error.
 
 *offcpu* [*--all*] [*--json* | *--folded*] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
 	Show where threads sleep, on which file or socket, for how long, and what woke them, or export that in any format
-	of *dump*. Rest comes last, and in full only with *--all*.
+	of *dump*. Rest comes last, and in full only with *--all*. Both commands take *--unfold*.
 
 *memory* [_FORMAT_] [*--sort* *rss*|*growth*] [*--every* _DURATION_] [*-o* _FILE_]
 	Show who holds memory and who grew, the stacks that first touched it, and whom the OOM killer killed.

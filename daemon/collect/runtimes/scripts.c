@@ -51,9 +51,9 @@ static const Interpreter interpreters[] = {
           { [OPTION_ATTACHED] = "DXadejmsv" },
           { [OPTION_FLAG] = " --enable-preview ",
             [OPTION_SCRIPT] = " -m --module ",
-            [OPTION_VALUE] = " -cp -classpath --class-path -p --module-path --upgrade-module-path --add-modules "
-                             "--limit-modules --add-opens --add-exports --add-reads --patch-module --source "
-                             "--enable-native-access " } },
+            [OPTION_VALUE] = (" -cp -classpath --class-path -p --module-path --upgrade-module-path --add-modules "
+                              "--limit-modules --add-opens --add-exports --add-reads --patch-module --source "
+                              "--enable-native-access ") } },
         { " sh ash bash dash ksh mksh zsh ",
           { [OPTION_CODE] = "cs", [OPTION_VALUE] = "Oo" },
           { [OPTION_FLAG] = " --login --noprofile --norc --posix ", [OPTION_VALUE] = " --init-file --rcfile " } },
