@@ -1,7 +1,8 @@
 """fleet.py BUILD_DIR [store | push]: an hour of 1,000 hosts in one ClickHouse, and what pushing costs a host.
 
 Ten hosts get a made-up history, which real daemons roll up and a real push sends. The server then copies each to a
-hundred hosts, with other names, batches and threads."""
+hundred hosts, with other names, batches and threads. Of the samples it copies only the periods that a query of the
+hour reads: the others are skipped by the table's key, and would take most of the time."""
 
 import itertools
 import random
@@ -23,7 +24,7 @@ from synthetic import SECOND, compress
 HOSTS, MODELS, SERVICES = 1000, 10, 5
 FUNCTIONS, STACKS = 1500, 6000  # of each service
 SAMPLES = 500  # in ten seconds: half a core
-RUNS = 5
+RUNS = 3
 
 
 def table(rows):
@@ -86,7 +87,8 @@ def copy_hosts(store, name, where=""):
               "SETTINGS max_block_size = 8192")
 
 
-def bench_store(bench, store):
+def fill(bench, store):
+    """Returns the start of the hour."""
     start = int(time.time()) // 10 * 10 - 3600
     with ExitStack() as stack:
         daemons = [bench.daemon("--frequency", 1, "--memory-stacks", "no") for _ in range(MODELS)]
@@ -102,13 +104,19 @@ def bench_store(bench, store):
 
     copy_hosts(store, "threads", "WHERE process_host != ''")
     copy_hosts(store, "slices")
-    copy_hosts(store, "samples")
+    ends = (f"seconds = {seconds} AND (time < {start // longer * longer + longer} OR "
+            f"time >= {(start + 3600) // longer * longer})" for seconds, longer in ((10, 60), (60, 600)))
+    copy_hosts(store, "samples", f"WHERE seconds >= 600 OR {' OR '.join(ends)}")
     wait_until(lambda: not store.sql("SELECT 1 FROM system.merges"), "the merges to end", seconds=600)
 
     rows, stacks = (int(store.sql(f"SELECT count() FROM cpuprof.{name}")[0][0]) for name in ("samples", "stacks"))
     names = sum(sizes.pop(name) for name in ("stacks", "frames"))
     print(f"{HOSTS} hosts, {rows:,} rows of samples, {stacks:,} stacks. Measured before the copying, a host takes "
           f"{sum(sizes.values()) * 24 / MODELS / 1e6:.1f} MB a day, and all stacks and names {names / 1e6:.1f} MB.\n")
+    return start
+
+
+def time_queries(bench, store, start):
     print("| Over the hour | Time |\n|---|---|", flush=True)
     for options in "report", "report --unit app1", "report --sort host", "report --sym *_77", "report --every 10m":
         def once():
@@ -119,6 +127,10 @@ def bench_store(bench, store):
             return time.monotonic() - began
 
         print(f"| `{options}` | {statistics.median(once() for _ in range(RUNS)):.2f} s |", flush=True)
+
+
+def bench_store(bench, store):
+    time_queries(bench, store, fill(bench, store))
 
 
 def bench_push(bench, store, seconds=60):

@@ -30,6 +30,15 @@ static uint64_t round_up(uint64_t number, uint64_t unit) {
         return (number + unit - 1) / unit * unit;
 }
 
+/* A multiple of the longest period that fits, so that summaries can answer. */
+static uint64_t default_step_ns(uint64_t length_ns) {
+        size_t i = PERIODS_SUMMARIZED - 1;
+
+        while (i > 0 && period_lengths_ns[i] > length_ns / DEFAULT_STEPS)
+                i--;
+        return round_up(length_ns / DEFAULT_STEPS, period_lengths_ns[i]);
+}
+
 static void find_range(Plan *plan, const FleetQuery *asked) {
         const Query *query = asked->query;
         uint64_t last_ns = query->last_ns
@@ -39,7 +48,7 @@ static void find_range(Plan *plan, const FleetQuery *asked) {
         plan->until_ns = MIN(query->until_ns ?: asked->now_ns, UINT32_MAX * NS_PER_SEC - NS_PER_SEC * DAY_SECONDS);
         plan->since_ns = last_ns ? plan->until_ns - MIN(last_ns, plan->until_ns) : MIN(query->since_ns, plan->until_ns);
 
-        uint64_t step_ns = query->step_ns == 1 ? (plan->until_ns - plan->since_ns) / DEFAULT_STEPS : query->step_ns;
+        uint64_t step_ns = query->step_ns == 1 ? default_step_ns(plan->until_ns - plan->since_ns) : query->step_ns;
         plan->step_seconds = round_up(step_ns, PERIOD_MIN_NS) / NS_PER_SEC;
         sql_add(&plan->days, "day BETWEEN toDate(%" PRIu64 ") AND toDate(%" PRIu64 ")",
                 plan->since_ns / NS_PER_SEC / DAY_SECONDS, plan->until_ns / NS_PER_SEC / DAY_SECONDS);
