@@ -118,8 +118,8 @@ class Fleet:
     def json(self, command, *options, **settings):
         return json.loads(self.run(command, "--json", *options, **settings).stdout)
 
-    def assert_equal(self, daemon, name, *selection):
-        expected = contents(daemon.dump(*selection))
+    def assert_equal(self, daemon, name, *selection, uid=None):
+        expected = contents(daemon.dump(*selection, uid=uid))
         assert expected and contents(self.json("dump", "--hosts", name, *selection)) == expected
 
     def assert_equal_memory(self, daemon, name, *selection):
@@ -348,13 +348,13 @@ def test_real_work_is_sent_as_its_user_sees_it(fleet, start_daemon, programs):
         assert b"spin" in proxy.sent and b"secret-argument" not in proxy.sent
         found = fleet.json("dump", "--hosts", "real")
         assert {row["uid"] for row in found["processes"]} == {ALICE} and found["samples"]["hidden"] > 0
-        fleet.assert_equal(daemon, "real", "--pid", mine)
+        fleet.assert_equal(daemon, "real", "--pid", mine, uid=ALICE)
 
         # The period that was not whole is sent again.
         again = run_to_end(spin, **as_user(ALICE))
         fleet.push(daemon, "real", "--cmdlines", url=proxy.url, uid=ALICE)
         assert b"secret-argument" in proxy.sent
-    fleet.assert_equal(daemon, "real", "--pid", f"{mine},{again}")
+    fleet.assert_equal(daemon, "real", "--pid", f"{mine},{again}", uid=ALICE)
     assert not fleet.json("dump", "--hosts", "real", "--pid", theirs)["stacks"]
 
 
