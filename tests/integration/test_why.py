@@ -116,6 +116,7 @@ def test_a_rise_is_against_the_program_s_own_past(why):
     found = why(load(profile, 60, ["main", "retry"], seconds=range(15, 20)))
     assert list(found) == ["cpu-rise"] and found["cpu-rise"]["function"] == "retry"
     assert found["cpu-rise"]["summary"].endswith("Before that it used 0.1.")
+    assert why(load(machine(range(20)), 60, ["main"], seconds=range(15, 20), process="cpuprofd")) == {}
 
 
 @pytest.mark.parametrize("figures, code, words", [
@@ -291,7 +292,7 @@ def test_a_rise(daemon, programs, spawn):
 def test_time_in_the_kernel_is_explained(daemon, programs, spawn):
     spawn([*URGENT, programs("zeroes.c"), 100])
     found = await_finding(daemon, "kernel-time", process="zeroes")
-    assert daemon.run("dict", found["function"]).stdout and f"of that in {found['function']}: " in found["summary"]
+    assert daemon.run("dict", "show", found["function"]).stdout and f"of that in {found['function']}: " in found["summary"]
 
 
 @pytest.mark.matrix

@@ -170,6 +170,9 @@ const char *check_rises(Review *review) {
                 Stretch stretch = find_peak(&usage->steps, program);
                 double cores = series_rate(program->cpu, stretch);
 
+                /* Asking for traces makes the daemon rise. */
+                if (strcmp(profile_string(usage->profile, profile_process(usage->profile, program->process)->name), "cpuprofd") == 0)
+                        continue;
                 if (stretch.end && is_rise(review, find_baseline(review, program, stretch), cores))
                         add_use(review,
                                 (Finding){ "cpu-rise", 44 + 30 * MIN(cores / usage->n_cpus, 1.0),

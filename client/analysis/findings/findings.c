@@ -186,7 +186,7 @@ static const char *describe_load(Review *review) {
                             query_narrows(review->evidence->query) ? "The selection used" : "The machine used",
                             review_cores(review, series_rate(usage->busy, whole)), usage->n_cpus);
 
-        if (!busiest)
+        if (!busiest || series_rate(busiest->cpu, whole) < NONE_MAX_CORES)
                 return review_text(review, "%s.", load);
 
         HotFunction hot = hot_own_function(usage, busiest->process, whole);
