@@ -115,7 +115,8 @@ char *culprit_format_path(const Culprit *culprit) {
                 bool is_shown = i < PATH_ENDS_SHOWN || i + PATH_ENDS_SHOWN >= names.n;
 
                 if (is_shown || i == PATH_ENDS_SHOWN)
-                        free(EXCHANGE(text, string_format("%s%s%s", text, i > 0 ? " > " : "", is_shown ? names.items[i] : "...")));
+                        free(EXCHANGE(text, string_format("%s%s%s", text, i > 0 ? " > " : "",
+                                                          is_shown ? names.items[i] : "...")));
         }
         return text;
 }

@@ -299,7 +299,8 @@ static Warnings collect_warnings(const Why *why) {
         bool is_known = selection_exists(why), is_slight = count_slight_loss(why) > 0;
 
         for (size_t i = warnings.n; i-- > 0;)
-                if (warnings.items[i].severity == SEVERITY_NAMES || (is_slight && strcmp(warnings.items[i].code, "lost") == 0) ||
+                if (warnings.items[i].severity == SEVERITY_NAMES ||
+                    (is_slight && strcmp(warnings.items[i].code, "lost") == 0) ||
                     (is_known && strcmp(warnings.items[i].code, "no-match") == 0)) {
                         array_push(&dropped, warnings.items[i]);
                         array_remove(&warnings, i, 1);
@@ -324,10 +325,11 @@ static int print_findings(const Why *why, const Findings *findings) {
 
 /* The checks weigh whole programs against the whole machine. */
 static int check_selection(const Query *query, Error *error) {
-        if (query->kernel_only || query->user_only || query->terms[FILTER_CPU].n > 0 || query->terms[FILTER_EVENT].n > 0 ||
-            query->terms[FILTER_SYM].n > 0 || query->terms[FILTER_DSO].n > 0)
-                return error_usage(error, "why explains a machine, a unit or a process; for --cpu, --event, --sym, --dso, "
-                                          "--kernel-only and --user-only, use 'cpuprof report'");
+        if (query->kernel_only || query->user_only || query->terms[FILTER_CPU].n > 0 ||
+            query->terms[FILTER_EVENT].n > 0 || query->terms[FILTER_SYM].n > 0 || query->terms[FILTER_DSO].n > 0)
+                return error_usage(error,
+                                   "why explains a machine, a unit or a process; for --cpu, --event, --sym, --dso, "
+                                   "--kernel-only and --user-only, use 'cpuprof report'");
         return 0;
 }
 

@@ -292,7 +292,8 @@ def test_a_rise(daemon, programs, spawn):
 def test_time_in_the_kernel_is_explained(daemon, programs, spawn):
     spawn([*URGENT, programs("zeroes.c"), 100])
     found = await_finding(daemon, "kernel-time", process="zeroes")
-    assert daemon.run("dict", "show", found["function"]).stdout and f"of that in {found['function']}: " in found["summary"]
+    assert daemon.run("dict", "show", found["function"]).stdout
+    assert f"of that in {found['function']}: " in found["summary"]
 
 
 @pytest.mark.matrix

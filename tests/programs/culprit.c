@@ -92,8 +92,9 @@ int main(int argc, char **argv) {
         static const struct {
                 const char *name;
                 void (*run)(void);
-        } faults[] = { { "forks", start_children }, { "rise", wake_up },   { "leak", leak_entries },
-                       { "lock", hold_ledger },     { "sleep", back_off }, { "io", write_through }, { "serve", await_requests }, { "stall", rotate_log } };
+        } faults[] = { { "forks", start_children }, { "rise", wake_up },    { "leak", leak_entries },
+                       { "lock", hold_ledger },     { "sleep", back_off },  { "io", write_through },
+                       { "serve", await_requests }, { "stall", rotate_log } };
 
         for (size_t i = 0; argc > 1 && i < sizeof(faults) / sizeof(*faults); i++)
                 if (strcmp(argv[1], faults[i].name) == 0)

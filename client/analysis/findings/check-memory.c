@@ -8,7 +8,7 @@
 /* Growth counts if it is this large, and this part of the process. */
 #define GROWTH_MIN_BYTES (32 * MIB)
 #define GROWTH_MIN_PART 0.2
-/* Every program grows as it starts. A new one counts at this age if it went on after its start-up, or if it is large. */
+/* Every program grows as it starts. A new one counts at this age if it went on growing, or if it is large. */
 #define NEW_MIN_AGE_NS (3 * NS_PER_SEC)
 #define START_UP_NS NS_PER_SEC
 #define LATE_GROWTH_MIN_BYTES (16 * MIB)
@@ -78,7 +78,9 @@ const char *check_memory_growth(Review *review) {
                     is_start_up(evidence->growth, process, grown))
                         continue;
                 /* The largest stands for the other processes of its program. */
-                if (EXCHANGE(*(bool *) table_put(&programs, (StringId[]){ process_label(process), process->unit, process->container }), true))
+                if (EXCHANGE(*(bool *) table_put(&programs, (StringId[]){ process_label(process), process->unit,
+                                                                          process->container }),
+                             true))
                         continue;
 
                 const char *function = find_toucher(profile, process->pid);
@@ -138,7 +140,8 @@ const char *check_kills(Review *review) {
                                 .function = function, .pid = profile_process(profile, victim->process)->pid },
                         profile, victim->process, moment);
                 /* It is over as soon as it happens, and no less grave for that. */
-                array_last(&review->findings->list)->gravity = (is_in_range ? 100 : 50) - (double) n;
+                review->findings->list.items[review->findings->list.n - 1].gravity =
+                        (is_in_range ? 100 : 50) - (double) n;
         }
         return NULL;
 }

@@ -109,9 +109,12 @@ static void add_use(Review *review, Finding finding, const Program *program, Str
                 review_is_ongoing(review, stretch) ? "uses" : "used", review_cores(review, cores), usage->n_cpus,
                 thread >= HOG_THREAD_CORES && cores < 1.2 ? " in one thread" : "", review_when(review, stretch),
                 review_function(review, hot),
-                baseline.when ? review_text(review, " %s it used %s.", baseline.when, review_used(review, baseline.cores)) : "",
+                baseline.when
+                        ? review_text(review, " %s it used %s.", baseline.when, review_used(review, baseline.cores))
+                        : "",
                 finding.pid && program->has_several_pids
-                        ? review_text(review, " %s has %.0f%% of the time.", review_process(review, usage->profile, chief), 100 * chief_share)
+                        ? review_text(review, " %s has %.0f%% of the time.",
+                                      review_process(review, usage->profile, chief), 100 * chief_share)
                         : "");
         finding.function = hot.name;
         finding.next = review_command(review, "report --children", usage->profile, program->process, stretch);
@@ -134,8 +137,9 @@ static void check_hidden_hog(Review *review) {
                                           is_secret ? "that is hidden from you" : "outside the daemon's PID namespace",
                                           review_is_ongoing(review, stretch) ? "uses" : "used",
                                           review_cores(review, cores), machine->n_cpus, review_when(review, stretch)),
-                              is_secret ? review_text(review, "sudo %s", review_command(review, "why", NULL, 0, stretch))
-                                        : review_command(review, "report --sort process", NULL, 0, stretch) },
+                              is_secret
+                                      ? review_text(review, "sudo %s", review_command(review, "why", NULL, 0, stretch))
+                                      : review_command(review, "report --sort process", NULL, 0, stretch) },
                    NULL, 0, stretch);
 }
 
@@ -171,7 +175,8 @@ const char *check_rises(Review *review) {
                 double cores = series_rate(program->cpu, stretch);
 
                 /* Asking for traces makes the daemon rise. */
-                if (strcmp(profile_string(usage->profile, profile_process(usage->profile, program->process)->name), "cpuprofd") == 0)
+                if (strcmp(profile_string(usage->profile, profile_process(usage->profile, program->process)->name),
+                           "cpuprofd") == 0)
                         continue;
                 if (stretch.end && is_rise(review, find_baseline(review, program, stretch), cores))
                         add_use(review,

@@ -85,7 +85,8 @@ static const char *describe_peer(Review *review, const Profile *profile, const C
 static const char *describe_place(Review *review, const Profile *profile, ChiefWait *chief) {
         Stack stack = profile_stack(profile, chief->user_stack);
         const char *text = NULL;
-        bool is_built = chief->kind == KIND_LOCK, is_nameless = is_built || (chief->is_lock && strstr(chief->what, " 0x")), is_own = false;
+        bool is_built = chief->kind == KIND_LOCK,
+             is_nameless = is_built || (chief->is_lock && strstr(chief->what, " 0x")), is_own = false;
 
         for (size_t i = 0, n = 0; is_nameless && i < stack.n && n < CALLERS_SHOWN; i++) {
                 const char *name = profile_frame_qualified(profile, stack.frames[i]);
@@ -112,10 +113,10 @@ static void add_wait(Review *review, ChiefWait *chief, const char *remark) {
         const Process *process = profile_process(profile, id);
         double threads = count_threads(profile, chief);
         const char *place = describe_place(review, profile, chief),
-                   *what = chief->is_timer ? "sleeps on a timer"
-                                           : review_text(review, "waits for %s%s",
-                                                         chief->is_lock && !strchr(chief->what, ' ') ? "a " : "",
-                                                         chief->what),
+                   *what = chief->is_timer
+                                   ? "sleeps on a timer"
+                                   : review_text(review, "waits for %s%s",
+                                                 chief->is_lock && !strchr(chief->what, ' ') ? "a " : "", chief->what),
                    *how_long = threads < 1.5 ? review_text(review, "for %.0f%% of the time", 100 * MIN(threads, 1.0))
                                              : review_text(review, "in %.0f threads on average", threads);
         double gravity = (chief->is_lock ? 60 : chief->is_rest ? 30 : 40) + 25 * MIN(threads, 1.0);
@@ -156,8 +157,9 @@ static void check_selection(Review *review) {
                least = WAIT_MIN_THREADS + WAIT_MIN_PART * cores;
 
         /* A thread that another of its process wakes through a pipe or socket is a worker. */
-        any.is_rest |= any.peer && !any.is_lock &&
-                       profile_thread_process(profile, any.peer)->pid == profile_thread_process(profile, any.thread)->pid;
+        any.is_rest |=
+                any.peer && !any.is_lock &&
+                profile_thread_process(profile, any.peer)->pid == profile_thread_process(profile, any.thread)->pid;
         if (count_threads(profile, &obstacle) >= least)
                 add_wait(review, &obstacle, "");
         else if (count_threads(profile, &any) < least)

@@ -16,21 +16,21 @@ typedef struct Review {
 /* Returns NULL, or what it could not see. */
 typedef const char *Check(Review *review);
 
-Check check_hogs, check_rises, check_kernel_time; /* check-programs.c */
+Check check_hogs, check_rises, check_kernel_time;                    /* check-programs.c */
 Check check_run_queue, check_steal, check_io, check_memory_pressure; /* check-machine.c */
-Check check_throttling, check_forks; /* check-totals.c */
-Check check_memory_growth, check_kills; /* check-memory.c */
-Check check_waits;                      /* check-waits.c */
+Check check_throttling, check_forks;                                 /* check-totals.c */
+Check check_memory_growth, check_kills;                              /* check-memory.c */
+Check check_waits;                                                   /* check-waits.c */
 
 /* Formats a text that lasts as long as the findings. So do all the texts below. */
 __attribute__((format(printf, 2, 3))) const char *review_text(Review *review, const char *format, ...);
-/* `process` is one of `profile`, or 0. What is over counts for less than what goes on. */
-void review_add(Review *review, Finding finding, const Profile *profile, ProcessId process, Stretch stretch);
+/* `id` is a process of `profile`, or 0. What is over counts for less than what goes on. */
+void review_add(Review *review, Finding finding, const Profile *profile, ProcessId id, Stretch stretch);
 
 /* "backup.service (xz)", or "xz". */
-const char *review_name(Review *review, const Profile *profile, ProcessId process);
+const char *review_name(Review *review, const Profile *profile, ProcessId id);
 /* "PID 4711 (postgres: alice shop SELECT)", or "PID 4711 (xz)". */
-const char *review_process(Review *review, const Profile *profile, ProcessId process);
+const char *review_process(Review *review, const Profile *profile, ProcessId id);
 /* ", 94% of it in lzma_code", ", 45% of it in dictNext and 99% under keysCommand", or "". */
 const char *review_function(Review *review, HotFunction hot);
 /* "1.9", or "0.25". */

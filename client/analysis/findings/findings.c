@@ -95,14 +95,18 @@ const char *review_used(Review *review, double cores) {
 const char *review_process(Review *review, const Profile *profile, ProcessId id) {
         const Process *process = profile_process(profile, id);
 
-        return review_text(review, "PID %" PRIu32 " (%s)", process->pid, profile_string(profile, process_title(process)));
+        return review_text(review, "PID %" PRIu32 " (%s)", process->pid,
+                           profile_string(profile, process_title(process)));
 }
 
 const char *review_function(Review *review, HotFunction hot) {
         if (!hot.name)
-                return hot.module ? review_text(review, ", %.0f%% of it in unnamed code of %s", 100 * hot.share, hot.module) : "";
+                return hot.module ? review_text(review, ", %.0f%% of it in unnamed code of %s", 100 * hot.share,
+                                                hot.module)
+                                  : "";
         return review_text(review, ", %.0f%% of it in %s%s", 100 * hot.share, hot.name,
-                           hot.caller ? review_text(review, " and %.0f%% under %s", 100 * hot.caller_share, hot.caller) : "");
+                           hot.caller ? review_text(review, " and %.0f%% under %s", 100 * hot.caller_share, hot.caller)
+                                      : "");
 }
 
 const char *review_time(Review *review, uint64_t time_ns) {

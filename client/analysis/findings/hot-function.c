@@ -108,7 +108,7 @@ static double mean_depth(const Tally *tally) {
         return tally->depths / (double) tally->cost.total.value;
 }
 
-/* NULL if none has this share with its calls. One in the outer half of the stacks, such as a main loop, says nothing. */
+/* NULL if none has this share with its calls. One in the outer half of the stacks, like a main loop, is none. */
 static const Tally *tallies_deepest(const Tallies *tallies, double share) {
         const Tally *deepest = NULL;
 
@@ -120,7 +120,8 @@ static const Tally *tallies_deepest(const Tallies *tallies, double share) {
 }
 
 static const char *tally_name(const Tallies *tallies, const Profile *profile, const Tally *tally) {
-        return profile_string(profile, symbol_qualified(profile_symbol(profile, (SymbolId) (tally - tallies->by_symbol.items))));
+        return profile_string(profile,
+                              symbol_qualified(profile_symbol(profile, (SymbolId) (tally - tallies->by_symbol.items))));
 }
 
 /* Frees the tallies. */
@@ -159,7 +160,8 @@ HotFunction hot_own_function(const CpuUsage *usage, ProcessId process, Stretch s
                 load_own_frames(&chain, profile, sample);
                 tallies_add(&tallies, profile, sample, &chain);
                 if (chain.n == 0 && stack.n > 0)
-                        *array_reach(&unnamed_by_module, profile_frame_symbol(profile, stack.frames[0])->module) += sample->value;
+                        *array_reach(&unnamed_by_module, profile_frame_symbol(profile, stack.frames[0])->module) +=
+                                sample->value;
         }
 
         HotFunction hot = tallies_choose(&tallies, profile);
@@ -167,7 +169,8 @@ HotFunction hot_own_function(const CpuUsage *usage, ProcessId process, Stretch s
                 double share = (double) unnamed_by_module.items[id] / (double) tallies.value;
 
                 if (share > MAX(hot.share, HOT_MIN_SHARE))
-                        hot = (HotFunction){ .share = share, .module = profile_string(profile, profile_module(profile, id)->name) };
+                        hot = (HotFunction){ .share = share,
+                                             .module = profile_string(profile, profile_module(profile, id)->name) };
         }
         return hot;
 }

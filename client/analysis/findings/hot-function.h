@@ -5,8 +5,8 @@
 #include "client/dictionary/dictionary.h"
 
 typedef struct HotFunction {
-        const char *name; /* qualified; NULL if there is none */
-        double share;     /* with all that it calls */
+        const char *name;   /* qualified; NULL if there is none */
+        double share;       /* with all that it calls */
         const char *caller; /* the deepest that has nearly all the time, if `name` has not; or NULL */
         double caller_share;
         const char *module; /* with no `name`: the file whose unnamed code has `share`; or NULL */

@@ -138,7 +138,8 @@ const Program *cpu_usage_busiest(const CpuUsage *usage, Stretch stretch) {
         return busiest;
 }
 
-bool program_matches(const Profile *profile, const Process *process, const Profile *other_profile, const Process *other) {
+bool program_matches(const Profile *profile, const Process *process, const Profile *other_profile,
+                     const Process *other) {
         StringId mine[] = { process_label(process), process->unit, process->container },
                  theirs[] = { process_label(other), other->unit, other->container };
 
@@ -150,7 +151,8 @@ bool program_matches(const Profile *profile, const Process *process, const Profi
 
 const Program *cpu_usage_find(const CpuUsage *usage, const Profile *profile, const Process *process) {
         ARRAY_FOREACH(program, &usage->programs)
-                if (program_matches(profile, process, usage->profile, profile_process(usage->profile, program->process)))
+                if (program_matches(profile, process, usage->profile,
+                                    profile_process(usage->profile, program->process)))
                         return program;
         return NULL;
 }
@@ -165,7 +167,8 @@ ProcessId cpu_usage_chief_process(const CpuUsage *usage, ProcessId process, Stre
                         continue;
 
                 ProcessId id = profile_thread(usage->profile, sample->thread)->process;
-                uint64_t value = *(uint64_t *) table_put(&values, &profile_process(usage->profile, id)->pid) += sample->value;
+                uint64_t value = *(uint64_t *) table_put(&values, &profile_process(usage->profile, id)->pid) +=
+                        sample->value;
                 all += sample->value;
                 if (value > most)
                         most = value, chief = id;

@@ -8,7 +8,7 @@ typedef struct Program {
         ProcessId process; /* one of them */
         uint64_t value;
         uint64_t start_ns; /* of the oldest; 0 if that is not known */
-        bool has_ended; /* all have exited, or are the kernel's */
+        bool has_ended;    /* all have exited, or are the kernel's */
         bool has_several_pids;
         Series cpu, kernel;
         Series thread; /* the CPU time of the thread that was busiest in each step */
@@ -37,7 +37,8 @@ bool cpu_usage_takes(const CpuUsage *usage, const Sample *sample, ProcessId proc
 ProcessId cpu_usage_chief_process(const CpuUsage *usage, ProcessId process, Stretch stretch, double *ret_share);
 
 /* Whether processes of two profiles are of one program. */
-bool program_matches(const Profile *profile, const Process *process, const Profile *other_profile, const Process *other);
+bool program_matches(const Profile *profile, const Process *process, const Profile *other_profile,
+                     const Process *other);
 
 /* What `--process` takes. */
 static inline const char *program_selector(const Profile *profile, const Process *process) {

@@ -11,7 +11,8 @@ static void groups_gather(WaitGroups *groups, const Profile *profile, GroupBy by
         groups_init(groups, profile, by);
         groups->by_program = true;
         ARRAY_FOREACH(sample, &profile->samples)
-                if (!program || process_is_same_program(profile_thread_process(profile, sample->thread), profile_process(profile, program)))
+                if (!program || process_is_same_program(profile_thread_process(profile, sample->thread),
+                                                        profile_process(profile, program)))
                         groups_add(groups, sample);
         groups_finish(groups, by != BY_LOCK_PAIR);
 }
@@ -89,7 +90,8 @@ ChiefWait wait_chief(const Profile *profile, ProcessId program, bool of_obstacle
                 .is_lock = !group->key.is_rest && group->key.kind <= KIND_FUTEX,
                 .is_deadlocked = pair && pair->is_deadlocked,
                 .is_timer = group_is_long_timer(profile, group) ||
-                            (group->key.kind == KIND_SLEEP && !group->key.is_rest && !profile_wait(profile, group->example.wait)->object &&
+                            (group->key.kind == KIND_SLEEP && !group->key.is_rest &&
+                             !profile_wait(profile, group->example.wait)->object &&
                              strcmp(profile_string(profile, peer->outcome), outcome_name(OUTCOME_TIMEOUT)) == 0),
                 .wait_ns = group->wait_ns,
                 .user_stack = group->key.user_stack,

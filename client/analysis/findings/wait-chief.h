@@ -11,7 +11,7 @@ typedef struct ChiefWait {
         bool is_lock, is_deadlocked;
         bool is_timer; /* as rest, it is so only if no thread waits to be given work */
         StackId user_stack;
-        uint64_t wait_ns; /* summed over the threads of one program that wait in one place */
+        uint64_t wait_ns;                     /* summed over the threads of one program that wait in one place */
         ThreadId thread, peer;                /* one that waited; the holder, the waker or the other end, or 0 */
         const char *function, *peer_function; /* the innermost of the program's own that has a name, or "" */
 } ChiefWait;
