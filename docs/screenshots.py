@@ -45,10 +45,13 @@ cat >shop.py <<'END'
 import hashlib, json, re, time, zlib
 def parse_order(text): return json.loads(text)
 def check_address(order): return [re.fullmatch(r"(\\w+ )+\\d+", item["to"]) for item in order]
-def price(item): return sum(item["cents"] * n // 100 for n in range(12))
+def price(item):
+    cents = item["cents"]
+    for rate in range(30): cents += cents * rate // 1000
+    return cents
 def total_price(order): return sum(map(price, order))
 def render_receipt(order): return "".join(f"<li>{item}</li>" for item in order).encode()
-def sign(receipt): return hashlib.pbkdf2_hmac("sha256", receipt, b"salt", 900)
+def sign(receipt): return hashlib.pbkdf2_hmac("sha256", receipt, b"salt", 400)
 def checkout(order): return check_address(order), total_price(order)
 def respond(receipt): return sign(receipt), zlib.compress(receipt)
 def handle_request(text): return checkout(order := parse_order(text)), respond(render_receipt(order))
@@ -135,10 +138,9 @@ def photograph_page(daemon: Daemon, pid: int, folder: Path) -> None:
 
     daemon.run("dump", "--tree", pid, "--last", f"{PAGE_SECONDS}s", "-o", path)
     with Page(daemon.folder / "chromium") as page:
-        page.emulate(1200, 840, scale=1.5)
+        page.emulate(1200, 760, scale=1.5)
         page.call("Emulation.setScrollbarsHidden", hidden=True)
         page.open(path)
-        page.hover(*page.box("total_price")[1])
         page.screenshot(folder / "page.png")
 
 

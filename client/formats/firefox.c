@@ -298,7 +298,7 @@ int format_write_firefox(const Dump *dump, FILE *file, Error *error) {
                 }
         }
         JSON_OBJECT(json) {
-                write_meta(json, profile, dump->event);
+                write_meta(json, dump->profile, dump->event);
                 write_repeated(json, "libs", 0, null);
                 COLUMN(json, "threads", thread, &threads) {
                         write_thread(json, profile, thread, (size_t) (thread - threads.items));

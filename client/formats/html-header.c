@@ -84,7 +84,8 @@ static void write_command(JsonWriter *json, const Dump *side) {
                 StringId cmdline = profile_thread_process(profile, sample->thread)->cmdline;
                 uint64_t *amount = table_put(&amounts, &cmdline);
 
-                if (sample->event == side->event && (*amount += sample->value) > most) {
+                if (sample->event == side->event && !(sample->wait && wait_is_rest(profile, sample->wait)) &&
+                    (*amount += sample->value) > most) {
                         most = *amount;
                         greatest = cmdline;
                 }
@@ -109,6 +110,15 @@ static void write_facts(JsonWriter *json, const Dump sides[SIDES]) {
         write_pair(json, "Time zone", zone);
 }
 
+static void write_warnings(JsonWriter *json, const Dump sides[SIDES], bool of_names) {
+        JSON_ARRAY(json)
+                for (const Dump *side = sides; side < sides + SIDES; side++)
+                        ARRAY_FOREACH(notice, side->warnings ?: &(Warnings){})
+                                if ((notice->severity == SEVERITY_NAMES) == of_names &&
+                                    (!of_names || notice->percent >= NAMES_WARNING_MIN_PERCENT))
+                                        write_pair(json, notice->message, notice->fix);
+}
+
 void html_write_header(JsonWriter *json, const Dump sides[SIDES], const char *const *names) {
         const Dump *after = &sides[AFTER];
         Scale scale = scale_of(after->profile, after->event);
@@ -124,9 +134,6 @@ void html_write_header(JsonWriter *json, const Dump sides[SIDES], const char *co
         json_boolean(json_key(json, "is_wait"), profile_end(after->profile, ROW_WAIT) > 1);
         JSON_ARRAY(json_key(json, "facts"))
                 write_facts(json, sides);
-        JSON_ARRAY(json_key(json, "warnings"))
-                for (const Dump *side = sides; side < sides + SIDES; side++)
-                        ARRAY_FOREACH(notice, side->warnings ?: &(Warnings){})
-                                if (notice->severity > SEVERITY_NAMES || notice->percent >= NAMES_WARNING_MIN_PERCENT)
-                                        write_pair(json, notice->message, notice->fix);
+        write_warnings(json_key(json, "warnings"), sides, /* of_names= */ false);
+        write_warnings(json_key(json, "unnamed"), sides, /* of_names= */ true);
 }

@@ -1,6 +1,7 @@
 /* The page: the files of data/page/ and one JSON object, which has these keys.
  *
  *   title, facts, warnings   for the top of the page. A fact is [label, text], a warning [message, fix]
+ *   unnamed                  the warnings about frames with no name and stacks with no root
  *   measure, palette         the instrument's words for an amount ("asleep"), and the name of its colours
  *   is_gauge, is_wait        a range has its last reading, not the sum; an amount is counted where it ends
  *   unit, divisors           a value, over its side's divisor, is in this unit

@@ -52,10 +52,11 @@ export const explanations = cached(({ tree, members }) => {
     while (i >= starts[stack] && !canExplain(functions[frameFunctions[frames[i]]])) i--;
     if (i >= starts[stack]) addStack(sums[frameFunctions[frames[i]]], tree, stack);
   }
-  return sums.map((values, id) => ({
-    values,
-    changed: weightOf(values) > 0 && (functionChanged(id, "self", values) || functionChanged(id, "total", values)),
-  }));
+  return sums.map((values, id) => {
+    const changed = weightOf(values) > 0 &&
+      (functionChanged(id, "self", values) || functionChanged(id, "total", values));
+    return { values: changed ? values : [0, 0], changed };
+  });
 });
 
 export const programChanges = cached(() => {

@@ -45,7 +45,7 @@ function drawLabel(context, { node, x, width }, y, characterWidth) {
   if (room < 1) return;
 
   const name = ["\u25bc ", "", "\u25b2 "][trendOf(node) + 1] + node.name, { module } = entryOf(node);
-  const share = profile.compares || node.depth < view.focus.depth ? ""
+  const share = profile.compares || node.depth < view.focus.depth || !node.values[AFTER] ? ""
     : `${Math.round((100 * node.values[AFTER]) / view.focus.values[AFTER])}%`;
   const fitted = name.length <= room ? name : room < 3 ? name[0] : `${name.slice(0, room - 1)}\u2026`;
   const notes = [node.parent && module !== entryOf(node.parent).module ? `${module} ${share}` : share, share];

@@ -10,8 +10,6 @@ import { describeRange } from "./timeline.js";
 import { addStack } from "./tree.js";
 import { holdsAny, showsRest, view } from "./view.js";
 
-const WARNINGS_OPEN_MAX = 2;
-
 function factElement([label, text]) {
   const fact = element("div");
 
@@ -19,16 +17,18 @@ function factElement([label, text]) {
   return fact;
 }
 
+const warningElement = (parts) => element("li", parts.filter(Boolean).join("; "));
+
 export function showHeader() {
-  const { title, facts, warnings, samples } = profile;
+  const { title, facts, warnings, unnamed, samples } = profile;
   const counted = profile.compares || profile.unit === "bytes" ? []
     : [[profile.is_wait ? "Waits" : "Samples", grouped(samples[AFTER])]];
 
   document.title = byId("title").textContent = title;
   byId("about").append(...[...facts, ...counted].map(factElement));
-  Object.assign(byId("caveats"), { hidden: warnings.length === 0, open: warnings.length <= WARNINGS_OPEN_MAX });
-  byId("caveats").firstElementChild.textContent = `${warnings.length} warning${warnings.length > 1 ? "s" : ""}`;
-  byId("warnings").append(...warnings.map((parts) => element("li", parts.filter(Boolean).join("; "))));
+  byId("warnings").append(...warnings.map(warningElement));
+  byId("unnamed").hidden = unnamed.length === 0;
+  byId("unnamed").lastElementChild.append(...unnamed.map(warningElement));
   byId("empty").hidden = stackCount > 0;
   byId("flames").hidden = byId("listing").hidden = stackCount === 0;
 }

@@ -28,7 +28,8 @@ function unpackStacks() {
 
 const wholeStacks = unpackStacks();
 const rest = functions.find(({ kind }) => kind === "rest");
-export const programOf = (stack) => frameFunctions[wholeStacks.frames[wholeStacks.starts[stack]]];
+const stackPrograms = wholeStacks.starts.subarray(0, -1).map((start) => frameFunctions[wholeStacks.frames[start]]);
+export const programOf = (stack) => stackPrograms[stack];
 export const isHeading = (id) => ["program", "rest", "group"].includes(functions[id].kind);
 export const isRest = (stack) => functions[frameFunctions[wholeStacks.frames[wholeStacks.starts[stack] + 1]]] === rest;
 // Rest is left out only if something else remains.

@@ -28,7 +28,7 @@ export function changeColumn(title, className, valuesOf, hasChanged) {
     title,
     className: `number ${className}`,
     rank: (row) => Math.abs(delta(row)) + tier(row) * weightOf(view.root.values),
-    text: (row) => (!weightOf(valuesOf(row)) ? "" : (hasChanged(row) ? "" : "~") + signed(delta(row))),
+    text: (row) => (!weightOf(valuesOf(row)) ? "" : (hasChanged(row) ? "" : "~ ") + signed(delta(row))),
     tone: (row) => (!hasChanged(row) ? "faint" : delta(row) > 0 ? "grown" : "shrunk"),
   };
 }
@@ -65,7 +65,7 @@ function makeSortable(cell, { title, rank }) {
 }
 
 function sortCosts(costs, { rank, text }) {
-  const tie = (cost) => (profile.compares ? Math.abs(deltaOf(cost.self)) : cost.total[AFTER]);
+  const tie = (cost) => (profile.compares ? Math.abs(deltaOf(cost.total)) : cost.total[AFTER]);
   const keyed = costs.map((cost) => ({ cost, key: rank ? -rank(cost) : text(cost), tie: tie(cost) }));
 
   return keyed.sort((a, b) => (a.key > b.key) - (a.key < b.key) || b.tie - a.tie).map(({ cost }) => cost);

@@ -36,9 +36,7 @@ export function describeRange(first, last) {
 
 // As eachCell(), but without rest while that is left out.
 function eachShownCell(visit) {
-  const withRest = showsRest();
-
-  eachCell((stack, step, thread, value) => (withRest || !isRest(stack)) && visit(stack, step, thread, value));
+  eachCell(showsRest() ? visit : (stack, step, thread, value) => isRest(stack) || visit(stack, step, thread, value));
 }
 
 // The programs, the busiest first, each with its threads if it has several.
@@ -151,13 +149,23 @@ function stretch(item, start, end) {
   return item;
 }
 
-const listMarks = cached(() => [
-  ...steps.flatMap(({ start, end, covered }, i) => [
-    i > 0 && start - steps[i - 1].end > stepLength / 10 && ["gap", steps[i - 1].end, start, "Not sampled"],
-    covered < (end - start) / 2 && ["gap", start, end, "Not sampled", covered ? "for most of this step" : ""],
-  ]).filter(Boolean),
-  ...profile.marks,
-].map(([kind, start, end, text, more = ""]) => ({ kind, start, end, text, more })));
+// Before a step, or for most of it. Neighbours are joined.
+function listGaps() {
+  const gaps = [];
+
+  steps.forEach(({ start, end, covered }, i) => {
+    const from = i > 0 ? steps[i - 1].end : start, to = covered < (end - start) / 2 ? end : start;
+    const last = gaps[gaps.length - 1];
+
+    if (to - from <= stepLength / 10) return;
+    if (last && last.end >= from) last.end = to;
+    else gaps.push({ kind: "gap", start: from, end: to, text: "Not sampled", more: "for all or most of this time" });
+  });
+  return gaps;
+}
+
+const listMarks = cached(() =>
+  [...listGaps(), ...profile.marks.map(([kind, start, end, text, more]) => ({ kind, start, end, text, more }))]);
 
 function showMarks() {
   const legend = ["kill", "throttled", "gap"].flatMap((kind) => {

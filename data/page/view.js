@@ -30,11 +30,8 @@ export function cached(work) {
 // A gauge has the last reading of the range.
 function countedRange() {
   const [first, last] = state.range.length > 0 ? state.range : [0, profile.compares ? AFTER : steps.length - 1];
-  let read = first;
 
-  if (!profile.is_gauge || profile.compares) return [first, last];
-  eachCell((stack, step) => (read = step <= last ? Math.max(read, step) : read));
-  return [read, read];
+  return [profile.is_gauge && !profile.compares ? last : first, last];
 }
 
 export const isUnfolded = () => state.unfold !== profile.unfolded;

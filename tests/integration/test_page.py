@@ -329,8 +329,10 @@ def test_memory_has_its_words_and_a_size_is_not_summed(page, binaries, path, eve
     binaries.run("dump", "-i", saved, "-e", event, "-o", path, env={**os.environ, "TZ": "UTC"})
     page.open(path)
     assert page.text("h1") == f"{title} on db1" and page.text("#summary").startswith(amount)
-    page.select(0.05, 0.45)
+    page.select(0.05, 0.25)
     assert page.table()["early"][:2] == ["100.00%", "256 KiB"]
+    page.select(0.05, 0.45)
+    assert ("early" in page.table()) == (event == "heap-allocated"), "it was freed by then"
 
 
 def test_a_second_of_record(daemon, programs, page, path):
@@ -349,7 +351,7 @@ def test_waits_have_their_words_and_rest_is_set_apart(daemon, programs, spawn, p
     page.open(path)
     assert page.text("h1").startswith("Time asleep on ") and "CPU time" not in page.text("body")
     assert re.search(r"asleep, .* threads on average.* Left out are .* at rest", page.text("#summary"))
-    assert not any(re.search("dash|bin/sleep", warning) for warning in page.texts("#warnings li"))
+    assert not re.search("dash|bin/sleep", page.evaluate("document.querySelector('header').textContent"))
     assert page.colour("hog") == "blue" and page.table()["hog"][0] != "0.00%"
     assert page.table()["schedule"][0] == "0.00%" and "[at rest]" not in page.rows()[2]
     page.press("r")
@@ -416,7 +418,8 @@ def test_a_diff_colours_only_what_is_significant(show, page):
 def test_a_diff_leads_with_its_culprit_and_has_a_row_for_each_program(show, page):
     show(version(slower=200, same=300), version(slower=700, same=310))
     assert list(page.table())[0] == "slower" and "slower explains +0.500 cores" in page.text("#summary")
+    assert page.table()["handle"][:3] == ["", "", "+0.510 cores"], "a caller explains nothing"
     assert page.table("programs") == {"app": ["+0.510 cores", "0.500 cores", "1.01 cores"],
-                                      "postgres": ["~0.000 cores", "0.200 cores", "0.200 cores"]}
+                                      "postgres": ["~ 0.000 cores", "0.200 cores", "0.200 cores"]}
     page.choose("postgres", "programs")
     assert set(page.table()) == {"main", "index"}
