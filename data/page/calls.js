@@ -8,14 +8,14 @@ import { AFTER, frameFunctions, functions, hasLines, isHeading, profile, selfPos
 import { state } from "./state.js";
 import { changeColumn, numberColumn } from "./table.js";
 import { addStack, weightOf } from "./tree.js";
-import { cached, view } from "./view.js";
+import { cached, framesOf, holdsAny, view } from "./view.js";
 
 const NEIGHBOURS_MAX = 8;
 const ITSELF = -1;
 
 // A stack counts once for each row, however often recursion meets it.
 const sumNeighbours = cached(({ tree, members }, id) => {
-  const { starts, frames } = tree.stacks;
+  const { starts, frames } = tree.stacks, itsFrames = framesOf(id);
   const sums = { callers: new Map(), callees: new Map(), lines: new Map(), total: [0, 0] };
   const count = (rows, key, stack) => {
     if (!rows.has(key)) rows.set(key, { key, values: [0, 0], self: [0, 0], lastStack: -1 });
@@ -26,21 +26,20 @@ const sumNeighbours = cached(({ tree, members }, id) => {
     return row;
   };
 
-  for (const stack of members) {
+  for (const stack of members.filter((member) => holdsAny(member, itsFrames))) {
     const first = starts[stack], last = starts[stack + 1] - 1;
-    let isHeld = false;
 
+    addStack(sums.total, tree, stack);
     for (let i = first; i <= last; i++) {
       if (frameFunctions[frames[i]] !== id) continue;
-      isHeld = true;
       if (i > first) count(sums.callers, frameFunctions[frames[i - 1]], stack);
       count(sums.callees, i < last ? frameFunctions[frames[i + 1]] : ITSELF, stack);
+      if (!hasLines) continue;
 
       const [, , file, line] = profile.frames[frames[i]];
       const row = line && count(sums.lines, `${file}:${line}`, stack);
       if (row && i === selfPosition(tree.stacks, stack)) addStack(row.self, tree, stack);
     }
-    if (isHeld) addStack(sums.total, tree, stack);
   }
   return sums;
 });
@@ -77,7 +76,7 @@ export function showCalls() {
   byId("description").textContent = description;
   fillNeighbours("callers", callers, [named("Callers"), ...figures], total, follow);
   fillNeighbours("callees", callees, [named("Callees"), ...figures], total, follow);
-  byId("lines").hidden = !hasLines || lines.size === 0;
+  byId("lines").hidden = lines.size === 0;
   fillNeighbours("lines", lines, [{ title: "Source lines", text: ({ key }) => key.slice(key.lastIndexOf("/") + 1) },
     numberColumn("Self", "", (row) => row.self[AFTER], amount), figures[0]], total);
 }

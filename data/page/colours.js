@@ -18,19 +18,23 @@ const MARK_HUE = 295, GROWN_HUE = 4, SHRUNK_HUE = 213, GREY = null;
 
 const palette = PALETTES[profile.palette];
 export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
-export const ink = () => (darkScheme.matches ? "#f6f8fa" : "#14171a");
+// Asking the browser for each box would be slow.
+let isDark = darkScheme.matches;
+darkScheme.addEventListener("change", ({ matches }) => (isDark = matches));
+
+export const ink = () => (isDark ? "#f6f8fa" : "#14171a");
 
 // `strength`, from 0 to 1, leads away from the page's own colour, as far as a label stays readable.
 function shade(hue, strength) {
-  if (hue === GREY) return `hsl(215 9% ${darkScheme.matches ? 23 + 8 * strength : 91 - 8 * strength}%)`;
-  if (darkScheme.matches)
+  if (hue === GREY) return `hsl(215 9% ${isDark ? 23 + 8 * strength : 91 - 8 * strength}%)`;
+  if (isDark)
     return `hsl(${hue} ${34 + 20 * strength}% ${24 + (hue > 30 && hue < 200 ? 5 : 13) * strength}%)`;
   return `hsl(${hue} ${(hue > 60 && hue < 200 ? 42 : 72) + 14 * strength}% ${85 - 15 * strength}%)`;
 }
 
 export function barColour(part) {
   if (part === "rest") return shade(GREY, 1);
-  return `hsl(${part === "marked" ? MARK_HUE : palette.own} 42% ${darkScheme.matches ? 54 : 48}%)`;
+  return `hsl(${part === "marked" ? MARK_HUE : palette.own} 42% ${isDark ? 54 : 48}%)`;
 }
 
 function kindOf({ kind, module }) {

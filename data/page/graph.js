@@ -42,7 +42,7 @@ const entryOf = (node) => functions[node.id] || {};
 // The name; and on the right, as far as they fit, the module where it changes, and the share.
 function drawLabel(context, { node, x, width }, y, characterWidth) {
   const room = Math.floor((width - 8) / characterWidth);
-  if (room < 1) return;
+  if (room < (profile.compares ? 1 : 3)) return;
 
   const name = ["\u25bc ", "", "\u25b2 "][trendOf(node) + 1] + node.name, { module } = entryOf(node);
   const share = profile.compares || node.depth < view.focus.depth || !node.values[AFTER] ? ""
@@ -50,10 +50,10 @@ function drawLabel(context, { node, x, width }, y, characterWidth) {
   const fitted = name.length <= room ? name : room < 3 ? name[0] : `${name.slice(0, room - 1)}\u2026`;
   const notes = [node.parent && module !== entryOf(node.parent).module ? `${module} ${share}` : share, share];
 
-  context.font = isMarked(node.id) ? `bold ${FONT}` : FONT;
+  if (isMarked(node.id)) context.font = `bold ${FONT}`;
   context.textAlign = "left";
   if (room >= 3 || trendOf(node)) context.fillText(fitted, x + 4, y + 14, width - 6);
-  context.font = FONT;
+  if (isMarked(node.id)) context.font = FONT;
   context.textAlign = "right";
   context.globalAlpha = 0.85;
   context.fillText(notes.find((note) => name.length + note.length + 3 <= room) || "", x + width - 5, y + 14);
@@ -65,8 +65,10 @@ function drawBox(context, box, characterWidth) {
 
   context.fillStyle = colourOf(box.node);
   context.fillRect(box.x, y, width, ROW_HEIGHT - 1);
+  if (width <= 3) return;
+
   context.fillStyle = context.strokeStyle = ink();
-  if (isMarked(box.node.id) && width > 3) context.strokeRect(box.x + 0.5, y + 0.5, width - 1, ROW_HEIGHT - 2);
+  if (isMarked(box.node.id)) context.strokeRect(box.x + 0.5, y + 0.5, width - 1, ROW_HEIGHT - 2);
   if (entryOf(box.node).kind === "kernel") {
     context.globalAlpha = 0.25;
     for (let x = 0; x < width; x += 6) context.fillRect(box.x + x, y, Math.min(3, width - x), 2);

@@ -3,12 +3,12 @@ import { barColour } from "./colours.js";
 import { button, byId, clearCanvas, element, refill } from "./dom.js";
 import { amount, clock, describeLength, percent, rate } from "./figures.js";
 import {
-  eachCell, frameFunctions, functions, isRest, profile, programOf, stackCount, steps, threads,
+  AFTER, eachCell, functions, isRest, profile, programOf, stackCount, steps, threads,
 } from "./profile.js";
 import { change, state } from "./state.js";
 import { hideTip, showTip } from "./tip.js";
 import { functionAt } from "./tree.js";
-import { cached, holdsAny, showsRest, view } from "./view.js";
+import { cached, framesOf, holdsAny, showsRest, view } from "./view.js";
 
 const PROGRAM_LANES_MAX = 6, THREAD_LANES_MAX = 24, THREAD_LANES_AT_FIRST_MAX = 6;
 const STEPS_MIN = 3, LANE_MIN_SHARE = 0.005, MARKS_NAMED_MAX = 3;
@@ -77,14 +77,15 @@ function listLanes() {
 
 // By stack: 0 outside the zoomed part, 1 inside, 2 inside and marked.
 function classifyStacks() {
-  const path = view.focus.lineage.map(({ id }) => id), classes = new Uint8Array(stackCount);
-  const marked = state.chosen !== null ? frameFunctions.map((id) => id === state.chosen) : view.matches;
+  const { tree, members } = view.focus, path = view.focus.lineage.map(({ id }) => id);
+  const marked = state.chosen !== null ? framesOf(state.chosen) : view.matches;
+  const classes = new Uint8Array(stackCount), values = tree.values[AFTER];
+  const admit = (stack) => (classes[stack] = marked && holdsAny(stack, marked) ? 2 : 1);
 
-  for (let stack = 0; stack < stackCount; stack++) {
-    let depth = 0;
-    while (depth < path.length && functionAt(view.root.tree, stack, depth) === path[depth]) depth++;
-    if (depth === path.length) classes[stack] = marked && holdsAny(stack, marked) ? 2 : 1;
-  }
+  members.forEach(admit);
+  // The tree lacks the stacks that occur only at other times.
+  for (let stack = 0; stack < stackCount; stack++)
+    if (!values[stack] && path.every((id, depth) => functionAt(tree, stack, depth) === id)) admit(stack);
   return classes;
 }
 

@@ -89,11 +89,13 @@ const functionsOfFrames = cached((frames) => {
   return marked;
 });
 
+export const framesOf = (id) => Uint8Array.from(frameFunctions, (other) => other === id);
+
 // Whether a shown stack has one of these frames.
 export function holdsAny(stack, marked) {
   const { starts, frames } = view.root.tree.stacks;
 
-  for (let i = starts[stack]; i < starts[stack + 1]; i++) if (marked[frames[i]]) return true;
+  for (let i = starts[stack], end = starts[stack + 1]; i < end; i++) if (marked[frames[i]]) return true;
   return false;
 }
 
