@@ -33,12 +33,29 @@ struct followed_page {
         __u64 weight_shift;
 };
 
-/* By the address of the struct page. The daemon sets the size. */
+/* By the address of the struct page. A listing visits every bucket, so the large map, which the daemon sizes for all of
+ * memory, is only for those that the small one has no room for. */
 struct {
         __uint(type, BPF_MAP_TYPE_HASH);
+        __uint(max_entries, 4096);
         __type(key, __u64);
         __type(value, struct followed_page);
-} followed_pages SEC(".maps");
+} followed_pages SEC(".maps"), more_followed_pages SEC(".maps");
+
+__u64 n_more_followed;
+
+/* Linux 6.1 takes only the stack, or another map, for a value: so it is copied. */
+static __always_inline void page_follow(__u64 page, struct followed_page followed) {
+        if (bpf_map_update_elem(&followed_pages, &page, &followed, BPF_ANY) != 0 &&
+            bpf_map_update_elem(&more_followed_pages, &page, &followed, BPF_ANY) == 0)
+                __sync_fetch_and_add(&n_more_followed, 1);
+}
+
+static __always_inline void page_forget(__u64 page) {
+        bpf_map_delete_elem(&followed_pages, &page);
+        if (n_more_followed > 0 && bpf_map_delete_elem(&more_followed_pages, &page) == 0)
+                __sync_fetch_and_add(&n_more_followed, -1);
+}
 
 /* The address of the allocation's followed page in the `n`th block that it touches; 0 if that page is not in it. Frames
  * are numbered here by the address of their struct page, which differs from their real number by a constant. */
@@ -59,12 +76,10 @@ static __always_inline __u32 allocation_blocks(__u32 order) {
 __noinline int block_follow(__u64 head, __u32 order, __u32 n, struct followed_page *followed) {
         __u64 page = allocation_followed_page(head, order, n);
 
-        if (page && followed) {
-                struct followed_page copy = *followed; /* Linux 6.1 takes no argument of a function as a map's value */
-
-                bpf_map_update_elem(&followed_pages, &page, &copy, BPF_ANY);
-        } else if (page)
-                bpf_map_delete_elem(&followed_pages, &page);
+        if (page && followed)
+                page_follow(page, *followed);
+        else if (page)
+                page_forget(page);
         return page != 0;
 }
 
@@ -130,7 +145,7 @@ static long page_list(void *map, __u64 *page, struct followed_page *followed, st
 
         int n_mappings = page_count_mappings(*page, followed->head);
         if (n_mappings < 0 && followed->time_ns + PAGE_SETTLED_NS < listing->now_ns) {
-                bpf_map_delete_elem(&followed_pages, page);
+                page_forget(*page);
                 return 0;
         }
 
@@ -161,6 +176,8 @@ static __always_inline void pages_send(__u32 victim) {
 
         __u32 stage_index = listing.stage_index;
         bpf_for_each_map_elem(&followed_pages, page_list, &listing, 0);
+        if (n_more_followed > 0)
+                bpf_for_each_map_elem(&more_followed_pages, page_list, &listing, 0);
         pages_flush(stage_index);
         stage_release(stage);
 }

@@ -28,11 +28,11 @@ void memory_programs_choose(struct sampler_bpf *bpf, MemoryPrograms programs) {
                n_pages >> settings.block_shift > FOLLOWED_PAGES_MAX)
                 settings.block_shift++;
         bpf->rodata->memory_settings = settings;
-        bpf_map__set_max_entries(bpf->maps.followed_pages,
+        bpf_map__set_max_entries(bpf->maps.more_followed_pages,
                                  with_stacks ? (uint32_t) (n_pages >> settings.block_shift) : 1);
         /* Before Linux 6.1, a program in the page allocator cannot safely allocate an entry itself. */
         if (kernel.major > 6 || (kernel.major == 6 && kernel.minor >= 1))
-                bpf_map__set_map_flags(bpf->maps.followed_pages, BPF_F_NO_PREALLOC);
+                bpf_map__set_map_flags(bpf->maps.more_followed_pages, BPF_F_NO_PREALLOC);
         bpf_program__set_autoload(bpf->progs.list_sizes, programs != MEMORY_PROGRAMS_NONE);
         bpf_program__set_autoload(bpf->progs.on_signal, programs != MEMORY_PROGRAMS_NONE);
         bpf_program__set_autoload(bpf->progs.on_victim, programs == MEMORY_PROGRAMS_SIZES);

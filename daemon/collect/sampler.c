@@ -226,7 +226,7 @@ int sampler_share_maps(const Sampler *sampler, struct bpf_object *object, volati
         *ret_settings = sampler->bpf->rodata->settings;
         bpf_object__for_each_map(map, object) {
                 const struct bpf_map *ours = bpf_object__find_map_by_name(sampler->bpf->obj, bpf_map__name(map));
-                bool is_shared = ours && ours != sampler->bpf->maps.followed_pages && !bpf_map__is_internal(map);
+                bool is_shared = ours && !strstr(bpf_map__name(map), "followed_pages") && !bpf_map__is_internal(map);
                 int r = is_shared ? bpf_map__reuse_fd(map, bpf_map__fd(ours)) : 0;
 
                 if (r < 0)

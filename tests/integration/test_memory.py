@@ -238,6 +238,16 @@ def test_a_daemon_on_demand_has_sizes(start_daemon, pages):
 
 
 @pytest.mark.matrix
+def test_more_pages_than_the_small_map_holds(daemon, pages):
+    program = pages("huge 2560", "second 128")
+    found = look(daemon, program.pid)
+    assert touched(found, "touch_huge") == pytest.approx(2560 * MIB, rel=0.1)
+    assert touched(found, "touch_second") > 0
+    program.do("unmap", "first 8")
+    assert touched(look(daemon, program.pid), "touch_second") == 0
+
+
+@pytest.mark.matrix
 def test_a_storm_of_faults_is_thinned_without_bias(daemon, pages):
     program = pages("first 256", "churn 2048", "second 1024")
     found = look(daemon, program.pid)
