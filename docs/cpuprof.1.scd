@@ -2,7 +2,7 @@ cpuprof(1)
 
 # NAME
 
-cpuprof - show where the machine's CPU time goes
+cpuprof - show where the machine's CPU time and memory go
 
 # SYNOPSIS
 
@@ -22,9 +22,10 @@ error.
 
 *cpuprof* _COMMAND_ *--help* gives every option of a command, with examples.
 
-*why* [*--json*] [*--no-trace*]
-	Say why the machine, or what is selected, is slow: a few findings, the gravest first, each with the command that
-	shows more. A selection, or a program whose CPU use has fallen, has its waits traced for a second.
+*why* [*--json*] [*--limit* _N_] [*--no-trace*]
+	Say why the machine, a unit or a process is slow: a few findings, the gravest
+	first, each with the command that shows more. Unless *--no-trace* is given,
+	it may trace waits for a second.
 
 *top* [*--view* _NAME_] [*--delay* _SECONDS_] [*--once*]
 	The live viewer. Digits change the view, *?* lists the keys and *q* quits.
@@ -32,7 +33,7 @@ error.
 
 *dump* [_FORMAT_] [*-o* _FILE_] [*--qualified*] [*--watch*]
 	Write a profile as *--json*, *--events*, *--folded*, *--pprof*, *--svg*, *--csv*, *--html*,
-	*--firefox* or *--speedscope*, or as the extension of _FILE_ says. With *--qualified*, folded
+	*--firefox*, *--speedscope* or *--cpuprof*, or as the extension of _FILE_ says. With *--qualified*, folded
 	stacks and pprof tell functions of one name apart, as _encode(int)_ and
 	_Cart.total_. Text always does; *report --json* and *script* take the same option.
 
@@ -52,12 +53,12 @@ error.
 
 *offcpu* [*--all*] [*--json* | *--folded*] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
 	Show where threads sleep, on which file or socket, for how long, and what woke them, or export that in any format
-	of *dump*. Rest comes last, and in full only with *--all*. Both commands take *--unfold*.
+	of *dump*. Threads that only wait for work come last, and in full only with *--all*. Both commands take *--unfold*.
 
 *memory* [_FORMAT_] [*--sort* *rss*|*growth*] [*--every* _DURATION_] [*-o* _FILE_]
 	Show who holds memory and who grew, the stacks that first touched it, and whom the OOM killer killed.
 
-*heap* [*--json*] [*-o* _FILE_] [*-p* _PID_] [*--duration* _DURATION_ | _COMMAND_...]
+*heap* [_FORMAT_] [*--allocated*] [*--no-preload*] [*-o* _FILE_] [*-p* _PID_] [*--duration* _DURATION_ | _COMMAND_...]
 	Show the bytes that each stack has allocated, and those that it has not freed, in a command or a running process.
 
 *record* [*-F* _HZ_] [*-e* _EVENTS_] [*-a* | *-p* _PID_] [*-o* _FILE_] [*--duration* _DURATION_ | _COMMAND_...]
@@ -75,9 +76,9 @@ error.
 *list* [_KIND_]
 	List events, and mark those that work here.
 
-*diff* [*--json*] [*--fail-above* _PERCENT_] _A_ _B_
+*diff* [*--json* | *--html*] [*--fail-above* _PERCENT_] [*-o* _FILE_] [_A_] _B_
 	Compare two saved profiles, or two ranges such as 03:00..03:10. With several
-	*--host* or *-i*, a side may be a glob of hosts, or *others*, the default for _A_.
+	hosts, a side may be a glob of hosts, or *others*, the default for _A_.
 
 *push* *--clickhouse* _URL_ [*--label* _KEY_=_VALUE_] [*--once*] [*--cluster* _NAME_] [*--password-file* _FILE_]
 	Send this host's history as it is written, and catch up after a failure. The
@@ -86,8 +87,9 @@ error.
 *push* *--otlp* _URL_ | *--pyroscope* _URL_ [*--label* _KEY_=_VALUE_] [*--once*] [*--tenant* _ID_] [*--state-dir* _DIR_]
 	The same, to an OpenTelemetry collector or to Pyroscope. A file in _DIR_ notes how far history has been sent.
 
-*dict* *show* _SYM_ | *search* _WORD_ | *collect*
-	Look up what a kernel function does, or list those that lack a description.
+*dict* *show* _SYM_ | *search* _WORD_ | *collect* | *path*
+	Look up what a kernel function does. *collect* adds those that lack a
+	description to your own file, and *path* prints where that is.
 
 *status* [*--json*]
 	Show what the daemon is doing and what it holds.
@@ -144,7 +146,7 @@ and different ones "and".
 *--user* _USER_, *--unit* _GLOB_, *--cgroup* _PATH_
 	A user, systemd units (.service is implied), or a cgroup and its children.
 
-*--cpu* _LIST_, *--dso* _NAME_, *--sym* _GLOB_, *--event* _NAME_
+*--cpu* _LIST_, *--dso* _NAME_, *--sym* _GLOB_, *-e*, *--event* _NAME_
 	Samples on CPUs such as 0-3,8, in a module, with a function in their stack,
 	or of an event.
 
@@ -162,6 +164,10 @@ and different ones "and".
 *CPUPROF_SOCKET*
 	The daemon's socket.
 
+*CPUPROF_DICTIONARY*
+	Your own descriptions of kernel functions, instead of
+	~/.config/cpuprof/descriptions.json.
+
 *NO_COLOR*
 	If set, no colour is used.
 
@@ -171,6 +177,10 @@ and different ones "and".
 regression. With a command to run, the command's own.
 
 # EXAMPLES
+
+Why the machine is slow:
+
+	cpuprof why
 
 What a service has just been doing:
 

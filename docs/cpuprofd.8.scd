@@ -13,8 +13,9 @@ cpuprofd - sample every CPU, and answer cpuprof
 # DESCRIPTION
 
 *cpuprofd* samples every CPU with BPF, unwinds and names the stacks, and keeps
-the last minute in memory and older aggregates on disk. It runs in the
-foreground, and needs Linux 5.15 or later with BTF.
+the last minute in memory and older aggregates on disk. It also keeps the sizes
+of processes, and the OOM killer's kills. It runs in the foreground, and needs
+Linux 5.15 or later with BTF.
 
 Any local user can connect to its socket, usually with *cpuprof*(1). Root and
 the group *cpuprof* see everything. Anyone else sees the processes that they
@@ -114,7 +115,8 @@ _/etc/cpuprof/cpuprofd.conf_
 	The configuration. It need not exist.
 
 _/var/lib/cpuprof_
-	History, which only the daemon can read.
+	The history of CPU time and of memory, the kills, and downloaded debug files.
+	Only the daemon and root can read it.
 
 # EXIT STATUS
 
