@@ -39,7 +39,7 @@ typedef struct Writer {
 /* Takes the row that is in hand. */
 static uint64_t intern(Writer *writer, StoreTable table) {
         Store *store = writer->store;
-        uint64_t id = XXH64(writer->row.items, writer->row.n, table);
+        uint64_t id = XXH64(writer->row.items ?: "", writer->row.n, table);
 
         if (!EXCHANGE(*(bool *) table_put(&store->known, &id), true)) {
                 put_number(&store->pending[table], store->day, 2);

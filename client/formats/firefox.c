@@ -203,7 +203,7 @@ static void write_thread(JsonWriter *json, const Profile *profile, const Timelin
         const IdTable empty = { .positions = TABLE_INIT(uint32_t, uint32_t) };
         _cleanup_(tables_deinit)
                 Tables tables = { .stack_positions = TABLE_INIT(StackRow, uint32_t), empty, empty, empty, empty };
-        const Thread *thread = profile_thread(profile, (*array_last(samples))->thread);
+        const Thread *thread = profile_thread(profile, samples->items[samples->n - 1]->thread);
         const Process *process = profile_process(profile, thread->process);
         /* The reader takes all threads of one PID for one process. History has no TIDs. */
         _cleanup_free_ char *pid = string_format("%u%s%s", process->pid, process->host ? "@" : "",

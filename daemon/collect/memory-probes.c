@@ -75,7 +75,9 @@ int memory_probes_new(Sampler *sampler, MemoryPrograms programs, MemoryProbes **
 
         probes->bpf = sampler_lend_memory_programs(sampler, programs);
 
-        int r = (probes->bpf ? 0 : memory_probes_load(probes, sampler, programs)) ?: memory_probes_attach(probes);
+        int r = probes->bpf ? 0 : memory_probes_load(probes, sampler, programs);
+        if (r == 0 && probes->bpf)
+                r = memory_probes_attach(probes);
         if (r < 0)
                 return error_set(error, r, "unsupported",
                                  "the kernel refused the BPF programs that follow %s (%m): run cpuprofd with "

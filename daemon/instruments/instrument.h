@@ -72,9 +72,7 @@ extern const Instrument instrument_cpu, instrument_events, instrument_heap, inst
 
 /* They are created and configured in this order, and destroyed in the reverse. */
 static const Instrument *const instruments[INSTRUMENTS] __attribute__((unused)) = {
-        [INSTRUMENT_CPU] = &instrument_cpu,
-        [INSTRUMENT_EVENTS] = &instrument_events,
-        [INSTRUMENT_WAITS] = &instrument_waits,
-        [INSTRUMENT_MEMORY] = &instrument_memory,
+        [INSTRUMENT_CPU] = &instrument_cpu,     [INSTRUMENT_EVENTS] = &instrument_events,
+        [INSTRUMENT_WAITS] = &instrument_waits, [INSTRUMENT_MEMORY] = &instrument_memory,
         [INSTRUMENT_HEAP] = &instrument_heap,
 };

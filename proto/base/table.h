@@ -50,7 +50,7 @@ uint64_t hash_bytes(const void *bytes, size_t size);
 #define array_find_or_push(array, positions, key, ...)           \
         ({                                                       \
                 uint32_t *position_ = table_put(positions, key); \
-                if (!*position_) {                               \
+                if (!*position_ || !(array)->items) {            \
                         array_push(array, __VA_ARGS__);          \
                         *position_ = (uint32_t) (array)->n;      \
                 }                                                \

@@ -1,4 +1,5 @@
 /* The files of container runtimes. */
+#include <stdint.h>
 #include <string.h>
 
 #include "daemon/resolver/container.h"

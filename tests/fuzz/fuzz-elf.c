@@ -25,6 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
 
         _cleanup_(image_freep) Image *embedded = debug_file_unpack_embedded(image);
         Symbols *symbols = symbols_new((const Image *[SYMBOLS_IMAGES_MAX]){ image, embedded }, SYMBOLS_VDSO_FUNCTIONS);
+        Cfi *cfi = cfi_new(image, NULL);
         for (uint64_t offset = 0, address; offset < size; offset += 1 + size / 64) {
                 char name[NAME_MAX_BYTES];
                 ElfSymbol symbol;
@@ -39,9 +40,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                         _cleanup_(array_cleanup) Returns returns = {};
 
                         demangle(symbol.name, name);
-                        returns_find(image, symbols, &symbol, &returns);
+                        returns_find(image, symbols, cfi, &symbol, &returns);
                 }
         }
+        cfi_free(cfi);
         symbols_free(symbols);
         return 0;
 }

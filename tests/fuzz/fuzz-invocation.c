@@ -1,4 +1,5 @@
 /* A process's arguments. The first is also taken for its path and its title. */
+#include <stdint.h>
 #include <string.h>
 
 #include "daemon/collect/invocation.h"

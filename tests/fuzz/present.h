@@ -10,7 +10,7 @@ static inline void present_report(Profile *profile, Layout layout, const Warning
 
         sort_keys_parse(&layout.keys, "comm,pid,dso,sym,cpu,srcline", &error);
         if (report_build(&report, &layout, profile, &error) == 0) {
-                report_print_text(&report, &(Source){}, file);
+                report_print_text(&report, &(Source){}, layout.graph, file);
                 report_print_json(&report, warnings, file);
         }
         report_deinit(&report);

@@ -47,8 +47,8 @@ def test_an_idle_cpu_that_the_kernel_throttles_has_lost_nothing(vm):
     limit = "/proc/sys/kernel/perf_event_max_sample_rate"
     vm.afterwards(f"echo {vm.check(f'cat {limit}').strip()} >{limit}")
     work = "read -r _ user nice system _ _ irq softirq _ </proc/stat; echo $((user + nice + system + irq + softirq))"
-    before, start, end, after = vm.check(f"echo 500 >{limit}; cpuprof dump --folded >/dev/null; {work}; date +%s.%N; sleep 2; "
-                                         f"date +%s.%N; {work}").split()
+    before, start, end, after = vm.check(f"echo 500 >{limit}; cpuprof dump --folded >/dev/null; {work}; date +%s.%N; "
+                                         f"sleep 2; date +%s.%N; {work}").split()
     dump = vm.dump(f"--since @{start} --until @{end}")
     # Only ticks of work can be lost, and /proc/stat counts those at nearly the same rate.
     assert dump["losses"]["throttle"] <= int(after) - int(before) + 10 < dump["samples"]["idle"]

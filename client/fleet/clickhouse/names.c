@@ -49,8 +49,10 @@ static void read_stack(Names *names, Rows *rows, Ids *frames, Name *name) {
         name->first_frame = frames->n;
         name->n_frames = (uint32_t) rows_length(rows, 8);
         for (size_t i = 0; i < name->n_frames; i++) {
-                array_push(frames, rows_number(rows, 8));
-                names_want(names, TABLE_FRAMES, *array_last(frames));
+                uint64_t frame = rows_number(rows, 8);
+
+                array_push(frames, frame);
+                names_want(names, TABLE_FRAMES, frame);
         }
         name->n_kernel_frames = (uint32_t) rows_number(rows, 4);
         columns_read(rows, row_schemas[ROW_EVENT].columns, names->profile, &event);

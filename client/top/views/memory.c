@@ -27,7 +27,7 @@ static const PageColumn columns[] = {
         { HOST, "Host", 10, .grow = 1, .max_width = 24 },
         { PID, "PID", 7, .numeric = true },
         { PROCESS, "Process", 15, .grow = 1, .sortable = true },
-        { FRAMES, "First touched by ← its callers", 30, .grow = 12 },
+        { FRAMES, "First touched by ← callers", 30, .grow = 12 },
         {},
 };
 

@@ -89,8 +89,10 @@ static int run_decode(HeapRun *run, const Session *session, const msgpack_object
                 array_push(&run->pids, run->scope.held_pid);
         }
         VALUE_FOREACH(item, pids) {
-                array_push(&run->pids, (uint32_t) MIN(value_uint(item, 0), (uint64_t) INT32_MAX));
-                r = r ?: run_add_process(run, *array_last(&run->pids), error);
+                uint32_t pid = (uint32_t) MIN(value_uint(item, 0), (uint64_t) INT32_MAX);
+
+                array_push(&run->pids, pid);
+                r = r ?: run_add_process(run, pid, error);
         }
         run->is_preloaded &= command && run->heap->library.path;
         return r;

@@ -189,6 +189,7 @@ INLINE void block_release(void *block) {
                 marker(HEAP_FREE, block, 0, 0);
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library declares them */
 void *malloc(size_t size) {
         return ALLOCATE(size, next.malloc ? next.malloc(size) : NULL);
 }
@@ -255,6 +256,7 @@ int munmap(void *address, size_t size) {
         marker(HEAP_UNMAP, address, size, 0);
         return next.munmap(address, size);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 /* Workers that do the same work would otherwise all pick the same samples, and err alike. */
 pid_t fork(void) {

@@ -64,10 +64,13 @@ static Trend trend_advance(Trend trend, Mark now) {
         return trend;
 }
 
+static uint64_t reading_start_ns(const Timeline *timeline) {
+        return timeline->segments.items[timeline->segments.n - 1].start_ns;
+}
+
 static void add_entry(Timeline *timeline, MemoryEvent event, ThreadStack stack, Estimate estimate) {
         if (estimate.bytes > 0)
-                timeline_add(timeline, event,
-                             &(Observation){ array_last(&timeline->segments)->start_ns, 0, ENTRY_NO_CPU, stack },
+                timeline_add(timeline, event, &(Observation){ reading_start_ns(timeline), 0, ENTRY_NO_CPU, stack },
                              &estimate);
 }
 
@@ -108,7 +111,7 @@ void readings_add(Readings *readings, const Touches *touches, const Listing *lis
         touches_attribute(touches, listing, add_holding, timeline);
         readings->lost[LOSS_BUFFER] += !is_whole;
         for (Loss loss = 0; loss < LOSS_MAX; loss++)
-                timeline_add_loss(timeline, array_last(&timeline->segments)->start_ns,
+                timeline_add_loss(timeline, reading_start_ns(timeline),
                                   (LossEntry){ .cpu = ENTRY_NO_CPU, .cause = loss, .count = readings->lost[loss] });
         if (!keep)
                 return;

@@ -184,7 +184,7 @@ static int add_slices(Answer *answer, const HistoryDir *dir, const Plan *plan, E
                         reading_run(next);
 
                 answer->reading_ns += done.cpu_ns;
-                if (r > 0 && done.part)
+                if (r > 0 && done.slice && done.part)
                         r = add_slice(answer, done.slice, done.part,
                                       !is_costly  ? SIZE_MAX
                                       : has_steps ? SERIES_ROWS / (plan->slices.n ?: 1)

@@ -246,7 +246,7 @@ uint32_t *symbols_hash_names(const Symbols *symbols, uint32_t (*hash)(const char
                                                      : "");
                 ARRAY_FOREACH(entry, &symbols->entries)
                         if (entry->table == number)
-                                hashes[entry - symbols->entries.items] = by_index.items[entry->index];
+                                hashes[entry - symbols->entries.items] = *array_reach(&by_index, entry->index);
         }
         return hashes;
 }

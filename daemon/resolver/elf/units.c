@@ -48,10 +48,11 @@ static Sections *sections_for_units(const Image *image) {
 static void units_init(Units *units, UnitSources sources) {
         *units = (Units){ sources, .read = TABLE_INIT(Dwarf_Off, Unit *), .listed = TABLE_INIT(Dwarf_Off, bool),
                           .walk_ended = !sources.sections };
+        if (!sources.sections)
+                return;
         if (sources.supplement)
                 dwarf_setalt(sources.sections->dwarf, sources.supplement->dwarf);
-        if (sources.sections)
-                units_read_aranges(units);
+        units_read_aranges(units);
 }
 
 Units *units_new(const Image *image, const Image *supplement, SplitFiles *split_files) {
