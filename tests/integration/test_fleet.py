@@ -197,7 +197,8 @@ WEB = "--hosts", "web?"
         ("--cgroup", "system.slice/"), ("--comm", "writer"), ("--user", ALICE), ("--pid", "200,300"), ("--tree", 100),
         ("--dso", "/bin/web"), ("--dso", "[kernel]"), ("--sym", "parse[12]"), ("--sym", "Cart.*"),
         ("--sym", "operator[]"), ("--sym", HOSTILE), ("--sym", "x')*\\\\*"), ("--kernel-only",),
-        ("--user-only", "--process", "web")])], ids=lambda selection: " ".join(map(str, selection[4:])))
+        ("--user-only", "--process", "web")])],  # ALICE differs between workers, and an ID must not
+    ids=lambda selection: " ".join(map(str, selection[4:])).replace(str(ALICE), "alice"))
 def test_the_fleet_is_the_sum_of_its_hosts(fleet, hosts, selection):
     expected = contents(*(daemon.dump(*selection) for daemon in hosts.values()))
     assert expected and contents(fleet.json("dump", *WEB, *selection)) == expected
