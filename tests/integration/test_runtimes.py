@@ -33,7 +33,7 @@ def go(public):
     def build(name, *arguments):
         if not (public / name).exists():
             tool("go", "build", "-o", public / name, *arguments, cwd=SOURCES,
-                 env={"GOCACHE": str(public / "go-cache"), **os.environ})
+                 env={"GOCACHE": str(public / "go-cache"), **os.environ, "CC": "gcc"})
         return public / name
 
     return build
