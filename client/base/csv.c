@@ -9,7 +9,7 @@
 
 typedef struct Csv {
         FILE *to;
-        const char *table;
+        const char *table, *main_keys;
         Bytes json;
 } Csv;
 
@@ -98,6 +98,8 @@ static int csv_finish(void *userdata) {
         }
         if (json_object_array_length(rows) > 0)
                 write_line(columns, NULL, csv->to);
+        else
+                fprintf(csv->to, "%s\n", csv->main_keys);
         for (size_t i = 0; i < json_object_array_length(rows); i++)
                 write_line(columns, json_object_array_get_idx(rows, i), csv->to);
 
@@ -107,8 +109,8 @@ static int csv_finish(void *userdata) {
         return 0;
 }
 
-FILE *csv_open(FILE *to, const char *table) {
-        FILE *file = fopencookie(memory_copy(&(Csv){ to, table }, sizeof(Csv)), "w",
+FILE *csv_open(FILE *to, const char *table, const char *main_keys) {
+        FILE *file = fopencookie(memory_copy(&(Csv){ to, table, main_keys }, sizeof(Csv)), "w",
                                  (cookie_io_functions_t){ .write = csv_write, .close = csv_finish });
 
         if (!file)

@@ -250,7 +250,7 @@ int format_write_json(const Dump *dump, FILE *file, Error *error) {
 }
 
 int format_write_csv(const Dump *dump, FILE *file, Error *error) {
-        _cleanup_(csv_closep) FILE *csv = csv_open(file, "symbols");
+        _cleanup_(csv_closep) FILE *csv = csv_open(file, "symbols", "symbol,qualified,module,in_kernel,self,total");
 
         return format_write_json(dump, csv, error);
 }

@@ -137,6 +137,8 @@ def test_csv_has_the_rows_of_json_and_no_formula(binaries, tmp_path):
         assert len(lines) > len(HOSTILE) and len({len(row) for row in csv.reader(lines)}) == 1
         cells = [cell for delimiter in ",;" for row in csv.reader(lines, delimiter=delimiter) for cell in row]
         assert "'=1+1" in cells and not [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
+        [header] = table(shop(), command, "--process", "none")
+        assert "," in header and set(header.split(",")) <= set(lines[0].split(","))
 
 
 def test_an_extension_that_picks_no_format_gets_a_note(binaries, tmp_path):

@@ -5,6 +5,7 @@
 #include "client/commands/report/print.h"
 #include "client/formats/format.h"
 #include "proto/base/clock.h"
+#include "proto/base/memory.h"
 
 #define TERMINAL_MAX_ROWS 40
 #define INTERVAL_MAX_ROWS 5
@@ -203,6 +204,15 @@ static void warn_of_history(const Layout *layout, Profile *profile) {
                              "history keeps them with history-cmdlines = yes in cpuprofd.conf");
 }
 
+static char *list_main_keys(const Layout *layout) {
+        char *text = string_copy(layout->every_ns ? "time," : "");
+
+        for (size_t i = 0; !layout->totals_only && i < layout->keys.n; i++)
+                free(EXCHANGE(text, string_format("%s%s,", text, layout->keys.items[i]->name)));
+        free(EXCHANGE(text, string_format("%ssamples,cores,percent", text)));
+        return text;
+}
+
 static int print_report(const Settings *settings, Profile *profile) {
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &settings->source->query);
         _cleanup_(report_deinit) Report report = {};
@@ -218,7 +228,8 @@ static int print_report(const Settings *settings, Profile *profile) {
             output_open(&output, settings->output, &error) < 0)
                 return command_fail(&error);
         if (settings->json) {
-                _cleanup_(csv_closep) FILE *csv = settings->csv ? csv_open(output.file, "rows") : NULL;
+                _cleanup_free_ char *keys = list_main_keys(&settings->layout);
+                _cleanup_(csv_closep) FILE *csv = settings->csv ? csv_open(output.file, "rows", keys) : NULL;
 
                 report_print_json(&report, &warnings, csv ?: output.file);
         } else

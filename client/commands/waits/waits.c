@@ -109,10 +109,12 @@ static void print_groups(const Settings *settings, Profile *profile, const Warni
                              settings->max_frames,
                              settings->max_groups != NOT_GIVEN,
                              settings->with_rest };
-        _cleanup_(csv_closep) FILE *csv = is_json && settings->choice.format->write == format_write_csv
-                                                  ? csv_open(file, settings->waits.of_locks ? "pairs" : "stacks")
-                                                  : NULL;
+        _cleanup_(csv_closep) FILE *csv = NULL;
 
+        if (is_json && settings->choice.format->write == format_write_csv)
+                csv = settings->waits.of_locks
+                              ? csv_open(file, "pairs", "pid,comm,lock,kind,wait_ns,waits,waiter_syms,holder_syms")
+                              : csv_open(file, "stacks", "pid,tid,comm,wait_ns,kernel_syms,user_syms");
         (is_json ? waits_print_json : waits_print_text)(&print, csv ?: file);
 }
 
