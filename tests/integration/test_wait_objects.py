@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import ALICE, BOB, as_user, wait_until
+from synthetic import Synthetic
 from waits import all_asleep, codes, measured, pairs_of, stacks_of, total, whole
 
 N_THREADS = 14
@@ -131,6 +132,16 @@ def test_a_trace_leaves_out_the_client_and_accounts_for_the_time_after_wake_ups(
     section = text.split("# Waiting for a CPU:")[1].split("\n#")[0]
     shares = [float(share) for share in re.findall(r"\(([\d.]+)%\)", section)]
     assert "after being woken" in section and sum(shares) == pytest.approx(100, abs=0.05 * len(shares) + 0.01)
+
+
+def test_an_older_trace_says_which_locks_it_lacks(binaries, scratch):
+    for purpose, is_old in (0, True), (2, False):
+        profile = Synthetic().add(1, ["main"])
+        profile.entries["samples"][0].update(event=profile.row("events", name="lock-wait", unit="nanoseconds"),
+                                             wait=profile.row("waits", kind="mutex", purpose=purpose))
+        saved = profile.save(scratch / "locks.cpuprof")
+        assert ("file locks" in binaries.run("locks", "-i", saved).stderr) == is_old
+        assert "file locks" in binaries.run("locks", "-i", saved, "--process", "none").stderr
 
 
 def test_no_lock_seen_is_no_all_clear_and_a_timer_is_one_for_everyone(daemon, spawn):

@@ -70,8 +70,8 @@ static bool wait_is_work(const Profile *profile, const Sample *sample, void *use
 /* The usual texts of these warnings are about sampling, not waits. */
 static Warnings collect_warnings(const WaitSource *waits, const Profile *profile) {
         Warnings warnings = warnings_collect(profile, &waits->source.query);
-        const char *none = waits->of_locks ? "nothing that is selected, and yours to see, has slept on a futex, a "
-                                             "semaphore or a file lock; " UNSEEN_LOCKS_FIX
+        const char *none = waits->of_locks ? "nothing that is selected, and yours to see, has slept on a lock of a kind "
+                                             "that was traced; " UNSEEN_LOCKS_FIX
                                            : "nothing that is selected, and yours to see, has waited";
 
         ARRAY_FOREACH(notice, &warnings)
@@ -126,6 +126,14 @@ static bool has_contention(const Profile *profile) {
         return false;
 }
 
+/* Only its waits tell the age of a trace, so a saved one that has none may be old too. */
+static bool may_be_old_trace(const Profile *profile, const Source *source) {
+        for (WaitId id = 1; id < profile_end(profile, ROW_WAIT); id++)
+                if (profile_wait(profile, id)->purpose == PURPOSE_UNKNOWN)
+                        return true;
+        return source->input && profile_end(profile, ROW_WAIT) == 1;
+}
+
 /* Returns the exit status. */
 static int write_profile(const Settings *settings, Profile **profile, Output *output) {
         const Source *source = &settings->waits.source;
@@ -135,6 +143,10 @@ static int write_profile(const Settings *settings, Profile **profile, Output *ou
         /* Text says so in its heading. */
         if (format && settings->waits.of_locks && !has_contention(*profile))
                 profile_warn(*profile, "unseen-locks", "this does not see " UNSEEN_LOCKS, UNSEEN_LOCKS_FIX);
+        if (settings->waits.of_locks && may_be_old_trace(*profile, source))
+                profile_warn(*profile, "unseen-locks",
+                             "an older cpuprof may have traced this, and seen only futexes and the kernel's own locks",
+                             "for file locks, System V semaphores and the locks of databases, trace again");
 
         _cleanup_(warnings_deinit) Warnings warnings = collect_warnings(&settings->waits, *profile);
         if (!settings->with_rest && (settings->waits.of_locks || !format || format->write == format_write_html))
