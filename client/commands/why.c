@@ -11,7 +11,7 @@
 #include "proto/model/memory-events.h"
 
 #define TEXT_FINDINGS 5
-#define STEPS_MAX 120
+#define STEPS_MAX 121 /* so that two whole minutes are read in seconds */
 #define HOUR_NS (3600 * NS_PER_SEC)
 #define PAST_NS (300 * NS_PER_SEC)
 #define TRACE_NS NS_PER_SEC
@@ -49,28 +49,18 @@ static void why_deinit(Why *why) {
         source_deinit(&why->source);
 }
 
-/* One of the lengths that history has. */
-static uint64_t choose_step(uint64_t length_ns) {
-        static const uint64_t seconds[] = { 1, 10, 60, 600, 3600 };
-        size_t i = 0;
-
-        while (i + 1 < ELEMENTSOF(seconds) && length_ns > STEPS_MAX * seconds[i] * NS_PER_SEC)
-                i++;
-        return seconds[i] * NS_PER_SEC;
-}
-
 /* The source may hold much less than was asked for, as a file or a new daemon does. That is read again, more finely. */
 static int load_selected(Why *why, Error *error) {
         Query *query = &why->source.query;
         uint64_t until_ns = query->until_ns ?: clock_now_ns(CLOCK_REALTIME);
 
-        query->step_ns = choose_step(query->last_ns ?: query->since_ns ? until_ns - MIN(query->since_ns, until_ns) : 0);
+        query->step_ns = source_step_ns(query->last_ns ?: query->since_ns ? until_ns - MIN(query->since_ns, until_ns) : 0, STEPS_MAX);
 
         int r = source_load(&why->source, why->endpoint, &why->selected, error);
         if (r < 0)
                 return r;
 
-        uint64_t step_ns = choose_step(why->selected->end_ns - why->selected->start_ns);
+        uint64_t step_ns = source_step_ns(why->selected->end_ns - why->selected->start_ns, STEPS_MAX);
         if (step_ns >= query->step_ns)
                 return 0;
         query->step_ns = step_ns;

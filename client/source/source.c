@@ -149,9 +149,9 @@ static int request_ask_held(Request *request, Connection *connection, Error *err
         return 0;
 }
 
-uint64_t source_step_ns(const Source *source, uint64_t length_ns) {
+uint64_t source_step_ns(uint64_t length_ns, unsigned max_steps) {
         static const uint32_t slice_seconds[] = { 1, 10, 60, 600, 3600, 6 * 3600 };
-        uint64_t least = length_ns / source->max_steps / NS_PER_SEC;
+        uint64_t least = length_ns / max_steps / NS_PER_SEC;
 
         for (size_t i = 0; i < ELEMENTSOF(slice_seconds); i++)
                 if (slice_seconds[i] > least)
@@ -168,7 +168,7 @@ static void request_choose_step(Request *request, const Source *source, Connecti
 
         uint64_t until_ns = MIN(query->until_ns ?: UINT64_MAX, request->held.until_ns);
         uint64_t since_ns = MIN(MAX(query->since_ns, request->held.since_ns), until_ns);
-        query->step_ns = source_step_ns(source, MIN(until_ns - since_ns, query->last_ns ?: UINT64_MAX));
+        query->step_ns = source_step_ns(MIN(until_ns - since_ns, query->last_ns ?: UINT64_MAX), source->max_steps);
 }
 
 static int fetch_profile(Connection *connection, const Query *query, Profile **ret_profile, Error *error) {

@@ -28,7 +28,7 @@ void source_deinit(Source *source);
 OptionGroup source_options(Source *source);
 
 /* The shortest step that history keeps and that cuts this length of time into at most `max_steps`. */
-uint64_t source_step_ns(const Source *source, uint64_t length_ns);
+uint64_t source_step_ns(uint64_t length_ns, unsigned max_steps);
 
 /* Whether it is a file or a fleet, and no daemon is asked. */
 static inline bool source_is_stored(const Source *source) {
