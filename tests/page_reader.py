@@ -23,6 +23,7 @@ class Page(Browser):
         self.click(*self.box(name)[1])
 
     def colour(self, name):
+        self.evaluate("new Promise(requestAnimationFrame)")  # after a scroll, the canvas is drawn with the next frame
         x, y = self.box(name)[0]
         red, green, blue = self.evaluate(f"[...canvas.getContext('2d').getImageData({x}, {y}, 1, 1).data]")[:3]
         if max(red, green, blue) - min(red, green, blue) < 16:

@@ -11,8 +11,11 @@
  *   functions                name, module, path, kind, unnamed, description; self_significant, total_significant
  *   frames                   [function, whether it is folded], and with --lines the file and the line
  *   stacks                   [how many frames it shares with the stack above it, the others...]; the first is a program
- *   cells                    stack, step, thread, value, stack, ... In a diff the step is the side, and the rest is
- * left out start, utc_offset        Unix time, from which the others count, and the zone's offset. All are in seconds
+ *   cells                    stack, step, thread, value, stack, ... In a diff the step is the side
+ *
+ * A diff has none of these:
+ *
+ *   start, utc_offset        Unix time, from which the others count, and the zone's offset. All are in seconds
  *   steps                    [start, end, the time sampled]
  *   threads                  [program, TID, name]; none without single samples
  *   marks                    ["kill" or "throttled", start, end, text, more text] */
