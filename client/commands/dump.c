@@ -62,14 +62,16 @@ static bool writes_metrics(const Settings *settings) {
         return settings->choice.format->write == format_write_metrics;
 }
 
-/* Every kill that is kept, whatever the range. NULL if the source does not know of kills. */
+/* Every kill that is kept, whatever the range; of a fleet, those in the range. NULL if the source does not know of kills. */
 static Profile *load_kills(const Settings *settings, Connection *connection) {
         Source source = *settings->source;
         _cleanup_(profile_freep) Profile *kills = NULL;
         Error ignored;
 
-        source.query.last_ns = source.query.since_ns = source.query.until_ns = 0;
-        source.since = source.until = NULL;
+        if (!source.fleet.server.url) {
+                source.query.last_ns = source.query.since_ns = source.query.until_ns = 0;
+                source.since = source.until = NULL;
+        }
         source.query.terms[FILTER_EVENT].items = &(Term){ .text = (char *) memory_event_name(MEMORY_KILLED) };
         source.query.terms[FILTER_EVENT].n = 1;
         if (connection)

@@ -235,6 +235,7 @@ def test_the_server_sums(fleet):
 def test_the_other_readers(fleet):
     assert f"# Source: {fleet.store.url}, pushed on 2 hosts" in fleet.run("report", *WEB, *between(0, 60)).stdout
     assert "parse1" in fleet.run("top", "--once", "--view", "symbols", *WEB, *between(0, 60)).stdout
+    assert "web (100) was killed" in fleet.run("dump", "--html", *WEB, *between(0, 120)).stdout
     for sides in (f"@{PAST}..@{PAST + 10}", f"@{PAST + 10}..@{PAST + 20}"), (*between(0, 10), "web2"):
         changes = fleet.json("diff", *WEB, *sides)["symbols"]
         assert changes[0]["symbol"].startswith("parse") and changes[0]["delta"]
