@@ -62,7 +62,8 @@ static bool writes_metrics(const Settings *settings) {
         return settings->choice.format->write == format_write_metrics;
 }
 
-/* Every kill that is kept, whatever the range; of a fleet, those in the range. NULL if the source does not know of kills. */
+/* Every kill that is kept, whatever the range; of a fleet, those in the range. NULL if the source does not know of
+ * kills. */
 static Profile *load_kills(const Settings *settings, Connection *connection) {
         Source source = *settings->source;
         _cleanup_(profile_freep) Profile *kills = NULL;

@@ -54,7 +54,10 @@ static int load_selected(Why *why, Error *error) {
         Query *query = &why->source.query;
         uint64_t until_ns = query->until_ns ?: clock_now_ns(CLOCK_REALTIME);
 
-        query->step_ns = source_step_ns(query->last_ns ?: query->since_ns ? until_ns - MIN(query->since_ns, until_ns) : 0, STEPS_MAX);
+        query->step_ns = source_step_ns(query->last_ns
+                                                ?: query->since_ns ? until_ns - MIN(query->since_ns, until_ns)
+                                                                   : 0,
+                                        STEPS_MAX);
 
         int r = source_load(&why->source, why->endpoint, &why->selected, error);
         if (r < 0)

@@ -223,8 +223,10 @@ static int heap_write(Heap *heap, Error *error) {
         if (!format && !heap->unfold)
                 profile_fold(heap->sum, NULL);
         if (!format || is_json) {
-                _cleanup_(csv_closep) FILE *csv =
-                        format && format->write == format_write_csv ? csv_open(heap->output.file, "stacks", "pid,process,live_bytes,allocated_bytes,user_syms") : NULL;
+                _cleanup_(csv_closep) FILE *csv = format && format->write == format_write_csv
+                                                          ? csv_open(heap->output.file, "stacks",
+                                                                     "pid,process,live_bytes,allocated_bytes,user_syms")
+                                                          : NULL;
 
                 (is_json ? heap_print_json : heap_print_text)(&print, csv ?: heap->output.file);
         } else

@@ -52,8 +52,9 @@ static void print_tables(const Settings *settings, const Source *source, const P
         _cleanup_(memory_tables_deinit) MemoryTables tables =
                 memory_tables_build(profile, settings->every_ns, settings->by_growth,
                                     !format && !settings->unfold && fold_suits(&source->query));
-        _cleanup_(csv_closep) FILE *csv =
-                format && format->write == format_write_csv ? csv_open(file, "processes", "pid,process,rss_bytes,growth_bytes") : NULL;
+        _cleanup_(csv_closep) FILE *csv = format && format->write == format_write_csv
+                                                  ? csv_open(file, "processes", "pid,process,rss_bytes,growth_bytes")
+                                                  : NULL;
         uint64_t text_rows = settings->every_ns ? STEP_MAX_ROWS : TEXT_MAX_ROWS;
         uint64_t max_rows = settings->max_rows != NOT_GIVEN ? settings->max_rows : format ? 0 : text_rows;
 

@@ -70,9 +70,10 @@ static bool wait_is_work(const Profile *profile, const Sample *sample, void *use
 /* The usual texts of these warnings are about sampling, not waits. */
 static Warnings collect_warnings(const WaitSource *waits, const Profile *profile) {
         Warnings warnings = warnings_collect(profile, &waits->source.query);
-        const char *none = waits->of_locks ? "nothing that is selected, and yours to see, has slept on a lock of a kind "
-                                             "that was traced; " UNSEEN_LOCKS_FIX
-                                           : "nothing that is selected, and yours to see, has waited";
+        const char *none = waits->of_locks
+                                   ? "nothing that is selected, and yours to see, has slept on a lock of a kind "
+                                     "that was traced; " UNSEEN_LOCKS_FIX
+                                   : "nothing that is selected, and yours to see, has waited";
 
         ARRAY_FOREACH(notice, &warnings)
                 if (strcmp(notice->code, "no-match") == 0) {
