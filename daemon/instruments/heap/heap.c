@@ -47,6 +47,7 @@ static void on_tick(void *userdata) {
 
         if (queue_length(&collector->pending) == 0)
                 blocks_settle(&run->blocks, collector->previous_round_ns);
+        targets_sweep(run);
 }
 
 static void run_delete_block(const HeapRun *run, const struct heap_block_key *key) {
@@ -249,7 +250,9 @@ static void run_clear_maps(const HeapRun *run) {
         }
 }
 
-void heap_run_free(HeapRun *run) {
+void heap_run_free_if_idle(HeapRun *run) {
+        if (run->job.is_running || run->removal.is_running)
+                return;
         array_remove_value(&run->heap->runs, run);
         uprobes_remove_later(&run->marker);
         table_deinit(&run->plain_files);
@@ -274,21 +277,23 @@ static void run_close(Session *session) {
                 blocks_deinit(&run->blocks);
                 timeline_deinit(&run->timeline);
         }
-        if (!run->job.is_running)
-                heap_run_free(run);
+        heap_run_free_if_idle(run);
 }
 
 static void *heap_create(Collector *collector, const Config *config) {
         return memory_copy(&(Heap){ collector, config, .resolver_fd = -1 }, sizeof(Heap));
 }
 
-/* A placement that hangs keeps what it has borrowed. */
+/* A job that hangs keeps what it has borrowed. */
 static void heap_destroy(void *shared) {
         Heap *heap = shared;
 
-        while (heap->runs.n > 0)
-                if (!job_wait(&heap->runs.items[0]->job, STOP_TIMEOUT_MSEC))
+        while (heap->runs.n > 0) {
+                HeapRun *run = heap->runs.items[0];
+
+                if (!job_wait(run->job.is_running ? &run->job : &run->removal, STOP_TIMEOUT_MSEC))
                         return;
+        }
         heap_bpf__destroy(heap->bpf);
         heap_library_deinit(&heap->library);
         closep(&heap->resolver_fd);

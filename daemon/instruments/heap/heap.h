@@ -31,7 +31,7 @@ typedef struct Heap {
         ARRAY(HeapRun *) runs;
 } Heap;
 
-/* One heap profile. It outlives its client while a placement is running. */
+/* One heap profile. It outlives its client while one of its jobs is running. */
 struct HeapRun {
         Heap *heap;
         Scope scope;
@@ -52,12 +52,16 @@ struct HeapRun {
         Job job;
         Placement placement;
         Table plain_files; /* lent to each placement */
+        Job removal;
+        Uprobes spent, removing; /* of processes that have left: for the next removal, and in this one */
 };
 
 /* For the method `heap-library`. The path lasts until the next call. */
 int heap_provide_library(void *shared, const char **ret_path, Error *error);
-void heap_run_free(HeapRun *run);
+void heap_run_free_if_idle(HeapRun *run);
 
 void targets_start(HeapRun *run, PlacementShared shared);
 void targets_take_record(HeapRun *run, const struct record_heap *record);
+/* Starts to remove the probes of the processes that have left. */
+void targets_sweep(HeapRun *run);
 void targets_stop(HeapRun *run);

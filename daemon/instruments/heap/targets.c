@@ -45,11 +45,16 @@ static void warn_of_placement(HeapRun *run, const Placement *placement, bool is_
 }
 
 static size_t targets_count_sites(const HeapRun *run) {
-        size_t n = 0;
+        size_t n = run->spent.n;
 
         TABLE_FOREACH(Target, target, &run->targets)
                 n += target->n_sites;
-        return n;
+        return MIN(n, (size_t) HEAP_SITES_PER_RUN);
+}
+
+static void uprobes_move(Uprobes *to, Uprobes *from) {
+        array_append(to, from->items, from->n);
+        array_deinit(from);
 }
 
 static void target_remove(HeapRun *run, uint32_t pid) {
@@ -58,13 +63,32 @@ static void target_remove(HeapRun *run, uint32_t pid) {
         if (!target)
                 return;
         run->n_first -= target->is_first;
-        uprobes_remove_later(&target->uprobes);
+        uprobes_move(&run->spent, &target->uprobes);
         table_remove(&run->targets, &pid);
 }
 
 static void target_plan(HeapRun *run, uint32_t pid, uint64_t delay_ns) {
         ((Target *) table_put(&run->targets, &pid))->due_ns = clock_now_ns(CLOCK_MONOTONIC) + delay_ns;
         alarm_set(&run->alarm, ALARM_NOW, 0);
+}
+
+static void on_remove(void *run) {
+        uprobes_remove(&((HeapRun *) run)->removing);
+}
+
+static void on_removed(void *userdata) {
+        HeapRun *run = userdata;
+
+        (run->is_closed ? heap_run_free_if_idle : targets_sweep)(run);
+}
+
+/* One thread at a time: hundreds of processes can end at once, and the unit limits the daemon's threads. */
+void targets_sweep(HeapRun *run) {
+        if (run->removal.is_running || run->spent.n == 0)
+                return;
+        run->removing = EXCHANGE(run->spent, (Uprobes){});
+        if (job_start(&run->removal, run->heap->collector->event) < 0)
+                run->spent = EXCHANGE(run->removing, (Uprobes){});
 }
 
 static void on_place(void *run) {
@@ -93,7 +117,7 @@ static void on_placed(void *userdata) {
         }
         uprobes_remove_later(&placement->uprobes);
         if (run->is_closed)
-                heap_run_free(run);
+                heap_run_free_if_idle(run);
         else
                 alarm_set(&run->alarm, ALARM_NOW, 0);
 }
@@ -127,6 +151,7 @@ void targets_start(HeapRun *run, PlacementShared shared) {
         run->targets = TABLE_INIT(uint32_t, Target);
         run->placement.shared = shared;
         run->job = (Job){ on_place, on_placed, run };
+        run->removal = (Job){ on_remove, on_removed, run };
         alarm_init(&run->alarm, run->heap->collector->event, on_alarm, run);
         ARRAY_FOREACH(pid, &run->pids) {
                 target_plan(run, *pid, 0);
@@ -143,21 +168,20 @@ void targets_take_record(HeapRun *run, const struct record_heap *record) {
                 target_plan(run, record->pid, is_urgent ? 0 : SETTLE_NS);
         if (is_urgent || (record->change == HEAP_EXEC && !run->is_preloaded))
                 warn_late(run);
-        if (record->change == HEAP_EXEC_PRIVILEGED)
+        if (record->change == HEAP_EXEC_PRIVILEGED) {
+                targets_sweep(run);
                 profile_warn(
                         run->warnings, "privileged",
                         "a process ran a program that is setuid, setgid or unreadable, and is not seen from then on",
                         "use sudo");
+        }
 }
 
 void targets_stop(HeapRun *run) {
-        Uprobes all = EXCHANGE(run->marker, (Uprobes){});
-
-        TABLE_FOREACH(Target, target, &run->targets) {
-                array_append(&all, target->uprobes.items, target->uprobes.n);
-                array_deinit(&target->uprobes);
-        }
-        uprobes_remove_later(&all);
+        TABLE_FOREACH(Target, target, &run->targets)
+                uprobes_move(&run->spent, &target->uprobes);
+        uprobes_move(&run->spent, &run->marker);
+        uprobes_remove_later(&run->spent);
         table_deinit(&run->targets);
         alarm_deinit(&run->alarm);
 }
