@@ -115,6 +115,13 @@ void timelines_deinit(Timelines *shared);
 /* Sets the machine's figures for the time of `span`, and for what follows until the next call. */
 void timelines_set_figures(Timelines *shared, const Span *span);
 
+/* Whether the user holds more than there is for all. What holds stacks outside a timeline must then take no more. */
+static inline bool timelines_user_is_full(const Timelines *shared, uint32_t uid) {
+        const MemoryUsage *usage = table_get(&shared->store.usage, &uid);
+
+        return usage && usage->size_bytes > shared->max_bytes;
+}
+
 /* It must not move. */
 void timeline_init(Timeline *timeline, Timelines *shared, const EntryFormat *format, uint64_t start_ns);
 /* All zeroes can be given to this. */

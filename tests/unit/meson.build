@@ -1,6 +1,7 @@
 # Each is test-NAME.c, with what it links.
 unit_tests = [
   ['archive', layer['proto/wire']],
+  ['heap-blocks', layer['daemon/serve']],
   ['history', layer['daemon/keep']],
   ['base', layer['proto/wire']],
   ['codec', layer['proto/wire']],

@@ -7,6 +7,7 @@ typedef struct Block {
         uint64_t address, size_bytes, time_ns;
         ThreadStack stack;
         HeapAmount amount;
+        uint32_t uid; /* who is charged */
 } Block;
 
 typedef struct ProcessBlocks {
@@ -23,7 +24,7 @@ static void tally_add(Blocks *blocks, Table *tally, const Block *block) {
         }
         if (!sum) {
                 sum = table_put(tally, &block->stack);
-                store_ref(blocks->store, block->stack);
+                store_ref(&blocks->timelines->store, block->stack);
         }
         sum->bytes += block->amount.bytes;
         sum->n_samples += block->amount.n_samples;
@@ -32,7 +33,7 @@ static void tally_add(Blocks *blocks, Table *tally, const Block *block) {
 
 static void tally_clear(Blocks *blocks, Table *tally) {
         TABLE_FOREACH(HeapAmount, sum, tally)
-                store_unref(blocks->store, *(const ThreadStack *) table_key(tally, sum));
+                store_unref(&blocks->timelines->store, *(const ThreadStack *) table_key(tally, sum));
         table_deinit(tally);
 }
 
@@ -52,13 +53,15 @@ static void tally_add_process(Blocks *blocks, Table *tally, const ProcessBlocks 
 }
 
 static Block block_hold(Blocks *blocks, Block block) {
-        store_ref(blocks->store, block.stack);
+        store_ref(&blocks->timelines->store, block.stack);
+        store_charge(&blocks->timelines->store, block.uid, sizeof(Block), 0);
         blocks->n_blocks++;
         return block;
 }
 
 static void block_release(Blocks *blocks, const Block *block) {
-        store_unref(blocks->store, block->stack);
+        store_unref(&blocks->timelines->store, block->stack);
+        store_charge(&blocks->timelines->store, block->uid, -(ssize_t) sizeof(Block), 0);
         blocks->n_blocks--;
 }
 
@@ -143,9 +146,9 @@ static void blocks_apply_until(Blocks *blocks, uint64_t time_ns) {
         }
 }
 
-void blocks_init(Blocks *blocks, Store *store, BlockOrphaned *on_orphaned, void *userdata) {
+void blocks_init(Blocks *blocks, Timelines *timelines, BlockOrphaned *on_orphaned, void *userdata) {
         *blocks = (Blocks){
-                .store = store,
+                .timelines = timelines,
                 .on_orphaned = on_orphaned,
                 .userdata = userdata,
                 .awaited = TABLE_INIT(uint64_t, struct record_heap),
@@ -175,13 +178,12 @@ void blocks_add_record(Blocks *blocks, const struct record_heap *record) {
 }
 
 /* Returns a reference. */
-static StackRef stack_without(Store *store, ThreadStack stack, size_t n_innermost) {
-        const PlaceId *places = pool_get(&store->items[ITEM_USER_STACK], stack.user_stack);
-        size_t n = pool_size(&store->items[ITEM_USER_STACK], stack.user_stack) / sizeof(*places);
+static StackRef stack_without(Store *store, uint32_t uid, StackRef stack, size_t n_innermost) {
+        const PlaceId *places = pool_get(&store->items[ITEM_USER_STACK], stack);
+        size_t n = pool_size(&store->items[ITEM_USER_STACK], stack) / sizeof(*places);
 
         n_innermost = n > n_innermost ? n_innermost : 0;
-        return store_add_user_stack(store, stored_thread_process(store->items, stack.thread).uid, places + n_innermost,
-                                    n - n_innermost);
+        return store_add_user_stack(store, uid, places + n_innermost, n - n_innermost);
 }
 
 static void blocks_keep(Blocks *blocks, const struct record_heap *record, Block block) {
@@ -209,17 +211,23 @@ void blocks_add_stack(Blocks *blocks, const Observation *observation) {
                         record.size_bytes,
                         record.note.header.time_ns,
                         observation->stack,
-                        { MAX(record.size_bytes, record.interval_bytes), 1, record.interval_bytes } };
+                        { MAX(record.size_bytes, record.interval_bytes), 1, record.interval_bytes },
+                        stored_thread_process(blocks->timelines->store.items, observation->stack.thread).uid };
         table_remove(&blocks->awaited, &observation->value);
         blocks_apply_until(blocks, block.time_ns);
+        if (timelines_user_is_full(blocks->timelines, block.uid)) {
+                blocks->n_lost[LOSS_MEMORY]++;
+                return;
+        }
 
-        block.stack.user_stack = stack_without(blocks->store, block.stack, record.n_own_frames);
+        block.stack.user_stack =
+                stack_without(&blocks->timelines->store, block.uid, block.stack.user_stack, record.n_own_frames);
         tally_add(blocks, &blocks->allocated, &block);
         if (blocks->n_blocks < BLOCKS_MAX)
                 blocks_keep(blocks, &record, block);
         else
                 blocks->n_lost[LOSS_MEMORY]++;
-        store_unref(blocks->store, (ThreadStack){ .user_stack = block.stack.user_stack });
+        store_unref(&blocks->timelines->store, (ThreadStack){ .user_stack = block.stack.user_stack });
 }
 
 /* A sample that never comes has been counted by the collector. One may still be on its way from the kernel. */

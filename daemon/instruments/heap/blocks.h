@@ -6,7 +6,7 @@
 #include "daemon/keep/timeline.h"
 #include "proto/base/queue.h"
 
-/* Past these, samples are counted as lost. */
+/* Past these, samples are counted as lost. Blocks and their stacks are also charged to their user. */
 #define BLOCKS_MAX 262144
 #define BLOCKS_MAPPINGS_MAX 16384 /* of one process */
 #define BLOCKS_STACKS_MAX 65536
@@ -26,7 +26,7 @@ typedef enum HeapEvent {
 typedef void BlockOrphaned(void *userdata, uint32_t pid, uint64_t address);
 
 typedef struct Blocks {
-        Store *store;
+        Timelines *timelines;
         BlockOrphaned *on_orphaned;
         void *userdata;
         Table awaited; /* an ID → the record of an allocation whose stack is still to come */
@@ -37,7 +37,7 @@ typedef struct Blocks {
         uint64_t n_lost[LOSS_MAX]; /* since the last reading */
 } Blocks;
 
-void blocks_init(Blocks *blocks, Store *store, BlockOrphaned *on_orphaned, void *userdata);
+void blocks_init(Blocks *blocks, Timelines *timelines, BlockOrphaned *on_orphaned, void *userdata);
 void blocks_deinit(Blocks *blocks);
 
 void blocks_add_record(Blocks *blocks, const struct record_heap *record);

@@ -163,7 +163,7 @@ static int run_start(Session *session, Error *error) {
         run->stream = (uint32_t) r;
         run->serial = ++heap->last_serial;
         heap->bpf->bss->heap_watches[run->stream] = (struct heap_watch){ run->serial, run->scope.access.owner };
-        blocks_init(&run->blocks, &heap->collector->timelines.store, on_orphaned, run);
+        blocks_init(&run->blocks, &heap->collector->timelines, on_orphaned, run);
         session->read_ns = clock_now_ns(CLOCK_BOOTTIME);
         timeline_init(&run->timeline, &heap->collector->timelines, &format, session->read_ns);
         collector_open_stream(heap->collector, run->stream,
@@ -232,6 +232,7 @@ static Snapshot *run_read(Session *session, uint64_t now_ns) {
 static void run_clear_maps(const HeapRun *run) {
         int members = bpf_map__fd(run->heap->bpf->maps.heap_members),
             blocks = bpf_map__fd(run->heap->bpf->maps.heap_blocks);
+        const struct heap_watch *watch = &run->heap->bpf->bss->heap_watches[run->stream];
         struct heap_block_key key, next_key;
         struct heap_member member;
         uint32_t pid, next_pid;
@@ -242,7 +243,8 @@ static void run_clear_maps(const HeapRun *run) {
                 if (bpf_map_lookup_elem(members, &pid, &member) == 0 && member.serial == run->serial)
                         bpf_map_delete_elem(members, &pid);
         }
-        for (int r = bpf_map_get_next_key(blocks, NULL, &next_key), i = 0; r == 0 && i < HEAP_PROBED_BLOCKS_MAX; i++) {
+        for (int r = bpf_map_get_next_key(blocks, NULL, &next_key), i = 0;
+             r == 0 && watch->n_blocks > 0 && i < HEAP_PROBED_BLOCKS_MAX; i++) {
                 key = next_key;
                 r = bpf_map_get_next_key(blocks, &key, &next_key);
                 if (key.serial == run->serial)

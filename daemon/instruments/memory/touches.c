@@ -70,11 +70,10 @@ bool touches_add(Touches *touches, const Observation *observation) {
         Store *store = &touches->timelines->store;
         ThreadStack stack = observation->stack;
         StoredProcess process = stored_thread_process(store->items, stack.thread);
-        const MemoryUsage *usage = table_get(&store->usage, &process.uid);
 
         if (!stack.user_stack || replaces_a_page(store, EXCHANGE(stack.kernel_stack, 0)))
                 return true;
-        if (touches->by_id.n >= TOUCHES_MAX || (usage && usage->size_bytes > touches->timelines->max_bytes))
+        if (touches->by_id.n >= TOUCHES_MAX || timelines_user_is_full(touches->timelines, process.uid))
                 return false;
 
         Touch *touch = table_put(&touches->by_id, &observation->value);
