@@ -16,7 +16,8 @@ typedef enum MemoryEvent {
         MEMORY_SHMEM,
         MEMORY_SWAP,
         MEMORY_LIMIT, /* the lowest of its cgroups. Read `max_value`, as processes share a limit */
-        /* Summed: the rises and the falls of the four sizes together. An exit is no fall. */
+        /* Summed: the rises and the falls of the four sizes together. An exit is no fall. An exec or a change of
+         * owner is a fall to nothing, and a rise from there. */
         MEMORY_GROWN,
         MEMORY_SHRUNK,
         MEMORY_KILLED, /* what MEMORY_TOUCHED was for the victim of Sample.kill */

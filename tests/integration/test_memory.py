@@ -179,9 +179,14 @@ def test_growth_follows_the_range_and_the_steps(daemon, pages):
         steps = look(daemon, program.pid, "--every", "1s")["intervals"]
         return next((step["end"] for step in steps[:-1] if step["processes"][0]["anon_bytes"] >= 32 * MIB), None)
 
-    program = pages("first 32")
+    program = pages("dumpable 0", "first 32", uid=ALICE)
     since = wait_until(is_kept, "a reading")
-    program.do("unmap", "second 8")
+    program.do("unmap", "second 8", "dumpable 1")
+
+    # Until now it was root's.
+    found = look(daemon, program.pid, uid=ALICE)
+    assert found["processes"][0]["growth_bytes"] == found["processes"][0]["rss_bytes"]
+    assert touched(found, "touch_second") == 0
 
     (process,) = look(daemon, program.pid, "--since", f"@{since + 0.0001:.6f}")["processes"]
     assert abs(process["growth_bytes"] + 24 * MIB) <= 3 * UNCOUNTED_BYTES

@@ -14,6 +14,8 @@ typedef struct Mark {
 typedef struct Trend {
         uint64_t start_ns; /* of the process */
         Mark last, low, high;
+        ThreadRef thread; /* at `last`, and held; 0 before the first reading */
+        uint32_t exec_id;
 } Trend;
 
 _Static_assert(MEMORY_KILLED <= TIMELINE_EVENTS_MAX, "all events before this are in the timeline");
@@ -37,6 +39,8 @@ void readings_init(Readings *readings, Timelines *timelines, uint64_t now_ns) {
 }
 
 void readings_deinit(Readings *readings) {
+        TABLE_FOREACH(Trend, trend, &readings->trends)
+                store_unref(&readings->timeline.shared->store, (ThreadStack){ trend->thread });
         timeline_deinit(&readings->timeline);
         table_deinit(&readings->trends);
 }
@@ -78,10 +82,33 @@ static void add_holding(void *timeline, ThreadStack stack, Estimate estimate) {
         add_entry(timeline, MEMORY_TOUCHED, stack, estimate);
 }
 
+static bool has_changed_hands(const Store *store, const Trend *trend, const ProcessSize *size) {
+        return trend->thread && (trend->exec_id != size->record.exec_id ||
+                                 stored_thread_process(store->items, trend->thread).owner !=
+                                         stored_thread_process(store->items, size->thread).owner);
+}
+
+static void trend_keep(Readings *readings, Trend trend, const ProcessSize *size) {
+        Store *store = &readings->timeline.shared->store;
+        Trend *kept = table_put(&readings->trends, &size->record.head.task.pid);
+
+        trend.thread = size->thread;
+        trend.exec_id = size->record.exec_id;
+        store_ref(store, (ThreadStack){ trend.thread });
+        store_unref(store, (ThreadStack){ EXCHANGE(*kept, trend).thread });
+}
+
 static void add_size(Readings *readings, const ProcessSize *size, uint64_t time_ns, bool keep) {
         const struct record_size *record = &size->record;
         Trend trend = find_trend(readings, record);
         uint64_t before = trend.last.bytes, now = total_bytes(record);
+
+        /* A new program or owner grows from nothing, as whoever selects or sees only that one lacks the earlier rise.
+         */
+        if (has_changed_hands(&readings->timeline.shared->store, &trend, size))
+                add_entry(&readings->timeline, MEMORY_SHRUNK, (ThreadStack){ trend.thread },
+                          (Estimate){ EXCHANGE(before, 0) });
+
         const uint64_t bytes[MEMORY_KILLED] = {
                 [MEMORY_ANON] = record->bytes[SIZE_OF_ANON],   [MEMORY_FILE] = record->bytes[SIZE_OF_FILE],
                 [MEMORY_SHMEM] = record->bytes[SIZE_OF_SHMEM], [MEMORY_SWAP] = record->bytes[SIZE_OF_SWAP],
@@ -92,8 +119,7 @@ static void add_size(Readings *readings, const ProcessSize *size, uint64_t time_
         for (MemoryEvent event = 0; event < MEMORY_KILLED; event++)
                 add_entry(&readings->timeline, event, (ThreadStack){ size->thread }, (Estimate){ bytes[event] });
         if (keep)
-                *(Trend *) table_put(&readings->trends, &record->head.task.pid) =
-                        trend_advance(trend, (Mark){ now, time_ns });
+                trend_keep(readings, trend_advance(trend, (Mark){ now, time_ns }), size);
 }
 
 void readings_add(Readings *readings, const Touches *touches, const Listing *listing, bool keep, bool is_whole) {
@@ -121,7 +147,7 @@ void readings_add(Readings *readings, const Touches *touches, const Listing *lis
         /* One that has gone stays for a while, as it may be a victim whose kill is still on its way. */
         TABLE_REMOVE_EACH(Trend, trend, &readings->trends,
                           is_whole && trend->last.time_ns + 2 * slice_ns < listing->time_ns)
-                continue;
+                store_unref(&timeline->shared->store, (ThreadStack){ trend->thread });
 }
 
 void readings_trim(Readings *readings, uint64_t start_ns) {

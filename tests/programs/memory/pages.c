@@ -92,8 +92,8 @@ static pid_t act(const char *line) {
                         map(1, private, MADV_NOHUGEPAGE), leak_pages(), usleep(20000);
         else if (strcmp(action, "fork") == 0)
                 return fork_and_rest();
-        else if (strcmp(action, "rest") == 0)
-                pause();
+        else if (strcmp(action, "dumpable") == 0)
+                prctl(PR_SET_DUMPABLE, n);
         return getpid();
 }
 
