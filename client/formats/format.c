@@ -57,17 +57,21 @@ static int take_format(void *field, const Option *option, const char *argument, 
         return 0;
 }
 
-OptionGroup format_options(FormatChoice *choice, const char *json_help) {
-        unsigned i = 0;
+static bool choice_offers(const FormatChoice *choice, const Format *format) {
+        return !choice->is_of_bytes || (format->write != format_write_metrics && format->write != format_write_events);
+}
 
-        for (; formats[i].name; i++) {
+OptionGroup format_options(FormatChoice *choice, const char *json_help) {
+        Option *option = choice->options;
+
+        for (unsigned i = 0; formats[i].name; i++) {
                 const char *help = json_help && formats[i].write == format_write_json ? json_help : formats[i].help;
 
-                choice->options[i] = (Option){ formats[i].name, .help = help, take_format, .value = i };
+                if (choice_offers(choice, &formats[i]))
+                        *option++ = (Option){ formats[i].name, .help = help, take_format, .value = i };
         }
-        choice->options[i] =
-                (Option){ "qualified", 0, NULL, "Tell functions of one name apart in folded stacks and pprof",
-                          OPTION_FLAG(FormatChoice, qualified) };
+        *option = (Option){ "qualified", 0, NULL, "Tell functions of one name apart in folded stacks and pprof",
+                            OPTION_FLAG(FormatChoice, qualified) };
         return (OptionGroup){ "Formats", choice->options, choice };
 }
 
@@ -79,6 +83,8 @@ int format_choose(FormatChoice *choice, const char *path, const Format *fallback
         choice->format = format = format ?: fallback;
         if (!format)
                 return 0;
+        if (!choice_offers(choice, format))
+                return error_usage(error, "the format %s is not for bytes; use --json or --pprof", format->name);
         if (format->is_binary && !path && isatty(STDOUT_FILENO))
                 return error_usage(error, "--%s is not text; name a file with -o", format->name);
         source->query.detail |= format->detail;

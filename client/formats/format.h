@@ -47,6 +47,7 @@ Severity format_least_severity(const Format *format);
 typedef struct FormatChoice {
         const Format *format;
         bool qualified;
+        bool is_of_bytes; /* the command sets this, to be without the formats that cannot hold bytes */
         Option options[FORMATS_MAX + 1];
 } FormatChoice;
 

@@ -191,7 +191,7 @@ def test_a_thread_is_refused(daemon):
     done.set()
 
 
-@pytest.mark.parametrize("options", ["--metrics", "--events", "--json --depth 3", "--svg --unfold",
+@pytest.mark.parametrize("options", ["-o x.prom", "-o x.events", "--json --depth 3", "--svg --unfold",
                                      "--folded --limit 3", "--cpuprof --allocated", "--no-preload -p 1"])
 def test_options_that_would_do_nothing_are_refused(daemon, options):
     assert "for " in daemon.run("heap", *options.split(), "true", uid=ALICE, status=2).stderr

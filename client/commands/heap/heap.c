@@ -87,8 +87,6 @@ static bool format_lists_stacks(const Format *format) {
 static const char *heap_find_conflict(const Heap *heap) {
         const Format *format = heap->choice.format;
 
-        if (format && (format->write == format_write_metrics || format->write == format_write_events))
-                return "--metrics and --events are not for bytes; use --json or --pprof";
         if (heap->no_preload && !record_target_is_command(&heap->target))
                 return "--no-preload is for a command, not for -p";
         if (format && (heap->max_frames || (heap->unfold && format->write != format_write_html)))
@@ -244,7 +242,7 @@ static int heap_write(Heap *heap, Error *error) {
 }
 
 int command_heap(Endpoint *endpoint, char **argv) {
-        _cleanup_(heap_deinit) Heap heap = { .max_stacks = NOT_GIVEN };
+        _cleanup_(heap_deinit) Heap heap = { .choice.is_of_bytes = true, .max_stacks = NOT_GIVEN };
         _cleanup_(workload_deinit) Workload workload = {};
         const OptionGroup groups[] = {
                 { "Heap", options, &heap },

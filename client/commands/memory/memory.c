@@ -66,7 +66,8 @@ static void print_tables(const Settings *settings, const Source *source, const P
 
 static int write_memory(const Settings *settings, const Source *source, const Profile *profile) {
         _cleanup_(warnings_deinit) Warnings warnings = warnings_collect(profile, &source->query);
-        Dump dump = { profile, profile_end(profile, ROW_EVENT) > 1, source, &warnings, settings->choice.qualified };
+        Dump dump = { profile,   profile_end(profile, ROW_EVENT) > 1, source,
+                      &warnings, settings->choice.qualified,          settings->unfold };
         const Format *format = settings->choice.format;
         _cleanup_(output_deinit) Output output = {};
         Error error;
@@ -80,27 +81,15 @@ static int write_memory(const Settings *settings, const Source *source, const Pr
                                &output);
 }
 
-static bool is_offered(const Format *format) {
-        return format->write != format_write_metrics && format->write != format_write_events;
-}
-
-static OptionGroup offered_formats(FormatChoice *choice) {
-        OptionGroup group = format_options(choice, "Processes, units, stacks and kills");
-        size_t n = 0;
-
-        for (const Option *option = choice->options; option->name; option++)
-                if (is_offered(&formats[option->value]))
-                        choice->options[n++] = *option;
-        choice->options[n] = (Option){};
-        return group;
-}
-
 int command_memory(Endpoint *endpoint, char **argv) {
         _cleanup_(source_deinit) Source source = {};
         _cleanup_(profile_freep) Profile *profile = NULL;
-        Settings settings = { .max_rows = NOT_GIVEN, .max_frames = 8 };
+        Settings settings = { .choice.is_of_bytes = true, .max_rows = NOT_GIVEN, .max_frames = 8 };
         const OptionGroup groups[] = {
-                { "Memory", options, &settings }, offered_formats(&settings.choice), source_options(&source), {}
+                { "Memory", options, &settings },
+                format_options(&settings.choice, "Processes, units, stacks and kills"),
+                source_options(&source),
+                {},
         };
         Error error;
 
@@ -111,8 +100,6 @@ int command_memory(Endpoint *endpoint, char **argv) {
                 return command_fail(&error);
 
         const Format *format = settings.choice.format;
-        if (format && !is_offered(format))
-                return usage_error("memory", "only 'cpuprof dump' writes %s", format->name);
         if (!has_tables(format) && (settings.by_growth || settings.max_rows != NOT_GIVEN))
                 return usage_error("memory", "--sort and --limit apply to text, JSON and CSV");
         if (settings.every_ns && format && format->write != format_write_json)
