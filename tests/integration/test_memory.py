@@ -163,7 +163,7 @@ def test_unmapped_and_exited_memory_leaves(daemon, pages):
 def test_a_fork_counts_nothing_twice(daemon, pages):
     parent = pages("first 64", "second 64")
     child = parent.do("fork")
-    assert touched(look(daemon, child)) == 0
+    assert touched(look(daemon, child), "touch_") == 0  # it has copied a few pages of its own
     assert_touched(look(daemon, parent.pid), "touch_second", 64)
 
     # The pages that were copied live on in the child.

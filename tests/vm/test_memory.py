@@ -99,7 +99,7 @@ def test_huge_pages_a_fork_and_a_split(vm):
     assert_touched(program.look(pid), "touch_huge", 32)
 
     program.do("huge 64")
-    assert touched(program.look(program.do("fork"))) == 0
+    assert touched(program.look(program.do("fork")), "touch_") == 0
     assert_touched(program.look(pid), "touch_huge", 96)
 
 
