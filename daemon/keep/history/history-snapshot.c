@@ -4,7 +4,7 @@
 #include "daemon/keep/history/history-state.h"
 #include "proto/base/clock.h"
 
-/* "--since -60s" is a little more than a window of 60 s by the time it arrives. */
+/* "--since -60s" is a little more than a full window of 60 s by the time it arrives. */
 #define WINDOW_OVERHANG_NS (500 * NS_PER_MSEC)
 
 /* In Unix time. What was written before the clock was set back lies in the future, for a range that starts there. */
@@ -26,10 +26,11 @@ int history_is_needed(const History *history, const Query *query, uint64_t now_n
         uint64_t window_ns = timeline_select(history->window, &(Query){}, now_ns).start_ns + offset_ns;
         Range range = query_range(query, now_ns + offset_ns);
         const Catalog *catalog = &history->dir.catalog;
+        bool is_full = window_ns + history->window->shared->window_ns <= now_ns + offset_ns;
         bool is_future = range.start_ns > now_ns + offset_ns;
 
         if (!(query->since_ns || query->until_ns || query->last_ns) || range.start_ns >= range.end_ns ||
-            (range.start_ns + WINDOW_OVERHANG_NS >= window_ns && !is_future && !query->from_history))
+            (range.start_ns + (is_full ? WINDOW_OVERHANG_NS : 0) >= window_ns && !is_future && !query->from_history))
                 return 0;
         if (history->dir.dir_fd < 0)
                 return history->enabled && !*history->problem.message
