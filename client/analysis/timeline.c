@@ -1,13 +1,16 @@
 #include "client/analysis/timeline.h"
 
 #include "client/analysis/cost.h"
+#include "proto/model/memory-events.h"
 
 #define SAME_INSTANT_MAX 100
 
 int timeline_check(const Profile *profile, Error *error) {
-        if (profile_end(profile, ROW_EVENT) > 1 && event_is_heap(profile, 1))
-                return error_set(error, ENODATA, "unsupported",
-                                 "a heap profile holds totals of bytes, and no single samples; use 'cpuprof report'");
+        if (profile_end(profile, ROW_EVENT) > 1 &&
+            (event_is_heap(profile, 1) || memory_event_of(profile, 1) < MEMORY_EVENTS))
+                return error_set(
+                        error, ENODATA, "unsupported",
+                        "a profile of memory or a heap holds totals of bytes, and no single samples; use 'cpuprof report'");
         ARRAY_FOREACH(sample, &profile->samples)
                 if (sample->count > SAME_INSTANT_MAX)
                         return error_set(error, EBADMSG, "bad-profile",

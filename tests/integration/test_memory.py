@@ -114,6 +114,7 @@ def test_other_commands_and_formats(daemon, pages, scratch):
     assert re.search(rb"<title>touch_second \([\d.]+ MiB", written("flame.svg"))
     assert b"inuse_space" in gzip.decompress(written("stacks.pb.gz"))
     assert f",{found['processes'][0]['anon_bytes']},".encode() in written("processes.csv")
+    assert "no single samples" in daemon.run("script", "-e", "memory", *only, status=1).stderr
     assert "picks no format" in daemon.run("memory", "-i", after, "-o", scratch / "sizes.xyz").stderr
     assert "--every applies to" in daemon.run("memory", "--every", "1s", "--svg", status=2).stderr
 
