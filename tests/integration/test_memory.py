@@ -179,7 +179,8 @@ def test_growth_follows_the_range_and_the_steps(daemon, pages):
     def is_kept():
         """A reading that is not the last is one that was kept."""
         steps = look(daemon, program.pid, "--every", "1s")["intervals"]
-        return next((step["end"] for step in steps[:-1] if step["processes"][0]["anon_bytes"] >= 32 * MIB), None)
+        sizes = [step["processes"][0]["anon_bytes"] for step in steps]
+        return next((step["end"] for step, size in zip(steps[:-1], sizes) if size == sizes[-1]), None)
 
     program = pages("dumpable 0", "first 32", uid=ALICE)
     since = wait_until(is_kept, "a reading")
