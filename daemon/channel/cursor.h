@@ -35,7 +35,11 @@ static inline Cursor cursor_slice(Cursor cursor, uint64_t offset, uint64_t size)
 }
 
 static inline void cursor_skip(Cursor *cursor, uint64_t size) {
-        *cursor = cursor_at(*cursor, size);
+        if (cursor->bytes && size <= cursor->left) {
+                cursor->bytes += size;
+                cursor->left -= size;
+        } else
+                *cursor = CURSOR_FAILED;
 }
 
 /* Of 1 to 8 bytes. */

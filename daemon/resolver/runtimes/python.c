@@ -40,6 +40,15 @@ static uint32_t payload_add_text(Payload *payload, uint32_t position, uint32_t l
                 return *offset;
 
         *offset = (uint32_t) text->n;
+        if (width == 1) { /* nearly always ASCII, which is copied as it is */
+                size_t n = 0;
+
+                while (n < MIN(characters.left, NAME_MAX_BYTES - 4 - sizeof(suffix)) &&
+                       (int8_t) characters.bytes[n] > 0)
+                        n++;
+                array_append(text, characters.bytes, n);
+                cursor_skip(&characters, n);
+        }
         while (characters.left >= width && text->n - *offset < NAME_MAX_BYTES - 4 - sizeof(suffix))
                 text_append_character(text, (uint32_t) cursor_unsigned(&characters, width));
         if (line)
