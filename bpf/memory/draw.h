@@ -8,12 +8,12 @@
 
 #define BUDGETS 1024
 /* Each stack puts its program this much in debt, which time pays off. */
-#define STACK_DEBT_NS 40000000ULL
+#define STACK_DEBT_NS 125000000ULL
 /* In stacks: the debt that is free, beside one for each block that the process holds; and what doubles the run. */
 #define FREE_STACKS 256
 #define FREE_STACKS_MAX 4096
 #define STACKS_PER_DOUBLING 128
-#define RUN_SHIFT_MAX 6
+#define RUN_SHIFT_MAX 7
 #define NOT_DRAWN (-1)
 
 /* All processes of a user's program share one, so the compilers of a build cost little, and nobody else's detail. CPUs
