@@ -130,6 +130,12 @@ def test_a_running_process(daemon, programs, spawn):
     assert "probes" in codes(heap)
 
 
+def test_probes_state_their_cost_and_warn_of_a_high_rate(daemon, programs):
+    """The program does nothing but hit them, and the warning comes at 5% of a core."""
+    said = daemon.run("heap", programs("heap/churn.c", "-static"), 50000, 512, uid=ALICE).stderr
+    assert float(re.search(r"about ([\d.]+) microseconds", said)[1]) > 0 and "the probes are heavy" in said
+
+
 def test_exceptions_longjmp_and_seccomp(daemon, programs, spawn):
     leaps = programs("heap/leaps.cc", "-static")
     assert_habits(heap_of_running(daemon, spawn, leaps), ["keep_new"], ["drop_new"])

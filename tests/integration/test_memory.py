@@ -1,6 +1,7 @@
 """cpuprof memory: sizes, growth and the stacks that first touched what is resident. tests/vm has the OOM killer."""
 
 import gzip
+import json
 import os
 import re
 import shutil
@@ -13,6 +14,7 @@ import pytest
 import runtimes
 from harness import ALICE, BOB, ROOT, Daemon, as_user, wait_until
 from stacks import tool
+from synthetic import SECOND, START, Synthetic
 from terminal import Terminal
 from touched import MIB, assert_parts_add_up, assert_touched, touched
 
@@ -124,6 +126,23 @@ def test_other_commands_and_formats(daemon, pages, scratch):
     # The C library's read() has touched pages for its caller.
     assert re.search(r"first touched: .*\n +touch_in_kernel\n", daemon.run("memory", *only).stdout)
     assert re.search(r"read\w*\n +touch_in_kernel\n", daemon.run("memory", "--unfold", *only).stdout)
+
+
+def test_a_unit_sums_its_processes_beside_their_one_limit(binaries, scratch):
+    profile, saved = Synthetic([0], detail=()), scratch / "units.cpuprof"
+    for pid, unit, mib, limit_mib in (10, "web", 30, 128), (11, "web", 40, 128), (12, "db", 50, 0):
+        thread = profile.row("threads", process=profile.process("app", pid, 1, 0, f"{unit}.service"), tid=pid)
+        for event, size in ("rss-anon", mib * MIB), ("memory-limit", limit_mib * MIB):
+            profile.entries["samples"].append({
+                "time_ns": START * SECOND, "event": profile.row("events", name=event, unit="bytes", is_gauge=1),
+                "thread": thread, "count": 1, "value": size, "max_value": size})
+    profile.save(saved)
+
+    units = json.loads(binaries.run("memory", "--json", "-i", saved).stdout)["units"]
+    assert [(unit["unit"], unit["processes"], unit["rss_bytes"], unit["limit_bytes"]) for unit in units] == [
+        ("web.service", 2, 70 * MIB, 128 * MIB), ("db.service", 1, 50 * MIB, None)]
+    assert re.search(r"70\.0 MiB .* 128\.0 MiB  web.service\n.* none  db.service",
+                     binaries.run("memory", "-i", saved).stdout)
 
 
 def test_the_viewer_leads_from_a_process_to_its_stacks(daemon, pages):
