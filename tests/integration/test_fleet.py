@@ -204,6 +204,13 @@ def test_the_fleet_is_the_sum_of_its_hosts(fleet, hosts, selection):
     assert expected and contents(fleet.json("dump", *WEB, *selection)) == expected
 
 
+def test_more_programs_than_a_statement_can_list(fleet, hosts):
+    fleet.store.sql("INSERT INTO cpuprof.threads (day, id, process_name) SELECT "
+                    f"toDate({PAST // 86400}), intHash64(number), 'many' FROM system.numbers LIMIT 20000 "
+                    "SETTINGS insert_distributed_sync = 1")
+    fleet.assert_equal(hosts["web1"], "web1", *between(0, 60), "--process", "many", "--process", "db")
+
+
 def test_hosts_and_labels_select_and_stay_data(fleet):
     def found(*options):
         return {row["host"] for row in fleet.json("report", "--sort", "host", *between(0, 60), *options)["rows"]}

@@ -1,8 +1,12 @@
 #include "client/fleet/clickhouse/conditions.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 
 #include "proto/base/memory.h"
+
+/* More would make a statement longer than a server takes. */
+#define PROGRAMS_LISTED_MAX 4000
 
 typedef void TermWriter(Sql *sql, const char *column, const char *text);
 
@@ -88,13 +92,34 @@ void conditions_add_hosts(Sql *sql, const FleetQuery *asked) {
         }
 }
 
-void conditions_add_processes(Sql *sql, const Query *query, const char *days, bool with_comm) {
+/* The tables are sorted by program, but an older server skips the other programs only for a list, not for a subquery.
+ */
+static int add_programs(Sql *sql, Http *http, const char *days, const Sql *where, Error *error) {
+        _cleanup_free_ char *all = string_format(
+                "SELECT DISTINCT id FROM cpuprof.threads WHERE %s AND process_host = ''%s", days, where->items);
+        _cleanup_(array_cleanup) Sql some = {};
+        Rows rows;
+
+        sql_add(&some, "%s LIMIT %d", all, PROGRAMS_LISTED_MAX);
+        int r = sql_select(http, &some, NULL, &rows, error);
+        if ((size_t) (rows.end - rows.next) >= PROGRAMS_LISTED_MAX * sizeof(uint64_t)) {
+                sql_add(sql, " AND program GLOBAL IN (%s)", all);
+                return 0;
+        }
+        sql_add(sql, " AND program IN (0");
+        while (rows_remain(&rows))
+                sql_add(sql, ", %" PRIu64, rows_number(&rows, 8));
+        sql_add(sql, ")");
+        return r ?: rows_check(&rows, error);
+}
+
+int conditions_add_processes(Sql *sql, Http *http, const Query *query, const char *days, bool with_comm, Error *error) {
         _cleanup_(array_cleanup) Sql where = {};
 
         add_numbers(&where, query, FILTER_PID, "process_pid IN (", ")");
         add_numbers(&where, query, FILTER_TREE, "arrayExists(pid -> pid IN (", "), ancestors)");
 
-        const char *key = where.n > 0 ? "thread" : "program";
+        bool has_pids = where.n > 0;
         add_numbers(&where, query, FILTER_UID, "process_uid IN (", ")");
         add_texts(&where, query, FILTER_PROCESS, add_equal,
                   COLUMNS("process_name", "process_started", "process_script", "process_label"));
@@ -102,9 +127,9 @@ void conditions_add_processes(Sql *sql, const Query *query, const char *days, bo
         add_texts(&where, query, FILTER_CGROUP, add_cgroup, COLUMNS("process_cgroup"));
         if (with_comm)
                 add_texts(&where, query, FILTER_COMM, add_equal, COLUMNS("comm"));
-        if (where.n > 0)
-                sql_add(sql, " AND %s GLOBAL IN (SELECT id FROM cpuprof.threads WHERE %s%s%s)", key, days,
-                        strcmp(key, "program") == 0 ? " AND process_host = ''" : "", where.items);
+        if (has_pids)
+                sql_add(sql, " AND thread GLOBAL IN (SELECT id FROM cpuprof.threads WHERE %s%s)", days, where.items);
+        return has_pids || where.n == 0 ? 0 : add_programs(sql, http, days, &where, error);
 }
 
 static void add_frames(Sql *sql, const char *days, const char *frame, const Sql *where) {

@@ -7,6 +7,6 @@
 /* On `slices`. */
 void conditions_add_hosts(Sql *sql, const FleetQuery *asked);
 /* On a table with `thread` and `program`. `days` is the condition on the day of the rows that they refer to. */
-void conditions_add_processes(Sql *sql, const Query *query, const char *days, bool with_comm);
+int conditions_add_processes(Sql *sql, Http *http, const Query *query, const char *days, bool with_comm, Error *error);
 /* The rest, on `samples`. */
 void conditions_add_code(Sql *sql, const Query *query, const char *days);

@@ -174,7 +174,8 @@ static int load_samples(Reader *reader, bool of_gauges, Error *error) {
                 of_gauges           ? " AND gauge"
                 : reader->cpu_event ? ""
                                     : " AND NOT gauge");
-        conditions_add_processes(&sql, reader->query, reader->plan.days.items, true);
+        if ((r = conditions_add_processes(&sql, reader->http, reader->query, reader->plan.days.items, true, error)) < 0)
+                return r;
         conditions_add_code(&sql, reader->query, reader->plan.days.items);
         add_grouping(reader, &sql, stack);
 
@@ -197,7 +198,9 @@ static int load_totals(Reader *reader, Error *error) {
 
         add_sum(reader, &sql, "cgroup, limit_millicores", "sum(throttled_ns), sum(forks)", "process_totals");
         sql_add(&sql, "%s", reader->plan.all.where.items);
-        conditions_add_processes(&sql, reader->query, reader->plan.days.items, false);
+        if ((r = conditions_add_processes(&sql, reader->http, reader->query, reader->plan.days.items, false, error)) <
+            0)
+                return r;
         add_grouping(reader, &sql, "cgroup, limit_millicores");
 
         for (r = sql_select(reader->http, &sql, &reader->plan.all.ids, &rows, error); rows_remain(&rows);) {
