@@ -131,6 +131,12 @@ def test_figures_of_the_machine(why, figures, code, words):
     assert list(found) == [code] and words in found[code]["summary"]
 
 
+def test_a_recording_of_a_command_is_not_taken_for_the_machine(why):
+    queue = {"runnable_ns": SECOND * 45 // 10, "pressure_cpu_ns": SECOND}
+    assert "0.5 of 2 cores were in use" in why(load(machine(**queue), 50, ["main"]))["run-queue"]["summary"]
+    assert "in use" not in why(load(machine(n_cpus=0, **queue), 50, ["main"]))["run-queue"]["summary"]
+
+
 def test_an_idle_machine_and_a_healthy_busy_one_raise_no_alarm(why, binaries, tmp_path):
     assert why(machine()) == {}
     busy = machine(n_cpus=8, runnable_ns=7 * SECOND, pressure_cpu_ns=SECOND // 10, steal_ns=SECOND // 20,

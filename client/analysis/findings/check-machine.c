@@ -44,14 +44,16 @@ const char *check_run_queue(Review *review) {
                                                   review_cores(review, MIN(series_rate(busiest->cpu, stretch), busy)),
                                                   review_name(review, usage->profile, busiest->process))
                                     : "";
-        review_add(
-                review,
-                (Finding){ "run-queue", machine_gravity(review, 38 + 14 * threads / (threads + busy)),
-                           review_text(review, "On average %.0f threads %s for a CPU%s. %s of %g cores %s in use%s.",
-                                       threads, is_ongoing ? "wait" : "waited", review_when(review, stretch),
-                                       review_cores(review, busy), usage->n_cpus, is_ongoing ? "are" : "were", cause),
-                           review_command(review, "report --sort process,pid", NULL, 0, stretch) },
-                usage->profile, busiest ? busiest->process : 0, stretch);
+        const char *use = usage->is_whole_machine
+                                  ? review_text(review, " %s of %g cores %s in use%s.", review_cores(review, busy),
+                                                usage->n_cpus, is_ongoing ? "are" : "were", cause)
+                                  : "";
+        review_add(review,
+                   (Finding){ "run-queue", machine_gravity(review, 38 + 14 * threads / (threads + busy)),
+                              review_text(review, "On average %.0f threads %s for a CPU%s.%s", threads,
+                                          is_ongoing ? "wait" : "waited", review_when(review, stretch), use),
+                              review_command(review, "report --sort process,pid", NULL, 0, stretch) },
+                   usage->profile, busiest ? busiest->process : 0, stretch);
         return NULL;
 }
 

@@ -187,7 +187,8 @@ static const char *describe_load(Review *review) {
         const Program *busiest = cpu_usage_busiest(usage, whole);
         const char *load =
                 review_text(review, "%s %s of %g cores",
-                            query_narrows(review->evidence->query) ? "The selection used" : "The machine used",
+                            query_narrows(review->evidence->query) || !usage->is_whole_machine ? "The selection used"
+                                                                                               : "The machine used",
                             review_cores(review, series_rate(usage->busy, whole)), usage->n_cpus);
 
         if (!busiest || series_rate(busiest->cpu, whole) < NONE_MAX_CORES)

@@ -9,6 +9,8 @@
 #define CHIEF_FACTOR 3
 /* History has no thread IDs, so more than a core under one name is several threads. */
 #define ONE_THREAD_MAX_CORES 1.05
+/* Without idle time, a profile must be this busy to be of a whole machine. */
+#define WHOLE_MIN_SHARE 0.9
 
 typedef struct ThreadKey {
         uint32_t step, program, pid, tid, comm;
@@ -115,6 +117,11 @@ void cpu_usage_init(CpuUsage *usage, const Profile *profile) {
         find_programs(usage);
         add_samples(usage);
         add_cpus(usage);
+
+        ProfileTotals totals = profile_totals(profile, usage->event);
+        usage->is_whole_machine = totals.idle > 0 || totals.hidden > 0 ||
+                                  series_rate(usage->busy, steps_stretch(&usage->steps, 0, usage->steps.n)) >=
+                                          WHOLE_MIN_SHARE * usage->n_cpus;
 }
 
 void cpu_usage_deinit(CpuUsage *usage) {

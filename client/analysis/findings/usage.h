@@ -19,6 +19,7 @@ typedef struct CpuUsage {
         EventId event; /* 0 if it has no CPU time */
         Steps steps;
         double n_cpus;
+        bool is_whole_machine;   /* unlike a selection, or a recording of some processes */
         Series busy, hidden;     /* the first includes the second */
         ARRAY(Program) programs; /* the busiest first */
 } CpuUsage;
