@@ -26,6 +26,15 @@ static void add_slice(Profile *view, const Slice *slice) {
         array_append(&view->process_totals, slice->process_totals.items, slice->process_totals.n);
 }
 
+/* The CPUs and spans of several hosts have been made one machine's, so only the processes tell. */
+static bool is_one_host(const Profile *view) {
+        ARRAY_FOREACH(sample, &view->samples)
+                if (profile_thread_process(view, sample->thread)->host !=
+                    profile_thread_process(view, view->samples.items->thread)->host)
+                        return false;
+        return true;
+}
+
 void headline_update(Headline *headline, const Selection *selection, const Query *query) {
         const SliceBuffer *buffer = selection->buffer;
         bool is_now = buffer->window_ns && selection->range.until_ns >= buffer->shown.until_ns;
@@ -41,19 +50,16 @@ void headline_update(Headline *headline, const Selection *selection, const Query
 
         /* The store has rows and nothing else, so the view borrows those and owns the rest. */
         Profile view = *selection->rows;
-        bool is_one_host = true;
         ARRAY_FOREACH(slice, &buffer->slices)
                 if (range_holds(range, slice))
                         add_slice(&view, slice);
-        ARRAY_FOREACH(total, &view.cpus)
-                is_one_host &= total->host == view.cpus.items->host;
         view.start_ns = view.spans.n > 0 ? view.spans.items->start_ns : range.since_ns;
         view.end_ns = range.until_ns;
 
         _cleanup_(findings_deinit) Findings findings =
                 findings_collect(&(Evidence){ &view, query_narrows(query) ? NULL : &view, .query = query,
                                               .dictionary = selection->store->dictionary, .is_now = is_now });
-        if (is_one_host && findings.list.n > 0)
+        if (findings.list.n > 0 && is_one_host(&view))
                 headline->text = string_copy(findings.list.items->summary);
         array_deinit(&view.samples);
         array_deinit(&view.cpus);

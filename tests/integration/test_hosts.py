@@ -98,7 +98,7 @@ def test_diff_compares_a_host_with_the_mean_of_the_others(binaries, files, sides
 
 def test_why_explains_each_host(binaries, scratch):
     files = []
-    for name, busy in [("web1", 0), ("web2", 100)]:
+    for name, busy in [("web1", 1), ("web2", 100)]:
         profile = machine(name).idle(1, cpu=1)
         for second in range(10):
             profile.add(busy, ["main", "spin"], second=second).idle(100 - busy, second)
@@ -107,6 +107,8 @@ def test_why_explains_each_host(binaries, scratch):
     [hog] = [finding for finding in findings if finding["code"] == "cpu-hog"]
     assert (hog["host"], hog["function"]) == ("web2", "spin") and hog["summary"].startswith("web2: ")
     assert "on web2" in binaries.run(*shlex.split(hog["next"])[1:]).stdout
+    assert "\nwhy: " in binaries.run("top", *files, "--hosts", "web2").stdout
+    assert "\nwhy: " not in binaries.run("top", *files).stdout, "a finding is about one machine"
 
 
 def test_one_host_at_two_times_and_twice_at_one(binaries, scratch):
