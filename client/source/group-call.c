@@ -46,11 +46,8 @@ static void call_pack_sum(Group *group, const Call *call, const SumParts *parts)
         if (failures)
                 profile_warn(sum, "host-lost", failures, "the figures are those of the other hosts");
         ARRAY_FOREACH(part, parts)
-                if (part->profile->spans.n == 0 && call->deadline_ns && !call->interval_ns) {
-                        _cleanup_free_ char *message = string_format("%s: it holds nothing of the range", part->name);
-
-                        profile_warn(sum, "gap", message, "");
-                }
+                if (part->profile->spans.n == 0 && call->deadline_ns && !call->interval_ns)
+                        profile_warn_format(sum, "gap", "", "%s: it holds nothing of the range", part->name);
         profile_encode(sum, true, &group->output);
 }
 

@@ -14,6 +14,7 @@
 
 /* A range that overhangs what is held by less than this is taken as held. */
 #define OVERHANG_MAX_NS (500 * NS_PER_MSEC)
+#define HOSTS_NAMED_MAX 5
 
 #define NEEDS_FLEET "--label, --password-file and --ca-file are for --fleet"
 
@@ -105,33 +106,34 @@ static void request_warn_hosts(const Request *request, Profile *sum) {
         char start[TIME_TEXT_MAX_BYTES], end[TIME_TEXT_MAX_BYTES];
 
         ARRAY_FOREACH(host, &hosts)
-                if (request_overhangs_range(request, host->start_ns, host->end_ns, false)) {
-                        _cleanup_free_ char *message =
-                                string_format("%s: of the range, it holds only %s to %s", host->name,
-                                              time_format(host->start_ns, start), time_format(host->end_ns, end));
-
-                        profile_warn(sum, "gap", message, "");
-                }
+                if (request_overhangs_range(request, host->start_ns, host->end_ns, false))
+                        profile_warn_format(sum, "gap", "", "%s: of the range, it holds only %s to %s", host->name,
+                                            time_format(host->start_ns, start), time_format(host->end_ns, end));
 }
 
-/* Groups a sum by the query's step, which brings the hosts' first spans together, and says if one host's is short. */
+static void warn_uneven(Profile *sum) {
+        _cleanup_(array_cleanup) Hosts hosts = profile_hosts(sum);
+        uint64_t longest_ns = profile_totals(sum, 0).span.covered_ns;
+        size_t n = 0;
+
+        ARRAY_FOREACH(host, &hosts)
+                if (host->covered_ns + MAX(longest_ns / 10, OVERHANG_MAX_NS) < longest_ns && n++ < HOSTS_NAMED_MAX)
+                        profile_warn_format(sum, "uneven",
+                                            "rates are means over the longer time; --last can make the times equal",
+                                            "%s was sampled for %.1f s, and another host for %.1f s", host->name,
+                                            ns_to_seconds(host->covered_ns), ns_to_seconds(longest_ns));
+        if (n > HOSTS_NAMED_MAX)
+                profile_warn_format(sum, "uneven", "", "%zu more hosts were sampled for less time",
+                                    n - HOSTS_NAMED_MAX);
+}
+
+/* Groups a sum by the query's step, which brings the hosts' first spans together. */
 static void sum_finish(const Source *source, Profile **sum) {
         Query query = { .step_ns = source->query.step_ns, .detail = DETAIL_ALL };
 
         (*sum)->is_sum = true;
         profile_free(EXCHANGE(*sum, profile_select(*sum, &query)));
-
-        _cleanup_(array_cleanup) Hosts hosts = profile_hosts(*sum);
-        uint64_t longest_ns = profile_totals(*sum, 0).span.covered_ns;
-        ARRAY_FOREACH(host, &hosts)
-                if (host->covered_ns + MAX(longest_ns / 10, OVERHANG_MAX_NS) < longest_ns) {
-                        _cleanup_free_ char *message =
-                                string_format("%s was sampled for %.1f s, and another host for %.1f s", host->name,
-                                              ns_to_seconds(host->covered_ns), ns_to_seconds(longest_ns));
-
-                        profile_warn(*sum, "uneven", message,
-                                     "rates are means over the longer time; --last can make the times equal");
-                }
+        warn_uneven(*sum);
 }
 
 static int request_ask_held(Request *request, Connection *connection, Error *error) {
@@ -300,7 +302,9 @@ static int source_ask_fleet(const Source *source, const Endpoint *endpoint, Prof
         if (source->input || endpoint->host)
                 return error_usage(error, "--fleet cannot be summed with -i or --host; choose its hosts with --hosts");
         request.query.detail = source->query.detail;
-        return r < 0 ? r : fleet_load(&asked, ret_profile, error);
+        if (r >= 0 && (r = fleet_load(&asked, ret_profile, error)) >= 0)
+                warn_uneven(*ret_profile);
+        return r;
 }
 
 int source_load(const Source *source, const Endpoint *endpoint, Profile **ret_profile, Error *error) {

@@ -265,6 +265,8 @@ def test_what_a_host_lacks_is_a_gap(fleet):
     fleet.run("report", *WEB, *between(0, 120), "--strict")
     result = fleet.run("report", *WEB, *between(0, 180), "--strict", status=1)
     assert "gap: web2: the fleet lacks 60.0 s" in result.stderr and "web1" not in result.stderr
+    assert "uneven: web2 was sampled for 120.0 s, and another host for 180.0 s" in \
+        fleet.run("report", *WEB, *between(0, 180)).stderr
     assert "web2: the fleet has nothing" in fleet.run("report", *WEB, *between(300, 360), "--strict", status=1).stderr
     fleet.run("report", "--hosts", "none", "--strict", status=1)
 
