@@ -203,9 +203,21 @@ static int send_next(Pusher *pusher, uint64_t until_ns, Error *error) {
         return 0;
 }
 
+/* While history is being opened, as after a boot, the status shows none, and what it holds would be skipped as a gap. A
+ * query fails until then. */
+static int ask_status(Pusher *pusher, const msgpack_object **ret_status, Error *error) {
+        _cleanup_(profile_freep) Profile *nothing = NULL;
+        int r = connection_call(pusher->connection, "status", NULL, ret_status, error);
+
+        if (r < 0 || value_uint(value_get(value_get(*ret_status, "history"), "start_ns"), 0))
+                return r;
+        r = fetch(pusher, "profile", (Query){ NS_PER_SEC, 2 * NS_PER_SEC }, &nothing, error);
+        return r < 0 ? r : connection_call(pusher->connection, "status", NULL, ret_status, error);
+}
+
 static int read_status(Pusher *pusher, Error *error) {
         const msgpack_object *status;
-        int r = connection_call(pusher->connection, "status", NULL, &status, error);
+        int r = ask_status(pusher, &status, error);
 
         if (r < 0)
                 return r;

@@ -92,20 +92,22 @@ def server():
 
 
 class History(socketserver.BaseRequestHandler):
-    """A daemon whose history is one second, with the server's `profile`."""
+    """A daemon whose history is one second, with the server's `profile`. It is still being opened at first."""
 
     def handle(self):
-        start, unpacker = self.server.start_ns, msgpack.Unpacker()
+        start, unpacker, is_open = self.server.start_ns, msgpack.Unpacker(), False
         while data := self.request.recv(4096):
             unpacker.feed(data)
             for request in unpacker:
                 params = request.get("params", {})
                 if request["method"] == "status":
-                    result = {"host": "db1", "history": {"enabled": True, "start_ns": start}}
+                    result = {"host": "db1", "history": {"enabled": True, "start_ns": start * is_open},
+                              "window": {"start_ns": time.time_ns()}}
                 elif params["since_ns"] <= start < params["until_ns"]:
                     result = self.server.profile
                 else:
                     result = {**Synthetic().message(), "spans": {"columns": [], "rows": []}}
+                is_open = True
                 self.request.sendall(msgpack.packb({"id": request["id"], "result": result}))
 
 
