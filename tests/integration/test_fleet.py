@@ -151,7 +151,9 @@ def hosts(root, binaries, public):
             write_slice(daemons["web2"], offset, seed=4)
             write_memory(daemons["web2"], offset)
         write_kill(daemons["web2"], 70)
-        yield {name: stack.enter_context(daemon) for name, daemon in daemons.items()}
+        for daemon in map(stack.enter_context, daemons.values()):
+            wait_until(lambda: daemon.call("status")["history"]["slices"], "history to be opened")
+        yield daemons
 
 
 @pytest.fixture(scope="module", params=["shards", pytest.param("current", marks=pytest.mark.matrix)])

@@ -7,7 +7,7 @@ import time
 import msgpack
 import pytest
 
-from harness import Daemon
+from harness import Daemon, wait_until
 from page_reader import Page
 from synthetic import END, HEADER, MEMORY, SECOND, START, Synthetic, many_stacks, part, shop
 from test_history import write_slice
@@ -294,6 +294,7 @@ def test_a_week_of_history(root, binaries, public, page, path):
         write_slice(daemon, i + 1, start + i * hour, {"steady": 2, **({"backup": 40} if i == 100 else {})},
                     level="1h", seconds=hour)
     with daemon:
+        wait_until(lambda: daemon.call("status")["history"]["slices"], "history to be opened")
         daemon.run("dump", "--since", f"@{start}", "--until", f"@{start + 168 * hour}", "-o", path)
     page.open(path)
     assert page.lanes() == ["steady", "backup"] and "Steps of 1 h" in page.text("#timeline-hint")
