@@ -236,12 +236,13 @@ static void memory_close(Session *session) {
         free(session->state);
 }
 
-/* An answer has a reading that began after its request. */
+/* An answer has a reading that began after its request, or after the end of its range if that is earlier. */
 static bool memory_prepare(Session *session) {
         Memory *memory = session->shared;
         const uint64_t *asked_ns = session->state;
+        uint64_t read_unix_ns = memory->read_ns + memory->collector->timelines.unix_offset_ns;
 
-        if (memory->read_ns >= *asked_ns || !memory->probes)
+        if (memory->read_ns >= *asked_ns || read_unix_ns >= (session->query->until_ns ?: UINT64_MAX) || !memory->probes)
                 return true;
         if (!memory->listing.time_ns)
                 begin_reading(memory);
