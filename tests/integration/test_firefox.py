@@ -21,7 +21,9 @@ def read(root, binaries, scratch):
     def ask(profile, *commands):
         binaries.run("dump", "-i", profile.save(scratch / "saved"), "-o", scratch / "a.firefox.json")
         steps = [f'node "$0" {command} --json; printf "\\0"' for command in commands]
-        script = ['node "$0" load a.firefox.json >&2', *steps]
+        # Its command "load" would give the server only half a second to start.
+        script = ['(node "$0" --daemon "$PWD/a.firefox.json" --session one >&2 &)',
+                  'until grep -Eqs "loaded successfully|Failed to load" one.log; do sleep 0.05; done', *steps]
         output = subprocess.run(["unshare", "--net", "--pid", "--kill-child", "sh", "-ec", "; ".join(script), READER],
                                 cwd=scratch, stdout=subprocess.PIPE, check=True, timeout=PATIENCE_SECONDS,
                                 env={**os.environ, "PROFILER_CLI_SESSION_DIR": str(scratch),
