@@ -33,6 +33,14 @@ struct v8_walk {
 _Static_assert(sizeof(struct record_v8) + V8_CALLS_MAX * sizeof(struct v8_call) <= RECORD_INTERPRETER_MAX_BYTES,
                "the calls must fit in the payload");
 
+static __always_inline __u16 v8_name_hash(__u64 shared, union v8_offsets offsets) {
+        __u64 scope = user_word(shared + offsets.shared_scope) - V8_TAG;
+        __u32 flags = user_word(scope + offsets.scope_flags), n_locals = user_word(scope + V8_SCOPE_N_LOCALS);
+        __u64 name = user_word(scope + v8_scope_name_offset(flags, offsets.scope_first_local, n_locals));
+
+        return flags & V8_SCOPE_HAS_NAME ? user_word(name - V8_TAG + V8_STRING_HASH) : 0;
+}
+
 /* It reads no object's map, which the collector overwrites as it moves one. The rest of the old copy stays. */
 static __always_inline void v8_identify(struct v8_identity *identity, __u64 function, union v8_offsets offsets) {
         struct {
@@ -43,6 +51,7 @@ static __always_inline void v8_identify(struct v8_identity *identity, __u64 func
 
         identity->shared = user_word(function - V8_TAG + offsets.function_shared);
         bpf_probe_read_user(&shared, sizeof(shared), (void *) (identity->shared - V8_TAG + offsets.shared_script));
+        identity->name_hash = v8_name_hash(identity->shared - V8_TAG, offsets);
         identity->literal_id = shared.literal_id;
         identity->script_id = user_word(shared.script - V8_TAG + V8_SCRIPT_ID);
 }

@@ -7,15 +7,7 @@
 #define DEBUG_INFO_SCRIPT 24
 #define INTERPRETER_DATA_BYTECODE 8
 
-#define SCOPE_N_LOCALS 24
-#define SCOPE_INLINE_NAMES_MAX 74
 #define SCOPE_FIXED_WORDS 3 /* before the positions, in the versions that have them early */
-
-enum {
-        SCOPE_HAS_CLASS_VARIABLE = 1 << 10,
-        SCOPE_HAS_NAME = 3 << 12,
-        SCOPE_HAS_INFERRED_NAME = 1 << 14,
-};
 
 typedef struct Key {
         uint64_t thread;
@@ -45,8 +37,8 @@ struct v8_identity v8_identity_read(Process *process, uint64_t shared) {
                 return (struct v8_identity){};
         return (struct v8_identity){
                 shared,
-                v8_field32(process, v8_field(process, shared, layout->shared_script), V8_SCRIPT_ID),
-                (int32_t) v8_field32(process, shared, layout->shared_script + V8_SHARED_LITERAL_ID),
+                .script_id = v8_field32(process, v8_field(process, shared, layout->shared_script), V8_SCRIPT_ID),
+                .literal_id = (int32_t) v8_field32(process, shared, layout->shared_script + V8_SHARED_LITERAL_ID),
         };
 }
 
@@ -67,7 +59,7 @@ static uint64_t shared_read_script(Process *process, uint64_t shared) {
 
 static V8Script *functions_find_script(V8Functions *functions, uint64_t object) {
         Process *process = functions->process;
-        Key key = { functions->thread, { object, v8_field32(process, object, V8_SCRIPT_ID) } };
+        Key key = { functions->thread, { object, .script_id = v8_field32(process, object, V8_SCRIPT_ID) } };
         V8Script **known = table_get(&functions->scripts, &key),
                  *script = known ? *known : v8_script_read(process, object);
         if (script && !known)
@@ -75,8 +67,7 @@ static V8Script *functions_find_script(V8Functions *functions, uint64_t object) 
         return script;
 }
 
-/* A ScopeInfo has the function's variables, then such fields as its flags tell. Returns the name, which for a function
- * without one is what V8 has inferred from an assignment. */
+/* Returns the name, which for a function without one is what V8 has inferred from an assignment. */
 static char *function_read_scope(V8Function *function, Process *process) {
         const V8Layout *layout = v8_layout(process);
         uint64_t scope = v8_field(process, function->identity.shared, layout->shared_scope);
@@ -85,18 +76,19 @@ static char *function_read_scope(V8Function *function, Process *process) {
                 return NULL;
 
         uint32_t flags = v8_field32(process, scope, layout->scope_flags);
-        uint64_t n_locals = (uint32_t) v8_small_integer(process, scope, SCOPE_N_LOCALS);
-        uint64_t name_at = 8 * (1 + layout->scope_first_local + (n_locals > SCOPE_INLINE_NAMES_MAX ? 1 : n_locals) +
-                                n_locals + !!(flags & SCOPE_HAS_CLASS_VARIABLE));
-        uint64_t inferred_at = name_at + (flags & SCOPE_HAS_NAME ? 16 : 0);
+        uint64_t name_at =
+                v8_scope_name_offset(flags, layout->scope_first_local, v8_field32(process, scope, V8_SCOPE_N_LOCALS));
+        uint64_t inferred_at = name_at + (flags & V8_SCOPE_HAS_NAME ? 16 : 0);
         uint64_t start_at = layout->scope_first_local > SCOPE_FIXED_WORDS
                                     ? 8 * (1 + SCOPE_FIXED_WORDS)
-                                    : inferred_at + (flags & SCOPE_HAS_INFERRED_NAME ? 8 : 0);
+                                    : inferred_at + (flags & V8_SCOPE_HAS_INFERRED_NAME ? 8 : 0);
         function->start = v8_small_integer(process, scope, start_at);
         function->end = v8_small_integer(process, scope, start_at + 8);
 
-        char *name = v8_string_copy(process, flags & SCOPE_HAS_NAME ? v8_field(process, scope, name_at) : 0);
-        if (!name || *name || !(flags & SCOPE_HAS_INFERRED_NAME))
+        uint64_t string = flags & V8_SCOPE_HAS_NAME ? v8_field(process, scope, name_at) : 0;
+        char *name = v8_string_copy(process, string);
+        function->identity.name_hash = string ? (uint16_t) v8_field32(process, string, V8_STRING_HASH) : 0;
+        if (!name || *name || !(flags & V8_SCOPE_HAS_INFERRED_NAME))
                 return name;
         free(name);
         return v8_string_copy(process, v8_field(process, scope, inferred_at));
@@ -149,7 +141,7 @@ static V8Function *function_read(V8Functions *functions, struct v8_identity iden
 }
 
 static V8Function *functions_find(V8Functions *functions, struct v8_identity identity) {
-        Key key = { functions->thread, identity };
+        Key key = { functions->thread, { identity.shared, 0, identity.script_id, identity.literal_id } };
         V8Function **known = table_get(&functions->functions, &key),
                    *function = known ? *known : function_read(functions, identity);
 
@@ -161,8 +153,9 @@ static V8Function *functions_find(V8Functions *functions, struct v8_identity ide
 V8Function *v8_functions_find(V8Functions *functions, struct v8_identity identity) {
         V8Function *function = functions_find(functions, identity);
 
-        if (function)
-                function->script->known_ns = 0;
+        if (!function || (identity.literal_id > 0 && function->identity.name_hash != identity.name_hash))
+                return NULL;
+        function->script->known_ns = 0;
         return function;
 }
 

@@ -33,6 +33,10 @@ typedef struct V8Layout {
 bool v8_detect(const Image *image, RuntimeFile *file);
 
 static inline uint32_t v8_layout_offsets(const V8Layout *layout) {
-        return (union v8_offsets){ .function_shared = layout->function_shared, .shared_script = layout->shared_script }
+        return (union v8_offsets){ .function_shared = layout->function_shared,
+                                   .shared_script = layout->shared_script,
+                                   .shared_scope = layout->shared_scope,
+                                   .scope_flags = layout->scope_flags,
+                                   .scope_first_local = layout->scope_first_local }
                 .all;
 }
