@@ -247,7 +247,9 @@ const V8Code *v8_codes_recall(const V8Codes *codes, V8Place place) {
         Process *process = codes->functions.process;
         const V8Code *code = codes_at(codes, place.address);
 
-        if (!code || !code->optimization_id || code_read_optimization_id(code, process) != code->optimization_id)
+        /* All erased code looks alike. */
+        if (!code || code->is_erased || !code->optimization_id ||
+            code_read_optimization_id(code, process) != code->optimization_id)
                 return NULL;
         return code_fits(code, process, place) && code_has_stayed(code, process, false) ? code : NULL;
 }
