@@ -33,8 +33,9 @@ CALLERS = {"leaf": "middle|twin", "middle": "outer", "outer": "step", "odd": "ev
            "bottom": "up", "up": "down", "twin": "twins", "mix": "loop|busy", "step": "play",
            **dict.fromkeys(("dispatch", "copy", "down", "twins", "loop", "busy", "allocate"), "step")}
 MODES = ("-Xint", "-XX:TieredStopAtLevel=1", "-XX:TieredStopAtLevel=3", "-XX:-TieredCompilation",
-         "-XX:+PreserveFramePointer", "-XX:-UsePerfData", "-XX:+UseSerialGC", "-XX:+UseParallelGC", "-XX:+UseG1GC",
-         "-XX:+UseZGC", "-XX:+UseShenandoahGC", "-XX:+UseConcMarkSweepGC")
+         "-XX:+PreserveFramePointer", "-XX:-UsePerfData", "-XX:+UseSerialGC", "-XX:+UseParallelGC", "-XX:+UseG1GC")
+OWN_MODES = {"8": ["-XX:+UseConcMarkSweepGC"],
+             **dict.fromkeys(("debian", "25"), ["-XX:+UseZGC", "-XX:+UseShenandoahGC"])}
 
 
 @pytest.fixture(scope="module")
@@ -119,12 +120,10 @@ def test_an_inlined_method_is_inferred_only_if_its_loop_does_nothing_else(scenes
 
 
 @pytest.mark.matrix
-@pytest.mark.parametrize("version", versions("java", "8", "debian", "25"))
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("version, mode", [(version, mode) for version, own in OWN_MODES.items()
+                                           for mode in (*MODES, *own)])
 def test_compilers_and_collectors(daemon, classes, version, mode):
     java = find("java", version)
-    if subprocess.run([java, mode, "-version"], capture_output=True).returncode != 0:
-        pytest.skip(f"this JVM has no {mode}")
     chosen = ("calls", "jni", "allocate")
     assert_scenes(play(daemon, classes, java, *chosen, options=[mode, "-Xmx128m"]), chosen)
 

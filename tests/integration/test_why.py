@@ -265,6 +265,7 @@ def test_healthy_servers_raise_no_alarm_busy_or_idle_but_one_that_stalls_does(da
 @pytest.mark.matrix
 def test_history_keeps_findings_for_their_owner(daemon, programs, spawn):
     storm = spawn([programs("culprit.c", name="old-storm"), "forks"], **as_user(ALICE))
+    await_seconds(daemon, 5)  # a new daemon takes a shorter storm for one than history does
     found = await_finding(daemon, "fork-storm", pid=storm.pid)
     storm.kill()
     wait_until(lambda: daemon.call("status")["history"].get("end_ns", 0) > (found["end"] + 10) * SECOND, "history")
