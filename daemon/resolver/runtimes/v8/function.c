@@ -115,7 +115,7 @@ static bool function_has_plausible_name(const V8Function *function, Process *pro
         while (word > name && word[-1] != '.' && word[-1] != ' ')
                 word--;
         return !*name || strcmp(v8_classes_find(&function->script->classes, (uint32_t) function->start), name) == 0 ||
-               v8_script_has_word_before(process, script, word, (uint32_t) function->start);
+               v8_script_has_word_near(process, script, word, (uint32_t) function->start);
 }
 
 static V8Function *function_read(V8Functions *functions, struct v8_identity identity) {

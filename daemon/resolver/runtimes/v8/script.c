@@ -60,10 +60,11 @@ V8Script *v8_script_read(Process *process, uint64_t object) {
         return script;
 }
 
-bool v8_script_has_word_before(Process *process, uint64_t object, const char *word, uint32_t position) {
+bool v8_script_has_word_near(Process *process, uint64_t object, const char *word, uint32_t position) {
         uint32_t length = MIN((uint32_t) (strlen(word) + strlen(" = async function* ")), position);
-        _cleanup_free_ char *text =
-                v8_string_copy_part(process, v8_field(process, object, SCRIPT_SOURCE), position - length, length);
+        uint32_t after = (uint32_t) (strlen("class ") + strlen(word)); /* where a default constructor starts */
+        _cleanup_free_ char *text = v8_string_copy_part(process, v8_field(process, object, SCRIPT_SOURCE),
+                                                        position - length, length + after);
 
         return text && strstr(text, word);
 }

@@ -16,6 +16,6 @@ typedef struct V8Script {
 /* NULL if it cannot be read. */
 V8Script *v8_script_read(Process *process, uint64_t object);
 void v8_script_free(V8Script *script);
-bool v8_script_has_word_before(Process *process, uint64_t object, const char *word, uint32_t position);
+bool v8_script_has_word_near(Process *process, uint64_t object, const char *word, uint32_t position);
 /* 0 if it is not known. */
 uint32_t v8_script_line(const V8Script *script, int32_t position);
