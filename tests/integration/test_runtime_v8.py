@@ -140,7 +140,7 @@ def test_a_frame_never_takes_anothers_name(daemon, spawn, version, compaction):
 
     def enough():
         dump = daemon.dump("--pid", node.pid)
-        return samples(dump) > 2000 and all(samples(dump, c, f"{c}1", f"{c}2", f"{c}3") for c in ("pink", "blue"))
+        return samples(dump) > 20000 and all(samples(dump, c, f"{c}1", f"{c}2", f"{c}3") for c in ("pink", "blue"))
 
     wait_until(enough, "samples with names")
     node.kill()
