@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -137,13 +136,8 @@ void output_mention_extension(const char *path, const char *format, const char *
 }
 
 void print_line(FILE *file, const char *format, ...) {
-        _cleanup_free_ char *line = NULL;
-        va_list arguments;
+        _cleanup_free_ char *line = string_format_arguments(format);
 
-        va_start(arguments, format);
-        if (vasprintf(&line, format, arguments) < 0)
-                memory_exhausted();
-        va_end(arguments);
         text_print(line, file);
         fputc('\n', file);
 }

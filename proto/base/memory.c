@@ -1,6 +1,5 @@
 #include "proto/base/memory.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,13 +39,14 @@ char *string_copy(const char *text) {
         return memory_copy(text, strlen(text));
 }
 
-char *string_format(const char *format, ...) {
-        va_list arguments;
+char *string_vformat(const char *format, va_list arguments) {
         char *text;
 
-        va_start(arguments, format);
         if (vasprintf(&text, format, arguments) < 0)
                 memory_exhausted();
-        va_end(arguments);
         return text;
+}
+
+char *string_format(const char *format, ...) {
+        return string_format_arguments(format);
 }

@@ -2,6 +2,7 @@
  * hard ulimit; the program then says so and aborts, and no caller carries an error path that never runs. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 
 /* Whether AddressSanitizer or ThreadSanitizer is linked in. */
@@ -16,4 +17,14 @@ __attribute__((returns_nonnull)) void *memory_resize(void *memory, size_t n, siz
 __attribute__((returns_nonnull)) void *memory_copy(const void *memory, size_t size);
 __attribute__((returns_nonnull)) char *string_copy(const char *text);
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *string_format(const char *format, ...);
+__attribute__((returns_nonnull, format(printf, 1, 0))) char *string_vformat(const char *format, va_list arguments);
+/* As string_format(), of the arguments that follow `format` in the calling function. */
+#define string_format_arguments(format)                                \
+        ({                                                             \
+                va_list arguments_;                                    \
+                va_start(arguments_, format);                          \
+                char *formatted_ = string_vformat(format, arguments_); \
+                va_end(arguments_);                                    \
+                formatted_;                                            \
+        })
 __attribute__((noreturn)) void memory_exhausted(void);

@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <stdarg.h>
 
 #include "client/analysis/findings/check.h"
 #include "client/base/shell.h"
@@ -33,13 +32,8 @@ static const struct {
 };
 
 const char *review_text(Review *review, const char *format, ...) {
-        va_list arguments;
-        char *text;
+        char *text = string_format_arguments(format);
 
-        va_start(arguments, format);
-        if (vasprintf(&text, format, arguments) < 0)
-                memory_exhausted();
-        va_end(arguments);
         array_push(&review->findings->texts, text);
         return text;
 }

@@ -2,21 +2,14 @@
 
 #include <ctype.h>
 #include <endian.h>
-#include <stdarg.h>
 
 #include "proto/base/memory.h"
 #include "proto/base/text.h"
 
 void sql_add(Sql *sql, const char *format, ...) {
-        _cleanup_free_ char *text = NULL;
-        va_list arguments;
+        _cleanup_free_ char *text = string_format_arguments(format);
 
-        va_start(arguments, format);
-        int n = vasprintf(&text, format, arguments);
-        va_end(arguments);
-        if (n < 0)
-                memory_exhausted();
-        array_append(sql, text, (size_t) n + 1);
+        array_append(sql, text, strlen(text) + 1);
         sql->n--;
 }
 
