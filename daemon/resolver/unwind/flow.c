@@ -27,8 +27,8 @@ typedef struct Value {
 
 typedef struct Path {
         uint64_t address;
-        Value registers[NO_REGISTER + 1]; /* the last stays unknown */
-        Value sp_at_call;                 /* the highest */
+        Value registers[REGISTER_COUNT]; /* that of NO_REGISTER stays unknown */
+        Value sp_at_call;                /* the highest */
         size_t n_stores;
         struct {
                 Value address, value;
