@@ -104,7 +104,7 @@ def test_cycles_are_counted(vm, programs):
 
 def test_cycles_are_sampled(vm, programs):
     chain = installed(vm, programs("stacks/chain.c"))
-    vm.check(f"cpuprof --timeout 100 record -e cycles -F 199 -o cycles.cpuprof -- {chain} 1")
+    vm.check(f"cpuprof --timeout 100 record -e cycles -F 199 -o cycles.cpuprof -- {chain} 4")
     dump = vm.dump("-i cycles.cpuprof")
     assert dump["event"] == "cycles"
     assert_reached_through(dump, *CHAIN)
