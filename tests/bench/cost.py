@@ -3,7 +3,8 @@
 import shutil
 import time
 
-from measure import MIXED, SAMPLY, WORKLOADS, Bench, busy_samples, cpu_seconds, memory_mib, run_for_cost, running
+from measure import (MIXED, SAMPLY, WORKLOADS, Bench, busy_samples, cpu_seconds, memory_mib, run_for_cost, running,
+                     samply_runs)
 
 
 def perf(bench, commands, seconds, call_graph):
@@ -61,7 +62,7 @@ def main():
         ("perf, DWARF", "perf", lambda *run: perf(*run, "dwarf,65528")),
         ("perf, frame pointers", "perf", lambda *run: perf(*run, "fp")),
         ("bpftrace", "bpftrace", bpftrace),
-        ("samply", SAMPLY[0], samply),
+        *([("samply", SAMPLY[0], samply)] if samply_runs() else []),
         ("cpuprof", bench.binaries.client, cpuprof),
     ]
     for workload, commands in {**WORKLOADS, "mixed": MIXED}.items():

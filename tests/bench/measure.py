@@ -84,6 +84,15 @@ def run_for_cost(argv):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
+def samply_runs():
+    """Says why, if it does not."""
+    trial = [*map(str, SAMPLY), "--output", "/dev/null", "true"]
+    if SAMPLY[0].exists() and subprocess.run(trial, **QUIET).returncode == 0:
+        return True
+    print("samply is left out: it needs micromamba, and hardware counters or kernel.perf_event_paranoid=1", flush=True)
+    return False
+
+
 def read_proc(path):
     try:
         return Path("/proc", path).read_text()

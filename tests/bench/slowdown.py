@@ -4,12 +4,11 @@ the clock."""
 
 import contextlib
 import os
-import shutil
 import statistics
 import subprocess
 import time
 
-from measure import SAMPLY, Bench, running
+from measure import SAMPLY, Bench, running, samply_runs
 
 SECONDS, WARM_UP_SECONDS, ROUNDS = 4, 2, 7
 
@@ -36,7 +35,7 @@ def main():
         "perf, frame pointers": lambda pid: running([*perf, "fp"]),
         "bpftrace": lambda pid: running(["bpftrace", "-e", "profile:hz:99 { @[comm, ustack, kstack] = count(); }"]),
     }
-    if shutil.which(SAMPLY[0]):
+    if samply_runs():
         tools["samply"] = lambda pid: running([*SAMPLY, "--pid", pid, "--output", bench.folder / "samply"])
     rounds = [{name: lost_percent(bench, tool) for name, tool in tools.items()} for _ in range(ROUNDS)]
     for name in tools:
