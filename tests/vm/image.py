@@ -61,9 +61,9 @@ class Image:
 
 def build(package, kernels):
     """Returns an image with these kernels and with what the .deb `package` depends on, building it if need be."""
-    # Of alternatives it takes the first, but not one with the suffix that Debian 13 gave libraries: those still provide
-    # their older names.
-    depends = re.sub(r"\S+t64 \| ", "", _run("dpkg-deb", "--field", package, "Depends"))
+    # Of alternatives it takes the first, but on Debian 12 not one with the suffix that Debian 13 gave libraries.
+    depends = _run("dpkg-deb", "--field", package, "Depends")
+    depends = re.sub(r"\S+t64 \| ", "", depends) if SUITE == "bookworm" else depends
     dependencies = [entry.split()[0] for entry in depends.split(",")]
     packages = sorted({*BASE_PACKAGES, *dependencies, *("/".join(KERNELS[version]) for version in kernels)})
     sources = debian_sources(SUITE, f"{SUITE}-security", *(KERNELS[version][1] for version in kernels))

@@ -1,5 +1,10 @@
 // keep_boxes() ends with 64 MiB. With `--cfg arena`, memory comes from an allocator that never calls malloc().
-use std::hint::black_box;
+
+// Debian 12's Rust has no std::hint::black_box.
+fn black_box(block: Vec<u8>) -> Vec<u8> {
+    unsafe { std::arch::asm!("/* {0} */", in(reg) block.as_ptr()) };
+    block
+}
 
 #[cfg(arena)]
 mod arena {
