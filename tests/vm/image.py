@@ -25,7 +25,7 @@ DISK_SIZE = "4G"
 
 # The cloud kernels have NVMe and ext4 built in, so they boot without an initrd. Their packages still insist on a
 # tool to make one, and tiny-initramfs is the quickest.
-BASE_PACKAGES = ("systemd", "systemd-sysv", "dbus", "procps", "tiny-initramfs")
+BASE_PACKAGES = ("passwd", "systemd", "systemd-sysv", "dbus", "procps", "tiny-initramfs")
 
 # Each would cost boot time, wait for the absent udev, or start work in the middle of a test.
 MASKED_UNITS = (
