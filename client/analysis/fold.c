@@ -179,7 +179,7 @@ bool profile_fold(Profile *profile, const char *kept) {
         __typeof__(profile->samples) samples = EXCHANGE(profile->samples, (__typeof__(profile->samples)){});
         bool has_changed = false;
 
-        table_deinit(&profile->sample_index);
+        index_deinit(&profile->sample_index);
         ARRAY_FOREACH(sample, &samples) {
                 StackId folded = folder_fold(&folder, sample->user_stack);
 

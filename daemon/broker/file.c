@@ -157,10 +157,9 @@ static void files_plan_closing(Files *files, uint64_t time_ns) {
 
 static void file_begin_idle(File *file) {
         Files *files = &file->resolver->files;
-        bool is_installed = file->kind == FILE_BINARY && file->key.identity.device == files->root_device &&
-                            file->owner == 0 && !file->copied;
 
-        file->close_ns = clock_now_ns(CLOCK_MONOTONIC) + (is_installed ? INSTALLED_IDLE_MAX_NS : IDLE_MAX_NS);
+        file->close_ns =
+                clock_now_ns(CLOCK_MONOTONIC) + (file_is_installed(file) ? INSTALLED_IDLE_MAX_NS : IDLE_MAX_NS);
         file->origin.ended = true;
         files_plan_closing(files, ++files->n_idle > IDLE_FILES_MAX ? ALARM_NOW : file->close_ns);
 }
@@ -174,6 +173,11 @@ void file_unmap(File *file) {
 
 const char *file_path(const File *file) {
         return pool_get(&file->resolver->files.paths, file->key.path);
+}
+
+bool file_is_installed(const File *file) {
+        return file->kind == FILE_BINARY && file->key.identity.device == file->resolver->files.root_device &&
+               file->owner == 0 && !file->copied;
 }
 
 bool file_is_fresh(const File *file) {

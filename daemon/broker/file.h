@@ -115,6 +115,8 @@ void file_map(File *file);
 void file_unmap(File *file);
 
 const char *file_path(const File *file);
+/* Whether it is root's, on the root file system. */
+bool file_is_installed(const File *file);
 /* Whether it was written so lately that it may well be written again, as a developer's programs are. */
 bool file_is_fresh(const File *file);
 

@@ -9,10 +9,12 @@
 #define NAMES_MAX_BYTES (32 * MIB)
 /* While new code turns up, its perf map is read this often, so that it is read before the process has gone. */
 #define PERF_MAP_STALE_NS (500 * NS_PER_MSEC)
+/* A little longer than a slice of history, which has all places named. */
+#define BATCH_NS (11 * NS_PER_SEC)
 #define FRAME_MAX_BYTES (2 * sizeof(uint32_t) + 3 * (size_t) NAME_MAX_BYTES)
 
 void places_init(Places *places) {
-        *places = (Places){ .by_key = TABLE_INIT(PlaceKey, PlaceId) };
+        *places = (Places){};
         array_push(&places->places, (Place){});
 }
 
@@ -23,8 +25,14 @@ void places_deinit(Resolver *resolver) {
         array_deinit(&places->places);
         array_deinit(&places->free_ids);
         array_deinit(&places->requests);
-        table_deinit(&places->by_key);
+        array_deinit(&places->by_names);
+        index_deinit(&places->by_key);
         pool_deinit(&places->names);
+}
+
+/* Until it is ready, its debug file may be yet to come, with unwind tables. */
+static bool file_is_urgent(const File *file) {
+        return file->stage != STAGE_READY || !file_is_installed(file) || file_is_fresh(file);
 }
 
 static void place_set_level(Places *places, PlaceId id, NameLevel level) {
@@ -41,30 +49,47 @@ static void place_set_level(Places *places, PlaceId id, NameLevel level) {
                 place->next = EXCHANGE(place->file->names.first[level], id);
                 all[place->next].previous = id;
                 places->n_at_level[level]++;
+                places->any_urgent |= level == LEVEL_NONE && file_is_urgent(place->file);
         }
 }
 
-PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred, PlaceId caller) {
-        Places *places = &file->resolver->places;
-        PlaceId *slot = table_put(&places->by_key, &(PlaceKey){ value, file->id, uid, caller, kind, inferred });
+static uint32_t place_hash(const Place *place) {
+        uint64_t key[] = { place->value, (uint64_t) (place->uid + place->caller) << 32 | place->file->id };
 
-        if (*slot) {
-                places->places.items[*slot].n_references++;
-                return *slot;
+        return (uint32_t) hash_bytes(key, sizeof(key));
+}
+
+static bool places_are_same(const Place *a, const Place *b) {
+        return a->value == b->value && a->file == b->file && a->uid == b->uid && a->caller == b->caller &&
+               a->kind == b->kind && a->inferred == b->inferred;
+}
+
+PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred, PlaceId caller) {
+        Place place = {
+                file, value, uid, caller, .n_references = 1, .kind = kind, .inferred = inferred, .level = LEVEL_MAX
+        };
+        Places *places = &file->resolver->places;
+        uint32_t hash = place_hash(&place);
+        PlaceId id = index_find(&places->by_key, hash, known, places_are_same(&places->places.items[known], &place));
+
+        if (id) {
+                places->places.items[id].n_references++;
+                return id;
         }
 
         if (places->free_ids.n == 0) {
                 array_push(&places->free_ids, (PlaceId) places->places.n);
                 array_push(&places->places, (Place){});
         }
-        PlaceId id = *slot = places->free_ids.items[--places->free_ids.n];
-        places->places.items[id] =
-                (Place){ file_ref(file),    value, uid, caller, .n_references = 1, .kind = kind, .inferred = inferred,
-                         .level = LEVEL_MAX };
+        id = places->free_ids.items[--places->free_ids.n];
+        places->places.items[id] = place;
+        index_add(&places->by_key, hash, id);
+        file_ref(file);
         if (caller)
                 place_ref(file->resolver, caller);
         file->names.n_places++;
-        place_set_level(places, id, LEVEL_NONE);
+        if (kind != FRAME_INTERPRETED)
+                place_set_level(places, id, LEVEL_NONE);
 
         if (kind == FRAME_GENERATED && clock_now_ns(CLOCK_MONOTONIC) - file->checked_ns > PERF_MAP_STALE_NS)
                 file_probe(file);
@@ -89,7 +114,6 @@ static size_t names_compose(char *answer, FrameText text, Reason unnamed, bool i
 /* The names are its key, so the processes that run one script share its places, and the child is never asked. */
 PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed, bool inlined, bool inferred,
                               const char *placeholder) {
-        _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
         char answer[sizeof(NameAnswer) + FRAME_MAX_BYTES];
         Places *places = &resolver->places;
         size_t size = names_compose(answer, text, unnamed, inlined, placeholder);
@@ -98,8 +122,16 @@ PlaceId place_get_interpreted(Resolver *resolver, FrameText text, Reason unnamed
                 size = names_compose(answer, (FrameText){ "", "", "" }, REASON_TOO_MANY_NAMES, inlined, placeholder);
 
         uint32_t names = pool_add(&places->names, answer, size);
-        PlaceId id = place_get(nowhere, FRAME_INTERPRETED, names, 0, inferred, 0);
-        place_set_level(places, id, LEVEL_MAX);
+        PlaceId id = *array_reach(&places->by_names, names);
+        Place *known = &places->places.items[id];
+
+        if (known->file && known->names == names && known->kind == FRAME_INTERPRETED && known->inferred == inferred)
+                known->n_references++;
+        else {
+                _cleanup_(file_unrefp) File *nowhere = file_get_missing(resolver, 0, REASON_NO_MAPPING);
+
+                id = places->by_names.items[names] = place_get(nowhere, FRAME_INTERPRETED, names, 0, inferred, 0);
+        }
         pool_unref(&places->names, EXCHANGE(places->places.items[id].names, names));
         return id;
 }
@@ -116,8 +148,7 @@ void place_unref(Resolver *resolver, PlaceId id) {
                 return;
 
         place_set_level(places, id, LEVEL_MAX);
-        table_remove(&places->by_key, &(PlaceKey){ place->value, place->file->id, place->uid, place->caller,
-                                                   place->kind, place->inferred });
+        index_remove(&places->by_key, place_hash(place), id);
         pool_unref(&places->names, place->names);
         array_push(&places->free_ids, id);
         place->file->names.n_places--;
@@ -217,6 +248,25 @@ void places_name(Resolver *resolver, NameLevel level) {
         TABLE_FOREACH(File *, file, &resolver->files.by_id)
                 if (file_lacks_names(*file, level) && file_prepare(*file))
                         places_name_file(*file, level, REQUESTS_MAX);
+}
+
+void places_name_due(Resolver *resolver) {
+        Places *places = &resolver->places;
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+
+        if (!places_lack_names(places, LEVEL_SYMBOL))
+                places->named_ns = now_ns;
+        if (now_ns > places->named_ns + BATCH_NS)
+                return places_name(resolver, LEVEL_SYMBOL);
+        if (!EXCHANGE(places->any_urgent, false))
+                return;
+
+        TABLE_FOREACH(File *, file, &resolver->files.by_id)
+                if (file_lacks_names(*file, LEVEL_SYMBOL) && file_is_urgent(*file)) {
+                        if (file_prepare(*file))
+                                places_name_file(*file, LEVEL_SYMBOL, REQUESTS_MAX);
+                        places->any_urgent |= file_lacks_names(*file, LEVEL_SYMBOL);
+                }
 }
 
 bool places_are_named(const Places *places, NameLevel level) {

@@ -1,23 +1,14 @@
-/* Places, and the names that they have so far. A symbol is asked for as soon as a place is new, while its file is sure
- * to be there; inlined functions and lines only when a profile wants them. */
+/* Places, and the names that they have so far. A symbol is asked for as soon as a place is new if its file may soon
+ * change or go, and else in a batch, which is cheaper; inlined functions and lines only when a profile wants them. */
 #pragma once
 
 #include "daemon/broker/file.h"
 #include "proto/base/queue.h"
 
-typedef struct PlaceKey {
-        uint64_t value; /* as in NameCommand */
-        FileId file;
-        uid_t uid; /* users differ in which debug files they may read */
-        PlaceId caller;
-        uint16_t kind; /* FrameKind */
-        uint16_t inferred;
-} PlaceKey;
-
 typedef struct Place {
-        File *file; /* NULL if the ID is free */
-        uint64_t value;
-        uid_t uid;
+        File *file;     /* NULL if the ID is free */
+        uint64_t value; /* as in NameCommand */
+        uid_t uid;      /* users differ in which debug files they may read */
         PlaceId caller; /* only where the name depends on it; it has none itself */
         uint32_t n_references;
         uint32_t names;         /* in Places.names; 0 until it has any */
@@ -35,10 +26,13 @@ typedef struct NameRequest {
 typedef struct Places {
         ARRAY(Place) places; /* by ID */
         ARRAY(PlaceId) free_ids;
-        Table by_key;
-        Pool names; /* answers to COMMAND_NAME, checked */
+        Index by_key;
+        Pool names;              /* answers to COMMAND_NAME, checked */
+        ARRAY(PlaceId) by_names; /* the interpreted place that last had each */
         size_t n_at_level[LEVEL_MAX];
         QUEUE(NameRequest) requests;
+        bool any_urgent;   /* of those that have no name */
+        uint64_t named_ns; /* when none was without */
 } Places;
 
 /* One frame of a stored answer. */
@@ -60,6 +54,8 @@ bool names_parse(const void *answer, size_t size, FrameText ret_frames[NAME_FRAM
 
 /* Asks for what places lack of this level, as far as their files are ready. */
 void places_name(Resolver *resolver, NameLevel level);
+/* Asks for the symbols that cannot wait for a profile. */
+void places_name_due(Resolver *resolver);
 void places_name_file(File *file, NameLevel level, size_t requests_max);
 bool places_are_named(const Places *places, NameLevel level);
 /* There may be better names to be had. Until then, the old ones stay. */

@@ -58,7 +58,10 @@ void resolver_flush(Resolver *resolver) {
                 files_retry_stalled(resolver);
 
         stacks_send(resolver, waiter && !stacks_are_piling_up(&resolver->stacks) ? waiter->n_stacks : UINT64_MAX);
-        places_name(resolver, waiter ? waiter->level : LEVEL_SYMBOL);
+        if (waiter)
+                places_name(resolver, waiter->level);
+        else
+                places_name_due(resolver);
         opener_flush(&resolver->opener);
         supervisor_flush(resolver);
         if (resolver->stacks.n_sent > 0)

@@ -73,10 +73,10 @@ void resolver_flush(Resolver *resolver);
 
 typedef void ResolverSynced(void *userdata, bool names_are_late);
 
-/* Calls `done` once every stack submitted so far has been reported, and every place that is held has the best names
- * now to be had for this detail, or those are late. It always comes, within a bounded time, in the order asked, and
- * never from within this call. */
-void resolver_sync(Resolver *resolver, unsigned detail, ResolverSynced *done, void *userdata);
+/* Calls `done` once every stack submitted so far has been reported; and `with_names`, once every place that is held
+ * has the best names now to be had for this detail, or those are late. It always comes, within a bounded time, in the
+ * order asked, and never from within this call. */
+void resolver_sync(Resolver *resolver, bool with_names, unsigned detail, ResolverSynced *done, void *userdata);
 
 void place_ref(Resolver *resolver, PlaceId place);
 void place_unref(Resolver *resolver, PlaceId id);

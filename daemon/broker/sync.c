@@ -10,8 +10,8 @@
 #define PROBE_BURST 20
 #define PROBES_MAX 512
 
-void resolver_sync(Resolver *resolver, unsigned detail, ResolverSynced *done, void *userdata) {
-        NameLevel level = detail & DETAIL_LINES ? LEVEL_LINES : LEVEL_INLINES;
+void resolver_sync(Resolver *resolver, bool with_names, unsigned detail, ResolverSynced *done, void *userdata) {
+        NameLevel level = !with_names ? LEVEL_NONE : detail & DETAIL_LINES ? LEVEL_LINES : LEVEL_INLINES;
 
         array_push(&resolver->syncs.waiters, (Waiter){ done, userdata, level, resolver->stacks.n_submitted });
         alarm_set_after(&resolver->syncs.alarm, 0);
@@ -65,12 +65,22 @@ static void syncs_begin_naming(Resolver *resolver) {
         syncs_probe(resolver);
 }
 
+static bool syncs_finish_first(Syncs *syncs, bool names_are_late) {
+        Waiter done = queue_pop(&syncs->waiters);
+
+        alarm_clear(&syncs->alarm);
+        done.done(done.userdata, names_are_late);
+        return true;
+}
+
 bool syncs_advance(Resolver *resolver) {
         Syncs *syncs = &resolver->syncs;
         Waiter *first = queue_first(&syncs->waiters);
 
         if (!first || first->n_stacks > resolver->stacks.n_reported)
                 return false;
+        if (first->level == LEVEL_NONE)
+                return syncs_finish_first(syncs, false);
         if (!first->deadline_ns)
                 syncs_begin_naming(resolver);
 
@@ -84,12 +94,9 @@ bool syncs_advance(Resolver *resolver) {
         alarm_set(&syncs->alarm, first->deadline_ns, NAMING_MAX_NS / 10);
 
         bool is_named = places_are_named(&resolver->places, first->level);
-        if (!(first->probed && resolver_is_idle(resolver) && is_named) &&
-            clock_now_ns(CLOCK_MONOTONIC) < first->deadline_ns)
-                return false;
-
-        Waiter done = queue_pop(&syncs->waiters);
-        alarm_clear(&syncs->alarm);
-        done.done(done.userdata, !is_named);
-        return true;
+        if (is_named)
+                resolver->places.named_ns = clock_now_ns(CLOCK_MONOTONIC);
+        return ((first->probed && resolver_is_idle(resolver) && is_named) ||
+                clock_now_ns(CLOCK_MONOTONIC) >= first->deadline_ns) &&
+               syncs_finish_first(syncs, !is_named);
 }

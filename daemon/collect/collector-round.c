@@ -310,7 +310,7 @@ static void on_resolver_synced(void *userdata, bool names_are_late) {
 /* All who waited for this round share one wait for the resolver. */
 static void sync_resolver(Collector *collector) {
         unsigned detail = 0;
-        bool any = false;
+        bool any = false, with_names = false;
 
         ARRAY_FOREACH(sync, &collector->syncs)
                 if ((*sync)->time_ns && !(*sync)->batch) {
@@ -319,11 +319,12 @@ static void sync_resolver(Collector *collector) {
                                 return alarm_set_after(&collector->round, CONTAINERS_POLL_NS);
                         (*sync)->batch = collector->n_batches_asked + 1;
                         detail |= (*sync)->detail;
+                        with_names |= !(*sync)->skips_names;
                         any = true;
                 }
         if (any) {
                 collector->n_batches_asked++;
-                resolver_sync(collector->timelines.store.resolver, detail, on_resolver_synced, collector);
+                resolver_sync(collector->timelines.store.resolver, with_names, detail, on_resolver_synced, collector);
         }
 }
 

@@ -33,11 +33,12 @@ typedef struct Stream {
         uint64_t opened_ns, n_lost;
 } Stream;
 
-/* A wait for all samples up to now to be kept and named. The owner sets the first three fields. */
+/* A wait for all samples up to now to be kept and named. The owner sets the first four fields. */
 typedef struct Sync {
         unsigned detail;
         void (*done)(void *userdata);
         void *userdata;
+        bool skips_names;
         uint64_t time_ns; /* CLOCK_BOOTTIME: no older sample will come after `done` */
         uint64_t batch;
         bool names_are_late;

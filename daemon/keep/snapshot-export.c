@@ -288,7 +288,7 @@ Profile *snapshot_export(const Snapshot *snapshot, const Access *access, const Q
 
         if (profile->detail & DETAIL_TIME) {
                 array_sort(&profile->samples, compare_times);
-                table_deinit(&profile->sample_index);
+                index_deinit(&profile->sample_index);
         }
         if (pass.needs_selection) {
                 Query timeless = *query;

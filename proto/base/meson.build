@@ -4,6 +4,7 @@ sources = files(
   'array.c',
   'error.c',
   'file.c',
+  'index.c',
   'kernel.c',
   'log.c',
   'memory.c',

@@ -3,11 +3,6 @@
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
 
-/* Linear probing. With the hash in the slot, neither a miss nor growing reads an item. */
-struct PoolSlot {
-        uint32_t hash, id;
-};
-
 /* The item's header and the allocator's, the id's pointer and its share of the slots. */
 #define ITEM_OVERHEAD_BYTES 64
 /* AddressSanitizer can only guard an item that has a block to itself. */
@@ -24,7 +19,7 @@ void pool_deinit(Pool *pool) {
         array_deinit(&pool->blocks);
         array_deinit(&pool->items);
         array_deinit(&pool->free_ids);
-        free(pool->slots);
+        index_deinit(&pool->index);
         *pool = (Pool){ .only_grows = pool->only_grows };
 }
 
@@ -68,68 +63,25 @@ uint32_t pool_append(Pool *pool, const void *bytes, size_t size) {
         return (uint32_t) pool->items.n - 1;
 }
 
-void pool_reserve(Pool *pool, size_t n) {
-        size_t n_slots = pool->n_slots ?: 16;
-
-        while (pool->n_used_slots + n > n_slots / 2)
-                n_slots *= 2;
-        if (n_slots == pool->n_slots)
-                return;
-
-        PoolSlot *slots = memory_new(PoolSlot, n_slots);
-        for (size_t from = 0; from < pool->n_slots; from++) {
-                size_t to = pool->slots[from].hash & (n_slots - 1);
-
-                if (!pool->slots[from].id)
-                        continue;
-                while (slots[to].id)
-                        to = (to + 1) & (n_slots - 1);
-                slots[to] = pool->slots[from];
-        }
-        free(EXCHANGE(pool->slots, slots));
-        pool->n_slots = n_slots;
-}
-
-/* The slot that holds these bytes, or the free one where they belong. */
-static PoolSlot *slot_find(const Pool *pool, uint32_t hash, const void *bytes, size_t size) {
-        for (size_t i = hash;; i++) {
-                PoolSlot *slot = &pool->slots[i & (pool->n_slots - 1)];
-
-                if (!slot->id || (slot->hash == hash && pool_size(pool, slot->id) == size &&
-                                  memcmp(pool_get(pool, slot->id), bytes, size) == 0))
-                        return slot;
-        }
-}
-
-static void slot_clear(Pool *pool, size_t hole) {
-        size_t mask = pool->n_slots - 1;
-
-        for (size_t i = (hole + 1) & mask; pool->slots[i].id; i = (i + 1) & mask)
-                if (((i - pool->slots[i].hash) & mask) >= ((i - hole) & mask))
-                        pool->slots[EXCHANGE(hole, i)] = pool->slots[i];
-        pool->slots[hole].id = 0;
-        pool->n_used_slots--;
+static uint32_t pool_find_hashed(const Pool *pool, uint32_t hash, const void *bytes, size_t size) {
+        return index_find(&pool->index, hash, id,
+                          pool_size(pool, id) == size && memcmp(pool_get(pool, id), bytes, size) == 0);
 }
 
 uint32_t pool_find(const Pool *pool, const void *bytes, size_t size) {
-        return size > 0 && pool->slots ? slot_find(pool, (uint32_t) hash_bytes(bytes, size), bytes, size)->id : 0;
+        return size > 0 ? pool_find_hashed(pool, (uint32_t) hash_bytes(bytes, size), bytes, size) : 0;
 }
 
 uint32_t pool_add(Pool *pool, const void *bytes, size_t size) {
         if (size == 0)
                 return 0;
-        if (pool->n_used_slots >= pool->n_slots / 2)
-                pool_reserve(pool, 1);
 
-        uint32_t hash = (uint32_t) hash_bytes(bytes, size);
-        PoolSlot *slot = slot_find(pool, hash, bytes, size);
-        if (slot->id)
-                pool_ref(pool, slot->id);
-        else {
-                *slot = (PoolSlot){ hash, pool_append(pool, bytes, size) };
-                pool->n_used_slots++;
-        }
-        return slot->id;
+        uint32_t hash = (uint32_t) hash_bytes(bytes, size), id = pool_find_hashed(pool, hash, bytes, size);
+        if (id)
+                pool_ref(pool, id);
+        else
+                index_add(&pool->index, hash, id = pool_append(pool, bytes, size));
+        return id;
 }
 
 void pool_ref(Pool *pool, uint32_t id) {
@@ -147,10 +99,8 @@ static void item_retire(Pool *snapshot, PoolItem *item) {
 
 static void item_free(Pool *pool, uint32_t id) {
         PoolItem *item = pool->items.items[id];
-        PoolSlot *slot = slot_find(pool, (uint32_t) hash_bytes(item->bytes, item->size), item->bytes, item->size);
 
-        if (slot->id == id)
-                slot_clear(pool, (size_t) (slot - pool->slots));
+        index_remove(&pool->index, (uint32_t) hash_bytes(item->bytes, item->size), id);
         pool->size_bytes -= item->size + ITEM_OVERHEAD_BYTES;
         pool->items.items[id] = NULL;
         item->former_id = id;
@@ -169,14 +119,10 @@ void pool_replace(Pool *pool, uint32_t id, const void *bytes, size_t size) {
 
         item_free(pool, id);
         pool->items.items[id] = item_new(pool, bytes, size, refs);
-        pool_reserve(pool, 1);
 
         /* If another id has these bytes, that stays the one which is found. */
-        PoolSlot *slot = slot_find(pool, hash, bytes, size);
-        if (!slot->id) {
-                *slot = (PoolSlot){ hash, id };
-                pool->n_used_slots++;
-        }
+        if (!pool_find_hashed(pool, hash, bytes, size))
+                index_add(&pool->index, hash, id);
 }
 
 void pool_snapshot_init(Pool *snapshot, Pool *pool) {

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "proto/base/array.h"
+#include "proto/base/index.h"
 #include "proto/base/table.h"
 
 /* Id 0 is in every pool: the empty string, which reads as this many zeroes, and so as a blank structure too. */
@@ -20,13 +21,10 @@ typedef struct PoolItem {
         char bytes[];
 } PoolItem;
 
-typedef struct PoolSlot PoolSlot;
-
 typedef struct Pool {
         ARRAY(PoolItem *) items; /* by id */
         ARRAY(uint32_t) free_ids;
-        PoolSlot *slots; /* hashes and ids; a Table would hold every key a second time */
-        size_t n_slots, n_used_slots;
+        Index index;
         size_t size_bytes; /* held by the items, their overhead included */
 
         bool only_grows; /* set it while the pool is empty: nothing is ever released, so items can share blocks */
@@ -43,8 +41,6 @@ void pool_deinit(Pool *pool);
 uint32_t pool_add(Pool *pool, const void *bytes, size_t size);
 /* A new id, even for bytes that have one; nothing will find it. Only for a pool that only grows. */
 uint32_t pool_append(Pool *pool, const void *bytes, size_t size);
-/* Makes room for this many more items at once. */
-void pool_reserve(Pool *pool, size_t n);
 /* The id, or 0. Takes no reference. */
 uint32_t pool_find(const Pool *pool, const void *bytes, size_t size);
 void pool_ref(Pool *pool, uint32_t id);

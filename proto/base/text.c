@@ -142,12 +142,6 @@ size_t text_print(const char *text, FILE *file) {
         return n;
 }
 
-const char *text_after(const char *text, const char *prefix) {
-        size_t n = strlen(prefix);
-
-        return strncmp(text, prefix, n) == 0 ? text + n : NULL;
-}
-
 bool text_ends_with(const char *text, const char *suffix) {
         size_t n = strlen(text), n_suffix = strlen(suffix);
 

@@ -21,7 +21,13 @@ const char *text_printable(const char *text, char *buffer, size_t size);
 size_t text_print(const char *text, FILE *file);
 
 /* What follows `prefix`, or NULL. */
-const char *text_after(const char *text, const char *prefix);
+__attribute__((nonnull)) static inline const char *text_after(const char *text, const char *prefix) {
+        for (; *prefix; text++, prefix++)
+                if (*text != *prefix)
+                        return NULL;
+        return text;
+}
+
 bool text_ends_with(const char *text, const char *suffix);
 /* The number that follows the first `label`, or 0. */
 uint64_t text_number_after(const char *text, const char *label);

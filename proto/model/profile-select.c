@@ -153,7 +153,7 @@ static void drop_old_readings(Selection *selection) {
 
                 *last_ns = MAX(*last_ns, selection_holds(selection, span->start_ns) ? span->start_ns : 0);
         }
-        table_deinit(&to->sample_index);
+        index_deinit(&to->sample_index);
         ARRAY_FOREACH(sample, &samples) {
                 uint64_t key[] = { selection_step_start(selection, sample->time_ns),
                                    profile_thread_process(to, sample->thread)->host };

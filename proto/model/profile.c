@@ -13,7 +13,6 @@ Profile *profile_new(unsigned detail) {
         profile->detail = detail;
         for (RowKind kind = 0; kind < ROW_KINDS; kind++)
                 profile->rows[kind].only_grows = true;
-        profile->sample_index = TABLE_INIT(char[offsetof(Sample, count)], uint32_t);
         profile->cpu_index = TABLE_INIT(uint64_t[3], uint32_t);
         profile->span_index = TABLE_INIT(uint64_t[2], uint32_t);
         profile->process_total_index = TABLE_INIT(char[offsetof(ProcessTotal, throttled_ns)], uint32_t);
@@ -30,7 +29,7 @@ void profile_free(Profile *profile) {
         array_deinit(&profile->spans);
         array_deinit(&profile->process_totals);
         table_deinit(&profile->process_total_index);
-        table_deinit(&profile->sample_index);
+        index_deinit(&profile->sample_index);
         table_deinit(&profile->cpu_index);
         table_deinit(&profile->span_index);
         free(profile);
@@ -78,10 +77,17 @@ void profile_warn_format(Profile *profile, const char *code, const char *fix, co
 }
 
 void profile_add_sample(Profile *profile, const Sample *sample) {
-        Sample blank = *sample;
+        const size_t key_bytes = offsetof(Sample, count);
+        uint32_t hash = (uint32_t) hash_bytes(sample, key_bytes);
+        uint32_t known = index_find(&profile->sample_index, hash, id,
+                                    memcmp(&profile->samples.items[id - 1], sample, key_bytes) == 0);
 
-        blank.count = blank.value = 0;
-        Sample *sum = array_find_or_push(&profile->samples, &profile->sample_index, sample, blank);
+        if (!known) {
+                array_push(&profile->samples, *sample);
+                return index_add(&profile->sample_index, hash, (uint32_t) profile->samples.n);
+        }
+
+        Sample *sum = &profile->samples.items[known - 1];
         sum->count += sample->count;
         sum->value += sample->value;
         sum->max_value = MAX(sum->max_value, sample->max_value);

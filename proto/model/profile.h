@@ -204,8 +204,9 @@ typedef struct Profile {
         ARRAY(CpuTotal) cpus;
         ARRAY(Span) spans;
         ARRAY(ProcessTotal) process_totals;
-        Table process_total_index;
-        Table sample_index, cpu_index, span_index; /* key → position + 1; so do not reorder the arrays, and then add */
+        /* These give a position + 1; so do not reorder the arrays, and then add. */
+        Index sample_index;
+        Table cpu_index, span_index, process_total_index;
 } Profile;
 
 typedef struct Stack {

@@ -110,7 +110,7 @@ static bool decode_id(const Decoder *decoder, RowKind kind, const msgpack_object
 static void decoder_expect(Decoder *decoder, RowKind kind, const msgpack_object *list) {
         array_reserve(&decoder->ids[kind], value_length(list));
         if (!decoder->for_copying && decoder->rows == decoder->profile)
-                pool_reserve(&decoder->rows->rows[kind], value_length(list));
+                index_reserve(&decoder->rows->rows[kind].index, value_length(list));
 }
 
 /* Only a message's stacks, and what they refer to, are many enough for interning to count. */

@@ -157,7 +157,7 @@ int resolver_submit(Resolver *resolver, Space *space, const struct record_task *
         return 0;
 }
 
-void resolver_sync(Resolver *resolver, unsigned detail, ResolverSynced *done, void *userdata) {
+void resolver_sync(Resolver *resolver, bool with_names, unsigned detail, ResolverSynced *done, void *userdata) {
         world.synced = done;
         world.n_syncs++;
 }

@@ -96,7 +96,7 @@ static int submit(Fixture *fixture, Space *space, const void *pc, size_t size_by
 static void settle(Fixture *fixture) {
         do {
                 fixture->synced = false;
-                resolver_sync(fixture->resolver, 0, on_synced, fixture);
+                resolver_sync(fixture->resolver, true, 0, on_synced, fixture);
                 while (!fixture->synced)
                         assert_true(sd_event_run(fixture->event, 60000000) > 0);
         } while (fixture->names_are_late);
@@ -184,7 +184,7 @@ static void test_a_sync_that_runs_out_of_time_says_so(void **state) {
         submit(fixture, fixture->space, on_hint, 0);
         settle(fixture);
         places_rename(resolver->places.places.items[fixture->leaves.items[0]].file);
-        resolver_sync(resolver, DETAIL_LINES, on_synced, fixture);
+        resolver_sync(resolver, true, DETAIL_LINES, on_synced, fixture);
         resolver->syncs.waiters.items[resolver->syncs.waiters.first].deadline_ns = 1;
 
         assert_true(syncs_advance(resolver));

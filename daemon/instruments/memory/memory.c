@@ -78,23 +78,30 @@ static void on_size(void *userdata, const struct record_task_note *note, ThreadR
                 listing_add_size(&memory->listing, &memory->collector->timelines.store, record, thread);
 }
 
-/* The processes that were there first must be in the table, or each would be read from /proc by itself. */
-static void begin_reading(void *userdata) {
-        Memory *memory = userdata;
+/* The processes that were there first must be in the table, or each would be read from /proc by itself. A reading needs
+ * no names unless it may be saved. */
+static void begin_reading(Memory *memory, bool may_save) {
         uint64_t before_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID), slice_ns = slice_levels[0].length_ns;
 
         if (!memory->probes)
                 return;
         if (memory->listing.time_ns || memory->collector->processes.listed.n > 0)
                 return alarm_set_after(&memory->next, PROCESS_TABLE_WAIT_NS);
-        alarm_set(&memory->next,
-                  clock_now_ns(CLOCK_MONOTONIC) + slice_ns - clock_now_ns(CLOCK_REALTIME) % slice_ns + SLICE_DELAY_NS,
-                  SLICE_SLACK_NS);
+        if (may_save)
+                alarm_set(&memory->next,
+                          clock_now_ns(CLOCK_MONOTONIC) + slice_ns - clock_now_ns(CLOCK_REALTIME) % slice_ns +
+                                  SLICE_DELAY_NS,
+                          SLICE_SLACK_NS);
 
         memory->listing.time_ns = clock_now_ns(CLOCK_BOOTTIME);
         memory->is_whole = memory_probes_list(memory->probes);
         memory->cost_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+        memory->sync.skips_names = !may_save;
         collector_sync(memory->collector, &memory->sync);
+}
+
+static void on_slice_end(void *userdata) {
+        begin_reading(userdata, true);
 }
 
 static void end_reading(void *userdata) {
@@ -114,7 +121,8 @@ static void end_reading(void *userdata) {
                 memory->due_ns = now_ns + MAX(memory->cost_ns * INTERVAL_PER_COST, INTERVAL_MIN_NS);
                 memory->has_new_touches = false;
         }
-        history_save(memory->history, memory->readings.kept_ns);
+        if (!memory->sync.skips_names)
+                history_save(memory->history, memory->readings.kept_ns);
         kill_log_maintain(&memory->kills, history_now_ns(memory->history));
 }
 
@@ -127,11 +135,11 @@ static void on_tick(void *userdata) {
 
         if (!memory->listing.time_ns && clock_now_ns(CLOCK_BOOTTIME) >= memory->due_ns &&
             (memory->has_new_touches || !memory_has_stacks(memory)))
-                begin_reading(memory);
+                begin_reading(memory, false);
 }
 
 /* Of the readings in a slice, history keeps the last. */
-static Snapshot *read_for_history(void *readings, Range range) {
+static Snapshot *read_may_save(void *readings, Range range) {
         Snapshot *snapshot = readings_snapshot(readings, range);
 
         snapshot->is_one_span = true;
@@ -147,8 +155,8 @@ static void *memory_create(Collector *collector, const Config *config) {
         readings_init(&memory->readings, &collector->timelines, clock_now_ns(CLOCK_BOOTTIME));
         victims_init(&memory->victims);
         kill_log_init(&memory->kills, collector->event, config);
-        alarm_init(&memory->next, collector->event, begin_reading, memory);
-        memory->history = history_new(collector->event, config, "memory", &memory->readings.timeline, read_for_history,
+        alarm_init(&memory->next, collector->event, on_slice_end, memory);
+        memory->history = history_new(collector->event, config, "memory", &memory->readings.timeline, read_may_save,
                                       &memory->readings);
         collector_open_stream(collector, STREAM_MEMORY,
                               &(Stream){ memory, on_sample, on_loss, on_pages, .tick = on_tick, .task_note = on_size });
@@ -245,7 +253,7 @@ static bool memory_prepare(Session *session) {
         if (memory->read_ns >= *asked_ns || read_unix_ns >= (session->query->until_ns ?: UINT64_MAX) || !memory->probes)
                 return true;
         if (!memory->listing.time_ns)
-                begin_reading(memory);
+                begin_reading(memory, true);
         return false;
 }
 

@@ -12,6 +12,7 @@ typedef struct GroupKey {
 
 typedef struct Row {
         GroupKey key;
+        ThreadId thread;
         SymbolId leaf;
         const Sample *sample;
 } Row;
@@ -30,7 +31,7 @@ typedef ARRAY(Sample) Samples;
 static int compare_rows(const void *left, const void *right) {
         const Row *a = left, *b = right;
 
-        return memcmp(&a->key, &b->key, sizeof(a->key)) ?: COMPARE(a->sample->thread, b->sample->thread) ?: COMPARE(a->leaf, b->leaf) ?: COMPARE(a->sample, b->sample);
+        return memcmp(&a->key, &b->key, sizeof(a->key)) ?: COMPARE(a->thread, b->thread) ?: COMPARE(a->leaf, b->leaf) ?: COMPARE(a->sample, b->sample);
 }
 
 static void find_groups(const Profile *profile, Rows *rows, Groups *groups) {
@@ -40,7 +41,8 @@ static void find_groups(const Profile *profile, Rows *rows, Groups *groups) {
 
                 if (sample->count > 0)
                         array_push(rows,
-                                   (Row){ key, profile_frame(profile, profile_leaf(profile, sample))->symbol, sample });
+                                   (Row){ key, sample->thread,
+                                          profile_frame(profile, profile_leaf(profile, sample))->symbol, sample });
         }
         array_sort(rows, compare_rows);
 
@@ -170,7 +172,7 @@ Profile *profile_thin(const Profile *from, size_t max_rows) {
 void profile_thin_in_place(Profile *profile, size_t max_rows) {
         _cleanup_(array_cleanup) Samples kept = draw_samples(profile, max_rows);
 
-        table_deinit(&profile->sample_index);
+        index_deinit(&profile->sample_index);
         profile->samples.n = 0;
         ARRAY_FOREACH(sample, &kept)
                 profile_add_sample(profile, sample);
