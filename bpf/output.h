@@ -7,6 +7,7 @@
 #include "bpf/settings.h"
 
 #define PAGE_BYTES 4096
+#define RING_WAKE_BYTES (4 << 20)
 #define STAGE_TRIES 16
 #define STAGE_SCRATCH_BYTES 2048
 #define NO_STAGE ((__u32) -1)
@@ -105,9 +106,11 @@ static __always_inline __u64 ring_used_bytes(void) {
         return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
 }
 
-/* The daemon comes by once a second. It is woken sooner only for a reason, or when a quarter of the ring is in use.
- * In an NMI this also fails while another CPU holds the lock of the ring. */
+/* The daemon comes by once a second. It is woken sooner only for a reason, or when records pile up. In an NMI this also
+ * fails while another CPU holds the lock of the ring. */
 static __always_inline bool ring_send(void *record, __u64 size_bytes, bool wake) {
-        wake |= ring_used_bytes() + size_bytes >= settings.ring_bytes / 4;
+        __u64 used_bytes = ring_used_bytes() + size_bytes;
+
+        wake |= used_bytes >= settings.ring_bytes / 4 || used_bytes >= RING_WAKE_BYTES;
         return bpf_ringbuf_output(&ring, record, size_bytes, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
 }

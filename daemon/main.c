@@ -1,4 +1,5 @@
 /* cpuprofd: reads its settings, and wires the collector to the server. */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -148,6 +149,8 @@ int main(int argc, char **argv) {
         if (daemon.config.check || daemon.config.help || daemon.config.version)
                 return EXIT_SUCCESS;
 
+        /* With a fixed threshold, what a query or a roll-up has needed goes back to the kernel. */
+        mallopt(M_MMAP_THRESHOLD, 256 * KIB);
         if (daemon_start(&daemon, &error) < 0) {
                 log_error("%s", error.message);
                 return EXIT_FAILURE;

@@ -10,7 +10,9 @@
 #include "bpf/memory/record.h"
 
 #include "bpf/sampler.skel.h"
+#include "daemon/collect/kernel-types.h"
 #include "daemon/collect/memory-probes.h"
+#include "daemon/collect/ring.h"
 #include "proto/base/kernel.h"
 #include "proto/base/macro.h"
 #include "proto/base/memory.h"
@@ -26,7 +28,9 @@
 
 struct Sampler {
         struct sampler_bpf *bpf;
-        struct ring_buffer *ring;
+        Ring ring;
+        SamplerReader *reader;
+        void *userdata;
         uint32_t n_cpus;
         MemoryPrograms memory; /* those that are loaded, until they are lent */
         const volatile uint64_t *counters;
@@ -83,7 +87,10 @@ static int explain_load_failure(int r, Error *error) {
 
 static int sampler_load(Sampler *sampler, uint64_t frequency, uint32_t cgroup_hierarchy) {
         long n_online = MAX(sysconf(_SC_NPROCESSORS_ONLN), 1L);
-        struct sampler_bpf *bpf = sampler->bpf = sampler_bpf__open();
+        _cleanup_close_ int types_fd = memfd_create("cpuprof-types", MFD_CLOEXEC);
+        _cleanup_free_ char *types_path = string_format("/proc/self/fd/%d", types_fd);
+        LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types_path);
+        struct sampler_bpf *bpf = sampler->bpf = types_fd < 0 ? NULL : sampler_bpf__open_opts(&options);
         struct settings settings = {
                 .ring_bytes = ring_size_bytes((uint64_t) n_online * frequency),
                 .n_stages = (uint32_t) MIN(MIN((long) sampler->n_cpus, 2 * n_online) + 2, STAGES_MAX) + STAGES_FOR_SCAN,
@@ -98,7 +105,7 @@ static int sampler_load(Sampler *sampler, uint64_t frequency, uint32_t cgroup_hi
         bpf_map__set_max_entries(bpf->maps.stages, settings.n_stages);
         bpf_map__set_max_entries(bpf->maps.counters, COUNTERS_SIZE(sampler->n_cpus));
         memory_programs_choose(bpf, sampler->memory);
-        return sampler_bpf__load(bpf);
+        return kernel_types_write(types_fd, bpf_object__btf(bpf->obj)) ?: sampler_bpf__load(bpf);
 }
 
 int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, MemoryPrograms memory, SamplerReader *reader,
@@ -127,9 +134,11 @@ int sampler_new(uint64_t frequency, uint32_t cgroup_hierarchy, MemoryPrograms me
                 return error_set(error, errno, "unsupported", "cannot map the BPF counters: %m");
         sampler->counters = counters;
 
-        sampler->ring = ring_buffer__new(sampler_fd(sampler), reader, userdata, NULL);
-        if (!sampler->ring)
-                return error_set(error, errno, "unsupported", "cannot map the BPF ring buffer: %m");
+        sampler->reader = reader;
+        sampler->userdata = userdata;
+        r = ring_init(&sampler->ring, sampler->bpf->maps.ring, bpf_map__value_size(sampler->bpf->maps.stages));
+        if (r < 0)
+                return error_set(error, r, "unsupported", "cannot map the BPF ring buffer: %m");
 
         sampler->bpf->links.count_uninterruptible = bpf_program__attach(sampler->bpf->progs.count_uninterruptible);
         if (!sampler->bpf->links.count_uninterruptible)
@@ -144,7 +153,7 @@ void sampler_free(Sampler *sampler) {
                 return;
         if (sampler->counters)
                 munmap((void *) sampler->counters, sampler->counters_bytes);
-        ring_buffer__free(sampler->ring);
+        ring_deinit(&sampler->ring);
         sampler_bpf__destroy(sampler->bpf);
         free(sampler);
 }
@@ -158,7 +167,13 @@ int sampler_fd(const Sampler *sampler) {
 }
 
 void sampler_read(Sampler *sampler) {
-        ring_buffer__consume(sampler->ring);
+        size_t size_bytes;
+        void *record;
+
+        for (int r = 0; r >= 0 && (record = ring_peek(&sampler->ring, &size_bytes));) {
+                r = sampler->reader(sampler->userdata, record, size_bytes);
+                ring_advance(&sampler->ring, size_bytes);
+        }
 }
 
 uint64_t sampler_counter(const Sampler *sampler, uint32_t index) {
