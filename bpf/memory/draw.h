@@ -14,6 +14,9 @@
 #define FREE_STACKS_MAX 4096
 #define STACKS_PER_DOUBLING 128
 #define RUN_SHIFT_MAX 7
+/* Once a program is in debt, a young process's stack counts several times: most end before anyone asks. */
+#define YOUNG_NS 4000000000ULL
+#define YOUNG_DEBT_FACTOR 4
 #define NOT_DRAWN (-1)
 
 /* All processes of a user's program share one, so the compilers of a build cost little, and nobody else's detail. CPUs
@@ -30,7 +33,7 @@ struct {
         __type(value, struct budget);
 } touch_budgets SEC(".maps");
 
-/* Past RUN_SHIFT_MAX if even that would be too many stacks. The ring counts from where it wakes the daemon. */
+/* Past RUN_SHIFT_MAX if even that would be too many stacks. The ring counts from a quarter on. */
 static __always_inline __u64 budget_run_shift(const struct budget *budget, __u64 anon_bytes, __u64 now_ns) {
         __u64 n_owed = budget->paid_off_ns > now_ns ? (budget->paid_off_ns - now_ns) / STACK_DEBT_NS : 0;
         __u64 n_free = FREE_STACKS + (anon_bytes >> (memory_settings.page_shift + memory_settings.block_shift));
@@ -63,6 +66,10 @@ __noinline int page_draw(__u64 anon_bytes, __u64 now_ns) {
         }
         if (--budget->n_left != budget->drawn)
                 return NOT_DRAWN;
-        budget->paid_off_ns = (budget->paid_off_ns > now_ns ? budget->paid_off_ns : now_ns) + STACK_DEBT_NS;
+
+        bool is_dear = shift > 0 && shift < RUN_SHIFT_MAX - 1 &&
+                       now_ns - BPF_CORE_READ(task, group_leader, start_boottime) < YOUNG_NS;
+        budget->paid_off_ns = (budget->paid_off_ns > now_ns ? budget->paid_off_ns : now_ns) +
+                              STACK_DEBT_NS * (is_dear ? YOUNG_DEBT_FACTOR : 1);
         return (int) budget->run_shift;
 }
