@@ -16,10 +16,11 @@ Units *binary_units(Binary *binary) {
 bool binary_read_definitions(Binary *binary) {
         if (!binary->definitions)
                 binary->definitions = definitions_new();
+        binary->definitions->units = binary_units(binary);
         if (binary->definitions->state != DEFINITIONS_READING)
                 return true;
 
-        definitions_read(binary->definitions, binary_units(binary));
+        definitions_read(binary->definitions);
         if (binary->definitions->state == DEFINITIONS_READING)
                 return false;
 
@@ -28,14 +29,14 @@ bool binary_read_definitions(Binary *binary) {
         return true;
 }
 
-static const Definitions *binary_definitions(const Binary *binary, const NameCommand *command) {
-        const Definitions *definitions = command->use_dwarf ? binary->definitions : NULL;
+static Definitions *binary_definitions(const Binary *binary, const NameCommand *command) {
+        Definitions *definitions = command->use_dwarf ? binary->definitions : NULL;
 
         return definitions && definitions->state == DEFINITIONS_COMPLETE ? definitions : NULL;
 }
 
 static Namesakes *binary_namesakes(Binary *binary, const NameCommand *command) {
-        const Definitions *definitions = binary_definitions(binary, command);
+        Definitions *definitions = binary_definitions(binary, command);
         Namesakes **namesakes = &binary->namesakes[definitions ? 2 : binary->debug && command->use_debug];
 
         if (!*namesakes)

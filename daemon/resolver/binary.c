@@ -8,7 +8,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
-#define RULES_MAX 100000
+#define RULES_MAX 196000 /* just short of where their table doubles */
 #define VERIFIED_NS (200 * NS_PER_USEC)
 /* Start-up code that has no unwind tables, as the dynamic loader's and musl's, is no longer than this. */
 #define ENTRY_CODE_BYTES 80
@@ -47,7 +47,7 @@ Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
 static void binary_drop_rules(Binary *binary) {
         table_deinit(&binary->rules_by_offset);
         pool_deinit(&binary->rules);
-        table_deinit(&binary->flows);
+        flow_cache_deinit(&binary->flows);
         table_deinit(&binary->call_sites);
         cfi_free(TAKE_PTR(binary->cfi));
 }
@@ -220,9 +220,7 @@ static bool binary_is_entry_code(Binary *binary, uint64_t address) {
 
 /* Signals, and makecontext() and its kin, make a function return to the first instruction of another. */
 static bool binary_is_made_up_return(Binary *binary, uint64_t return_address) {
-        Extent function;
-
-        return cfi_find_function(binary_cfi(binary), return_address, &function) && function.address == return_address &&
+        return cfi_starts_function(binary_cfi(binary), return_address) &&
                !arch_follows_call(binary->image, return_address);
 }
 

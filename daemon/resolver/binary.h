@@ -46,7 +46,8 @@ typedef struct Binary {
         Cfi *cfi;
         Table rules_by_offset;
         Pool rules;
-        Table flows, call_sites;
+        FlowCache flows;
+        Table call_sites;
         Image *embedded;
         Symbols *symbols[4]; /* functions, then variables; each without and with the debug file, which not all may read
                               */

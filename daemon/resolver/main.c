@@ -119,10 +119,12 @@ static void handle_stack(Child *child, const Packet *packet) {
 }
 
 static void text_add(Bytes *text, const char *first, const char *second, const char *third) {
-        char joined[NAME_MAX_BYTES];
+        const char *parts[] = { first, second, third };
+        size_t end = text->n + NAME_MAX_BYTES - 1;
 
-        snprintf(joined, sizeof(joined), "%s%s%s", first, second, third);
-        array_append(text, joined, strlen(joined) + 1);
+        for (size_t i = 0; i < ELEMENTSOF(parts); i++)
+                array_append(text, parts[i], strnlen(parts[i], end - text->n));
+        array_push(text, '\0');
 }
 
 static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {

@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         GElf_Phdr segment = { PT_LOAD, PF_X, .p_vaddr = ADDRESS, .p_filesz = size, .p_memsz = size };
         Image image = { .bytes = (uint8_t *) bytes, .size = size, .segments = { .items = &segment, .n = 1 } };
         uint64_t goals[] = { FLOW_RETURN, FLOW_RETURN_AFTER_CALL, ADDRESS + cursor_peek(image_bytes(&image), 0, 2) };
-        Table cache = FLOW_CACHE_INIT;
+        FlowCache cache = FLOW_CACHE_INIT;
 
         for (size_t i = 0; i < ELEMENTSOF(goals); i++) {
                 int64_t work_left = 1;
@@ -22,6 +22,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
                     (rule.cfa.base >= REGISTER_PC || rule.saved[0].target != REGISTER_PC))
                         abort();
         }
-        table_deinit(&cache);
+        flow_cache_deinit(&cache);
         return 0;
 }

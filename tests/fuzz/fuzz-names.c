@@ -1,7 +1,8 @@
-/* Qualified names, folded functions, and the file lists of line tables. */
+/* Qualified names, folded functions, the names in a unit, and the file lists of line tables. */
 #include "daemon/resolver/elf/folded.h"
 #include "daemon/resolver/elf/line-header.h"
 #include "daemon/resolver/elf/namesakes.h"
+#include "daemon/resolver/elf/unit-scan.h"
 
 #define SYMBOLS_TRIED 64
 
@@ -26,6 +27,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         namesakes_free(namesakes);
         symbols_free(symbols);
 
+        _cleanup_(array_cleanup) FunctionNames names = {};
+        unit_scan(&(UnitBytes){ image_section_bytes(image, ".debug_info"), image_section_bytes(image, ".debug_abbrev"),
+                                image_section_bytes(image, ".debug_str") },
+                  0, &names);
         for (uint64_t index = 0; index < 4; index++)
                 free(line_header_path(image, 0, index, index % 2 ? "/folder" : NULL));
         return 0;

@@ -10,7 +10,7 @@ from stacks import tool
 
 SOURCES = ROOT / "tests/programs/namesakes"
 STATICS = ("namesakes/main.c", *(SOURCES / name for name in ("store.c", "disk/util.c", "net/util.c")))
-OURS = "main", "overloads", "folded"
+OURS = "alone", "main", "overloads", "folded"
 ALL_SUMS = "sum_ages | sum_prices | sum_weights"
 
 
@@ -37,6 +37,13 @@ def test_static_functions_by_their_dwarf(daemon, programs, flags):
     if "-gsplit-dwarf" not in flags:  # GCC writes one .dwo file over the other
         assert rows_of(dump, "flush") == ["flush (disk/util.c)", "flush (net/util.c)"]
     assert rows_of(dump, "check") == ["check (main.c)", "check (store.c)"]
+    assert rows_of(dump, "shared") == ["shared"]
+
+
+@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5"])
+def test_a_namesake_counts_though_nothing_in_its_unit_runs(daemon, programs, flags):
+    dump = daemon.profile([programs("namesakes/alone.c", SOURCES / "unused.c", flags)])
+    assert rows_of(dump, "check") == ["check (alone.c)"]
     assert rows_of(dump, "shared") == ["shared"]
 
 

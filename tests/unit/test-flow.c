@@ -61,12 +61,12 @@ static void test_sizes_of_vector_instructions(void **state) {
 static Flow follow(const char *code, size_t size, uint64_t goal) {
         GElf_Phdr segment = { PT_LOAD, PF_X, .p_vaddr = 0x1000, .p_filesz = size, .p_memsz = size };
         Image image = { .bytes = (uint8_t *) code, .size = size, .segments = { .items = &segment, .n = 1 } };
-        Table cache = FLOW_CACHE_INIT;
+        FlowCache cache = FLOW_CACHE_INIT;
         int64_t work_left = 1;
         Flow flow;
 
         assert_true(flow_follow(&cache, &image, (FlowQuery){ segment.p_vaddr, goal }, &work_left, &flow));
-        table_deinit(&cache);
+        flow_cache_deinit(&cache);
         return flow;
 }
 

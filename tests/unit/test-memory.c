@@ -91,6 +91,25 @@ static void test_what_rounds_keep_needing_comes_in_batches(void **state) {
         assert_int_equal(fixture->n_requests, 2);
 }
 
+static void test_gathered_reads_fail_and_then_come_at_once(void **state) {
+        Fixture *fixture = *state;
+        Process *process = &fixture->process;
+
+        process_begin_gathering(process);
+        for (size_t i = 0; i < 60; i++)
+                assert_int_equal(process_unsigned(process, START + i % 20 * 3 * MEMORY_BLOCK_BYTES, 1), 0);
+        assert_true(process_end_gathering(process));
+        assert_int_equal(fixture->n_requests, 0);
+
+        assert_true(process_fetch_gathered(process));
+        process_begin_gathering(process);
+        for (size_t i = 0; i < 60; i += 3)
+                assert_int_equal(process_unsigned(process, START + i * MEMORY_BLOCK_BYTES, 1),
+                                 1 + i * MEMORY_BLOCK_BYTES % 251);
+        assert_false(process_end_gathering(process));
+        assert_int_equal(fixture->n_requests, 1);
+}
+
 static void test_a_long_read_is_whole_or_fails(void **state) {
         _cleanup_(array_cleanup) Bytes buffer = {};
         Fixture *fixture = *state;
@@ -140,6 +159,7 @@ int main(void) {
         const struct CMUnitTest tests[] = {
                 TEST(test_a_block_serves_only_earlier_samples),
                 TEST(test_what_rounds_keep_needing_comes_in_batches),
+                TEST(test_gathered_reads_fail_and_then_come_at_once),
                 TEST(test_a_long_read_is_whole_or_fails),
                 TEST(test_a_string_may_end_with_its_mapping),
                 TEST(test_old_blocks_serve_briefly_and_only_once_the_process_has_gone),

@@ -1,8 +1,11 @@
 #include "daemon/resolver/elf/definitions.h"
 
 #include "daemon/resolver/elf/demangle.h"
+#include "daemon/resolver/elf/radix-sort.h"
+#include "daemon/resolver/elf/unit-scan.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/base/search.h"
 
 #define DWARF_MAX_BYTES (16 * MIB)
 #define STRINGS_MAX_BYTES (16 * MIB)
@@ -28,6 +31,8 @@ static void definitions_clear(Definitions *definitions) {
         table_deinit(&definitions->by_address);
         table_deinit(&definitions->by_function);
         pool_deinit(&definitions->strings);
+        array_deinit(&definitions->unread);
+        array_deinit(&definitions->mentions);
 }
 
 void definitions_free(Definitions *definitions) {
@@ -94,39 +99,81 @@ static bool units_want_split_files(Units *units, size_t first) {
         return true;
 }
 
-void definitions_read(Definitions *definitions, Units *units) {
-        uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + SLICE_NS;
-        const UnitSources *sources = units_sources(units);
-        uint64_t size = sources->sections ? image_section_bytes(sources->sections->image, ".debug_info").left : 0;
+/* Returns false if the unit has to be read now. */
+static bool definitions_defer_unit(Definitions *definitions, const UnitBytes *bytes, Dwarf_Die *root) {
+        _cleanup_(array_cleanup) FunctionNames names = {};
 
-        while (size > 0 && size + definitions->split_bytes <= DWARF_MAX_BYTES &&
-               definitions->strings.size_bytes <= STRINGS_MAX_BYTES) {
+        if (!unit_scan(bytes, dwarf_dieoffset(root) - dwarf_cuoffset(root), &names))
+                return false;
+        ARRAY_FOREACH(name, &names)
+                array_push(&definitions->mentions, (Mention){ symbol_family(*name), (uint32_t) definitions->unread.n });
+        array_push(&definitions->unread, dwarf_dieoffset(root));
+        return true;
+}
+
+static UnitBytes unit_bytes_find(const Sections *sections) {
+        if (!sections)
+                return (UnitBytes){};
+        return (UnitBytes){ image_section_bytes(sections->image, ".debug_info"),
+                            image_section_bytes(sections->image, ".debug_abbrev"),
+                            image_section_bytes(sections->image, ".debug_str") };
+}
+
+void definitions_read(Definitions *definitions) {
+        uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + SLICE_NS;
+        const UnitSources *sources = units_sources(definitions->units);
+        UnitBytes bytes = unit_bytes_find(sources->sections);
+
+        for (; bytes.entries.left > 0 && bytes.entries.left + definitions->split_bytes <= DWARF_MAX_BYTES &&
+               definitions->strings.size_bytes <= STRINGS_MAX_BYTES;
+             definitions->n_units_read++) {
                 _cleanup_(unit_freep) Unit *unit = NULL;
                 Dwarf_Die root;
 
-                int r = units_root(units, definitions->n_units_read, &root);
-                if (r == 0)
+                int r = units_root(definitions->units, definitions->n_units_read, &root);
+                if (r == 0) {
+                        array_radix_sort(&definitions->mentions, family);
                         definitions->state = DEFINITIONS_COMPLETE;
+                }
                 if (r <= 0 || clock_now_ns(CLOCK_MONOTONIC) >= deadline_ns)
                         return;
+                if (definitions_defer_unit(definitions, &bytes, &root))
+                        continue;
                 if (unit_new(sources, &root, &unit) < 0) {
-                        if (units_want_split_files(units, definitions->n_units_read))
+                        if (units_want_split_files(definitions->units, definitions->n_units_read))
                                 return;
                         break;
                 }
                 definitions_add_unit(definitions, unit);
-                definitions->n_units_read++;
         }
         definitions_clear(definitions);
         definitions->state = DEFINITIONS_TOO_MANY;
 }
 
-const Function *definitions_find(const Definitions *definitions, uint64_t address) {
-        const uint32_t *position = table_get(&definitions->by_address, &address);
+void definitions_read_family(Definitions *definitions, uint32_t family) {
+        const UnitSources *sources = units_sources(definitions->units);
+        const Mention *mentions = definitions->mentions.items;
 
+        for (size_t i = COUNT_WHILE(k, definitions->mentions.n, mentions[k].family < family);
+             i < definitions->mentions.n && mentions[i].family == family; i++) {
+                Dwarf_Off offset = EXCHANGE(definitions->unread.items[mentions[i].unit], 0);
+                _cleanup_(unit_freep) Unit *unit = NULL;
+                Dwarf_Die root;
+
+                if (offset && sources->sections && dwarf_offdie(sources->sections->dwarf, offset, &root) &&
+                    unit_new(sources, &root, &unit) >= 0)
+                        definitions_add_unit(definitions, unit);
+        }
+}
+
+const Function *definitions_find(Definitions *definitions, const ElfSymbol *symbol) {
+        definitions_read_family(definitions, symbol_family(symbol->name));
+
+        const uint32_t *position = table_get(&definitions->by_address, &symbol->address);
         return position ? &definitions->functions.items[*position] : NULL;
 }
 
-bool definitions_have(const Definitions *definitions, const char *symbol) {
+bool definitions_have(Definitions *definitions, const char *symbol) {
+        definitions_read_family(definitions, symbol_family(symbol));
         return pool_find(&definitions->strings, symbol, symbol_bare_length(symbol)) != 0;
 }

@@ -71,15 +71,15 @@ static uint32_t itanium_family(const char *text) {
         const char *last = text;
         size_t n = 0;
 
-        text += strspn(text, "ZNrVKRO");
+        while (*text && strchr("ZNrVKRO", *text))
+                text++;
         for (text = text_after(text, "St") ?: text;; text = last + n) {
-                char *end;
-
                 text += *text == 'L';
                 if (!isdigit((unsigned char) *text) || is_rust_hash(text))
                         return (uint32_t) hash_bytes(last, n);
-                n = strtoul(text, &end, 10);
-                n = strnlen(last = end, MIN(n, MANGLED_MAX_BYTES));
+                for (n = 0; isdigit((unsigned char) *text) && n < MANGLED_MAX_BYTES; text++)
+                        n = 10 * n + (size_t) (*text - '0');
+                n = strnlen(last = text, MIN(n, MANGLED_MAX_BYTES));
         }
 }
 

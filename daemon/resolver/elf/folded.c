@@ -67,12 +67,17 @@ static int symbol_compare(const void *left, const void *right) {
 }
 
 /* If DWARF describes the code, the plain names that it does not define are aliases. */
-ElfSymbols folded_list(const Symbols *symbols, uint64_t address, bool may_fold, const Definitions *definitions) {
-        bool is_described = definitions && definitions_find(definitions, address);
+ElfSymbols folded_list(const Symbols *symbols, uint64_t address, bool may_fold, Definitions *definitions) {
+        size_t first = symbols_first_from(symbols, address);
+        bool is_described = false;
         ElfSymbols list = {};
         ElfSymbol symbol;
 
-        for (size_t i = symbols_first_from(symbols, address);
+        for (size_t i = first; definitions && !is_described && symbols_address(symbols, i) == address &&
+                               i < MIN(first + FOLDED_MAX, symbols_count(symbols));
+             i++)
+                is_described = symbols_get(symbols, i, &symbol) && definitions_find(definitions, &symbol);
+        for (size_t i = first;
              i < symbols_count(symbols) && symbols_address(symbols, i) == address && list.n < FOLDED_MAX; i++)
                 if (symbols_get(symbols, i, &symbol) && symbol_may_be_folded(&symbol, may_fold) &&
                     (!is_described || symbol_mangling(symbol.name) != MANGLING_NONE ||

@@ -11,7 +11,7 @@ typedef ARRAY(ElfSymbol) ElfSymbols;
 bool image_may_fold(const Image *image);
 
 /* The functions that start at the address, by name, if they are several; else none. `definitions` may be NULL. */
-ElfSymbols folded_list(const Symbols *symbols, uint64_t address, bool may_fold, const Definitions *definitions);
+ElfSymbols folded_list(const Symbols *symbols, uint64_t address, bool may_fold, Definitions *definitions);
 
 /* Whether a function that DWARF calls this may be the symbol. */
 bool symbol_is_called(const ElfSymbol *symbol, const char *name);

@@ -43,13 +43,15 @@ typedef struct Listing {
         uint32_t name; /* a hash; 0 until it is needed */
 } Listing;
 
+typedef ARRAY(Listing) Listings;
+
 /* To demangle every symbol of a large program would take seconds, so that is done for one family at a time. */
 struct Namesakes {
         const Symbols *symbols;
-        const Definitions *definitions;
-        ARRAY(Listing) listings; /* by family */
-        Table peers;             /* a name's hash → Peers */
-        Table answers;           /* a question's hash → its answer in `names` */
+        Definitions *definitions;
+        Listings listings, inlined; /* by family */
+        Table peers;                /* a name's hash → Peers */
+        Table answers;              /* a question's hash → its answer in `names` */
         Pool names;
 };
 
@@ -114,8 +116,7 @@ static Wording wording_of_function(Function function) {
 }
 
 static Wording wording_of_symbol(const Namesakes *namesakes, const ElfSymbol *symbol) {
-        const Function *defined =
-                namesakes->definitions ? definitions_find(namesakes->definitions, symbol->address) : NULL;
+        const Function *defined = namesakes->definitions ? definitions_find(namesakes->definitions, symbol) : NULL;
         Function function = { symbol->name, symbol->file,
                               (symbol->is_static && !symbol_is_shared_piece(symbol->name)) ||
                                       symbol_is_renamed(symbol->name) };
@@ -133,7 +134,7 @@ static Wording wording_of_symbol(const Namesakes *namesakes, const ElfSymbol *sy
 }
 
 static const Function *namesakes_inlined(const Namesakes *namesakes, uint32_t number) {
-        const Definitions *definitions = namesakes->definitions;
+        Definitions *definitions = namesakes->definitions;
         size_t n_symbols = symbols_count(namesakes->symbols);
 
         if (!definitions || number < n_symbols)
@@ -214,18 +215,16 @@ static const Peer *peer_find_whole(const Peer *own, const Peers *peers) {
         return found;
 }
 
-Namesakes *namesakes_new(const Symbols *symbols, const Definitions *definitions) {
+Namesakes *namesakes_new(const Symbols *symbols, Definitions *definitions) {
         _cleanup_free_ uint32_t *families = symbols_hash_names(symbols, symbol_family);
         Namesakes *namesakes = memory_new(Namesakes, 1);
         size_t n_symbols = symbols_count(symbols);
 
         *namesakes = (Namesakes){ symbols, definitions, .peers = TABLE_INIT(uint64_t, Peers),
                                   .answers = TABLE_INIT(uint64_t, uint32_t), .names.only_grows = true };
-        for (uint32_t number = 0; number < n_symbols + (definitions ? definitions->inlined.n : 0); number++)
-                array_push(&namesakes->listings,
-                           (Listing){ number < n_symbols ? families[number]
-                                                         : symbol_family(namesakes_inlined(namesakes, number)->symbol),
-                                      number });
+        array_reserve(&namesakes->listings, n_symbols);
+        for (uint32_t number = 0; number < n_symbols; number++)
+                array_push(&namesakes->listings, (Listing){ families[number], number });
         array_radix_sort(&namesakes->listings, family);
         return namesakes;
 }
@@ -239,16 +238,30 @@ void namesakes_free(Namesakes *namesakes) {
         table_deinit(&namesakes->answers);
         pool_deinit(&namesakes->names);
         array_deinit(&namesakes->listings);
+        array_deinit(&namesakes->inlined);
         free(namesakes);
 }
 
-/* Lists the functions that have this one's name. Returns false to be called again. */
-static bool namesakes_list_peers(Namesakes *namesakes, const Wording *own, Peers *peers) {
+static void namesakes_list_inlined(Namesakes *namesakes, uint32_t family) {
+        Listings *inlined = &namesakes->inlined;
+
+        definitions_read_family(namesakes->definitions, family);
+        if (inlined->n == namesakes->definitions->inlined.n)
+                return;
+        while (inlined->n < namesakes->definitions->inlined.n) {
+                uint32_t number = (uint32_t) (namesakes->listings.n + inlined->n);
+
+                array_push(inlined, (Listing){ symbol_family(namesakes_inlined(namesakes, number)->symbol), number });
+        }
+        array_radix_sort(inlined, family);
+}
+
+/* Adds those of a list that have the name. Returns false to be called again. */
+static bool listings_find_peers(const Listings *list, Namesakes *namesakes, Listing own, Peers *peers) {
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + SLICE_NS;
-        uint32_t family = symbol_family(own->function.symbol), name = (uint32_t) text_hash(own->name) ?: 1;
-        Listing *listings = namesakes->listings.items;
-        size_t first = COUNT_WHILE(i, namesakes->listings.n, listings[i].family < family);
-        size_t end = COUNT_WHILE(i, namesakes->listings.n, listings[i].family <= family);
+        Listing *listings = list->items;
+        size_t first = COUNT_WHILE(i, list->n, listings[i].family < own.family);
+        size_t end = COUNT_WHILE(i, list->n, listings[i].family <= own.family);
 
         for (size_t i = first; i < end; i++) {
                 if (listings[i].name)
@@ -261,11 +274,25 @@ static bool namesakes_list_peers(Namesakes *namesakes, const Wording *own, Peers
                 listings[i].name = (uint32_t) text_hash(other) ?: 1;
         }
         for (size_t i = first; i < end && peers->n < PEERS_MAX; i++)
-                if (listings[i].name == name) {
+                if (listings[i].name == own.name) {
                         _cleanup_(wording_deinit) Wording wording = wording_of_number(namesakes, listings[i].number);
 
                         array_push(peers, peer_of_wording(&wording, listings[i].number));
                 }
+        return true;
+}
+
+/* Lists the functions that have this one's name. Returns false to be called again. */
+static bool namesakes_list_peers(Namesakes *namesakes, const Wording *wording, Peers *peers) {
+        Listing own = { symbol_family(wording->function.symbol), .name = (uint32_t) text_hash(wording->name) ?: 1 };
+
+        if (namesakes->definitions)
+                namesakes_list_inlined(namesakes, own.family);
+        if (!listings_find_peers(&namesakes->listings, namesakes, own, peers) ||
+            !listings_find_peers(&namesakes->inlined, namesakes, own, peers)) {
+                peers->n = 0;
+                return false;
+        }
 
         /* They stay partial, so that their order does not matter. */
         ARRAY_FOREACH(peer, peers)

@@ -8,7 +8,7 @@
 typedef struct Namesakes Namesakes;
 
 /* Both must outlive it. `definitions` may be NULL. */
-Namesakes *namesakes_new(const Symbols *symbols, const Definitions *definitions);
+Namesakes *namesakes_new(const Symbols *symbols, Definitions *definitions);
 void namesakes_free(Namesakes *namesakes);
 
 /* These return a name that fits NAME_MAX_BYTES and lasts as long as `namesakes`; or NULL to be called again, after a

@@ -72,6 +72,7 @@ SymbolTable symbol_table_find(const Image *image, uint32_t type) {
                     gelf_getshdr(elf_getscn(image->elf, header.sh_link), &strings)) {
                         table.entries = cursor_slice(image_bytes(image), header.sh_offset, header.sh_size);
                         table.strings = cursor_slice(image_bytes(image), strings.sh_offset, strings.sh_size);
+                        table.n_local = header.sh_info;
                 }
         return table;
 }
@@ -210,11 +211,15 @@ Symbols *symbols_new(const Image *const images[SYMBOLS_IMAGES_MAX], SymbolsKind 
                         symbols->tables[i] = symbol_table_find(images[i], SHT_SYMTAB);
         symbols->tables[SYMBOLS_IMAGES_MAX] = symbol_table_find(images[0], SHT_DYNSYM);
 
-        /* A debug file's table has all that the others have, and may tell more of it. */
+        /* A debug file's table has all that the others have, and may tell more of it. The file's own repeats the
+         * dynamic one, unless some of it was stripped. */
+        const SymbolTable *own = &symbols->tables[0];
         size_t n_debug = symbol_table_size(&symbols->tables[SYMBOLS_IMAGES_MAX - 1]);
-        for (unsigned i = 0; i < TABLES_MAX; i++)
-                if (i >= SYMBOLS_IMAGES_MAX - 1 || symbol_table_size(&symbols->tables[i]) > n_debug)
+        for (unsigned i = 0; i < SYMBOLS_IMAGES_MAX; i++)
+                if (i == SYMBOLS_IMAGES_MAX - 1 || symbol_table_size(&symbols->tables[i]) > n_debug)
                         symbols_add_table(symbols, i);
+        if (symbol_table_size(own) + 1 < own->n_local + symbol_table_size(&symbols->tables[SYMBOLS_IMAGES_MAX]))
+                symbols_add_table(symbols, SYMBOLS_IMAGES_MAX);
         array_radix_sort(&symbols->entries, address);
         return symbols;
 }

@@ -7,6 +7,7 @@
 typedef struct SymbolTable {
         const Image *image;
         Cursor entries, strings;
+        size_t n_local; /* of SHT_SYMTAB, where they come first */
 } SymbolTable;
 
 typedef struct ElfSymbol {

@@ -16,9 +16,9 @@
 
 typedef struct Block {
         uint64_t read_ns;
-        uint8_t uses; /* a bit for each of the last rounds that has needed it; the lowest is this one's */
-        bool is_readable;
-        uint8_t bytes[MEMORY_BLOCK_BYTES];
+        uint8_t *bytes; /* NULL if it cannot be read */
+        uint8_t uses;   /* a bit for each of the last rounds that has needed it; the lowest is this one's */
+        bool is_expected;
 } Block;
 
 /* An answer with another token was for an earlier resolver. */
@@ -59,19 +59,19 @@ void memory_init(Memory *memory, MemorySource *source, const StackCommand *sampl
                 .source = source,
                 .claim = claim,
                 .request = { .process = sample->process, .owner = sample->owner },
-                .blocks = TABLE_INIT(uint64_t, Block *),
+                .blocks = TABLE_INIT(uint64_t, Block),
         };
 }
 
 void memory_deinit(Memory *memory) {
-        TABLE_FOREACH(Block *, block, &memory->blocks)
-                free(*block);
+        TABLE_FOREACH(Block, block, &memory->blocks)
+                free(block->bytes);
         table_deinit(&memory->blocks);
         array_deinit(&memory->expected);
 }
 
 size_t memory_size_bytes(const Memory *memory) {
-        return memory->blocks.n * (sizeof(Block) + 64);
+        return memory->blocks.n * (MEMORY_BLOCK_BYTES + 4 * sizeof(Block));
 }
 
 static int address_compare_falling(const void *a, const void *b) {
@@ -84,13 +84,13 @@ static void memory_begin_round(Memory *memory) {
         memory->round_ns = clock_now_ns(CLOCK_BOOTTIME);
         memory->outcome = MEMORY_GRANTED;
         memory->expected.n = 0;
-        TABLE_REMOVE_EACH(Block *, block, &memory->blocks,
-                          !(*block)->uses && (*block)->read_ns + STALE_MAX_NS < memory->sample_ns)
-                free(*block);
-        TABLE_FOREACH(Block *, block, &memory->blocks) {
-                if ((*block)->is_readable && __builtin_popcount((*block)->uses) >= 2)
+        TABLE_REMOVE_EACH(Block, block, &memory->blocks,
+                          !block->uses && block->read_ns + STALE_MAX_NS < memory->sample_ns)
+                free(block->bytes);
+        TABLE_FOREACH(Block, block, &memory->blocks) {
+                if ((block->is_expected = block->bytes && __builtin_popcount(block->uses) >= 2))
                         array_push(&memory->expected, *(const uint64_t *) table_key(&memory->blocks, block));
-                (*block)->uses = (*block)->uses << 1 & 7;
+                block->uses = block->uses << 1 & 7;
         }
         array_sort(&memory->expected, address_compare_falling);
 }
@@ -104,12 +104,15 @@ void memory_begin_sample(Memory *memory, uint64_t sample_ns) {
 }
 
 static void memory_store(Memory *memory, uint64_t address, const uint8_t *bytes) {
-        Block **slot = table_put(&memory->blocks, &address), *block = *slot = *slot ?: memory_new(Block, 1);
+        Block *block = table_put(&memory->blocks, &address);
 
         block->read_ns = memory->round_ns;
-        block->is_readable = bytes;
+        block->is_expected = false;
         if (bytes)
-                memcpy(block->bytes, bytes, sizeof(block->bytes));
+                block->bytes =
+                        memcpy(block->bytes ?: memory_resize(NULL, MEMORY_BLOCK_BYTES, 1), bytes, MEMORY_BLOCK_BYTES);
+        else
+                free(TAKE_PTR(block->bytes));
 }
 
 /* The process is claimed at the first. After a refusal, the rest of the round asks for nothing. */
@@ -128,21 +131,41 @@ static bool memory_request(Memory *memory) {
         return memory->outcome == MEMORY_GRANTED;
 }
 
-static void memory_fetch(Memory *memory, uint64_t start, uint64_t end) {
+/* The blocks from `start` to `end`, and as many of those that are expected as there is room for. */
+static bool memory_fetch(Memory *memory, uint64_t start, uint64_t end) {
         const MemoryAnswer *answer = &memory->source->answer;
         MemoryRequest *request = &memory->request;
 
-        for (request->n_blocks = 0; request->n_blocks == 0 || start < end; start += MEMORY_BLOCK_BYTES)
+        for (request->n_blocks = 0; start < end; start += MEMORY_BLOCK_BYTES)
                 request->blocks[request->n_blocks++] = start;
         while (request->n_blocks < MEMORY_BATCH_BLOCKS && memory->expected.n > 0)
                 request->blocks[request->n_blocks++] = memory->expected.items[--memory->expected.n];
         if (!memory_request(memory))
-                return;
+                return false;
 
         if (memory->blocks.n >= BLOCKS_MAX)
                 memory_deinit(memory);
         for (size_t i = 0; i < request->n_blocks; i++)
                 memory_store(memory, request->blocks[i], answer->readable >> i & 1 ? answer->blocks[i] : NULL);
+        return true;
+}
+
+bool memory_fetch_expected(Memory *memory) {
+        array_sort(&memory->expected, address_compare_falling);
+        while (memory->expected.n > 0)
+                if (!memory_fetch(memory, 0, 0))
+                        return false;
+        return true;
+}
+
+static void memory_gather(Memory *memory, uint64_t start, uint64_t end) {
+        for (; start < end && memory->blocks.n < BLOCKS_MAX; start += MEMORY_BLOCK_BYTES) {
+                Block *block = table_put(&memory->blocks, &start);
+
+                if (block->read_ns < memory->sample_ns && !EXCHANGE(block->is_expected, true))
+                        array_push(&memory->expected, start);
+                memory->gathering = GATHERING_MISSED;
+        }
 }
 
 /* A long run is read once, so it would only push the rest out of the cache. */
@@ -167,10 +190,10 @@ static Cursor memory_fetch_run(Memory *memory, uint64_t start, size_t size) {
 }
 
 static Block *memory_find(const Memory *memory, uint64_t address) {
-        Block **slot = table_get(&memory->blocks, &address);
+        Block *block = table_get(&memory->blocks, &address);
         uint64_t grace_ns = memory->outcome == MEMORY_GONE ? STALE_MAX_NS : 0;
 
-        return slot && (*slot)->read_ns + grace_ns >= memory->sample_ns ? *slot : NULL;
+        return block && block->read_ns && block->read_ns + grace_ns >= memory->sample_ns ? block : NULL;
 }
 
 void memory_expire(Memory *memory, uint64_t address) {
@@ -187,15 +210,19 @@ Cursor memory_at(Memory *memory, uint64_t address, size_t wanted_bytes) {
                 return CURSOR_FAILED;
 
         Block *block = memory_find(memory, start);
+        if (!block && memory->gathering) {
+                memory_gather(memory, start, wanted_bytes < RUN_MIN_BYTES ? address + wanted_bytes : 0);
+                return CURSOR_FAILED;
+        }
         if (!block && wanted_bytes >= RUN_MIN_BYTES)
                 return cursor_at(memory_fetch_run(memory, start, offset + wanted_bytes), offset);
         if (!block) {
-                memory_fetch(memory, start, address + wanted_bytes);
+                memory_fetch(memory, start, address + MAX(wanted_bytes, (size_t) 1));
                 block = memory_find(memory, start);
         }
         if (!block)
                 return CURSOR_FAILED;
 
-        block->uses |= 1;
-        return block->is_readable ? cursor_make(block->bytes + offset, MEMORY_BLOCK_BYTES - offset) : CURSOR_FAILED;
+        block->uses |= !memory->gathering;
+        return block->bytes ? cursor_make(block->bytes + offset, MEMORY_BLOCK_BYTES - offset) : CURSOR_FAILED;
 }

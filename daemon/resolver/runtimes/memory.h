@@ -30,8 +30,13 @@ typedef struct Memory {
         uint64_t sample_ns, round_ns;
         int n_reads;              /* of late */
         int n_requests;           /* for this sample */
-        Table blocks;             /* an address → Block * */
-        ARRAY(uint64_t) expected; /* the addresses of the last round's, that are yet to be read in this one */
+        Table blocks;             /* an address → Block */
+        ARRAY(uint64_t) expected; /* the addresses of blocks to read along with the next that is missing */
+        enum {
+                NOT_GATHERING,
+                GATHERING,
+                GATHERING_MISSED
+        } gathering; /* see process.h */
 } Memory;
 
 void memory_source_init(MemorySource *source, Channel *commands);
@@ -42,6 +47,7 @@ void memory_deinit(Memory *memory);
 size_t memory_size_bytes(const Memory *memory);
 
 void memory_begin_sample(Memory *memory, uint64_t sample_ns);
+bool memory_fetch_expected(Memory *memory);
 void memory_expire(Memory *memory, uint64_t address);
 /* From the address to the end of its block, or further if much is wanted. It holds until the next call. */
 Cursor memory_at(Memory *memory, uint64_t address, size_t wanted_bytes);

@@ -54,6 +54,18 @@ Cursor process_bytes(Process *process, uint64_t address, size_t size, Bytes *buf
         return cursor_make(buffer->items, size);
 }
 
+void process_begin_gathering(Process *process) {
+        process->memory->gathering = GATHERING;
+}
+
+bool process_end_gathering(Process *process) {
+        return EXCHANGE(process->memory->gathering, NOT_GATHERING) == GATHERING_MISSED;
+}
+
+bool process_fetch_gathered(Process *process) {
+        return memory_fetch_expected(process->memory);
+}
+
 void process_expire(Process *process, uint64_t address) {
         memory_expire(process->memory, address);
 }

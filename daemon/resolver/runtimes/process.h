@@ -38,6 +38,12 @@ bool process_string(Process *process, uint64_t address, char *ret_text, size_t s
 /* Replaces what `buffer` holds. */
 Cursor process_bytes(Process *process, uint64_t address, size_t size, Bytes *buffer);
 
+/* Between these two, a read that would have to wait fails, and is noted. The second returns whether any did. */
+void process_begin_gathering(Process *process);
+bool process_end_gathering(Process *process);
+/* Brings all that was noted into the cache. */
+bool process_fetch_gathered(Process *process);
+
 /* Makes the next read of this word a later one than all so far. */
 void process_expire(Process *process, uint64_t address);
 

@@ -53,19 +53,21 @@ static uint32_t location_read_step(Cursor *table) {
 static uint32_t line_from_locations(Cursor table, uint32_t line, uint32_t instruction) {
         uint64_t end = 0;
 
-        while (table.left > 0) {
-                uint32_t first = (uint32_t) cursor_unsigned(&table, 1), form = first >> 3 & 15;
+        for (size_t i = 0; i < table.left; i++) {
+                uint32_t first = table.bytes[i], form = first >> 3 & 15;
+                Cursor rest = {};
 
                 if (!(first & 0x80))
                         continue;
-                if (form == LOCATION_NO_COLUMNS || form == LOCATION_LONG)
-                        line += location_read_step(&table);
-                else if (form > LOCATION_SAME_LINE && form < LOCATION_NO_COLUMNS)
+                if (form == LOCATION_NO_COLUMNS || form == LOCATION_LONG) {
+                        rest = cursor_at(table, i + 1);
+                        line += location_read_step(&rest);
+                } else if (form > LOCATION_SAME_LINE && form < LOCATION_NO_COLUMNS)
                         line += form - LOCATION_SAME_LINE;
 
                 end += 2 * ((first & 7) + UINT64_C(1));
                 if (end > instruction)
-                        return form == LOCATION_NONE || table.failed ? 0 : line;
+                        return form == LOCATION_NONE || rest.failed ? 0 : line;
         }
         return 0;
 }

@@ -77,11 +77,26 @@ static uint32_t payload_add_qualified(Payload *payload, const struct python_fram
         return 0;
 }
 
+/* A table is read from its start, and a module's is long. */
+static uint32_t payload_find_line(Payload *payload, const struct python_frame *frame) {
+        uint32_t width, minor = PYTHON_MINOR(payload->header.version);
+        Cursor table = payload_contents(payload, frame->lines, &width);
+
+        if (frame->instruction < 0 || table.failed)
+                return frame->instruction < 0 ? frame->first_line : 0;
+
+        uint64_t key[] = { hash_bytes(table.bytes, table.left), minor, frame->first_line,
+                           (uint64_t) frame->instruction };
+        uint64_t hash = hash_bytes(key, sizeof(key));
+        __auto_type recent = &payload->trace->recent_lines[hash % ELEMENTSOF(payload->trace->recent_lines)];
+        if (EXCHANGE(recent->hash, hash) != hash)
+                recent->line = python_line(minor, table, frame->first_line, (uint32_t) frame->instruction);
+        return recent->line;
+}
+
 static StackFrame payload_name_frame(Payload *payload, const struct python_frame *frame) {
-        uint32_t width, name = payload_add_text(payload, frame->name, 0),
-                        file = payload_add_text(payload, frame->file, 0);
+        uint32_t name = payload_add_text(payload, frame->name, 0), file = payload_add_text(payload, frame->file, 0);
         uint32_t qualified = payload_add_qualified(payload, frame, payload->trace->text.items + name);
-        Cursor lines = payload_contents(payload, frame->lines, &width);
 
         return (StackFrame){
                 .kind = FRAME_INTERPRETED,
@@ -90,9 +105,7 @@ static StackFrame payload_name_frame(Payload *payload, const struct python_frame
                 .qualified = qualified,
                 .file = file,
                 .start_line = frame->first_line,
-                .line = frame->instruction < 0 ? frame->first_line
-                                               : python_line(PYTHON_MINOR(payload->header.version), lines,
-                                                             frame->first_line, (uint32_t) frame->instruction),
+                .line = payload_find_line(payload, frame),
         };
 }
 

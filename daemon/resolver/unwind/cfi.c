@@ -256,6 +256,15 @@ static uint64_t index_address(const Cfi *cfi, size_t row, size_t column) {
         return cfi->header_address + (uint64_t) sign_extend(cursor_peek(cfi->index, 8 * row + 4 * column, 4), 32);
 }
 
+bool cfi_starts_function(Cfi *cfi, uint64_t address) {
+        size_t n = COUNT_WHILE(i, cfi->index.left / 8, index_address(cfi, i, 0) <= address);
+        Extent function;
+
+        if (cfi->index.left > 0 && !cfi->debug_sections && (n == 0 || index_address(cfi, n - 1, 0) != address))
+                return false;
+        return cfi_find_function(cfi, address, &function) && function.address == address;
+}
+
 bool cfi_find_function(Cfi *cfi, uint64_t address, Extent *ret_function) {
         Function found = {};
         size_t n;

@@ -15,3 +15,5 @@ void cfi_free(Cfi *cfi);
 bool cfi_find_rule(Cfi *cfi, uint64_t address, Rule *rule);
 /* The last function that starts at or before the address, whether or not it reaches that far. */
 bool cfi_find_function(Cfi *cfi, uint64_t address, Extent *ret_function);
+/* Likewise, but as a rule without reading an entry. */
+bool cfi_starts_function(Cfi *cfi, uint64_t address);

@@ -4,7 +4,7 @@
 
 #define INSTRUCTIONS_MAX 10000
 #define STORES_MAX 12
-#define FLOWS_MAX 20000
+#define FLOWS_MAX 49000
 #define PROBE_LOOP_MAX_BYTES 24
 #define PROBE_STEP_BYTES 4096
 #define OFFSET_MAX (1 << 30)
@@ -45,6 +45,7 @@ typedef struct Explorer {
         uint64_t goal;
         Paths now, after_call, after_jump;
         Table visited;
+        size_t n_instructions;
         Flow flow;
         Flow tail_call; /* serves if no path returns */
 } Explorer;
@@ -267,16 +268,22 @@ static void path_finish_probes(Path *path, const Instruction *branch) {
                 *sp = end;
 }
 
-static void explorer_follow(Explorer *explorer, Path *path) {
-        while (explorer->visited.n < INSTRUCTIONS_MAX) {
-                bool *visited = table_put(&explorer->visited, &path->address);
+static bool instruction_transfers_control(const Instruction *instruction) {
+        return instruction->operation == OPERATION_RETURN || instruction->operation == OPERATION_JUMP ||
+               instruction->operation == OPERATION_CALL || instruction->operation == OPERATION_BRANCH;
+}
 
-                if (EXCHANGE(*visited, true))
-                        return;
+/* Paths that have met end at the next transfer of control: to note every instruction would cost more than it saves. */
+static void explorer_follow(Explorer *explorer, Path *path) {
+        while (explorer->n_instructions < INSTRUCTIONS_MAX) {
+                explorer->n_instructions++;
                 if (path->address == explorer->goal)
                         return path_reach_goal(path, &explorer->flow);
 
                 Instruction instruction = instruction_decode(image_at(explorer->image, path->address));
+                if (instruction_transfers_control(&instruction) &&
+                    EXCHANGE(*(bool *) table_put(&explorer->visited, &path->address), true))
+                        return;
                 path->address += instruction.size;
                 if (instruction.operation == OPERATION_TRAP)
                         return;
@@ -317,8 +324,8 @@ static Flow explore(const Image *image, FlowQuery query, int64_t *work_left) {
                         explorer.now = EXCHANGE(explorer.after_jump, explorer.now);
         }
 
-        explorer.flow.is_too_long = explorer.visited.n == INSTRUCTIONS_MAX;
-        *work_left -= (int64_t) explorer.visited.n;
+        explorer.flow.is_too_long = explorer.n_instructions == INSTRUCTIONS_MAX;
+        *work_left -= (int64_t) explorer.n_instructions;
         array_deinit(&explorer.now);
         array_deinit(&explorer.after_call);
         array_deinit(&explorer.after_jump);
@@ -326,17 +333,25 @@ static Flow explore(const Image *image, FlowQuery query, int64_t *work_left) {
         return !explorer.flow.arrives && explorer.tail_call.arrives ? explorer.tail_call : explorer.flow;
 }
 
-bool flow_follow(Table *cache, const Image *image, FlowQuery query, int64_t *work_left, Flow *ret_flow) {
-        const Flow *cached = table_get(cache, &query);
+void flow_cache_deinit(FlowCache *cache) {
+        table_deinit(&cache->by_query);
+        pool_deinit(&cache->flows);
+}
 
-        if (!cached && *work_left <= 0)
+bool flow_follow(FlowCache *cache, const Image *image, FlowQuery query, int64_t *work_left, Flow *ret_flow) {
+        const uint32_t *cached = table_get(&cache->by_query, &query);
+
+        if (cached) {
+                *ret_flow = *(const Flow *) pool_get(&cache->flows, *cached);
+                return true;
+        }
+        if (*work_left <= 0)
                 return false;
+        if (cache->by_query.n >= FLOWS_MAX)
+                flow_cache_deinit(cache);
 
-        *ret_flow = cached ? *cached : explore(image, query, work_left);
-        if (!cached && cache->n >= FLOWS_MAX)
-                table_deinit(cache);
-        if (!cached)
-                *(Flow *) table_put(cache, &query) = *ret_flow;
+        *ret_flow = explore(image, query, work_left);
+        *(uint32_t *) table_put(&cache->by_query, &query) = pool_add(&cache->flows, ret_flow, sizeof(*ret_flow));
         return true;
 }
 

@@ -4,7 +4,7 @@
 
 #include "daemon/resolver/elf/image.h"
 #include "daemon/resolver/unwind/rule.h"
-#include "proto/base/table.h"
+#include "proto/base/pool.h"
 
 #define FLOW_RULE_OPERANDS 7
 
@@ -36,11 +36,19 @@ enum {
         FLOW_RETURN_AFTER_CALL, /* the start is a return address */
 };
 
-#define FLOW_CACHE_INIT TABLE_INIT(FlowQuery, Flow)
+typedef struct FlowCache {
+        Table by_query; /* → an ID in `flows`, as most are alike */
+        Pool flows;
+} FlowCache;
+
+#define FLOW_CACHE_INIT ((FlowCache){ TABLE_INIT(FlowQuery, uint32_t), .flows.only_grows = true })
+
+/* Empties it; it can be used again. */
+void flow_cache_deinit(FlowCache *cache);
 
 /* Takes the instructions that it reads from `work_left`. With none left, it answers only from the cache, and else
  * returns false. */
-bool flow_follow(Table *cache, const Image *image, FlowQuery query, int64_t *work_left, Flow *ret_flow);
+bool flow_follow(FlowCache *cache, const Image *image, FlowQuery query, int64_t *work_left, Flow *ret_flow);
 
 /* Whether all paths were followed to their ends, and none arrives. */
 static inline bool flow_never_arrives(const Flow *flow) {

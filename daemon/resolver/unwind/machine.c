@@ -42,12 +42,12 @@ static bool chain_read(const Machine *machine, uint64_t address, uint64_t *ret_v
         return false;
 }
 
-bool machine_read(Machine *machine, uint64_t address, unsigned size, uint64_t *ret_value) {
+bool machine_read_anywhere(Machine *machine, uint64_t address, unsigned size, uint64_t *ret_value) {
         for (size_t i = 0; i < ELEMENTSOF(machine->ranges); i++) {
                 Cursor bytes = cursor_at(machine->ranges[i], address - machine->stack->ranges[i].address);
 
                 if (bytes.left >= size) {
-                        *ret_value = size == 8 ? cursor_unsigned(&bytes, 8) : cursor_unsigned(&bytes, size);
+                        *ret_value = cursor_unsigned(&bytes, size);
                         return true;
                 }
         }

@@ -16,7 +16,14 @@ typedef struct Machine {
 
 /* Fails if the record's sizes do not add up. It must be aligned to 8. */
 bool machine_init(Machine *machine, const void *record, size_t size);
-bool machine_read(Machine *machine, uint64_t address, unsigned size, uint64_t *ret_value);
+bool machine_read_anywhere(Machine *machine, uint64_t address, unsigned size, uint64_t *ret_value);
+
+/* Nearly every read is of a word in the first range. */
+static inline bool machine_read(Machine *machine, uint64_t address, unsigned size, uint64_t *ret_value) {
+        return (size == 8 && cursor_copy(cursor_at(machine->ranges[0], address - machine->stack->ranges[0].address),
+                                         ret_value, 8)) ||
+               machine_read_anywhere(machine, address, size, ret_value);
+}
 
 /* Arithmetic wraps at the word size. */
 static inline uint64_t machine_word(const Machine *machine, uint64_t value) {

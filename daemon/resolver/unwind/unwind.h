@@ -14,6 +14,10 @@ struct Trace {
         Process *process;            /* as in AddressSpace */
         Bytes text;                  /* the strings of interpreted frames */
         uint32_t recent_texts[1024]; /* offsets in that, by hash; any may be stale */
+        struct {
+                uint64_t hash;
+                uint32_t line;
+        } recent_lines[1024]; /* that a runtime has worked out from a table, by a hash of that and the place in it */
 };
 
 /* Adds the current frame, for which there must be room. */

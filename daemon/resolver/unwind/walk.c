@@ -82,6 +82,13 @@ static bool operand_evaluate(const Operand *operand, Machine *machine, uint64_t 
         return true;
 }
 
+/* The same, with the usual case first: this runs several times for each frame. */
+static inline bool operand_restore(const Operand *operand, Machine *machine, uint64_t cfa, uint64_t *ret_value) {
+        return operand->kind == OPERAND_AT_CFA && machine->word_size == 8
+                       ? machine_read(machine, cfa + (uint64_t) operand->offset, 8, ret_value)
+                       : operand_evaluate(operand, machine, cfa, ret_value);
+}
+
 /* On arm64 a frame pointer gives no stack pointer, but it gives the CFA: the rule says how far apart they are. */
 static bool walk_find_cfa(const Walk *walk, const Rule *rule, uint64_t *ret_cfa) {
         for (size_t i = 0; !ARCH_FRAME_RECORD_AT_TOP && walk->by_frame_pointer && i < rule->n_saved; i++)
@@ -105,8 +112,7 @@ bool walk_apply(Walk *walk, const Rule *rule) {
         memcpy(caller, machine->registers, sizeof(caller));
         caller[REGISTER_SP] = cfa;
         for (const Operand *operand = rule->saved; operand < rule->saved + rule->n_saved; operand++)
-                if (!operand_evaluate(operand, machine, cfa, &caller[operand->target]) &&
-                    operand->target == REGISTER_PC)
+                if (!operand_restore(operand, machine, cfa, &caller[operand->target]) && operand->target == REGISTER_PC)
                         return false;
 
         caller[REGISTER_PC] &= ARCH_CODE_MASK;

@@ -49,6 +49,22 @@ static FrameRegisters frame_caller_registers(const Unwinder *unwinder, const Jav
         return caller;
 }
 
+FrameRegisters java_frame_guess_caller(Jvm *jvm, const Walk *walk, const JavaFrame *frame) {
+        return frame_caller_registers(&(Unwinder){ jvm, walk }, frame);
+}
+
+static uint64_t bcp_address(const Jvm *jvm, uint64_t fp) {
+        return fp + (uint64_t) (8 * (SLOT_BCP + (jvm->layout.version == 8)));
+}
+
+uint64_t interpreted_frame_bcp(const Jvm *jvm, Machine *machine, uint64_t fp) {
+        return machine_peek(machine, bcp_address(jvm, fp));
+}
+
+uint64_t interpreted_frame_method(Machine *machine, uint64_t fp) {
+        return machine_peek(machine, fp + (uint64_t) (8 * SLOT_METHOD));
+}
+
 static bool frame_set_bci(JavaFrame *frame, uint64_t bcp) {
         if (bcp - frame->method->code >= frame->method->code_size)
                 return false;
@@ -58,13 +74,12 @@ static bool frame_set_bci(JavaFrame *frame, uint64_t bcp) {
 
 static bool frame_decode_interpreted(const Unwinder *unwinder, JavaFrame *frame) {
         unsigned version = unwinder->jvm->layout.version;
-        int bcp_slot = SLOT_BCP + (version == 8);
-        uint64_t bcp = stack_word(unwinder, frame->at.fp, bcp_slot);
+        uint64_t bcp = interpreted_frame_bcp(unwinder->jvm, unwinder->walk->machine, frame->at.fp);
 
-        if (frame->at.sp > frame->at.fp + (uint64_t) (8 * bcp_slot))
+        if (frame->at.sp > bcp_address(unwinder->jvm, frame->at.fp))
                 return false;
 
-        uint64_t method = stack_word(unwinder, frame->at.fp, SLOT_METHOD);
+        uint64_t method = interpreted_frame_method(unwinder->walk->machine, frame->at.fp);
         frame->method = unwinder->is_trusting ? java_method_find_cached(unwinder->jvm, method)
                                               : java_method_find(unwinder->jvm, method);
         frame->is_at_call = stack_word(unwinder, frame->at.fp, SLOT_LAST_SP) != 0;

@@ -28,5 +28,11 @@ typedef struct JavaFrame {
 bool java_frame_first(Jvm *jvm, const Walk *walk, JavaFrame *ret_frame);
 /* It also finds whether a compiled frame is whole, and corrects its scope if not. */
 bool java_frame_caller(Jvm *jvm, const Walk *walk, JavaFrame *frame, JavaFrame *ret_caller);
+/* From `at` and `blob`, as if the frame were whole. */
+FrameRegisters java_frame_guess_caller(Jvm *jvm, const Walk *walk, const JavaFrame *frame);
 /* That of what names it. */
 Lifetime *java_frame_lifetime(const JavaFrame *frame);
+
+/* The addresses of its Method and of its bytecode at hand; 0 if they were not copied. */
+uint64_t interpreted_frame_method(Machine *machine, uint64_t fp);
+uint64_t interpreted_frame_bcp(const Jvm *jvm, Machine *machine, uint64_t fp);

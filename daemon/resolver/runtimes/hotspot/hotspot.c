@@ -3,11 +3,14 @@
 #include "daemon/resolver/elf/symbols.h"
 #include "daemon/resolver/runtimes/hotspot/frame.h"
 #include "daemon/resolver/runtimes/hotspot/loop.h"
+#include "daemon/resolver/runtimes/hotspot/prefetch.h"
 #include "proto/base/memory.h"
 
 /* A walk that fails is made up for by this many that do not. */
 #define MISFIT_WEIGHT 16
 #define MISFIT_LEVEL_MAX (16 * MISFIT_WEIGHT)
+/* After this many walks that met nothing new, the next is not expected to. */
+#define PREFETCHED_WALKS 4
 
 static bool hotspot_detect(const Image *image, RuntimeFile *file) {
         ElfSymbol symbol;
@@ -110,12 +113,21 @@ static void jvm_check_reuse(Jvm *jvm) {
  * after the sample may be others than were sampled, so all from the first of them on become one without a name. */
 static bool jvm_walk(Jvm *jvm, const Walk *walk, Trace *trace, FrameRegisters *ret_caller) {
         size_t n_certain = SIZE_MAX;
+        const uint64_t *registers = walk->machine->registers;
+        FrameRegisters first = { registers[REGISTER_PC], registers[REGISTER_SP], registers[REGISTER_FP] };
+        bool prefetches = jvm->n_walks_since_reading++ < PREFETCHED_WALKS;
         JavaFrame frame, caller;
-        bool found = java_frame_first(jvm, walk, &frame);
 
+        if (prefetches)
+                jvm_prefetch(jvm, walk, first);
+
+        bool found = java_frame_first(jvm, walk, &frame);
         for (size_t i = 0; found && frame.blob && i < STACK_FRAMES_MAX && trace->n_frames < STACK_FRAMES_MAX; i++) {
                 walk->machine->missed = false;
                 found = java_frame_caller(jvm, walk, &frame, &caller);
+                /* The first frame may have been half built, and have misled the quick walk. */
+                if (prefetches && i == 0 && found && caller.at.sp != java_frame_guess_caller(jvm, walk, &frame).sp)
+                        jvm_prefetch(jvm, walk, caller.at);
                 if (lifetime_is_young(java_frame_lifetime(&frame), jvm))
                         n_certain = MIN(n_certain, trace->n_frames);
                 trace_add_java(trace, walk, jvm, &frame);

@@ -39,7 +39,8 @@ typedef struct Jvm {
         uint64_t n_unloaded, unloaded_ns; /* classes, and when that was last seen to change */
         unsigned misfit_level;            /* rises with each walk that fails, and falls with the others */
         bool is_reusing_memory;
-        bool has_read_more;                    /* since the classes were counted */
+        bool has_read_more; /* since the classes were counted */
+        unsigned n_walks_since_reading;
         uint32_t known_calls[JVM_KNOWN_CALLS]; /* the upper half of a hash, by its lower */
 } Jvm;
 
@@ -59,6 +60,7 @@ static inline const char *jvm_intern(Jvm *jvm, const char *text) {
 
 static inline Lifetime lifetime_begin(Jvm *jvm) {
         jvm->has_read_more = true;
+        jvm->n_walks_since_reading = 0;
         return (Lifetime){ .read_ns = clock_now_ns(CLOCK_BOOTTIME) };
 }
 

@@ -109,24 +109,25 @@ static const char *buffer_intern(Jvm *jvm) {
         return jvm_intern(jvm, jvm->buffer.items);
 }
 
-static uint64_t method_name_symbol(Jvm *jvm, uint64_t address, uint64_t constants) {
+/* Its index among the constants, which hold each name once. */
+static uint16_t method_read_name(Jvm *jvm, uint64_t address) {
         uint64_t body = process_word(jvm->process, address + jvm->layout.method.body);
 
-        return constant_by_field(jvm, constants, body + jvm->layout.method.name);
+        return process_unsigned(jvm->process, body + jvm->layout.method.name, 2);
 }
 
 /* A class keeps its methods sorted by the addresses of their names, so overloads are neighbours. */
 static bool method_is_overloaded(Jvm *jvm, uint64_t address, const Identity *identity) {
         uint64_t array = process_word(jvm->process, identity->holder + jvm->layout.klass.methods);
-        size_t n = MIN(process_unsigned(jvm->process, array, 4), (uint64_t) CLASS_METHODS_MAX), index = 0;
-        Cursor methods = process_bytes(jvm->process, array + jvm->layout.array_data.words, 8 * n, &jvm->buffer);
-        uint64_t name = method_name_symbol(jvm, address, identity->constants);
+        size_t length = MIN(process_unsigned(jvm->process, array, 4), (uint64_t) CLASS_METHODS_MAX);
+        Cursor methods = process_bytes(jvm->process, array + jvm->layout.array_data.words, 8 * length, &jvm->buffer);
+        size_t n = methods.left / 8, index = 0;
+        uint16_t name = method_read_name(jvm, address);
 
         while (index < n && cursor_peek(methods, 8 * index, 8) != address)
                 index++;
         for (size_t other = index - 1; index < n && other != index + 3; other += 2)
-                if (other < n &&
-                    method_name_symbol(jvm, cursor_peek(methods, 8 * other, 8), identity->constants) == name)
+                if (other < n && method_read_name(jvm, cursor_peek(methods, 8 * other, 8)) == name && name)
                         return true;
         return false;
 }
@@ -194,14 +195,18 @@ static void method_read_lines(Jvm *jvm, uint64_t body, JavaMethod *method) {
         method->lines = jvm_keep(jvm, lines.items, method->n_lines * sizeof(JavaLine));
 }
 
-static JavaMethod *method_read(Jvm *jvm, uint64_t address, const Identity *identity, uint64_t stamp) {
-        JavaMethod method = {
-                .stamp = stamp,
+static JavaMethod method_locate(Jvm *jvm, const Identity *identity) {
+        return (JavaMethod){
                 .constants = identity->constants,
                 .code = identity->body + jvm->layout.method.body_bytes,
                 .code_size = process_unsigned(jvm->process, identity->body + jvm->layout.method.code_size, 2),
         };
+}
 
+static JavaMethod *method_read(Jvm *jvm, uint64_t address, const Identity *identity, uint64_t stamp) {
+        JavaMethod method = method_locate(jvm, identity);
+
+        method.stamp = stamp;
         if (jvm_is_full(jvm) || !identity->selector[0] || !identity->class[0])
                 return NULL;
         method_read_names(jvm, address, identity, &method);
@@ -328,6 +333,29 @@ bool java_method_may_call(Jvm *jvm, const JavaMethod *caller, uint16_t bci, cons
                 *called = selector;
         }
         return !*called || *called == callee->selector;
+}
+
+void java_method_prefetch(Jvm *jvm, uint64_t address, uint64_t bcp, uint16_t bci) {
+        const JavaMethod *method = java_method_find_cached(jvm, address);
+        JavaMethod unknown;
+        Identity identity;
+
+        if (!method) {
+                identity_read(jvm, address, &identity);
+                class_read_stamp(jvm, identity.holder);
+                unknown = method_locate(jvm, &identity);
+                method = &unknown;
+                process_word(jvm->process, unknown.code + unknown.code_size); /* its lines */
+                if (identity.holder && !jvm_is_full(jvm))
+                        method_read_names(jvm, address, &identity, &unknown);
+        }
+
+        BytecodePlace site = { method, bcp ? bcp - method->code : bci };
+        bool is_new_call = site.bci < method->code_size && !table_get(&jvm->calls, &site) && !jvm_is_full(jvm);
+        if (is_new_call)
+                method_read_call(jvm, method, site.bci);
+        if (is_new_call || !bcp)
+                method_is_unchanged(jvm, address, method);
 }
 
 const JavaMethod *java_method_find_callee(Jvm *jvm, const JavaMethod *caller, uint16_t bci) {

@@ -35,6 +35,9 @@ const JavaMethod *java_method_find_callee(Jvm *jvm, const JavaMethod *caller, ui
 SourceFrame java_method_frame(const JavaMethod *method, uint16_t bci);
 /* False if the bytecode is known to be no call, or the call of a method with another name. */
 bool java_method_may_call(Jvm *jvm, const JavaMethod *caller, uint16_t bci, const JavaMethod *callee);
+/* Reads what the others would, of the method and of its call at the pointer `bcp` or else at `bci`. It caches nothing,
+ * as the address may be of one that has been freed. */
+void java_method_prefetch(Jvm *jvm, uint64_t address, uint64_t bcp, uint16_t bci);
 
 /* The key of Jvm.calls. */
 typedef struct BytecodePlace {
