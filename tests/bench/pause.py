@@ -1,4 +1,4 @@
-"""How long a sample stops the thread that it interrupts: the gaps in a clock-reading loop that recur near 99 Hz."""
+"""How long a sample stops the thread that it interrupts: the gaps in a clock-reading loop at the samples' times."""
 
 import bisect
 import collections
@@ -6,51 +6,59 @@ import statistics
 import subprocess
 import time
 
-from measure import Bench, running
+from measure import QUIET, Bench, running
 
-PERIOD_NS = 10**9 // 99
-JITTER_NS = 30_000
 SECONDS, ROUNDS = 3, 4
+SETTLE_SECONDS = 1.5
+SLACK_NS = 2000  # between the clocks
 
 
-def sampler_gaps_us(bench):
-    """The gaps that are in an evenly spaced row. cpuprof's timer runs up to a seventh faster than it samples, and its
-    step changes. The scheduler's tick has steps of whole milliseconds."""
-    output = subprocess.check_output(["taskset", "-c", "0", bench.programs("gaps.c"), str(SECONDS)], text=True)
-    starts, lengths = zip(*(map(int, line.split()) for line in output.splitlines()))
+def loop(bench):
+    """Returns its PID, and the start and the length of each gap."""
+    time.sleep(SETTLE_SECONDS)
+    child = subprocess.Popen(["taskset", "-c", "0", bench.programs("gaps.c"), str(SECONDS)], stdout=subprocess.PIPE)
+    return child.pid, [tuple(map(int, line.split())) for line in child.communicate()[0].splitlines()]
 
-    def between(first, last):
-        return range(bisect.bisect(starts, first), bisect.bisect(starts, last))
 
-    def near(start):
-        return between(start - JITTER_NS, start + JITTER_NS)
+def perf(bench, *options):
+    data = bench.folder / "perf.data"
+    with running(["perf", "record", "-aN", "-e", "cpu-clock", "-F", 99, "-k", "CLOCK_MONOTONIC", "-o", data, *options,
+                  "sleep", SETTLE_SECONDS + SECONDS + 1]) as (recorder,):
+        pid, gaps = loop(bench)
+        recorder.wait()
+    times = subprocess.check_output(["perf", "script", "--ns", "--fields", "time", "--pid", str(pid), "--input", data],
+                                    stderr=QUIET["stderr"], text=True)
+    return gaps, [int(text.strip(":").replace(".", "")) for text in times.split()]
 
-    found = {}  # the step, by the longest gap of a cluster
-    for start in starts:
-        for following in between(start + PERIOD_NS * 7 // 8, start + PERIOD_NS + JITTER_NS):
-            step = starts[following] - start
-            if (step + JITTER_NS) % 10**6 > 2 * JITTER_NS and all(near(start + n * step) for n in (-2, -1, 2)):
-                found[max(near(start), key=lengths.__getitem__)] = step
-    n_samples = sum(found.values()) // PERIOD_NS  # the surplus ticks are dropped at once, so they are the shortest
-    assert 0.5 < n_samples / (99 * SECONDS) < 1.1, f"{n_samples} gaps recur; is CPU 0 busy, or another profiler on?"
-    return sorted(lengths[gap] / 1000 for gap in found)[-n_samples:]
+
+def cpuprof(bench):
+    with bench.daemon() as daemon:
+        pid, gaps = loop(bench)
+        times = [line.split('"time": ')[1].split(",")[0].split(".")
+                 for line in daemon.run("dump", "--events", "--pid", pid).stdout.splitlines() if '"time": ' in line]
+    offset_ns = max(time.time_ns() - time.monotonic_ns() for _ in range(100))
+    return gaps, [int(seconds + fraction.ljust(9, "0")) - offset_ns for seconds, fraction in times]
+
+
+def pauses_us(gaps, times):
+    latest = (gaps[bisect.bisect(gaps, (when + SLACK_NS,)) - 1] for when in times)
+    found = [length / 1000 for when, (start, length) in zip(times, latest) if -SLACK_NS < when - start < length]
+    assert len(found) > 0.8 * 99 * SECONDS, f"only {len(found)} samples lie in a gap; is CPU 0 busy?"
+    return found
 
 
 def main():
     bench = Bench()
-    perf = ["perf", "record", "-aN", "-e", "cpu-clock", "-c", PERIOD_NS, "-o", bench.folder / "perf.data"]
     tools = {
-        "an empty BPF program": lambda: running(["bpftrace", "-e", "profile:hz:99 { }"]),
-        "perf, DWARF with 8 KiB": lambda: running([*perf, "--call-graph", "dwarf"]),
-        "perf, DWARF with 64 KiB": lambda: running([*perf, "--call-graph", "dwarf,65528"]),
-        "cpuprof": bench.daemon,
+        "perf, with no stack": lambda: perf(bench),
+        "perf, DWARF with 8 KiB": lambda: perf(bench, "--call-graph", "dwarf"),
+        "perf, DWARF with 64 KiB": lambda: perf(bench, "--call-graph", "dwarf,65528"),
+        "cpuprof": lambda: cpuprof(bench),
     }
     pauses = collections.defaultdict(list)
     for _ in range(ROUNDS):
         for name, tool in tools.items():
-            with tool():
-                time.sleep(1.5)
-                pauses[name] += sampler_gaps_us(bench)
+            pauses[name] += pauses_us(*tool())
     for name, found in pauses.items():
         print(f"{name:24} median {statistics.median(found):5.1f} µs, 90th percentile "
               f"{statistics.quantiles(found, n=10)[-1]:5.1f} µs")
