@@ -16,7 +16,7 @@ typedef struct Usage {
 void footprint_init(Footprint *footprint) {
         *footprint = (Footprint){
                 .statm_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC),
-                .mapped = { 6 * MIB, 12 * MIB, 6 * MIB, .floor_bytes = UINT64_MAX },
+                .mapped = { 4 * MIB, 8 * MIB, 4 * MIB, .floor_bytes = UINT64_MAX },
                 .heap = { 40 * MIB, 80 * MIB, 40 * MIB },
         };
 }
