@@ -5,6 +5,7 @@ import json
 import os
 import re
 import subprocess
+import time
 
 import pytest
 
@@ -131,12 +132,22 @@ def test_regular_expressions(play, version):
                   adjacent=False)
 
 
+def start_churn(spawn, version, compaction):
+    return spawn([find("node", version), "--single-threaded", "--expose-gc", "--no-compilation-cache", compaction,
+                  SOURCES / "churn.js"])
+
+
+def assert_colours_are_apart(dump):
+    for stack in dump["stacks"]:
+        names = [name for name in stack["user_syms"] if name.startswith(("pink", "blue"))]
+        assert len({name[:4] for name in names}) <= 1 and names == sorted(set(names), reverse=True), stack["user_syms"]
+
+
 @pytest.mark.matrix
 @pytest.mark.parametrize("version", versions("node"))
 @pytest.mark.parametrize("compaction", ["--no-compact", "--compact-on-every-full-gc"])
 def test_a_frame_never_takes_anothers_name(daemon, spawn, version, compaction):
-    node = spawn([find("node", version), "--single-threaded", "--expose-gc", "--no-compilation-cache", compaction,
-                  SOURCES / "churn.js"])
+    node = start_churn(spawn, version, compaction)
 
     def enough():
         dump = daemon.dump("--pid", node.pid)
@@ -144,9 +155,22 @@ def test_a_frame_never_takes_anothers_name(daemon, spawn, version, compaction):
 
     wait_until(enough, "samples with names")
     node.kill()
-    for stack in daemon.dump("--pid", node.pid)["stacks"]:
-        names = [name for name in stack["user_syms"] if name.startswith(("pink", "blue"))]
-        assert len({name[:4] for name in names}) <= 1 and names == sorted(set(names), reverse=True), stack["user_syms"]
+    assert_colours_are_apart(daemon.dump("--pid", node.pid))
+
+
+@pytest.mark.matrix
+def test_nor_in_the_samples_that_are_read_after_the_process_has_gone(daemon, spawn):
+    for _ in range(30):
+        node = start_churn(spawn, "debian", "--no-compact")
+        clock = ~node.pid << 3 | 2  # as clock_getcpuclockid(3) makes it
+        wait_until(lambda: time.clock_gettime(clock) > 0.3, "some rounds")
+        wait_until(lambda: samples(daemon.dump("--pid", node.pid), "pink3"), "samples with names")
+        with daemon.paused():
+            seconds = time.clock_gettime(clock)
+            wait_until(lambda: time.clock_gettime(clock) > seconds + 0.05, "more samples")
+            node.kill()
+            node.wait()
+        assert_colours_are_apart(daemon.dump("--pid", node.pid))
 
 
 def test_an_unknown_version_has_native_frames_and_a_warning(daemon, programs, spawn):

@@ -153,6 +153,16 @@ static void test_old_blocks_serve_briefly_and_only_once_the_process_has_gone(voi
         assert_int_equal(process_unsigned(&fixture->process, START, 1), 0);
 }
 
+static void test_old_blocks_never_serve_where_memory_is_reused(void **state) {
+        Fixture *fixture = *state;
+
+        fixture->memory.is_reused = true;
+        assert_int_equal(process_unsigned(&fixture->process, START, 1), 1);
+        fixture->outcome = MEMORY_GONE;
+        begin_round(fixture, 1);
+        assert_int_equal(process_unsigned(&fixture->process, START, 1), 0);
+}
+
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(void) {
@@ -163,6 +173,7 @@ int main(void) {
                 TEST(test_a_long_read_is_whole_or_fails),
                 TEST(test_a_string_may_end_with_its_mapping),
                 TEST(test_old_blocks_serve_briefly_and_only_once_the_process_has_gone),
+                TEST(test_old_blocks_never_serve_where_memory_is_reused),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);

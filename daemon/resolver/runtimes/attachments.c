@@ -152,6 +152,7 @@ static Attachment *attachments_add(Attachments *attachments, const StackCommand 
                                          .memory = &attachment->memory };
         memcpy(attachment->process.unsupported, binary->runtime.unsupported, RUNTIME_VERSION_BYTES);
         memory_init(&attachment->memory, &attachments->source, sample, process_make_claim(&attachment->process));
+        attachment->memory.is_reused = binary->runtime.row->reuses_memory;
         return *(Attachment **) table_put(&attachments->by_id, &sample->process) = attachment;
 }
 

@@ -191,7 +191,7 @@ static Cursor memory_fetch_run(Memory *memory, uint64_t start, size_t size) {
 
 static Block *memory_find(const Memory *memory, uint64_t address) {
         Block *block = table_get(&memory->blocks, &address);
-        uint64_t grace_ns = memory->outcome == MEMORY_GONE ? STALE_MAX_NS : 0;
+        uint64_t grace_ns = memory->outcome == MEMORY_GONE && !memory->is_reused ? STALE_MAX_NS : 0;
 
         return block && block->read_ns && block->read_ns + grace_ns >= memory->sample_ns ? block : NULL;
 }

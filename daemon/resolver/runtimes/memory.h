@@ -25,6 +25,7 @@ typedef struct Memory {
         MemoryClaim claim;
         MemoryRequest request;
         bool is_claimed;
+        bool is_reused; /* else, once the process has gone, a block that was read just before a sample serves it too */
         MemoryOutcome outcome; /* of the last request in this round */
 
         uint64_t sample_ns, round_ns;

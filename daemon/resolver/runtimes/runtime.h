@@ -48,6 +48,7 @@ struct Runtime {
          * tried again at the next sample, unless it has set `unsupported`. Whatever state it leaves is detached. */
         bool (*attach)(Process *process);
         void (*detach)(void *state);
+        bool reuses_memory; /* so fast that nothing read before a sample holds for it, even if that is all there is */
 
         /* Unwind: the rule for an address as linked, ahead of call-frame tables. `step` applies a RULE_RUNTIME. */
         bool (*find_rule)(const RuntimeFile *file, uint64_t address, Rule *rule);

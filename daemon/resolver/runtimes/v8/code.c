@@ -167,7 +167,10 @@ static bool code_read_optimized(V8Code *code, V8Functions *functions, uint32_t k
             !code_read_inlinings(code, functions, data))
                 return false;
 
+        /* The code may be that of a successor at the function's address, which came between the two reads. */
         code->optimization_id = code_read_optimization_id(code, process);
+        if (!v8_function_has_stayed(process, code->function))
+                return false;
 
         Cursor table = v8_bytes(process, v8_field(process, code->object, layout->code_positions), &buffer);
         if (table.left == 0 && !table.failed && kind == layout->kind_baseline + 1)

@@ -48,6 +48,14 @@ static bool identity_holds(Process *process, struct v8_identity identity) {
         return now.shared && v8_identity_equal(now, identity);
 }
 
+bool v8_function_has_stayed(Process *process, const V8Function *function) {
+        uint64_t field = function->identity.shared - V8_TAG + v8_layout(process)->shared_script;
+
+        process_expire(process, field);
+        process_expire(process, process_word(process, field) - V8_TAG + V8_SCRIPT_ID);
+        return identity_holds(process, function->identity);
+}
+
 static uint64_t shared_read_script(Process *process, uint64_t shared) {
         const V8Layout *layout = v8_layout(process);
         uint64_t object = v8_field(process, shared, layout->shared_script);

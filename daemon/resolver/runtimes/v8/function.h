@@ -44,3 +44,5 @@ uint64_t v8_function_bytecode(Process *process, const V8Function *function);
 const V8Positions *v8_function_positions(Process *process, V8Function *function);
 /* Without a function, the frame has no name. */
 SourceFrame v8_function_frame(const V8Function *function, int32_t position);
+/* Whether it is still in its place, by reads that are later than all so far. */
+bool v8_function_has_stayed(Process *process, const V8Function *function);

@@ -263,5 +263,6 @@ const Runtime v8_runtime = {
         .free = free,
         .attach = v8_attach,
         .detach = v8_detach,
+        .reuses_memory = true,
         .unwind_frame = v8_unwind_frame,
 };
