@@ -19,7 +19,8 @@ def watch(daemon, seconds, wait=time.sleep):
     dump = daemon.dump("--last", seconds)
     samples = dump["samples"]
     return (f"{percent:6.2f}% of a core {mib:5.0f} MiB {busy_samples(dump) / dump['window']['covered_seconds']:6.0f} "
-            f"samples/s, {samples['lost']} lost, {samples['incomplete']} incomplete"), dump
+            f"samples/s, {samples['lost']} lost ({dump['losses']['throttle']} withheld by the kernel), "
+            f"{samples['incomplete']} incomplete"), dump
 
 
 def large_host(bench):
