@@ -1,16 +1,14 @@
 """What memory-stacks costs: the programs that it follows, and the daemon. It fails if both add 1% to a build."""
 
 import re
-import shlex
 import statistics
 import subprocess
 import sys
 import time
 
-from measure import QUIET, Bench, cpu_seconds, memory_mib, running
+from measure import QUIET, Bench, cpu_seconds, memory_mib
 
 ROUNDS = 3
-WARM_UP_SECONDS, SECONDS = 11, 20  # whole slices of history
 BUILD = ("echo 'std::map<std::string, std::vector<int>> m; int f() { return m[\"x\"].size(); }' | "
          "c++ -O2 -include map -include string -include vector -x c++ -c -o /dev/null - && "
          "for i in 1 2 3 4 5 6 7 8; do "
@@ -28,35 +26,25 @@ def share_in_probes(bench, argv):
     return sum(bool(PROBES.search(sample)) for sample in samples) / len(samples)
 
 
-def daemon_costs(bench, argv):
-    """Side by side, as they differ by less than two runs do: the shares of a core, and the MiB."""
-    with running(f"while :; do {shlex.join(map(str, argv))}; done"), bench.daemon("--memory-stacks", "no") as off, \
-            bench.daemon("--memory-stacks", "yes") as on:
-        time.sleep(WARM_UP_SECONDS)
-        before = {daemon: cpu_seconds(daemon) for daemon in (off, on)}
-        time.sleep(SECONDS)
-        return zip(*(((cpu_seconds(daemon) - seconds) / SECONDS, memory_mib(daemon))
-                     for daemon, seconds in before.items()))
-
-
 def measure(bench, label, argv):
-    """Returns what stacks add to the command's time, where no core is free."""
+    """Two daemons would both follow every page, so they take turns. Returns what stacks add to the command's time."""
     results = {"no": [], "yes": []}
     for setting in ("no", "yes", "yes", "no"):
-        with bench.daemon("--memory-stacks", setting):
+        with bench.daemon("--memory-stacks", setting) as daemon:
             for n in range(-ROUNDS, ROUNDS):  # the first half warms it up
-                start = time.monotonic()
+                start, before = time.monotonic(), cpu_seconds(daemon)
                 subprocess.run(argv, check=True, **QUIET)
+                seconds = time.monotonic() - start
                 if n >= 0:
-                    results[setting].append(time.monotonic() - start)
+                    results[setting].append((seconds, cpu_seconds(daemon) - before, memory_mib(daemon)))
             if setting == "yes":
                 probes = share_in_probes(bench, argv)
 
-    off, on = results.values()
+    (off, off_daemon, off_mib), (on, on_daemon, on_mib) = (zip(*rounds) for rounds in results.values())
     error = 2 * ((statistics.variance(on) + statistics.variance(off)) / len(on)) ** 0.5 / statistics.mean(off)
-    (off_share, on_share), (off_mib, on_mib) = daemon_costs(bench, argv)
+    off_share, on_share = sum(off_daemon) / sum(off), sum(on_daemon) / sum(on)
     print(f"{label:12} {sum(on) / sum(off) - 1:+7.1%} ±{error:.1%} {probes:10.2%} "
-          f"{off_share:10.2%} {on_share:6.2%} {off_mib:8.0f} {on_mib:4.0f} MiB", flush=True)
+          f"{off_share:10.2%} {on_share:6.2%} {max(off_mib):8.0f} {max(on_mib):4.0f} MiB", flush=True)
     return probes + on_share - off_share
 
 

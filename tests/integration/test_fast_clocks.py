@@ -45,17 +45,21 @@ def record(binaries, scratch):
     return run
 
 
+# These three fail on a busy hypervisor, where too many samples are made up at times: see docs/architecture.md.
+@pytest.mark.matrix
 def test_a_deep_stack_keeps_its_share_of_the_window(start_daemon, tall):
     daemon = start_daemon("--history", "no", "--frequency", FREQUENCY)
     assert typical(lambda: daemon.profile(tall)["samples"]["total"]) == pytest.approx(DUE, rel=0.1)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("event", ["cpu-clock", "task-clock"])
 def test_a_deep_stack_keeps_its_share_of_a_recording(start_daemon, record, tall, event):
     daemon = start_daemon("--history", "no")
     assert typical(lambda: record(daemon, "-e", event, *tall)["total"]) == pytest.approx(DUE, rel=0.1)
 
 
+@pytest.mark.matrix
 def test_time_off_the_cpu_is_not_made_up(start_daemon, record, tall, programs, spawn):
     daemon = start_daemon("--history", "no")
     spawn([*ON_ONE_CPU, programs("spin.c"), 100])
