@@ -23,10 +23,10 @@ def accounted(samples):
 
 
 def typical(count):
-    """Time that a hypervisor steals from a running thread is sampled, but is not in the thread's CPU time."""
+    """Time that a hypervisor steals from a running thread is on that thread's clock, and may have no ticks."""
     def run():
         before, n = stat_ticks()[CPU][1], count()
-        return max(min(n, DUE), n - (stat_ticks()[CPU][1] - before) / os.sysconf("SC_CLK_TCK") * FREQUENCY)
+        return min(max(n, DUE), n + (stat_ticks()[CPU][1] - before) / os.sysconf("SC_CLK_TCK") * FREQUENCY)
 
     return median(run() for _ in RUNS)
 
@@ -45,21 +45,17 @@ def record(binaries, scratch):
     return run
 
 
-# These three fail on a busy hypervisor, where too many samples are made up at times: see docs/architecture.md.
-@pytest.mark.matrix
 def test_a_deep_stack_keeps_its_share_of_the_window(start_daemon, tall):
     daemon = start_daemon("--history", "no", "--frequency", FREQUENCY)
     assert typical(lambda: daemon.profile(tall)["samples"]["total"]) == pytest.approx(DUE, rel=0.1)
 
 
-@pytest.mark.matrix
 @pytest.mark.parametrize("event", ["cpu-clock", "task-clock"])
 def test_a_deep_stack_keeps_its_share_of_a_recording(start_daemon, record, tall, event):
     daemon = start_daemon("--history", "no")
     assert typical(lambda: record(daemon, "-e", event, *tall)["total"]) == pytest.approx(DUE, rel=0.1)
 
 
-@pytest.mark.matrix
 def test_time_off_the_cpu_is_not_made_up(start_daemon, record, tall, programs, spawn):
     daemon = start_daemon("--history", "no")
     spawn([*ON_ONE_CPU, programs("spin.c"), 100])

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The steps of ./dev matrix, which sources this. Each takes arguments for pytest, to run in place of its own tests.
 
-STEPS=(debian-12 debian-13 debian-sid package-12 package-13 old-kernel python runtimes clocks threads fleet export)
+STEPS=(debian-12 debian-13 debian-sid package-12 package-13 old-kernel python runtimes threads fleet export)
 
 # readme SUITE [ARGUMENT...]: the README's two commands on a bare system. Single tests use the system of the last run.
 readme() {
@@ -53,12 +53,6 @@ step_runtimes() {
     done
     compile build
     CI=1 pytest -m matrix "$@"
-}
-
-step_clocks() {
-    need build smoke test
-    compile build
-    pytest -m matrix tests/integration/test_fast_clocks.py "$@"
 }
 
 step_threads() {
