@@ -21,7 +21,7 @@ static void index_place(Index *index, IndexSlot slot) {
 }
 
 void index_reserve(Index *index, size_t n) {
-        size_t n_slots = index->n_slots ?: 16;
+        size_t n_slots = index->n_slots ?: 64;
 
         while (index->n + n > n_slots / 2)
                 n_slots *= 2;
@@ -29,7 +29,7 @@ void index_reserve(Index *index, size_t n) {
                 return;
 
         Index old = *index;
-        *index = (Index){ memory_new(IndexSlot, n_slots), .n_slots = n_slots };
+        *index = (Index){ memory_new_touched(IndexSlot, n_slots), .n_slots = n_slots };
         for (size_t i = 0; i < old.n_slots; i++)
                 if (old.slots[i].id)
                         index_place(index, old.slots[i]);
@@ -44,10 +44,11 @@ void index_add(Index *index, uint32_t hash, uint32_t id) {
 void index_remove(Index *index, uint32_t hash, uint32_t id) {
         size_t mask = index->n_slots - 1, hole = hash & mask;
 
-        if (!index_find(index, hash, found, found == id))
+        if (index->n == 0)
                 return;
-        while (index->slots[hole].id != id)
-                hole = (hole + 1) & mask;
+        for (; index->slots[hole].id != id; hole = (hole + 1) & mask)
+                if (!index->slots[hole].id)
+                        return;
         for (size_t i = (hole + 1) & mask; index->slots[i].id; i = (i + 1) & mask)
                 if (((i - index->slots[i].hash) & mask) >= ((i - hole) & mask))
                         index->slots[EXCHANGE(hole, i)] = index->slots[i];

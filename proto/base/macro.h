@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define ELEMENTSOF(array) (sizeof(array) / sizeof((array)[0]))
+#define CACHE_LINE_BYTES 64
 #define KIB ((size_t) 1024)
 #define MIB (1024 * KIB)
 

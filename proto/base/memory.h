@@ -4,12 +4,15 @@
 
 #include <stdarg.h>
 #include <stddef.h>
+#include <string.h>
 
 /* Whether AddressSanitizer or ThreadSanitizer is linked in. */
 extern void __asan_init(void) __attribute__((weak)), __tsan_init(void) __attribute__((weak));
 #define MEMORY_IS_SANITIZED (__asan_init != NULL || __tsan_init != NULL)
 
 #define memory_new(type, n) ((type *) memory_zeroed((n), sizeof(type)))
+/* For what is read all over before it is written. Each fresh page of calloc() would then fault twice. */
+#define memory_new_touched(type, n) ((type *) memset(memory_resize(NULL, (n), sizeof(type)), 0, (n) * sizeof(type)))
 
 __attribute__((returns_nonnull)) void *memory_zeroed(size_t n, size_t size);
 __attribute__((returns_nonnull)) void *memory_resize(void *memory, size_t n, size_t size);

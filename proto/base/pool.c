@@ -5,6 +5,7 @@
 
 /* The item's header and the allocator's, the id's pointer and its share of the slots. */
 #define ITEM_OVERHEAD_BYTES 64
+#define BLOCK_MIN_BYTES 512
 /* AddressSanitizer can only guard an item that has a block to itself. */
 #define BLOCK_MAX_BYTES (MEMORY_IS_SANITIZED ? 0 : 64 * KIB)
 
@@ -28,7 +29,7 @@ static PoolItem *item_allocate(Pool *pool, size_t size) {
                 return memory_resize(NULL, size, 1);
 
         if (size > pool->unused_bytes) {
-                pool->unused_bytes = MAX(size, MIN(pool->size_bytes, BLOCK_MAX_BYTES) & ~(size_t) 7);
+                pool->unused_bytes = MAX(size, MIN(pool->size_bytes + BLOCK_MIN_BYTES, BLOCK_MAX_BYTES) & ~(size_t) 7);
                 pool->unused = memory_resize(NULL, pool->unused_bytes, 1);
                 array_push(&pool->blocks, pool->unused);
         }

@@ -10,12 +10,21 @@
 
 #include "proto/base/memory.h"
 
-uint64_t hash_bytes(const void *bytes, size_t size) {
+static uint64_t hash_seed(void) {
         static _Thread_local uint64_t seed;
 
-        if (!seed)
-                seed = XXH64((const void *) getauxval(AT_RANDOM), 16, 0);
-        return XXH3_64bits_withSeed(bytes, size, seed);
+        return seed ?: (seed = XXH3_64bits((const void *) getauxval(AT_RANDOM), 16));
+}
+
+uint64_t hash_bytes(const void *bytes, size_t size) {
+        return XXH3_64bits_withSeed(bytes, size, hash_seed());
+}
+
+/* Each step can be undone. */
+uint32_t hash_number(uint32_t number) {
+        number = (number ^ (uint32_t) hash_seed()) * 0x9e3779b1;
+        number = (number ^ number >> 16) * 0x9e3779b1;
+        return number ^ number >> 16;
 }
 
 static size_t align8(size_t size) {
@@ -58,7 +67,7 @@ static void table_resize(Table *table, size_t n_slots) {
         Table old = *table;
 
         table->n_slots = n_slots;
-        table->hashes = memory_new(uint32_t, n_slots);
+        table->hashes = memory_new_touched(uint32_t, n_slots);
         table->slots = memory_resize(NULL, n_slots, slot_size(table));
         for (size_t i = 0; i < old.n_slots; i++) {
                 if (!old.hashes[i])

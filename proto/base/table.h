@@ -44,6 +44,8 @@ void table_clear_slot(Table *table, size_t hole);
 
 /* Seeded anew in each run, as users choose much of what is hashed. */
 uint64_t hash_bytes(const void *bytes, size_t size);
+/* Likewise, and no two numbers have the same: an Index of them need not compare its items. */
+uint32_t hash_number(uint32_t number);
 
 /* A pointer to the item with this key. If there is none, the last argument is pushed. `positions` maps a key to a
  * uint32_t, which is the item's position + 1. */

@@ -28,9 +28,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
         symbols_free(symbols);
 
         _cleanup_(array_cleanup) FunctionNames names = {};
-        unit_scan(&(UnitBytes){ image_section_bytes(image, ".debug_info"), image_section_bytes(image, ".debug_abbrev"),
-                                image_section_bytes(image, ".debug_str") },
-                  0, &names);
+        UnitBytes units = unit_bytes_find(image);
+        unit_scan(&units, 0, &names);
         for (uint64_t index = 0; index < 4; index++)
                 free(line_header_path(image, 0, index, index % 2 ? "/folder" : NULL));
         return 0;

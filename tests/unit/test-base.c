@@ -52,6 +52,18 @@ static void test_table_equals_an_array(void **state) {
         table_deinit(&table);
 }
 
+static void test_numbers_never_share_a_hash(void **state) {
+        _cleanup_(index_deinit) Index index = {};
+
+        /* So many hashes at random would have 128 collisions. */
+        for (uint32_t i = 0; i < 1 << 20; i++) {
+                uint32_t hash = hash_number(i * 4093);
+
+                assert_int_equal(index_find(&index, hash, id, true), 0);
+                index_add(&index, hash, i + 1);
+        }
+}
+
 static void test_pool_counts_references(void **state) {
         Pool pool = {};
         uint32_t one = pool_add(&pool, "one", 3), two = pool_add(&pool, "two", 3);
@@ -159,6 +171,7 @@ static void test_typed_values(void **state) {
 int main(void) {
         const struct CMUnitTest tests[] = {
                 cmocka_unit_test(test_table_equals_an_array),
+                cmocka_unit_test(test_numbers_never_share_a_hash),
                 cmocka_unit_test(test_pool_counts_references),
                 cmocka_unit_test(test_pool_equals_an_array),
                 cmocka_unit_test(test_any_byte_is_found_at_any_place_in_plain_text),

@@ -1,10 +1,10 @@
 #include "daemon/resolver/elf/definitions.h"
 
 #include "daemon/resolver/elf/demangle.h"
-#include "daemon/resolver/elf/radix-sort.h"
 #include "daemon/resolver/elf/unit-scan.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/base/radix-sort.h"
 #include "proto/base/search.h"
 
 #define DWARF_MAX_BYTES (16 * MIB)
@@ -111,18 +111,10 @@ static bool definitions_defer_unit(Definitions *definitions, const UnitBytes *by
         return true;
 }
 
-static UnitBytes unit_bytes_find(const Sections *sections) {
-        if (!sections)
-                return (UnitBytes){};
-        return (UnitBytes){ image_section_bytes(sections->image, ".debug_info"),
-                            image_section_bytes(sections->image, ".debug_abbrev"),
-                            image_section_bytes(sections->image, ".debug_str") };
-}
-
 void definitions_read(Definitions *definitions) {
         uint64_t deadline_ns = clock_now_ns(CLOCK_MONOTONIC) + SLICE_NS;
         const UnitSources *sources = units_sources(definitions->units);
-        UnitBytes bytes = unit_bytes_find(sources->sections);
+        UnitBytes bytes = sources->sections ? unit_bytes_find(sources->sections->image) : (UnitBytes){};
 
         for (; bytes.entries.left > 0 && bytes.entries.left + definitions->split_bytes <= DWARF_MAX_BYTES &&
                definitions->strings.size_bytes <= STRINGS_MAX_BYTES;

@@ -19,3 +19,7 @@ Dwarf_Word die_number(const Dwarf_Die *die, unsigned name);
 
 /* The mangled name, which has the namespaces and the class; or else the plain one. */
 const char *die_function_name(const Dwarf_Die *die);
+
+static inline bool language_is_c(Dwarf_Word language) {
+        return language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
+}

@@ -1,7 +1,6 @@
 #include "daemon/resolver/elf/line-header.h"
 
-#include <dwarf.h>
-
+#include "daemon/resolver/elf/form.h"
 #include "proto/base/memory.h"
 
 #define ENTRIES_MAX 65536
@@ -31,20 +30,6 @@ static Entry old_list_read(Cursor *list, uint64_t index, bool of_files) {
         return found;
 }
 
-static uint64_t field_read(Cursor *list, uint64_t form) {
-        if (form == DW_FORM_udata)
-                return cursor_varint(list);
-        if (form == DW_FORM_data1 || form == DW_FORM_data2)
-                return cursor_unsigned(list, form == DW_FORM_data1 ? 1 : 2);
-        if (form == DW_FORM_line_strp || form == DW_FORM_strp)
-                return cursor_unsigned(list, 4);
-        if (form == DW_FORM_string)
-                cursor_string(list);
-        else
-                cursor_skip(list, form == DW_FORM_data16 ? 16 : UINT64_MAX);
-        return 0;
-}
-
 /* In DWARF 5, a list starts with the kind and the form of each of its fields. */
 static Entry new_list_read(Cursor *list, uint64_t index, const Image *image) {
         uint64_t n_fields = cursor_unsigned(list, 1);
@@ -59,7 +44,7 @@ static Entry new_list_read(Cursor *list, uint64_t index, const Image *image) {
                 for (uint64_t j = 0; j < n_fields; j++) {
                         Cursor start = *list;
                         uint64_t kind = cursor_varint(&fields), form = cursor_varint(&fields);
-                        uint64_t value = field_read(list, form);
+                        uint64_t value = form_read(list, form, image_word_size(image));
 
                         if (i == index && kind == DW_LNCT_directory_index)
                                 found.folder = value;

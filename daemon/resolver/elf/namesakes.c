@@ -6,9 +6,9 @@
 #include <xxhash.h>
 
 #include "daemon/resolver/elf/demangle.h"
-#include "daemon/resolver/elf/radix-sort.h"
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
+#include "proto/base/radix-sort.h"
 #include "proto/base/search.h"
 #include "proto/base/text.h"
 

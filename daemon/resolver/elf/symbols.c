@@ -1,8 +1,8 @@
 #include "daemon/resolver/elf/symbols.h"
 
 #include "daemon/resolver/arch.h"
-#include "daemon/resolver/elf/radix-sort.h"
 #include "proto/base/memory.h"
+#include "proto/base/radix-sort.h"
 #include "proto/base/search.h"
 
 #define SYMBOLS_MAX 2000000

@@ -1,10 +1,10 @@
 #include "daemon/resolver/elf/unit-scan.h"
 
-#include <dwarf.h>
+#include "daemon/resolver/elf/die.h"
+#include "daemon/resolver/elf/form.h"
 
 #define ABBREVIATIONS_MAX 1024
 #define ATTRIBUTES_MAX 64
-#define SIZE_VARIES UINT16_MAX
 
 typedef struct Abbreviation {
         uint64_t tag;
@@ -20,18 +20,6 @@ typedef struct Entry {
         uint64_t language;
         bool is_declaration, is_skeleton;
 } Entry;
-
-static uint16_t form_size(uint64_t form, unsigned word_size) {
-        static const uint8_t sizes[] = {
-                [DW_FORM_data1] = 1, [DW_FORM_flag] = 1,    [DW_FORM_data2] = 2,     [DW_FORM_data4] = 4,
-                [DW_FORM_ref4] = 4,  [DW_FORM_strp] = 4,    [DW_FORM_line_strp] = 4, [DW_FORM_sec_offset] = 4,
-                [DW_FORM_data8] = 8, [DW_FORM_data16] = 16,
-        };
-
-        if (form == DW_FORM_flag_present || form == DW_FORM_implicit_const)
-                return 0;
-        return form == DW_FORM_addr ? word_size : form < sizeof(sizes) && sizes[form] ? sizes[form] : SIZE_VARIES;
-}
 
 /* Returns false after the last. */
 static bool attribute_read(Cursor *attributes, uint64_t *ret_name, uint64_t *ret_form) {
@@ -55,29 +43,17 @@ static Abbreviations abbreviations_read(Cursor table, unsigned word_size) {
                 for (uint64_t name, form; attribute_read(&table, &name, &form); n++) {
                         if (n == ATTRIBUTES_MAX)
                                 return list;
-                        abbreviation.size = MIN(abbreviation.size + form_size(form, word_size), SIZE_VARIES);
+                        abbreviation.size = MIN(abbreviation.size + form_size(form, word_size), FORM_SIZE_VARIES);
                 }
                 array_push(&list, abbreviation);
         }
         return list;
 }
 
-static void value_skip(Cursor *values, uint64_t form, unsigned word_size) {
-        if (form == DW_FORM_string)
-                cursor_string(values);
-        else if (form == DW_FORM_udata || form == DW_FORM_sdata)
-                cursor_varint(values);
-        else if (form == DW_FORM_exprloc || form == DW_FORM_block1)
-                cursor_skip(values, form == DW_FORM_block1 ? cursor_unsigned(values, 1) : cursor_varint(values));
-        else
-                cursor_skip(values,
-                            form_size(form, word_size) == SIZE_VARIES ? UINT64_MAX : form_size(form, word_size));
-}
-
 static Entry entry_read(Cursor *values, Cursor attributes, Cursor strings, unsigned word_size) {
         Entry entry = {};
 
-        for (uint64_t name, form; attribute_read(&attributes, &name, &form); value_skip(values, form, word_size)) {
+        for (uint64_t name, form; attribute_read(&attributes, &name, &form); form_read(values, form, word_size)) {
                 if (name == DW_AT_name && strings.bytes)
                         entry.name = form == DW_FORM_string ? cursor_string_at(*values, 0)
                                                             : cursor_string_at(strings, cursor_peek(*values, 0, 4));
@@ -87,6 +63,11 @@ static Entry entry_read(Cursor *values, Cursor attributes, Cursor strings, unsig
                 entry.is_skeleton |= name == DW_AT_GNU_dwo_name || name == DW_AT_dwo_name;
         }
         return entry;
+}
+
+UnitBytes unit_bytes_find(const Image *image) {
+        return (UnitBytes){ image_section_bytes(image, ".debug_info"), image_section_bytes(image, ".debug_abbrev"),
+                            image_section_bytes(image, ".debug_str") };
 }
 
 bool unit_scan(const UnitBytes *bytes, uint64_t header_offset, FunctionNames *names) {
@@ -107,7 +88,7 @@ bool unit_scan(const UnitBytes *bytes, uint64_t header_offset, FunctionNames *na
 
                 const Abbreviation *kind = &abbreviations.items[code - 1];
                 bool is_function = kind->tag == DW_TAG_subprogram;
-                if (is_c && !is_function && kind->size != SIZE_VARIES) {
+                if (is_c && !is_function && kind->size != FORM_SIZE_VARIES) {
                         cursor_skip(&unit, kind->size);
                         continue;
                 }
@@ -118,7 +99,7 @@ bool unit_scan(const UnitBytes *bytes, uint64_t header_offset, FunctionNames *na
                         array_push(names, entry.name);
                 if (is_c)
                         continue;
-                is_c = entry.language == DW_LANG_C89 || entry.language == DW_LANG_C99 || entry.language == DW_LANG_C11;
+                is_c = language_is_c(entry.language);
                 if (!is_c || entry.is_skeleton)
                         return entry.language == DW_LANG_Mips_Assembler;
         }

@@ -97,8 +97,7 @@ int unit_new(const UnitSources *sources, Dwarf_Die *root, Unit **ret_unit) {
         Dwarf_Word language = die_number(root, DW_AT_language);
         bool has_scopes = language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_11 ||
                           language == DW_LANG_C_plus_plus_14;
-        bool is_c = language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11;
-        walk_children(&(Walk){ unit, has_scopes, is_c, dwarf_dieoffset(root) }, root, 0);
+        walk_children(&(Walk){ unit, has_scopes, language_is_c(language), dwarf_dieoffset(root) }, root, 0);
         ranges_sort(&unit->functions);
         return 0;
 }

@@ -2,7 +2,6 @@
 
 #include "proto/base/macro.h"
 
-#define CACHE_LINE_BYTES 64
 #define PREFETCH_BYTES (4 * KIB)
 
 bool machine_init(Machine *machine, const void *record, size_t size) {

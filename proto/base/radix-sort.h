@@ -1,4 +1,4 @@
-/* For the hundreds of thousands of symbols of a large program, where qsort() takes ten times as long. */
+/* For hundreds of thousands of symbols or samples, where qsort() takes ten times as long. */
 #pragma once
 
 #include <stdint.h>
