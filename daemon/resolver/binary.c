@@ -8,7 +8,7 @@
 #include "proto/base/clock.h"
 #include "proto/base/memory.h"
 
-#define RULES_MAX 196000 /* just short of where their table doubles */
+#define RULES_MAX (1 << 18)
 #define VERIFIED_NS (200 * NS_PER_USEC)
 /* Start-up code that has no unwind tables, as the dynamic loader's and musl's, is no longer than this. */
 #define ENTRY_CODE_BYTES 80
@@ -34,7 +34,6 @@ Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
                 .runtime.row = runtimes[command->role == ROLE_PERF_MAP ? RUNTIME_PERF_MAP : RUNTIME_NONE],
                 .is_elf = true,
                 .archive_fd = -1,
-                .rules_by_offset = TABLE_INIT(uint64_t, const Rule *),
                 .flows = FLOW_CACHE_INIT,
                 .call_sites = TABLE_INIT(uint64_t, CallSite),
         };
@@ -45,7 +44,7 @@ Binary *binary_new(const AttachCommand *command, int fd, ChildStatus *status) {
 }
 
 static void binary_drop_rules(Binary *binary) {
-        table_deinit(&binary->rules_by_offset);
+        index_deinit(&binary->rules_by_offset);
         pool_deinit(&binary->rules);
         flow_cache_deinit(&binary->flows);
         table_deinit(&binary->call_sites);
@@ -274,26 +273,29 @@ static void binary_make_rule(Binary *binary, uint64_t address, bool exact, Rule 
                 rule->kind = RULE_LEAF;
 }
 
-/* Rules are cached by file offset, not by address, so every process that maps the file shares them. */
+/* Rules are cached by file offset, not by address, so every process that maps the file shares them. Those beyond 2 GiB,
+ * where linkers put no code, are made each time. */
 const Rule *binary_find_rule(Binary *binary, uint64_t offset, bool exact) {
         static const Rule unknown = { .kind = RULE_UNKNOWN };
-        uint64_t key = offset << 1 | exact, address;
-        const Rule **cached = table_get(&binary->rules_by_offset, &key);
+        uint64_t key = (offset - binary->file_offset) << 1 | exact, address;
+        uint32_t hash = hash_number((uint32_t) key),
+                 id = index_find(&binary->rules_by_offset, hash, known, key <= UINT32_MAX);
 
-        if (cached)
-                return *cached;
+        if (id)
+                return pool_get(&binary->rules, id);
         if (!binary_verify(binary) || !image_code_address(binary->image, offset, &address))
                 return &unknown;
-        if (binary->rules_by_offset.n >= RULES_MAX)
+        if (MAX(binary->rules_by_offset.n, binary->rules.items.n) >= RULES_MAX)
                 binary_drop_rules(binary);
 
         Rule rule = {};
         binary_make_rule(binary, address, exact, &rule);
         rule.is_folded = binary_is_folded(binary, address);
 
-        const Rule *kept = pool_get(&binary->rules, pool_add(&binary->rules, &rule, rule_size(&rule)));
-        *(const Rule **) table_put(&binary->rules_by_offset, &key) = kept;
-        return kept;
+        id = pool_add(&binary->rules, &rule, rule_size(&rule));
+        if (key <= UINT32_MAX)
+                index_add(&binary->rules_by_offset, hash, id);
+        return pool_get(&binary->rules, id);
 }
 
 bool binary_may_flow_to(Binary *binary, uint64_t start, uint64_t address) {

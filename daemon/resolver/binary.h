@@ -44,7 +44,7 @@ typedef struct Binary {
 
         /* Caches. */
         Cfi *cfi;
-        Table rules_by_offset;
+        Index rules_by_offset; /* of `rules` */
         Pool rules;
         FlowCache flows;
         Table call_sites;

@@ -256,8 +256,13 @@ static uint64_t index_address(const Cfi *cfi, size_t row, size_t column) {
         return cfi->header_address + (uint64_t) sign_extend(cursor_peek(cfi->index, 8 * row + 4 * column, 4), 32);
 }
 
+static size_t index_count_up_to(const Cfi *cfi, uint64_t address) {
+        return COUNT_WHILE(i, cfi->index.left / 8, index_address(cfi, i, 0) <= address);
+}
+
+/* The index alone can say no, which saves the page of an entry. */
 bool cfi_starts_function(Cfi *cfi, uint64_t address) {
-        size_t n = COUNT_WHILE(i, cfi->index.left / 8, index_address(cfi, i, 0) <= address);
+        size_t n = index_count_up_to(cfi, address);
         Extent function;
 
         if (cfi->index.left > 0 && !cfi->debug_sections && (n == 0 || index_address(cfi, n - 1, 0) != address))
@@ -272,7 +277,7 @@ bool cfi_find_function(Cfi *cfi, uint64_t address, Extent *ret_function) {
         if (!cfi->scanned)
                 cfi_scan(cfi);
 
-        n = COUNT_WHILE(i, cfi->index.left / 8, index_address(cfi, i, 0) <= address);
+        n = index_count_up_to(cfi, address);
         if (n > 0) {
                 Dwarf_Off offset = index_address(cfi, n - 1, 1) - cfi->eh_entries.address;
 

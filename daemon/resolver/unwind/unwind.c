@@ -74,27 +74,29 @@ static Step walk_step(Walk *walk, const Rule *rule) {
 void trace_add(Trace *trace, const Walk *walk, const Rule *rule) {
         uint64_t address = rule->is_trampoline ? walk->machine->registers[REGISTER_PC] : walk_address(walk);
         const Region *region = walk->region;
-        StackFrame frame = {
-                .value = address, .kind = FRAME_UNMAPPED, .inferred = walk->inferred, .needs_caller = rule->is_folded
-        };
+        StackFrame *frame = &trace->frames[trace->n_frames];
 
-        if (region) {
-                frame.region = (uint32_t) (region - walk->space->regions);
-                frame.kind = walk_is_in_generated_code(walk) ? FRAME_GENERATED : FRAME_NATIVE;
-        }
+        *frame = (StackFrame){
+                .value = address,
+                .region = region ? (uint32_t) (region - walk->space->regions) : 0,
+                .kind = !region                           ? FRAME_UNMAPPED
+                        : walk_is_in_generated_code(walk) ? FRAME_GENERATED
+                                                          : FRAME_NATIVE,
+                .inferred = walk->inferred,
+                .needs_caller = rule->is_folded,
+        };
         trace->in_interpreter[trace->n_frames] = false;
         if (region && walk->binary && walk->binary->runtime.row->merge) {
                 const RuntimeFile *runtime = trace->runtime = &walk->binary->runtime;
 
-                trace->interpreter = frame;
+                trace->interpreter = *frame;
                 trace->interpreter.value = region->start - region->offset + runtime->interpreter.offset;
                 trace->in_interpreter[trace->n_frames] =
                         region_offset(region, address) - runtime->interpreter.offset < runtime->interpreter.size ||
                         region_offset(region, address) - runtime->interpreter_cold.offset <
                                 runtime->interpreter_cold.size;
         }
-        trace->stack_pointers[trace->n_frames] = walk->machine->registers[REGISTER_SP];
-        trace->frames[trace->n_frames++] = frame;
+        trace->stack_pointers[trace->n_frames++] = walk->machine->registers[REGISTER_SP];
 }
 
 /* Counts the frames that stand even if no root is reached. */

@@ -301,7 +301,7 @@ bool java_frame_first(Jvm *jvm, const Walk *walk, JavaFrame *ret_frame) {
         const uint64_t *registers = walk->machine->registers;
         Unwinder unwinder = { jvm, walk, registers };
         JavaFrame frame = {
-                .at = { registers[REGISTER_PC], registers[REGISTER_SP], registers[REGISTER_FP] },
+                .at = frame_registers(walk->machine),
                 .is_interrupted = walk->exact,
         };
         bool is_decoded = frame_decode(&unwinder, &frame);

@@ -12,6 +12,12 @@ typedef struct FrameRegisters {
         uint64_t pc, sp, fp;
 } FrameRegisters;
 
+static inline FrameRegisters frame_registers(const Machine *machine) {
+        const uint64_t *registers = machine->registers;
+
+        return (FrameRegisters){ registers[REGISTER_PC], registers[REGISTER_SP], registers[REGISTER_FP] };
+}
+
 /* It stands for several calls if methods were inlined. */
 typedef struct JavaFrame {
         FrameRegisters at;

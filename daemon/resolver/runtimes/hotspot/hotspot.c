@@ -113,13 +113,11 @@ static void jvm_check_reuse(Jvm *jvm) {
  * after the sample may be others than were sampled, so all from the first of them on become one without a name. */
 static bool jvm_walk(Jvm *jvm, const Walk *walk, Trace *trace, FrameRegisters *ret_caller) {
         size_t n_certain = SIZE_MAX;
-        const uint64_t *registers = walk->machine->registers;
-        FrameRegisters first = { registers[REGISTER_PC], registers[REGISTER_SP], registers[REGISTER_FP] };
         bool prefetches = jvm->n_walks_since_reading++ < PREFETCHED_WALKS;
         JavaFrame frame, caller;
 
         if (prefetches)
-                jvm_prefetch(jvm, walk, first);
+                jvm_prefetch(jvm, walk, frame_registers(walk->machine));
 
         bool found = java_frame_first(jvm, walk, &frame);
         for (size_t i = 0; found && frame.blob && i < STACK_FRAMES_MAX && trace->n_frames < STACK_FRAMES_MAX; i++) {
