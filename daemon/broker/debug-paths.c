@@ -5,9 +5,9 @@
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
 const char *build_id_format(const BuildId *id, char buffer[BUILD_ID_TEXT_BYTES]) {
-        buffer[0] = '\0';
-        for (size_t i = 0; i < id->size; i++)
-                sprintf(buffer + 2 * i, "%02x", id->bytes[i]);
+        for (size_t i = 0; i < 2 * (size_t) id->size; i++)
+                buffer[i] = "0123456789abcdef"[id->bytes[i / 2] >> (i % 2 ? 0 : 4) & 15];
+        buffer[2 * (size_t) id->size] = '\0';
         return buffer;
 }
 

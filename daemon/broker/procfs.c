@@ -155,9 +155,9 @@ char *cmdline_join(const char *arguments, size_t size, bool truncated) {
         while (size > 0 && arguments[size - 1] == 0)
                 size--;
 
-        char *line = memory_new(char, size + sizeof("..."));
-        for (size_t i = 0; i < size; i++)
-                line[i] = arguments[i] ?: ' ';
+        char *line = memcpy(memory_resize(NULL, size + sizeof("..."), 1), arguments, size);
+        for (char *gap = line; (gap = memchr(gap, 0, (size_t) (line + size - gap)));)
+                *gap = ' ';
         strcpy(line + size, truncated ? "..." : "");
         return line;
 }

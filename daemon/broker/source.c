@@ -9,9 +9,7 @@ Source *source_new(Resolver *resolver, const MapEvent *event) {
         size_t length =
                 strlen(event->path) - (text_ends_with(event->path, DELETED_SUFFIX) ? strlen(DELETED_SUFFIX) : 0);
         uint64_t age_ns = event->time_ns ? clock_now_ns(CLOCK_BOOTTIME) - event->time_ns : 0;
-        Source *source = memory_new(Source, 1);
-
-        *source = (Source){
+        Source source = {
                 .resolver = resolver,
                 .n_references = 1,
                 .origin = {
@@ -25,7 +23,8 @@ Source *source_new(Resolver *resolver, const MapEvent *event) {
                 .path = pool_add(&resolver->files.paths, event->path, length),
                 .is_vdso = event->inode == 0,
         };
-        return source;
+
+        return memory_copy(&source, sizeof(source));
 }
 
 Source *source_ref(Source *source) {

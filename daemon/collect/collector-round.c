@@ -208,8 +208,9 @@ static bool take_task_note(Collector *collector, const struct record_task_note *
         return true;
 }
 
-/* Returns false if the record has to wait. */
-static bool take_record(Collector *collector, const struct record_header *header) {
+bool collector_take_record(void *userdata, const struct record_header *header) {
+        Collector *collector = userdata;
+
         if (header->time_ns >= collector->round_ns)
                 return false;
 
@@ -228,15 +229,6 @@ static bool take_record(Collector *collector, const struct record_header *header
         else
                 take_note(collector, (const struct record_note *) header);
         return !collector->paused;
-}
-
-int collector_take_record(void *userdata, void *record, size_t size_bytes) {
-        Collector *collector = userdata;
-
-        if (take_record(collector, record))
-                return 0;
-        array_append(&collector->held, record, size_bytes);
-        return -EAGAIN;
 }
 
 /* How much a counter has grown. */
@@ -349,10 +341,7 @@ static void round_begin(Collector *collector) {
 
 /* The processes that were there first are read a few in each round, so that a large host answers at once. */
 static void round_continue(Collector *collector) {
-        if (collector->held.n == 0 || take_record(collector, (const void *) collector->held.items)) {
-                collector->held.n = 0;
-                sampler_read(collector->sampler);
-        }
+        sampler_read(collector->sampler);
         collector->paused = collector->paused || !take_sideband(collector, collector->round_ns);
         if (!collector->paused) {
                 sync_resolver(collector);

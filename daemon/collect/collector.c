@@ -98,7 +98,6 @@ void collector_free(Collector *collector) {
                 resolver_free(collector->timelines.store.resolver);
         timelines_deinit(&collector->timelines);
         sampler_free(collector->sampler);
-        array_deinit(&collector->held);
         array_deinit(&collector->pending);
         array_deinit(&collector->syncs);
         free(collector->losses);

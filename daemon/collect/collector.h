@@ -69,7 +69,6 @@ typedef struct Collector {
         Alarm round, tick;
         uint64_t round_ns, previous_round_ns;
         uint64_t slept_ns;  /* in suspend, since boot */
-        Bytes held;         /* a record that is out of the ring, but too new, or what the round is paused for */
         PerfFork held_fork; /* whose parent is being read */
         uint64_t held_fork_ns;
         bool paused; /* in the middle of a round, until the resolver has caught up or /proc has been read */
@@ -117,5 +116,5 @@ static inline uint64_t collector_position(const Collector *collector) {
 }
 
 /* Between the collector's two files: the sampler's reader, and the resolver's hook. */
-int collector_take_record(void *userdata, void *record, size_t size_bytes);
+bool collector_take_record(void *userdata, const struct record_header *header);
 void collector_take_unwound(void *userdata, const Unwound *unwound);

@@ -7,6 +7,8 @@
 #include "proto/base/macro.h"
 #include "proto/base/text.h"
 
+#define USUAL_WORDS 64
+
 /* The last part of a path, unless that is only the number of a descriptor, or "exe". */
 static void copy_name(char name[static NAME_MAX + 1], const char *path) {
         size_t end = strlen(path), start;
@@ -17,13 +19,14 @@ static void copy_name(char name[static NAME_MAX + 1], const char *path) {
                 end--;
         for (start = end; start > 0 && path[start - 1] != '/';)
                 start--;
-        snprintf(name, NAME_MAX + 1, "%.*s", (int) (end - start), path + start);
+        *(char *) mempcpy(name, path + start, MIN(end - start, (size_t) NAME_MAX)) = 0;
 }
 
 Invocation invocation_read(const char *file, const char *path, const char *arguments, size_t size) {
         _cleanup_(array_cleanup) ARRAY(const char *) words = {};
         Invocation invocation = {};
 
+        array_reserve(&words, USUAL_WORDS);
         for (const char *end; size > 0 && (end = memchr(arguments, 0, size)); arguments = end + 1) {
                 array_push(&words, arguments);
                 size -= (size_t) (end + 1 - arguments);

@@ -49,8 +49,7 @@ static void process_end(Processes *processes, LiveProcess *process, uint64_t tim
 
 static void process_release(Processes *processes, LiveProcess *process) {
         process_end(processes, process, 0);
-        if (process->space)
-                space_free(process->space);
+        space_free(process->space);
         store_unref_item(store_of(processes), ITEM_PROCESS, process->stored);
 }
 
@@ -300,8 +299,9 @@ static ProcessRef process_of_task(Processes *processes, StoredProcess model, Pro
         return same;
 }
 
-static void process_follow_task(Processes *processes, LiveProcess *process, const struct record_task *task) {
-        ProcessRef now = process_of_task(processes, process_stored(processes, process), process->stored, task);
+static void process_follow_task(Processes *processes, LiveProcess *process, StoredProcess stored,
+                                const struct record_task *task) {
+        ProcessRef now = process_of_task(processes, stored, process->stored, task);
 
         store_unref_item(store_of(processes), ITEM_PROCESS, EXCHANGE(process->stored, now));
 }
@@ -324,8 +324,8 @@ void processes_end_exec(Processes *processes, const struct record_exec *exec) {
         stored.cmdline = cmdline;
         stored.started = invocation.started;
         stored.script = invocation.script;
-        store_rename_process(store_of(processes), process->stored, stored);
-        process_follow_task(processes, process, &exec->task);
+        process_follow_task(processes, process, store_rename_process(store_of(processes), process->stored, stored),
+                            &exec->task);
 }
 
 void processes_exit(Processes *processes, const struct record_exit *exit) {
@@ -334,6 +334,8 @@ void processes_exit(Processes *processes, const struct record_exit *exit) {
         if (!process)
                 return;
         process_end(processes, process, exit->header.time_ns);
+        /* It runs no more user code. Freed now, this memory serves the next process while it is still in the cache. */
+        space_free(TAKE_PTR(process->space));
 
         StoredProcess stored = process_stored(processes, process);
         stored.end_ns = exit->header.time_ns + processes->timelines->unix_offset_ns;
@@ -390,14 +392,13 @@ ThreadRef processes_identify(Processes *processes, const struct record_task *tas
         StoredProcess stored = process_stored(processes, process);
         if ((!*stored.name || stored.kernel_thread) && strcmp(stored.name, task->comm) != 0) {
                 stored.name = task->comm;
-                store_rename_process(store_of(processes), process->stored, stored);
+                stored = store_rename_process(store_of(processes), process->stored, stored);
         }
-        process_follow_task(processes, process, task);
+
+        char buffer[RECORD_TITLE_MAX_BYTES];
+        const char *title = invocation_title(stored.cmdline, stored.is_retitled, first, buffer);
+        process_follow_task(processes, process, stored, task);
         process->n_samples++;
         *ret_space = process->space;
-
-        char title[RECORD_TITLE_MAX_BYTES];
-        stored = process_stored(processes, process);
-        return store_add_titled_thread(store_of(processes), process->stored, task->tid, task->comm,
-                                       invocation_title(stored.cmdline, stored.is_retitled, first, title));
+        return store_add_titled_thread(store_of(processes), process->stored, task->tid, task->comm, title);
 }

@@ -8,7 +8,7 @@
 
 typedef struct LiveProcess {
         ProcessRef stored;
-        Space *space;
+        Space *space;       /* NULL for a kernel thread, and after its exit */
         uint64_t start_ns;  /* CLOCK_BOOTTIME; within a tick of the kernel's own */
         uint64_t ended_ns;  /* 0 while it lives */
         uint64_t n_samples; /* since throttling was last read */
@@ -55,7 +55,7 @@ void processes_exit(Processes *processes, const struct record_exit *exit);
 void processes_name_cgroup(Processes *processes, const struct record_cgroup *record);
 
 /* Returns a reference to the task's thread. `first` is its process's first argument as it was then, or "".
- * `ret_space` is NULL for a task that is no user process. */
+ * `ret_space` is NULL for a task that has no user code. */
 ThreadRef processes_identify(Processes *processes, const struct record_task *task, const char *first,
                              Space **ret_space);
 /* Tells the sampler about the process, until that ends or calls exec. */

@@ -167,13 +167,11 @@ int sampler_fd(const Sampler *sampler) {
 }
 
 void sampler_read(Sampler *sampler) {
+        const struct record_header *record;
         size_t size_bytes;
-        void *record;
 
-        for (int r = 0; r >= 0 && (record = ring_peek(&sampler->ring, &size_bytes));) {
-                r = sampler->reader(sampler->userdata, record, size_bytes);
+        while ((record = ring_peek(&sampler->ring, &size_bytes)) && sampler->reader(sampler->userdata, record))
                 ring_advance(&sampler->ring, size_bytes);
-        }
 }
 
 uint64_t sampler_counter(const Sampler *sampler, uint32_t index) {

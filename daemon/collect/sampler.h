@@ -16,8 +16,8 @@ typedef enum MemoryPrograms {
         MEMORY_PROGRAMS_STACKS,
 } MemoryPrograms;
 
-/* Returns 0 to go on, or -EAGAIN to stop reading after this record. */
-typedef int SamplerReader(void *userdata, void *record, size_t size_bytes);
+/* Returns false to stop reading, and leave this record in the ring. */
+typedef bool SamplerReader(void *userdata, const struct record_header *record);
 
 /* The message of a failure of either gives the cause and the fix. */
 int sampler_check_kernel(bool allow_unsafe, Error *error);

@@ -75,9 +75,9 @@ static KernelFrame frame_at(KernelNames *names, uint64_t address) {
 /* The frame outside one of these was interrupted, and did not call. */
 static bool is_trap_entry(const KernelNames *names, KernelFrame frame) {
         const KernelSymbol *symbol = pool_get(&names->symbols, frame.symbol);
-        const char *name = symbol->text + symbol->name_offset;
+        const char *name = symbol->text + symbol->name_offset, *kind = text_after(name, "el1h_64_");
 
-        return strncmp(name, "asm_", 4) == 0 || strcmp(name, "el1h_64_irq") == 0 || strcmp(name, "el1h_64_sync") == 0;
+        return text_after(name, "asm_") || (kind && (strcmp(kind, "irq") == 0 || strcmp(kind, "sync") == 0));
 }
 
 void kernel_names_resolve(KernelNames *names, const __u64 *addresses, size_t n, KernelFrame *ret_frames) {

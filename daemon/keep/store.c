@@ -2,13 +2,11 @@
 
 #include "proto/base/memory.h"
 
-/* A stored process is its numbers, and then its texts. */
+/* A stored process is its numbers, where each of its texts starts, and then the texts. */
 #define PROCESS_NUMBERS_BYTES offsetof(StoredProcess, name)
-#define PROCESS_TEXTS(process)                                                                                    \
-        {                                                                                                         \
-                &(process).name, &(process).executable, &(process).cgroup, &(process).started, &(process).script, \
-                        &(process).container_name, &(process).pod, &(process).pod_namespace, &(process).cmdline   \
-        }
+#define PROCESS_USUAL_BYTES KIB
+
+_Static_assert(PROCESS_NUMBERS_BYTES + PROCESS_TEXTS * sizeof(char *) == sizeof(StoredProcess), "each text must count");
 
 void store_deinit(Store *store) {
         kernel_names_deinit(&store->kernel);
@@ -80,22 +78,26 @@ void store_unref_item(Store *store, ItemKind kind, uint32_t id) {
 
 StoredProcess stored_process(const Pool items[ITEM_KINDS], ProcessRef id) {
         const char *item = pool_get(&items[ITEM_PROCESS], id);
-        StoredProcess process = { .name = item + PROCESS_NUMBERS_BYTES };
-        const char **texts[] = PROCESS_TEXTS(process);
+        const uint32_t *starts = (const void *) (item + PROCESS_NUMBERS_BYTES);
+        StoredProcess process;
 
         memcpy(&process, item, PROCESS_NUMBERS_BYTES);
-        for (size_t i = 1; i < ELEMENTSOF(texts); i++)
-                *texts[i] = strchr(*texts[i - 1], 0) + 1;
+        for (size_t i = 0; i < PROCESS_TEXTS; i++)
+                process.texts[i] = item + starts[i];
         return process;
 }
 
 static Bytes process_encode(const void *numbers, const StoredProcess *process) {
-        const char *const *texts[] = PROCESS_TEXTS(*process);
+        uint32_t starts[PROCESS_TEXTS];
         Bytes item = {};
 
-        array_append(&item, numbers, PROCESS_NUMBERS_BYTES);
-        for (size_t i = 0; i < ELEMENTSOF(texts); i++)
-                array_append(&item, *texts[i] ?: "", strlen(*texts[i] ?: "") + 1);
+        array_reserve(&item, PROCESS_USUAL_BYTES);
+        item.n = PROCESS_NUMBERS_BYTES + sizeof(starts);
+        for (size_t i = 0; i < PROCESS_TEXTS; i++) {
+                starts[i] = (uint32_t) item.n;
+                array_append(&item, process->texts[i] ?: "", strlen(process->texts[i] ?: "") + 1);
+        }
+        memcpy(mempcpy(item.items, numbers, PROCESS_NUMBERS_BYTES), starts, sizeof(starts));
         return item;
 }
 
@@ -109,7 +111,7 @@ ProcessRef store_add_process(Store *store, StoredProcess process) {
         return item_add(store, ITEM_PROCESS, process.uid, item.items, item.n);
 }
 
-void store_rename_process(Store *store, ProcessRef id, StoredProcess process) {
+StoredProcess store_rename_process(Store *store, ProcessRef id, StoredProcess process) {
         Pool *pool = &store->items[ITEM_PROCESS];
         _cleanup_(array_cleanup) Bytes item = process_encode(pool_get(pool, id), &process);
         size_t before = pool->size_bytes;
@@ -117,6 +119,7 @@ void store_rename_process(Store *store, ProcessRef id, StoredProcess process) {
         memcpy(item.items + offsetof(StoredProcess, end_ns), &process.end_ns, sizeof(process.end_ns));
         pool_replace(pool, id, item.items, item.n);
         item_charge(store, ITEM_PROCESS, id, before);
+        return stored_process(store->items, id);
 }
 
 ThreadRef store_add_titled_thread(Store *store, ProcessRef process, uint32_t tid, const char *comm, const char *title) {

@@ -17,6 +17,8 @@ typedef enum ItemKind {
         ITEM_KINDS,
 } ItemKind;
 
+#define PROCESS_TEXTS 9
+
 /* One program run by one process, under one user and in one cgroup. The fields are as those of a Process. */
 typedef struct StoredProcess {
         uint64_t start_ns, end_ns;
@@ -27,7 +29,13 @@ typedef struct StoredProcess {
         bool kernel_thread;
         bool is_retitled; /* `cmdline` was read when a title had been written over it */
         /* NULL is taken as "". */
-        const char *name, *executable, *cgroup, *started, *script, *container_name, *pod, *pod_namespace, *cmdline;
+        union {
+                struct {
+                        const char *name, *executable, *cgroup, *started, *script, *cmdline;
+                        const char *container_name, *pod, *pod_namespace;
+                };
+                const char *texts[PROCESS_TEXTS];
+        };
 } StoredProcess;
 
 typedef struct StoredThread {
@@ -70,8 +78,8 @@ ThreadRef store_add_titled_thread(Store *store, ProcessRef process, uint32_t tid
 StackRef store_add_kernel_stack(Store *store, uint32_t uid, const __u64 *addresses, size_t n);
 StackRef store_add_user_stack(Store *store, uint32_t uid, const PlaceId *places, size_t n);
 /* Gives the process the texts and the end of `process`, for its earlier samples too: those of an exec come one by one.
- */
-void store_rename_process(Store *store, ProcessRef id, StoredProcess process);
+ * Returns it as it is now stored; its old texts are gone. */
+StoredProcess store_rename_process(Store *store, ProcessRef id, StoredProcess process);
 
 static inline ThreadRef store_add_thread(Store *store, ProcessRef process, uint32_t tid, const char *comm) {
         return store_add_titled_thread(store, process, tid, comm, "");

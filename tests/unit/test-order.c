@@ -93,7 +93,7 @@ int sampler_hint(Sampler *sampler, pid_t pid, const struct process_hint *hint) {
         return 0;
 }
 
-static int give_record(const Line *line) {
+static bool give_record(const Line *line) {
         struct record_task task = { .pid = line->pid, .tid = line->pid };
         struct record_header header = { is(line, "exec")   ? RECORD_EXEC
                                         : is(line, "exit") ? RECORD_EXIT
@@ -106,17 +106,15 @@ static int give_record(const Line *line) {
                      { .registers[REGISTER_PC] = line->address } };
 
         if (is(line, "exec"))
-                return collector_take_record(world.collector, &(struct record_exec){ header, task },
-                                             sizeof(struct record_exec));
+                return collector_take_record(world.collector, &(struct record_exec){ header, task }.header);
         if (is(line, "exit"))
-                return collector_take_record(world.collector, &(struct record_exit){ header, line->pid },
-                                             sizeof(struct record_exit));
-        return is(line, "sample") ? collector_take_record(world.collector, &sample, sizeof(sample)) : 0;
+                return collector_take_record(world.collector, &(struct record_exit){ header, line->pid }.header);
+        return !is(line, "sample") || collector_take_record(world.collector, &sample.head.header);
 }
 
 void sampler_read(Sampler *sampler) {
-        while (world.n_read < world.n_written && give_record(&world.lines.items[world.n_read++]) == 0)
-                continue;
+        while (world.n_read < world.n_written && give_record(&world.lines.items[world.n_read]))
+                world.n_read++;
 }
 
 int resolver_new(sd_event *event, const Config *config, const char *bin_dir, const ResolverHooks *hooks,
@@ -139,6 +137,8 @@ void space_map(Space *space, const MapEvent *event) {
 }
 
 void space_free(Space *space) {
+        if (!space)
+                return;
         array_remove_value(&world.spaces, space);
         array_deinit(&space->mappings);
         free(space);

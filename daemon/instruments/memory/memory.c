@@ -139,7 +139,7 @@ static void on_tick(void *userdata) {
 }
 
 /* Of the readings in a slice, history keeps the last. */
-static Snapshot *read_may_save(void *readings, Range range) {
+static Snapshot *read_for_history(void *readings, Range range) {
         Snapshot *snapshot = readings_snapshot(readings, range);
 
         snapshot->is_one_span = true;
@@ -156,7 +156,7 @@ static void *memory_create(Collector *collector, const Config *config) {
         victims_init(&memory->victims);
         kill_log_init(&memory->kills, collector->event, config);
         alarm_init(&memory->next, collector->event, on_slice_end, memory);
-        memory->history = history_new(collector->event, config, "memory", &memory->readings.timeline, read_may_save,
+        memory->history = history_new(collector->event, config, "memory", &memory->readings.timeline, read_for_history,
                                       &memory->readings);
         collector_open_stream(collector, STREAM_MEMORY,
                               &(Stream){ memory, on_sample, on_loss, on_pages, .tick = on_tick, .task_note = on_size });

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "proto/base/radix-sort.h"
 #include "proto/model/profile-copy.h"
 
 /* Samples with the same key have an exact total. */
@@ -11,7 +12,7 @@ typedef struct GroupKey {
 } GroupKey;
 
 typedef struct Row {
-        GroupKey key;
+        uint32_t group;
         ThreadId thread;
         SymbolId leaf;
         const Sample *sample;
@@ -28,28 +29,26 @@ typedef ARRAY(Group) Groups;
 typedef ARRAY(Sample) Samples;
 
 /* Neighbours share their thread and innermost function, so that a draw seldom moves cost from one to another. */
-static int compare_rows(const void *left, const void *right) {
-        const Row *a = left, *b = right;
-
-        return memcmp(&a->key, &b->key, sizeof(a->key)) ?: COMPARE(a->thread, b->thread) ?: COMPARE(a->leaf, b->leaf) ?: COMPARE(a->sample, b->sample);
-}
-
 static void find_groups(const Profile *profile, Rows *rows, Groups *groups) {
+        _cleanup_(pool_deinit) Pool keys = { .only_grows = true };
+
         ARRAY_FOREACH(sample, &profile->samples) {
                 ProcessId process = profile_thread(profile, sample->thread)->process;
                 GroupKey key = { sample->time_ns, sample->event, process, sample->cut, !!sample->kernel_stack };
 
                 if (sample->count > 0)
                         array_push(rows,
-                                   (Row){ key, sample->thread,
+                                   (Row){ pool_add(&keys, &key, sizeof(key)), sample->thread,
                                           profile_frame(profile, profile_leaf(profile, sample))->symbol, sample });
         }
-        array_sort(rows, compare_rows);
+        array_radix_sort(rows, leaf);
+        array_radix_sort(rows, thread);
+        array_radix_sort(rows, group);
 
         for (size_t i = 0; i < rows->n; i++) {
                 const Row *row = &rows->items[i];
 
-                if (i == 0 || memcmp(&row->key, &row[-1].key, sizeof(row->key)) != 0)
+                if (i == 0 || row->group != row[-1].group)
                         array_push(groups, (Group){ .rows = row });
                 groups->items[groups->n - 1].n_rows++;
                 groups->items[groups->n - 1].count += row->sample->count;
