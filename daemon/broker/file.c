@@ -164,6 +164,11 @@ static void file_begin_idle(File *file) {
         files_plan_closing(files, ++files->n_idle > IDLE_FILES_MAX ? ALARM_NOW : file->close_ns);
 }
 
+void file_note_answer(File *file) {
+        if (--file->names.n_asked == 0 && file->close_ns && file->close_ns <= clock_now_ns(CLOCK_MONOTONIC))
+                files_plan_closing(&file->resolver->files, ALARM_NOW);
+}
+
 void file_unmap(File *file) {
         if (--file->n_mappings == 0 && file->stage != STAGE_CLOSED)
                 file_begin_idle(file);
@@ -218,24 +223,31 @@ void file_attach(File *file, const OpenResult *result) {
                 file_begin_idle(file_ref(file));
 }
 
-/* The file may not be there to open again, so its places are first given all the names that could be asked for. */
+/* The file may not be there to open again, so its places are first given all the names that could be asked for. With
+ * much DWARF that takes several rounds of asking. */
 void files_close_idle(Resolver *resolver) {
         _cleanup_(array_cleanup) FileList idle = files_list_idle(&resolver->files);
         Files *files = &resolver->files;
         uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+        size_t n_staying = idle.n;
 
         ARRAY_FOREACH(next, &idle) {
                 File *file = *next;
 
-                if ((now_ns < file->close_ns && files->n_idle <= IDLE_FILES_MAX * 3 / 4) || file->opening ||
+                if ((now_ns < file->close_ns && n_staying <= IDLE_FILES_MAX * 3 / 4) || file->opening ||
                     file->calling) {
                         files_plan_closing(files, MAX(file->close_ns, now_ns + IDLE_MAX_NS / 2));
                         continue;
                 }
+                n_staying--;
                 if (EXCHANGE(file->names.has_grown, false))
                         places_rename(file);
                 if (file->stage == STAGE_READY)
                         places_name_file(file, LEVEL_LINES, SIZE_MAX);
+                if (file->names.n_asked > 0) {
+                        file->close_ns = MIN(file->close_ns, now_ns);
+                        continue;
+                }
                 file_close(file);
                 file->close_ns = 0;
                 files->n_idle--;

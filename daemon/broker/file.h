@@ -47,6 +47,7 @@ typedef struct FileKey {
 typedef struct FileNames {
         PlaceId first[LEVEL_MAX]; /* the lists of its places, by how far they are named */
         size_t n_places;
+        size_t n_asked;      /* of those, the ones that the child is being asked for */
         unsigned generation; /* goes up when better names may be had */
         bool has_unnamed, has_grown;
 } FileNames;
@@ -122,6 +123,8 @@ bool file_is_fresh(const File *file);
 
 /* Hands the child the descriptor of a result. */
 void file_attach(File *file, const OpenResult *result);
+/* A request for one of its names is over, and may have been all that kept it open. */
+void file_note_answer(File *file);
 /* Closes those that no process has mapped for a while. */
 void files_close_idle(Resolver *resolver);
 

@@ -2,8 +2,9 @@
 
 #include "daemon/broker/state.h"
 #include "daemon/channel/cursor.h"
+#include "proto/base/radix-sort.h"
 
-/* For names, at one time: stacks queue behind them. */
+/* For names, in a batch. No batch starts while as many are on their way, as stacks queue behind them. */
 #define REQUESTS_MAX 1024
 /* An interpreted program can make up names without end. Past this, it gets no new ones. */
 #define NAMES_MAX_BYTES (32 * MIB)
@@ -12,6 +13,11 @@
 /* A little longer than a slice of history, which has all places named. */
 #define BATCH_NS (11 * NS_PER_SEC)
 #define FRAME_MAX_BYTES (2 * sizeof(uint32_t) + 3 * (size_t) NAME_MAX_BYTES)
+
+typedef struct Unnamed {
+        uint64_t value;
+        PlaceId id;
+} Unnamed;
 
 void places_init(Places *places) {
         *places = (Places){};
@@ -208,22 +214,29 @@ static void place_request_name(Resolver *resolver, PlaceId id, NameLevel level) 
                 command.caller_offset = caller->value;
         }
         place->n_references++;
+        place->file->names.n_asked++;
         place_set_level(places, id, LEVEL_MAX);
         array_push(&places->requests, (NameRequest){ id, place->file->names.generation, reached });
         supervisor_call(resolver, COMMAND_NAME, &command, sizeof(command));
 }
 
+/* By address, as the child then finds most of what it reads in its caches. */
 void places_name_file(File *file, NameLevel level, size_t requests_max) {
+        _cleanup_(array_cleanup) ARRAY(Unnamed) unnamed = {};
         Places *places = &file->resolver->places;
         bool is_unreadable = file->failure || file->stage == STAGE_CLOSED;
 
-        for (NameLevel lower = LEVEL_NONE; lower < level; lower++)
-                while (file->names.first[lower] && queue_length(&places->requests) < requests_max) {
-                        if (is_unreadable)
-                                place_set_level(places, file->names.first[lower], LEVEL_LINES);
-                        else
-                                place_request_name(file->resolver, file->names.first[lower], level);
-                }
+        for (NameLevel lower = LEVEL_NONE; lower < level && queue_length(&places->requests) < requests_max; lower++)
+                for (PlaceId id = file->names.first[lower]; id && (is_unreadable || unnamed.n < requests_max);
+                     id = places->places.items[id].next)
+                        array_push(&unnamed, (Unnamed){ places->places.items[id].value, id });
+        array_radix_sort(&unnamed, value);
+
+        ARRAY_FOREACH(place, &unnamed)
+                if (is_unreadable)
+                        place_set_level(places, place->id, LEVEL_LINES);
+                else
+                        place_request_name(file->resolver, place->id, level);
 }
 
 static bool file_lacks_names(const File *file, NameLevel level) {
@@ -240,14 +253,22 @@ static bool places_lack_names(const Places *places, NameLevel level) {
         return false;
 }
 
-/* File by file, so that the child can drop one's tables before it loads the next one's. */
-void places_name(Resolver *resolver, NameLevel level) {
-        if (!places_lack_names(&resolver->places, level))
-                return;
+/* File by file, so that the child can drop one's tables before it loads the next one's. True if any are left. */
+static bool files_name(Resolver *resolver, NameLevel level, bool urgent_only) {
+        bool any_left = false;
 
         TABLE_FOREACH(File *, file, &resolver->files.by_id)
-                if (file_lacks_names(*file, level) && file_prepare(*file))
-                        places_name_file(*file, level, REQUESTS_MAX);
+                if (file_lacks_names(*file, level) && (!urgent_only || file_is_urgent(*file))) {
+                        if (file_prepare(*file))
+                                places_name_file(*file, level, REQUESTS_MAX);
+                        any_left |= file_lacks_names(*file, level);
+                }
+        return any_left;
+}
+
+void places_name(Resolver *resolver, NameLevel level) {
+        if (places_lack_names(&resolver->places, level))
+                files_name(resolver, level, false);
 }
 
 void places_name_due(Resolver *resolver) {
@@ -257,16 +278,9 @@ void places_name_due(Resolver *resolver) {
         if (!places_lack_names(places, LEVEL_SYMBOL))
                 places->named_ns = now_ns;
         if (now_ns > places->named_ns + BATCH_NS)
-                return places_name(resolver, LEVEL_SYMBOL);
-        if (!EXCHANGE(places->any_urgent, false))
-                return;
-
-        TABLE_FOREACH(File *, file, &resolver->files.by_id)
-                if (file_lacks_names(*file, LEVEL_SYMBOL) && file_is_urgent(*file)) {
-                        if (file_prepare(*file))
-                                places_name_file(*file, LEVEL_SYMBOL, REQUESTS_MAX);
-                        places->any_urgent |= file_lacks_names(*file, LEVEL_SYMBOL);
-                }
+                places_name(resolver, LEVEL_SYMBOL);
+        else if (EXCHANGE(places->any_urgent, false) && files_name(resolver, LEVEL_SYMBOL, true))
+                places->any_urgent = true;
 }
 
 bool places_are_named(const Places *places, NameLevel level) {
@@ -310,6 +324,7 @@ int places_on_answer(Resolver *resolver, const Packet *packet) {
                         request.generation != place->file->names.generation ? LEVEL_NONE
                         : answer->again                                     ? LEVEL_SYMBOL
                                                                             : request.level);
+        file_note_answer(place->file);
         place_unref(resolver, request.place);
         return 0;
 }
@@ -321,6 +336,7 @@ void places_forget_child(Resolver *resolver) {
                 PlaceId id = queue_pop(&places->requests).place;
 
                 place_set_level(places, id, LEVEL_NONE);
+                file_note_answer(places->places.items[id].file);
                 place_unref(resolver, id);
         }
 }

@@ -34,6 +34,7 @@ typedef struct Child {
         Attachments attachments;
         Footprint footprint;
         uint64_t trimmed_ns;
+        FileId yielding_file; /* its DWARF has had its slice of time since commands were last read */
         Bytes text;
         Trace trace;
 } Child;
@@ -147,20 +148,27 @@ static void naming_write(const Naming *naming, bool with_lines, Bytes *text) {
         }
 }
 
+/* Many names wait for one index. If each took a slice of time, no stack would be unwound until it was built. */
 static void handle_name(Child *child, const Packet *packet) {
-        const NameCommand *command = packet->body;
+        NameCommand command = *(const NameCommand *) packet->body;
         char buffer[NAME_MAX_BYTES];
-        Naming naming = { .answer = { .extent.offset = command->value, .n_frames = 1 }, .buffer = buffer };
-        Binary *caller = binaries_find(&child->binaries, command->caller_file);
-        Binary *binary = binary_at(binaries_find(&child->binaries, command->file), command->value);
+        Naming naming = { .answer = { .extent.offset = command.value, .n_frames = 1 }, .buffer = buffer };
+        Binary *caller = binaries_find(&child->binaries, command.caller_file);
+        Binary *binary = binary_at(binaries_find(&child->binaries, command.file), command.value);
 
+        if (command.file == child->yielding_file && command.use_dwarf && command.level > LEVEL_SYMBOL) {
+                command.level = LEVEL_SYMBOL;
+                naming.answer.again = AGAIN_SOON;
+        }
         if (binary)
-                binary_name(binary, caller, command, &naming);
+                binary_name(binary, caller, &command, &naming);
         else
                 naming.answer.unnamed = REASON_FILE_UNREADABLE;
+        if (naming.answer.again == AGAIN_SOON)
+                child->yielding_file = command.file;
 
         child->text.n = 0;
-        naming_write(&naming, command->level >= LEVEL_LINES, &child->text);
+        naming_write(&naming, command.level >= LEVEL_LINES, &child->text);
         channel_put(&child->channel, packet->type, &naming.answer, sizeof(naming.answer), child->text.items,
                     child->text.n);
 }
@@ -198,6 +206,7 @@ static int child_serve(Child *child) {
         int r;
 
         while ((r = channel_read(&child->channel)) >= 0) {
+                child->yielding_file = 0;
                 while ((r = channel_take(&child->channel, &packet)) > 0) {
                         child_handle(child, &packet);
                         if (child->channel.out.n > ANSWERS_HELD_BYTES)

@@ -192,6 +192,36 @@ static void test_a_sync_that_runs_out_of_time_says_so(void **state) {
         assert_string_equal(leaf_name(fixture, 0), "on_hint");
 }
 
+static void test_an_idle_file_stays_open_until_its_places_have_lines(void **state) {
+        Fixture *fixture = *state;
+        Resolver *resolver = fixture->resolver;
+
+        submit(fixture, fixture->space, on_hint, 0);
+        settle(fixture);
+        space_free(TAKE_PTR(fixture->space));
+
+        const Place *place = &resolver->places.places.items[fixture->leaves.items[0]];
+        places_rename(place->file);
+        place->file->close_ns = 1;
+        files_close_idle(resolver);
+        assert_int_equal(place->file->stage, STAGE_READY);
+
+        resolver_flush(resolver);
+        while (place->file->stage != STAGE_CLOSED)
+                assert_true(sd_event_run(fixture->event, 60000000) > 0);
+        assert_true(places_are_named(&resolver->places, LEVEL_LINES));
+}
+
+static void test_any_number_of_places_in_a_missing_file_are_settled_at_once(void **state) {
+        Fixture *fixture = *state;
+        _cleanup_(file_unrefp) File *file = file_get_missing(fixture->resolver, 0, REASON_FILE_GONE);
+
+        for (uint64_t offset = 0; offset < 5000; offset++)
+                array_push(&fixture->leaves, place_get(file, FRAME_NATIVE, offset, 0, false, 0));
+        places_name(fixture->resolver, LEVEL_LINES);
+        assert_true(places_are_named(&fixture->resolver->places, LEVEL_LINES));
+}
+
 /* As if it had crashed over that file. */
 static void kill_child(Fixture *fixture, FileId culprit) {
         Supervisor *supervisor = &fixture->resolver->supervisor;
@@ -248,6 +278,8 @@ int main(void) {
                 TEST(test_the_cipher_of_the_vdso_is_named_after_getrandom),
                 TEST(test_a_full_ring_refuses_stacks_and_loses_none),
                 TEST(test_a_sync_that_runs_out_of_time_says_so),
+                TEST(test_an_idle_file_stays_open_until_its_places_have_lines),
+                TEST(test_any_number_of_places_in_a_missing_file_are_settled_at_once),
                 TEST(test_a_file_that_kills_two_children_is_set_aside),
                 TEST(test_an_old_crash_is_not_held_against_a_file),
         };
