@@ -35,6 +35,11 @@ def stat_ticks():
     return {int(name[3:]): (int(t[3]) + int(t[4]), int(t[7])) for name, *t in lines}
 
 
+def process_seconds(pid):
+    """Its CPU time, to the nanosecond. The clock's ID is as clock_getcpuclockid(3) makes it."""
+    return time.clock_gettime(~int(pid) << 3 | 2)
+
+
 def wait_until(condition, what, seconds=PATIENCE_SECONDS):
     """Returns the first true value of condition()."""
     deadline = time.monotonic() + seconds

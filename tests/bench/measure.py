@@ -7,12 +7,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from harness import ROOT, Binaries, Daemon, Programs  # noqa: E402
+from harness import ROOT, Binaries, Daemon, Programs, process_seconds  # noqa: E402
 from runtimes import FETCHED  # noqa: E402
 
 QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -112,8 +111,7 @@ def cpu_seconds(daemon):
     for pid in family(daemon.process.pid):
         ended_ticks = sum(map(int, read_proc(f"{pid}/stat").rpartition(")")[2].split()[13:15]))
         with contextlib.suppress(OSError):
-            clock = ~int(pid) << 3 | 2  # as clock_getcpuclockid(3) makes it
-            seconds += time.clock_gettime(clock) + ended_ticks / os.sysconf("SC_CLK_TCK")
+            seconds += process_seconds(pid) + ended_ticks / os.sysconf("SC_CLK_TCK")
     return seconds
 
 

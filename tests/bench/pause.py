@@ -2,9 +2,11 @@
 
 import bisect
 import collections
+import json
 import statistics
 import subprocess
 import time
+from decimal import Decimal
 
 from measure import QUIET, Bench, running
 
@@ -34,10 +36,9 @@ def perf(bench, *options):
 def cpuprof(bench):
     with bench.daemon() as daemon:
         pid, gaps = loop(bench)
-        times = [line.split('"time": ')[1].split(",")[0].split(".")
-                 for line in daemon.run("dump", "--events", "--pid", pid).stdout.splitlines() if '"time": ' in line]
+        events = json.loads(daemon.run("dump", "--events", "--pid", pid).stdout, parse_float=Decimal)
     offset_ns = max(time.time_ns() - time.monotonic_ns() for _ in range(100))
-    return gaps, [int(seconds + fraction.ljust(9, "0")) - offset_ns for seconds, fraction in times]
+    return gaps, [int(event["time"] * 10**9) - offset_ns for event in events]
 
 
 def pauses_us(gaps, times):

@@ -5,11 +5,10 @@ import json
 import os
 import re
 import subprocess
-import time
 
 import pytest
 
-from harness import ROOT, wait_until
+from harness import ROOT, process_seconds, wait_until
 from runtimes import find, versions
 from shares import assert_share
 from stacks import THREAD_START, assert_stacks, daemon_with_largest_ring, for_large_stacks, part, reasons, samples, tool
@@ -162,12 +161,11 @@ def test_a_frame_never_takes_anothers_name(daemon, spawn, version, compaction):
 def test_nor_in_the_samples_that_are_read_after_the_process_has_gone(daemon, spawn):
     for _ in range(30):
         node = start_churn(spawn, "debian", "--no-compact")
-        clock = ~node.pid << 3 | 2  # as clock_getcpuclockid(3) makes it
-        wait_until(lambda: time.clock_gettime(clock) > 0.3, "some rounds")
+        wait_until(lambda: process_seconds(node.pid) > 0.3, "some rounds")
         wait_until(lambda: samples(daemon.dump("--pid", node.pid), "pink3"), "samples with names")
         with daemon.paused():
-            seconds = time.clock_gettime(clock)
-            wait_until(lambda: time.clock_gettime(clock) > seconds + 0.05, "more samples")
+            seconds = process_seconds(node.pid)
+            wait_until(lambda: process_seconds(node.pid) > seconds + 0.05, "more samples")
             node.kill()
             node.wait()
         assert_colours_are_apart(daemon.dump("--pid", node.pid))
