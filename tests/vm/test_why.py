@@ -43,7 +43,8 @@ def test_a_kill_is_the_gravest_finding_and_its_owner_s_alone(vm):
 
 @pytest.mark.kernel("6.1")
 def test_nothing_stands_out_once_the_machine_is_idle(vm):
-    """The range ends before the client starts, which is work too."""
+    """The range ends before the client starts, which is work too. Rises need a past, which a new daemon lacks."""
+    vm.wait_for("cpuprof --timeout 100 why --no-trace --last 1s | grep '^# Checked: .* rises'")
     text = vm.wait_for("now=$(date +%s); sleep 4; cpuprof --timeout 100 why --since @$((now + 1)) "
                        "--until @$((now + 4)) | grep -A9 '^Nothing stands out'")
     assert "# Checked: CPU hogs, rises, kernel time, run queues, throttling, steal, forks, I/O wait," in text
