@@ -18,8 +18,9 @@ typedef struct ModuleInfo {
 
 struct PlaceNames {
         Resolver *resolver;
-        ARRAY(Place) places; /* their files are only keys to the next */
-        Table files;         /* File * → ModuleInfo */
+        bool borrows;
+        Place *places; /* their files are only keys to the next */
+        Table files;   /* File * → ModuleInfo */
         Pool answers, paths;
 };
 
@@ -37,33 +38,38 @@ static ModuleInfo module_info(const File *file) {
         };
 }
 
-PlaceNames *place_names_new(Resolver *resolver) {
+PlaceNames *place_names_new(Resolver *resolver, bool borrows) {
         PlaceNames *names = memory_new(PlaceNames, 1);
+        const Places *places = &resolver->places;
 
-        *names = (PlaceNames){ resolver, .files = TABLE_INIT(File *, ModuleInfo) };
-        array_append(&names->places, resolver->places.places.items, resolver->places.places.n);
+        *names = (PlaceNames){ resolver, borrows, places->places.items, TABLE_INIT(File *, ModuleInfo), places->names };
         TABLE_FOREACH(File *, file, &resolver->files.by_id)
                 if ((*file)->names.n_places > 0)
                         *(ModuleInfo *) table_put(&names->files, file) = module_info(*file);
-        pool_snapshot_init(&names->answers, &resolver->places.names);
-        pool_snapshot_init(&names->paths, &resolver->files.paths);
+        if (!borrows) {
+                names->places = memory_copy(places->places.items, places->places.n * sizeof(Place));
+                pool_snapshot_init(&names->answers, &resolver->places.names);
+                pool_snapshot_init(&names->paths, &resolver->files.paths);
+        }
         return names;
 }
 
 void place_names_free(PlaceNames *names) {
         if (!names)
                 return;
-        pool_snapshot_deinit(&names->answers, &names->resolver->places.names);
-        pool_snapshot_deinit(&names->paths, &names->resolver->files.paths);
-        array_deinit(&names->places);
+        if (!names->borrows) {
+                pool_snapshot_deinit(&names->answers, &names->resolver->places.names);
+                pool_snapshot_deinit(&names->paths, &names->resolver->files.paths);
+                free(names->places);
+        }
         table_deinit(&names->files);
         free(names);
 }
 
 PlaceId place_find_alike(const PlaceNames *names, PlaceId id, PlaceIds *firsts) {
-        const Place *place = &names->places.items[id];
+        const Place *place = &names->places[id];
         PlaceId *slot = array_reach(firsts, place->names);
-        const Place *first = &names->places.items[ *slot = *slot ?: id];
+        const Place *first = &names->places[ *slot = *slot ?: id];
 
         return place->names && first->file == place->file && first->kind == place->kind &&
                                first->inferred == place->inferred
@@ -147,7 +153,7 @@ static FrameId interpreted_export(const NameAnswer *answer, const FrameText *tex
 
 size_t place_export(const PlaceNames *names, PlaceId id, Profile *profile, Table *modules,
                     FrameId ret_frames[PLACE_FRAMES_MAX]) {
-        const Place *place = &names->places.items[id];
+        const Place *place = &names->places[id];
         const ModuleInfo *file = table_get(&names->files, &place->file);
         const NameAnswer *answer = pool_get(&names->answers, place->names);
         NameAnswer nameless = {

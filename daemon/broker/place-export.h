@@ -9,7 +9,8 @@
 typedef struct PlaceNames PlaceNames;
 typedef ARRAY(PlaceId) PlaceIds;
 
-PlaceNames *place_names_new(Resolver *resolver);
+/* One that `borrows` copies little, and holds only until the event loop goes on. */
+PlaceNames *place_names_new(Resolver *resolver, bool borrows);
 void place_names_free(PlaceNames *names);
 
 /* A place that has the same frames where addresses are not wanted, as most in one function do: the first that was asked

@@ -30,7 +30,31 @@ static void segment_share_parts(Segment *to, const Segment *from) {
         }
 }
 
-Snapshot *snapshot_new(Timeline *timeline, Range range) {
+static void snapshot_each_pool(Snapshot *snapshot, void (*apply)(Pool *own, Pool *shared)) {
+        for (ItemKind kind = 0; kind < ITEM_KINDS; kind++)
+                apply(&snapshot->items[kind], &snapshot->shared->store.items[kind]);
+        apply(&snapshot->kernel_symbols, &snapshot->shared->store.kernel.symbols);
+        apply(&snapshot->cpu_lists, &snapshot->shared->cpu_lists);
+        apply(&snapshot->cgroups, &snapshot->shared->cgroups);
+}
+
+static void pool_borrow(Pool *own, Pool *shared) {
+        *own = *shared;
+}
+
+static bool segments_are_small(const Segments *segments, const Pool *user_stacks) {
+        size_t size_bytes = 0;
+
+        ARRAY_FOREACH(segment, segments)
+                ARRAY_FOREACH(part, &segment->parts)
+                        ARRAY_FOREACH(entry, &(*part)->entries)
+                                if ((size_bytes += SMALL_ENTRY_BYTES + pool_size(user_stacks, entry->user_stack)) >
+                                    SMALL_MAX_BYTES)
+                                        return false;
+        return segments->n <= SMALL_MAX_SEGMENTS;
+}
+
+Snapshot *snapshot_take(Timeline *timeline, Range range, bool may_be_brief) {
         Snapshot *snapshot = memory_new(Snapshot, 1);
         Timelines *shared = timeline->shared;
         struct utsname names = {};
@@ -49,12 +73,10 @@ Snapshot *snapshot_new(Timeline *timeline, Range range) {
                         array_push(&snapshot->segments, copy);
                 }
 
-        for (ItemKind kind = 0; kind < ITEM_KINDS; kind++)
-                pool_snapshot_init(&snapshot->items[kind], &shared->store.items[kind]);
-        pool_snapshot_init(&snapshot->kernel_symbols, &shared->store.kernel.symbols);
-        pool_snapshot_init(&snapshot->cpu_lists, &shared->cpu_lists);
-        pool_snapshot_init(&snapshot->cgroups, &shared->cgroups);
-        snapshot->places = shared->store.resolver ? place_names_new(shared->store.resolver) : NULL;
+        snapshot->is_brief =
+                may_be_brief && segments_are_small(&snapshot->segments, &shared->store.items[ITEM_USER_STACK]);
+        snapshot_each_pool(snapshot, snapshot->is_brief ? pool_borrow : pool_snapshot_init);
+        snapshot->places = shared->store.resolver ? place_names_new(shared->store.resolver, snapshot->is_brief) : NULL;
         return snapshot;
 }
 
@@ -62,13 +84,9 @@ void snapshot_free(Snapshot *snapshot) {
         if (!snapshot)
                 return;
 
-        Timelines *shared = snapshot->shared;
         place_names_free(snapshot->places);
-        pool_snapshot_deinit(&snapshot->cgroups, &shared->cgroups);
-        pool_snapshot_deinit(&snapshot->cpu_lists, &shared->cpu_lists);
-        pool_snapshot_deinit(&snapshot->kernel_symbols, &shared->store.kernel.symbols);
-        for (ItemKind kind = 0; kind < ITEM_KINDS; kind++)
-                pool_snapshot_deinit(&snapshot->items[kind], &shared->store.items[kind]);
+        if (!snapshot->is_brief)
+                snapshot_each_pool(snapshot, pool_snapshot_deinit);
         ARRAY_FOREACH(segment, &snapshot->segments)
                 segment_release(segment);
         array_deinit(&snapshot->segments);
@@ -92,16 +110,4 @@ void snapshot_append(Snapshot *snapshot, const Timeline *timeline) {
         ARRAY_FOREACH(segment, &timeline->segments)
                 segment_share_parts(&copy, segment);
         array_push(&snapshot->segments, copy);
-}
-
-bool snapshot_is_small(const Snapshot *snapshot) {
-        size_t size_bytes = 0;
-
-        ARRAY_FOREACH(segment, &snapshot->segments)
-                ARRAY_FOREACH(part, &segment->parts)
-                        ARRAY_FOREACH(entry, &(*part)->entries)
-                                if ((size_bytes += SMALL_ENTRY_BYTES + pool_size(&snapshot->items[ITEM_USER_STACK],
-                                                                                 entry->user_stack)) > SMALL_MAX_BYTES)
-                                        return false;
-        return snapshot->segments.n <= SMALL_MAX_SEGMENTS && snapshot->format->n_stacks == 0;
 }

@@ -16,6 +16,7 @@ typedef struct Snapshot {
         const EntryFormat *format;
         Range range;
         uint64_t unix_offset_ns;
+        bool is_brief;
         bool is_one_span;    /* whatever step the query has */
         bool omits_cmdlines; /* and titles */
         Profile *header;     /* the host, the events, and the warnings that the instrument adds */
@@ -29,7 +30,14 @@ typedef struct Snapshot {
 /* The part of the query's range that the window's length and the timeline cover at `now_ns`. */
 Range timeline_select(const Timeline *timeline, const Query *query, uint64_t now_ns);
 
-Snapshot *snapshot_new(Timeline *timeline, Range range);
+/* A brief one takes about a millisecond to export, as does a viewer's second of a small machine. It copies nothing, so
+ * it must be exported at once, on the event loop. */
+Snapshot *snapshot_take(Timeline *timeline, Range range, bool may_be_brief);
+
+static inline Snapshot *snapshot_new(Timeline *timeline, Range range) {
+        return snapshot_take(timeline, range, false);
+}
+
 void snapshot_free(Snapshot *snapshot);
 DEFINE_CLEANUP(Snapshot *, snapshot_free)
 
@@ -39,7 +47,5 @@ void snapshot_set_event(Snapshot *snapshot, unsigned index, const char *name, co
 /* Adds the samples that another timeline of the same format has, at the end of the range. */
 void snapshot_append(Snapshot *snapshot, const Timeline *timeline);
 
-/* Whether exporting it takes about a millisecond at most, as with a viewer's second of a small machine. */
-bool snapshot_is_small(const Snapshot *snapshot);
 /* What the query selects from the parts that the caller may see, in one pass. The query's range is not looked at. */
 Profile *snapshot_export(const Snapshot *snapshot, const Access *access, const Query *query);

@@ -133,8 +133,7 @@ static void on_turn_to_read(Call *call) {
                 return call_fail(call, &error);
         }
         answer->supplement = reader->instrument->supplement ? reader->instrument->supplement(session) : NULL;
-        answer->worker.is_brief = answer->snapshot && !answer->supplement && !query_narrows(&reader->query) &&
-                                  snapshot_is_small(answer->snapshot);
+        answer->worker.is_brief = answer->snapshot && answer->snapshot->is_brief;
         session->read_ns = now_ns;
         query_copy(&answer->query, &reader->query);
         call_begin_message(call, &answer->message);

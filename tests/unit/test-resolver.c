@@ -109,7 +109,7 @@ static const Symbol *leaf(Fixture *fixture, size_t index) {
 
         settle(fixture);
 
-        PlaceNames *names = place_names_new(fixture->resolver);
+        PlaceNames *names = place_names_new(fixture->resolver, false);
         size_t n = place_export(names, fixture->leaves.items[index], fixture->profile, &modules, frames);
         place_names_free(names);
         return profile_frame_symbol(fixture->profile, frames[n - 1]);

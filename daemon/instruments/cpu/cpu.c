@@ -69,16 +69,18 @@ static void on_tick(void *userdata) {
         }
 }
 
-static Snapshot *window_read(void *userdata, Range range) {
-        Cpu *cpu = userdata;
-
+static Snapshot *window_read(Cpu *cpu, Range range, bool may_be_brief) {
         if (range.end_ns > cpu->figures.totals.end_ns + FIGURES_STALE_NS)
                 on_tick(cpu);
 
-        Snapshot *snapshot = snapshot_new(&cpu->window, range);
+        Snapshot *snapshot = snapshot_take(&cpu->window, range, may_be_brief);
         snapshot_set_event(snapshot, 0, PROFILE_DEFAULT_EVENT, "nanoseconds", (Event){ .frequency = cpu->frequency },
                            NS_PER_SEC / cpu->frequency);
         return snapshot;
+}
+
+static Snapshot *read_for_history(void *cpu, Range range) {
+        return window_read(cpu, range, false);
 }
 
 static int set_sampling(Cpu *cpu, bool sampling, Error *error) {
@@ -145,7 +147,7 @@ static void *cpu_create(Collector *collector, const Config *config) {
         timeline_init(&cpu->window, &collector->timelines, &format, 0);
         figures_init(&cpu->figures, collector->sampler, &collector->processes, &cpu->window);
         alarm_init(&cpu->save, collector->event, on_save, cpu);
-        cpu->history = history_new(collector->event, config, NULL, &cpu->window, window_read, cpu);
+        cpu->history = history_new(collector->event, config, NULL, &cpu->window, read_for_history, cpu);
         collector_open_stream(collector, STREAM_WINDOW,
                               &(Stream){ cpu, on_sample, on_loss, .fork = on_fork, .round = on_round, .tick = on_tick,
                                          .stall = on_stall });
@@ -227,10 +229,11 @@ static int cpu_open(Session *session, const msgpack_object *params, Error *error
 
 static Snapshot *cpu_read(Session *session, uint64_t now_ns) {
         Cpu *cpu = session->shared;
+        Range range = session->read_ns ? (Range){ MAX(session->read_ns, MIN(cpu->window.start_ns, now_ns)), now_ns }
+                                       : timeline_select(&cpu->window, session->query, now_ns);
 
-        return window_read(cpu, session->read_ns
-                                        ? (Range){ MAX(session->read_ns, MIN(cpu->window.start_ns, now_ns)), now_ns }
-                                        : timeline_select(&cpu->window, session->query, now_ns));
+        /* What a filter costs is up to the client. */
+        return window_read(cpu, range, !query_narrows(session->query));
 }
 
 const Instrument instrument_cpu = {
