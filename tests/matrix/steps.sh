@@ -6,7 +6,7 @@ STEPS=(debian-12 debian-13 debian-sid package-12 package-13 old-kernel python ru
 # readme SUITE [ARGUMENT...]: the README's two commands on a bare system. Single tests use the system of the last run.
 readme() {
     need chroot
-    [ $# -gt 1 ] || tests/matrix/chroot.sh --bare "$1" ./dev run | grep '^samples [1-9]'
+    [ $# -gt 1 ] || has_samples tests/matrix/chroot.sh --bare "$1" ./dev run
     tests/matrix/chroot.sh "$1" ./dev test "${@:2}"
 }
 
