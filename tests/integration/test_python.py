@@ -255,6 +255,14 @@ def test_a_container(daemon, script, scratch, spawn):
         wait_until(lambda: samples(daemon.dump("--tree", child.pid), *SCENES[scene], adjacent=False) >= 5, scene)
 
 
+@pytest.mark.parametrize("version", versions("3.8", "3.9"))
+def test_a_call_from_the_cold_part_of_the_interpreter(daemon, script, version):
+    """The code of rare instructions lies outside its symbol. These versions have an entry to it for each frame."""
+    dump = daemon.profile([fetched(version), script, SCENE_SECONDS, "rare"])
+    for name in ("rare", "__pos__", "__imatmul__", "__delitem__", "burn"):
+        assert_most(stacks_through(dump, name), lambda stack: samples({"stacks": [stack]}, EVAL, name) > 0)
+
+
 def test_an_unknown_version_keeps_its_native_frames_and_is_named(daemon, script, scratch):
     """Debian's interpreter, with another number in Py_Version."""
     program = copy(DEBIAN, scratch / "future")
@@ -266,7 +274,10 @@ def test_an_unknown_version_keeps_its_native_frames_and_is_named(daemon, script,
         os.pwrite(file.fileno(), bytes([99]), offset + address - start + 2)
 
     dump = daemon.profile([program, "-S", script, 0.3, "plain"])
-    assert_stacks(dump, "Py_BytesMain", r"\[python\]", EVAL + ".*", adjacent=False, share=0.65)
+    # Some builds leave little but a prologue under the interpreter's symbol. The rest then has no name.
+    size = int(re.search(rf"(\w+) T {EVAL}$", tool("nm", "--dynamic", "--print-size", program), re.M)[1], 16)
+    interpreter = EVAL + ".*" if size > 4096 else r"future\+0x\w+"
+    assert_stacks(dump, "Py_BytesMain", r"\[python\]", interpreter, adjacent=False, share=0.65)
     assert samples(dump, "plain|inner|burn") == 0
     assert reasons(dump, "Python 3.99") == {"python-unsupported"}
 

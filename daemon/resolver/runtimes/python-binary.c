@@ -1,5 +1,6 @@
 #include "bpf/runtimes/python-layout.h"
 #include "daemon/resolver/elf/symbols.h"
+#include "daemon/resolver/runtimes/interpreter.h"
 #include "daemon/resolver/runtimes/python.h"
 #include "proto/base/memory.h"
 
@@ -64,5 +65,6 @@ bool python_detect(const Image *image, RuntimeFile *file) {
                 return false;
         python_identify(image, file);
         file->interpreter = (Extent){ image_offset(image, eval.address), eval.address, eval.size };
+        file->interpreter_cold = function_find_jumped_to(image, file->interpreter, true);
         return true;
 }

@@ -135,20 +135,6 @@ static bool merge_add_calls(Merge *merge, Payload *payload) {
         return !rest.failed;
 }
 
-/* The compiler moves the interpreter's cold parts out of its symbol, but they run in a frame of the same size. Such
- * frames are taken for it if there are just as many as are missing. */
-static void trace_add_cold_evals(Trace *trace, size_t n_missing) {
-        _cleanup_(array_cleanup) ARRAY(size_t) alike = {};
-        uint64_t size_bytes = trace_frame_size_bytes(trace, trace_find_interpreter(trace, 1));
-
-        for (size_t i = 0; i < trace->n_frames; i++)
-                if (!trace->in_interpreter[i] && trace_is_in_runtime(trace, i) &&
-                    trace_frame_size_bytes(trace, i) == size_bytes)
-                        array_push(&alike, i);
-        for (size_t i = 0; alike.n == n_missing && i < alike.n; i++)
-                trace->in_interpreter[alike.items[i]] = true;
-}
-
 /* That of an unsupported Python has the Python's name for a file, so that the warning gives it. */
 static StackFrame trace_make_placeholder(Trace *trace) {
         const char *unsupported = trace->runtime ? trace->runtime->state : NULL;
@@ -181,14 +167,11 @@ static void python_merge(Cursor record, Trace *trace) {
                 return;
         }
 
+        /* Before 3.10 nothing points into the C stack, but each frame has a call of the interpreter to itself. */
         if (version >= 10)
                 merge_place_by_address(&merge);
-        else {
-                /* Nothing points into the C stack, but each frame has a call of the interpreter to itself. */
-                if (!trace->answer.cut && merge.is_complete && trace_count_interpreters(trace) < merge.calls.n)
-                        trace_add_cold_evals(trace, merge.calls.n - trace_count_interpreters(trace));
+        else
                 merge_place_by_count(&merge);
-        }
         merge_interleave(&merge);
 }
 

@@ -166,8 +166,23 @@ def nest(depth):
     return nest(depth - 1) if depth > 1 else burn(1 / 45)
 
 
+class Matrix:
+    def __pos__(self):
+        self @= self
+
+    def __imatmul__(self, other):
+        del self[0]
+
+    def __delitem__(self, index):
+        burn()
+
+
+def rare():
+    +Matrix()
+
+
 SCENES = (plain, generator, coroutine, callback, constructor, namesakes, recursion, abyss, threads, fork, unicode,
-          reuse)
+          reuse, rare)
 
 for scene in SCENES:
     if scene.__name__ in sys.argv[2:] or not sys.argv[2:]:
