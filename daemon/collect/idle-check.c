@@ -20,12 +20,13 @@ static uint64_t stat_tick_ns(void) {
 
 /* A line is "cpuN USER NICE SYSTEM IDLE IOWAIT IRQ SOFTIRQ STEAL ...". The first, which has no N, is the sum. */
 const char *idle_parse_cpu(const char *text, uint32_t *ret_cpu, uint64_t *ret_resting_ns) {
-        char *rest = strstr(text, "\ncpu");
+        const char *line = strstr(text, "\ncpu");
         uint64_t ticks[8];
+        char *rest;
 
-        if (!rest)
+        if (!line)
                 return NULL;
-        *ret_cpu = (uint32_t) strtoul(rest + strlen("\ncpu"), &rest, 10);
+        *ret_cpu = (uint32_t) strtoul(line + strlen("\ncpu"), &rest, 10);
         for (size_t i = 0; i < ELEMENTSOF(ticks); i++)
                 ticks[i] = strtoull(rest, &rest, 10);
         *ret_resting_ns = (ticks[3] + ticks[4] + ticks[7]) * stat_tick_ns();
