@@ -74,13 +74,19 @@ def assert_scenes(dump, scenes):
                 assert re.fullmatch(CALLERS[callee], caller), stack["user_syms"]
 
 
-def assert_lines(dump):
+def has_bytecode_sizes(node):
+    """The lines of baseline code need this table, which a stripped Node 24 or later does not name."""
+    files = [node, *re.findall(r"=> (\S*libnode\S*)", tool("ldd", node))]
+    return any("kBytecodeSizes" in tool("readelf", "--symbols", "--wide", file) for file in files)
+
+
+def assert_lines(dump, are_known=True):
     lines = collections.defaultdict(collections.Counter)
     for stack in part(dump, "chain", "leaf")["stacks"]:
         for name, line in zip(stack["user_syms"], stack["user_lines"]):
             lines[name][line] += stack["count"]
     for name in ("leaf", "Cart.middle", "Invoice.outer"):
-        assert lines[name].most_common(1)[0][0] == f"{SOURCES}/scenes.js:{marked_line(name)}"
+        assert lines[name].most_common(1)[0][0] == (f"{SOURCES}/scenes.js:{marked_line(name)}" if are_known else None)
 
 
 @pytest.fixture(scope="module", params=versions("node"))
@@ -113,7 +119,7 @@ def test_each_tier(play, version, tier):
     options = [option for option in TIERS[tier] if "maglev" not in option or "--maglev " in known]
     dump = play(node, "chain", options=options)
     assert_scenes(dump, ["chain"])
-    assert_lines(dump)
+    assert_lines(dump, are_known=tier != "baseline" or has_bytecode_sizes(node))
 
 
 @pytest.mark.parametrize("version", versions("node"))

@@ -118,10 +118,12 @@ def test_a_queue_is_one_entry_and_no_all_clear_for_those_who_cannot_see_it(daemo
 
 
 def test_sqlite_waits_for_a_lock_on_a_timer(daemon, scratch):
+    """Through the shared library, which exports the names that tell. Some builds of sqlite3 have a stripped copy."""
+    waiter = f"import sqlite3; sqlite3.connect('{scratch}/db', timeout=0.1).execute('create table t(a)')"
     with contextlib.closing(sqlite3.connect(scratch / "db")) as holder:
         holder.execute("begin exclusive")
-        assert "database is locked" in daemon.run("locks", "-o", scratch / "out.json", "sqlite3", scratch / "db",
-                                                  ".timeout 100", "create table t(a)", status=None).stderr
+        assert "database is locked" in daemon.run("locks", "-o", scratch / "out.json", "/usr/bin/python3", "-c", waiter,
+                                                  status=None).stderr
     pairs = pairs_of(json.loads((scratch / "out.json").read_text()), "sqlite3PagerSharedLock")
     assert "lock" in {pair["kind"] for pair in pairs}
 
