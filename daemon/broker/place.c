@@ -65,9 +65,10 @@ static uint32_t place_hash(const Place *place) {
         return (uint32_t) hash_bytes(key, sizeof(key));
 }
 
+/* With &, as for && gcc joins neighbouring fields in memory, and stalls on reading them back. */
 static bool places_are_same(const Place *a, const Place *b) {
-        return a->value == b->value && a->file == b->file && a->uid == b->uid && a->caller == b->caller &&
-               a->kind == b->kind && a->inferred == b->inferred;
+        return (a->value == b->value) & (a->file == b->file) & (a->uid == b->uid) & (a->caller == b->caller) &
+               (a->kind == b->kind) & (a->inferred == b->inferred);
 }
 
 PlaceId place_get(File *file, FrameKind kind, uint64_t value, uid_t uid, bool inferred, PlaceId caller) {
